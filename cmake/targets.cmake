@@ -1,0 +1,38 @@
+# One target per folder. A target sees the symbols of only the targets that it names, so the linker
+# enforces the layers of docs/architecture.md.
+
+# Adds each folder of `parent` that has a CMakeLists.txt.
+function(minnow_add_folders parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# minnow_library(NAME [FOLDERS sub...] [PUBLIC target...] [PRIVATE target...])
+# Defines `minnow_NAME` from the .cpp files of the current folder and of FOLDERS.
+function(minnow_library name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;PUBLIC;PRIVATE" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND "/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${ARG_FOLDERS})
+  if(NOT sources)
+    set(sources ${PROJECT_SOURCE_DIR}/src/base/error.cpp)
+  endif()
+  add_library(minnow_${name} STATIC ${sources})
+  target_include_directories(minnow_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(minnow_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# minnow_test(NAME target...)
+# Defines the GoogleTest program `NAME_test` from the .cpp files of the current folder.
+function(minnow_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  # Test bodies take four times as long to compile with optimisation, and gain nothing from it.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE minnow_test_support GTest::gtest_main ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 ENVIRONMENT
+    "MINNOW_HOME=${PROJECT_BINARY_DIR}/test-home/${name};MINNOW_SOURCE_DIR=${PROJECT_SOURCE_DIR}")
+endfunction()

@@ -1,0 +1,3 @@
+minnow_add_folders(.)
+minnow_add_folders(formats)
+minnow_add_folders(backends)

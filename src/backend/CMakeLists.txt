@@ -1,0 +1,1 @@
+minnow_library(backend PUBLIC minnow_compile)

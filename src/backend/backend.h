@@ -1,0 +1,137 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/monitor.h"
+#include "compile/program.h"
+
+// The interface that a device implements.
+
+namespace minnow {
+
+enum class Precision : uint8_t {
+  kHigh,  // Dequantised weights times fp32 activations: the reference.
+  kLow,   // Activations may be quantised to int8 for each block of a quantised weight.
+};
+
+enum class CacheType : uint8_t { kF32, kF16, kI8 };
+
+/// What a program remembers of one conversation: keys and values, convolution windows and recurrent
+/// matrices. It may outlive its Executable. One thread at a time may use it.
+class State {
+ public:
+  virtual ~State() = default;
+
+  /// The rows that it has taken in.
+  [[nodiscard]] virtual int64_t length() const = 0;
+
+  /// An independent copy, which is also how a checkpoint is made. The two share the pages that
+  /// neither has changed since.
+  [[nodiscard]] virtual std::unique_ptr<State> fork() = 0;
+
+  /// Keys and values can be cut to any length. Recurrent state can go back only to 0, or by the
+  /// tentative rows of its latest pass.
+  [[nodiscard]] virtual bool can_rewind(int64_t length) const = 0;
+  /// Afterwards it is, bit for bit, as if it had only ever taken in `length` rows.
+  virtual void rewind(int64_t length) = 0;
+
+  /// Takes now the memory for `length` rows, so that passes up to there allocate nothing.
+  virtual void reserve(int64_t length) = 0;
+
+  /// All that determines later results, in a form that is good only for comparing two states.
+  [[nodiscard]] virtual std::vector<std::byte> contents() = 0;
+};
+
+/// The consecutive rows of a pass that belong to one conversation.
+struct Segment {
+  State* state = nullptr;
+  int64_t rows = 0;
+  int64_t tentative_rows = 0;  // How many of the last rows may be rewound; fewer than `rows`.
+};
+
+/// One run of a program. Prefill, decoding, verification and batching differ only in its segments.
+struct Pass {
+  std::span<const int64_t> symbols;  // By SymbolId. Those read from data may be left off the end.
+  std::span<const void* const> inputs;  // As Graph::inputs: dense floats or int32, in host memory.
+  std::span<const Segment> segments;    // In row order, each with its own state; none if stateless.
+  const CancelToken* cancel = nullptr;  // Looked at between steps.
+};
+
+struct StepTiming {
+  std::string op;  // The kind of step; steps of one kind are summed.
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+/// The arena and scratch memory for running one Executable. One thread at a time may use it.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  /// Advances each segment's state by its rows. A pass no larger than an earlier one allocates
+  /// nothing, except as a state grows. If it throws, each state is as it was before; but recurrent
+  /// state that it had begun to change is emptied, so read length() again.
+  virtual void run(const Pass& pass) = 0;
+
+  /// An output of the latest pass, by its place in Graph::outputs, valid until the next pass.
+  [[nodiscard]] virtual std::span<const float> floats(int output) const = 0;
+  [[nodiscard]] virtual std::span<const int32_t> ints(int output) const = 0;
+  [[nodiscard]] virtual std::span<const int64_t> shape(int output) const = 0;
+
+  /// While on, every step is timed. Each call returns the totals since the last.
+  virtual std::vector<StepTiming> profile(bool on) = 0;
+};
+
+/// A loaded program with its weights. It is immutable, so any number of threads may share it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  [[nodiscard]] virtual const Program& program() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<State> new_state() const = 0;
+  /// The runner keeps what it needs of the executable alive.
+  [[nodiscard]] virtual std::unique_ptr<Runner> new_runner() const = 0;
+};
+
+struct LoadOptions {
+  Precision precision = Precision::kLow;
+  CacheType cache_type = CacheType::kF16;
+  /// Where packed weights are kept between runs. Empty or unwritable: they are packed in memory.
+  std::filesystem::path cache_dir;
+  /// Keep no packed copy: pack from the source's mapping during each pass. For passes of many rows.
+  bool stream_weights = false;
+  Monitor monitor;
+};
+
+/// The bytes that a state needs: fixed + per_row * length.
+struct StateSize {
+  int64_t fixed = 0;
+  int64_t per_row = 0;
+};
+
+[[nodiscard]] StateSize state_size(const Graph& graph, CacheType cache_type);
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// "cpu", "opencl" or "vulkan".
+  [[nodiscard]] virtual std::string name() const = 0;
+  /// The instruction set or the device in use.
+  [[nodiscard]] virtual std::string device() const = 0;
+  [[nodiscard]] virtual int threads() const = 0;
+
+  /// For CompileOptions::targets.
+  [[nodiscard]] virtual std::vector<Target> targets() const = 0;
+
+  /// Passes of all the executables of one back end take turns on its threads, a step at a time.
+  [[nodiscard]] virtual std::shared_ptr<const Executable> load(Program program,
+                                                               const LoadOptions& options) = 0;
+};
+
+}  // namespace minnow

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backend/backend.h"
+#include "base/cpu_features.h"
+
+namespace minnow {
+
+struct CpuOptions {
+  int threads = 0;         // 0 means default_thread_count().
+  std::optional<Isa> isa;  // Unset means default_isa().
+};
+
+[[nodiscard]] std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options = {});
+
+}  // namespace minnow

@@ -1,0 +1,138 @@
+#include "base/cpu_features.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "base/checked.h"
+#include "base/environment.h"
+#include "base/error.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace minnow {
+namespace {
+
+struct IsaRow {
+  std::string_view name;
+  Isa extends;
+};
+
+// In the order of Isa.
+constexpr std::array<IsaRow, 8> kIsas{{{"portable", Isa::kPortable},
+                                       {"avx2", Isa::kPortable},
+                                       {"avx_vnni", Isa::kAvx2},
+                                       {"avx512", Isa::kAvx2},
+                                       {"avx512_vnni", Isa::kAvx512},
+                                       {"neon", Isa::kPortable},
+                                       {"dotprod", Isa::kNeon},
+                                       {"i8mm", Isa::kDotProd}}};
+
+std::vector<Isa> detect_isas() {
+  std::vector<Isa> found;
+#if defined(__x86_64__)
+  // The compiler's tests also check that the operating system saves the wide registers.
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  if (f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      if (__builtin_cpu_supports("avx512vnni")) found.push_back(Isa::kAvx512Vnni);
+      found.push_back(Isa::kAvx512);
+    }
+    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & bit_AVXVNNI) != 0) {
+      found.push_back(Isa::kAvxVnni);
+    }
+    found.push_back(Isa::kAvx2);
+  }
+#elif defined(__aarch64__)
+#if defined(__linux__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) found.push_back(Isa::kI8mm);
+    found.push_back(Isa::kDotProd);
+  }
+#endif
+  found.push_back(Isa::kNeon);
+#endif
+  found.push_back(Isa::kPortable);
+  return found;
+}
+
+int physical_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
+    return static_cast<int>(std::thread::hardware_concurrency());
+  }
+  std::set<std::string> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    std::ifstream file(
+        fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    std::string siblings;
+    cores.insert(file >> siblings ? siblings : std::to_string(cpu));
+  }
+  return static_cast<int>(cores.size());
+}
+
+}  // namespace
+
+std::string_view isa_name(Isa isa) { return kIsas[static_cast<size_t>(isa)].name; }
+
+bool isa_includes(Isa isa, Isa needed) {
+  while (isa != needed && isa != Isa::kPortable) isa = kIsas[static_cast<size_t>(isa)].extends;
+  return isa == needed;
+}
+
+std::span<const Isa> supported_isas() {
+  static const std::vector<Isa> isas = detect_isas();
+  return isas;
+}
+
+Isa default_isa() {
+  const auto wanted = environment("MINNOW_ISA");
+  if (!wanted) return supported_isas().front();
+  std::string choices;
+  for (const Isa isa : supported_isas()) {
+    if (isa_name(isa) == *wanted) return isa;
+    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", isa_name(isa));
+  }
+  throw Error(ErrorCode::kUnsupported, "MINNOW_ISA is '{}', but this CPU runs only: {}", *wanted,
+              choices);
+}
+
+std::string cpu_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    if (colon != std::string::npos &&
+        (line.starts_with("model name") || line.starts_with("Hardware"))) {
+      return line.substr(colon + 2);
+    }
+  }
+  return fmt::format("{} CPU", isa_name(supported_isas().front()));
+}
+
+int default_thread_count() {
+  int64_t count = physical_cores();
+  std::ifstream file("/sys/fs/cgroup/cpu.max");
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (file >> quota >> period && quota > 0 && period > 0) {
+    count = std::min(count, ceil_div(quota, period));
+  }
+  return static_cast<int>(std::max<int64_t>(count, 1));
+}
+
+}  // namespace minnow

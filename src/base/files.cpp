@@ -1,0 +1,165 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "base/utf8.h"
+
+namespace minnow {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : fs::path(".");
+}
+
+fs::path temporary_name(const fs::path& path) {
+  static std::atomic<int> counter{0};
+  return folder_of(path) / fmt::format(".minnow-{}-{}.tmp", getpid(), counter++);
+}
+
+std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+// A file with no name leaves nothing behind when the process is killed. Returns -1 where the system
+// has no such files, or could not name one later.
+int open_unnamed([[maybe_unused]] const fs::path& folder) {
+#ifdef O_TMPFILE
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor < 0 || access(descriptor_path(descriptor).c_str(), F_OK) == 0) return descriptor;
+  close(descriptor);
+#endif
+  return -1;
+}
+
+// `offset` is -1 to write at the descriptor's own position.
+void write_all(int descriptor, int64_t offset, std::span<const std::byte> bytes,
+               const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = offset < 0 ? write(descriptor, bytes.data(), bytes.size())
+                                     : pwrite(descriptor, bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw file_error(path, "write");
+    bytes = bytes.subspan(count);
+    if (offset >= 0) offset += count;
+  }
+}
+
+}  // namespace
+
+Error file_error(const fs::path& path, std::string_view action) {
+  const int cause = errno;
+  return {cause == ENOENT ? ErrorCode::kNotFound : ErrorCode::kIo, "{}: cannot {}: {}",
+          path.string(), action, std::generic_category().message(cause)};
+}
+
+std::string read_file(const fs::path& path, int64_t limit) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             &std::fclose);
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0) throw file_error(path, "open");
+  const auto too_large = [&] {
+    return Error(ErrorCode::kInvalidArgument, "{}: the file is over the limit of {} bytes",
+                 path.string(), limit);
+  };
+  if (S_ISREG(status.st_mode) && status.st_size > limit) throw too_large();
+  std::string contents;
+  if (S_ISREG(status.st_mode)) contents.reserve(status.st_size);
+  std::array<char, 1 << 16> chunk{};
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    contents.append(chunk.data(), count);
+    if (std::ssize(contents) > limit) throw too_large();
+  }
+  if (std::ferror(file.get()) != 0) throw file_error(path, "read");
+  return contents;
+}
+
+std::string read_text_file(const fs::path& path, int64_t limit) {
+  return decode_text(read_file(path, limit));
+}
+
+AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
+  struct stat old{};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  direct_ = exists && !S_ISREG(old.st_mode);
+  if (direct_) {
+    descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    // Write through a symbolic link rather than replacing it.
+    std::error_code error;
+    if (exists && fs::is_symlink(path, error)) path_ = fs::canonical(path, error);
+    descriptor_ = open_unnamed(folder_of(path_));
+    if (descriptor_ < 0) {
+      temporary_ = temporary_name(path_);
+      descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    }
+    if (exists && descriptor_ >= 0) fchmod(descriptor_, old.st_mode & 0777);
+  }
+  if (descriptor_ < 0) throw file_error(path, "write");
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::append(std::span<const std::byte> bytes) {
+  write_all(descriptor_, -1, bytes, path_);
+  size_ += std::ssize(bytes);
+}
+
+void AtomicFile::write_at(int64_t offset, std::span<const std::byte> bytes) const {
+  write_all(descriptor_, offset, bytes, path_);
+}
+
+void AtomicFile::commit() {
+  if (direct_) return;
+  if (fsync(descriptor_) != 0) throw file_error(path_, "write");
+  if (temporary_.empty()) {
+    temporary_ = temporary_name(path_);
+    unlink(temporary_.c_str());
+    if (linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, temporary_.c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
+      throw file_error(path_, "write");
+    }
+  }
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw file_error(path_, "write");
+  temporary_.clear();
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.append(contents);
+  file.commit();
+}
+
+void make_folders(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) {
+    throw Error(ErrorCode::kIo, "{}: cannot create the folder: {}", path.string(), error.message());
+  }
+}
+
+FileLock::FileLock(const fs::path& path)
+    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw file_error(path, "create the lock");
+}
+
+FileLock::~FileLock() { close(descriptor_); }
+
+bool FileLock::try_lock() const {
+  // A file system with no locks must not make its caller wait for ever.
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && errno != EINTR);
+}
+
+}  // namespace minnow

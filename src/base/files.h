@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace minnow {
+
+/// "`path`: cannot `action`: " and the reason in errno.
+[[nodiscard]] Error file_error(const std::filesystem::path& path, std::string_view action);
+
+/// All the bytes of a file or a pipe. More than `limit` is refused without being read.
+[[nodiscard]] std::string read_file(const std::filesystem::path& path, int64_t limit = 1LL << 30);
+
+/// A text file as UTF-8, however an editor saved it (see decode_text). Line ends are kept.
+[[nodiscard]] std::string read_text_file(const std::filesystem::path& path,
+                                         int64_t limit = 1LL << 30);
+
+/// A file that appears under its name whole or not at all, even if the process is killed. An older
+/// file of that name stays until commit(). Devices and pipes are written directly.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  /// Discards the contents unless they were committed.
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void append(std::span<const std::byte> bytes);
+  void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
+
+  /// Threads may write different ranges at once. It does not move the end used by append().
+  void write_at(int64_t offset, std::span<const std::byte> bytes) const;
+
+  /// The number of bytes appended.
+  [[nodiscard]] int64_t size() const { return size_; }
+
+  /// Flushes to the disk and gives the file its name.
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;  // Empty while the file has no name at all.
+  int descriptor_ = -1;
+  bool direct_ = false;
+  int64_t size_ = 0;
+};
+
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Creates the folder and its parents; throws kIo with the cause.
+void make_folders(const std::filesystem::path& path);
+
+/// An advisory lock between processes, held until destruction or death.
+class FileLock {
+ public:
+  /// Creates the lock's file if needed, but does not take the lock.
+  explicit FileLock(const std::filesystem::path& path);
+  ~FileLock();
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+
+  [[nodiscard]] bool try_lock() const;
+
+ private:
+  int descriptor_ = -1;
+};
+
+}  // namespace minnow

@@ -1,0 +1,65 @@
+#include "base/json.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+
+namespace minnow {
+namespace {
+
+// The index of the last character of the string or comment that starts at `at`; else `at`.
+size_t skip_opaque(std::string_view text, size_t at) {
+  if (text[at] == '"') {
+    for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+    return at;
+  }
+  if (text.substr(at, 2) == "//") return std::min(text.find('\n', at), text.size());
+  if (text.substr(at, 2) == "/*") return std::min(text.find("*/", at + 2), text.size()) + 1;
+  return at;
+}
+
+// Blanks out trailing commas, keeping every position. Returns the deepest nesting.
+int tidy(std::string& text) {
+  int depth = 0;
+  int deepest = 0;
+  size_t comma = std::string::npos;  // A comma after a value, with nothing after it yet.
+  bool after_value = false;
+  for (size_t at = 0; at < text.size(); at = skip_opaque(text, at) + 1) {
+    const char next = text[at];
+    if (next == ' ' || next == '\n' || next == '\r' || next == '\t' || next == '/') continue;
+    if (next == '[' || next == '{') deepest = std::max(deepest, ++depth);
+    if (next == ']' || next == '}') {
+      --depth;
+      if (comma != std::string::npos) text[comma] = ' ';
+    }
+    comma = next == ',' && after_value ? at : std::string::npos;
+    after_value = next != ',' && next != '[' && next != '{';
+  }
+  return deepest;
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view source, ErrorCode code) {
+  std::string tidied(text);
+  if (tidy(tidied) > kMaxJsonDepth) {
+    throw Error(code, "{}: the JSON is nested more than {} deep", source, kMaxJsonDepth);
+  }
+  try {
+    return Json::parse(tidied, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    std::string_view reason = error.what();
+    reason.remove_prefix(reason.find("] ") + 2);  // The library's own error number.
+    throw Error(code, "{}: not valid JSON: {}", source, reason.substr(0, 300));
+  }
+}
+
+Json read_json_file(const std::filesystem::path& path, ErrorCode code) {
+  return parse_json(read_text_file(path, 256 << 20), path.string(), code);
+}
+
+std::string dump_json(const Json& value, int indent) {
+  return value.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+}  // namespace minnow

@@ -1,0 +1,1 @@
+minnow_library(compile PUBLIC minnow_graph)

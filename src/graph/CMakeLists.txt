@@ -1,0 +1,1 @@
+minnow_library(graph PUBLIC minnow_base)

@@ -1,0 +1,5 @@
+find_package(GTest CONFIG REQUIRED)
+
+minnow_add_folders(.)
+minnow_add_folders(formats)
+minnow_add_folders(backends)

@@ -1,0 +1,58 @@
+"""Fixtures shared by the tests that drive the built programs."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    return Path(os.environ.get("MINNOW_BUILD", ROOT / "build" / "release")) / "bin"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The conformance data. Tests that use it skip without it, except in CI."""
+    folder = Path(os.environ.get("MINNOW_SHARED", ROOT.parent / "shared"))
+    if (folder / "bundles").is_dir():
+        return folder
+    if os.environ.get("MINNOW_REQUIRE_SHARED"):
+        pytest.fail(f"{folder} is required but missing")
+    pytest.skip("the conformance data is absent")
+
+
+class Minnow:
+    """Runs the `minnow` command with a private MINNOW_HOME."""
+
+    def __init__(self, binary, home):
+        self.binary = binary
+        self.home = home
+        self.env = {**os.environ, "MINNOW_HOME": str(home)}
+
+    def __call__(self, *args, stdin=b"", env=None, expect=0):
+        """Returns the finished process, its output as text. `expect` is the exit code, or None."""
+        done = subprocess.run(
+            [self.binary, *map(str, args)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            env={**self.env, **(env or {})},
+            capture_output=True,
+            timeout=900,
+            check=False,
+        )
+        done.stdout = done.stdout.decode()
+        done.stderr = done.stderr.decode(errors="replace")
+        assert expect is None or done.returncode == expect, done.stderr
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options).stdout)
+
+
+@pytest.fixture(scope="session")
+def minnow(bin_dir, tmp_path_factory):
+    return Minnow(bin_dir / "minnow", tmp_path_factory.mktemp("minnow-home"))
