@@ -1,0 +1,1 @@
+minnow_library(image PUBLIC minnow_base)

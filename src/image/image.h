@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace minnow::image {
+
+/// Pictures beyond these are refused before any memory is taken for them.
+constexpr int kMaxSide = 65535;
+constexpr int64_t kMaxPixels = int64_t{1} << 28;
+
+/// 8-bit pixels, row by row from the top, with no padding. Alpha is not premultiplied.
+struct Image {
+  int width = 0;
+  int height = 0;
+  int channels = 3;  // 3 is RGB, 4 is RGBA.
+  std::vector<uint8_t> pixels;
+
+  [[nodiscard]] size_t stride() const { return static_cast<size_t>(width) * channels; }
+  [[nodiscard]] uint8_t* row(int y) { return pixels.data() + y * stride(); }
+  [[nodiscard]] const uint8_t* row(int y) const { return pixels.data() + y * stride(); }
+
+  bool operator==(const Image&) const = default;
+};
+
+/// Throws kInvalidArgument if such a picture would be empty or beyond the limits.
+void validate_size(int64_t width, int64_t height);
+
+/// A picture of zeros, of a valid size.
+[[nodiscard]] Image make_image(int64_t width, int64_t height, int channels = 3);
+
+/// Throws kInvalidArgument unless the size is within the limits and matches the pixels.
+void validate(const Image& image);
+
+/// RGB, with any transparency laid over white.
+[[nodiscard]] Image over_white(Image image);
+
+/// Bicubic resampling, antialiased when shrinking. The bytes equal those of Pillow's
+/// `resize(size, BICUBIC)` for RGB. Alpha is resampled as one more channel.
+[[nodiscard]] Image resize(const Image& image, int width, int height);
+
+/// Turns stored pixels upright, given their EXIF orientation. Values outside 2 to 8 change nothing.
+[[nodiscard]] Image orient(Image image, int orientation);
+
+/// Depends on the size and every pixel.
+[[nodiscard]] uint64_t content_hash(const Image& image);
+
+}  // namespace minnow::image
