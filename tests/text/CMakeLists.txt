@@ -1,0 +1,2 @@
+minnow_test(text minnow_text)
+minnow_add_folders(.)
