@@ -1,0 +1,17 @@
+# Only FlatBuffers' headers are used: its library is for parsing schemas and text.
+find_program(FLATC flatc REQUIRED)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/formats/mnn/schema_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api --reflect-names
+          -o ${generated}/formats/mnn ${CMAKE_CURRENT_SOURCE_DIR}/schema.fbs
+  DEPENDS schema.fbs)
+
+# Link this to include "formats/mnn/schema_generated.h".
+add_library(minnow_mnn_schema INTERFACE ${generated}/formats/mnn/schema_generated.h)
+target_include_directories(minnow_mnn_schema SYSTEM INTERFACE ${generated}
+                                                              ${FLATBUFFERS_INCLUDE_DIR})
+
+minnow_library(mnn PUBLIC minnow_graph PRIVATE minnow_mnn_schema)
