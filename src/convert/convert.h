@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "base/monitor.h"
+#include "graph/matrix.h"
+
+// Hugging Face checkpoints to MNN bundles.
+
+namespace minnow::convert {
+
+/// What to do with a checkpoint's multi-token-prediction head.
+enum class Head : uint8_t {
+  kLeaveOut,
+  kInclude,    // --mtp
+  kOnly,       // --mtp-only: just the head's three files.
+  kIfPresent,  // As kInclude, but a checkpoint without one is no error.
+};
+
+struct Options {
+  int bits = 4;              // 2 to 8, or 16 for unquantised halves.
+  int64_t block = 64;        // Weights that share a scale: a multiple of 16, or 0 for a whole row.
+  bool half_scales = false;  // --scales fp16, which needs MNN 3.6 or later.
+  bool fast = false;         // No calibration.
+  std::filesystem::path calibration;  // A text file; empty for the built-in text.
+  Head head = Head::kLeaveOut;
+  /// The tokens that the head may draft: a JSON list of ids, or a text whose tokens are taken.
+  std::filesystem::path head_vocabulary;
+  int threads = 0;  // 0 means default_thread_count().
+  Monitor monitor;
+  /// For tests of the final check: may damage each matrix after it is quantised.
+  std::function<void(Matrix&)> tamper;
+
+  /// Throws kInvalidArgument for a value out of range, or for two that exclude each other.
+  void validate() const;
+};
+
+struct Report {
+  std::string family;  // The checkpoint's `model_type`.
+  int64_t matrices = 0;
+  int64_t weights = 0;
+  int64_t bytes = 0;               // Of all the files written.
+  int64_t calibration_tokens = 0;  // 0 if there was no calibration.
+};
+
+/// Whether `path` is a folder with a config.json and safetensors weights but no bundle, or the
+/// config.json of one.
+[[nodiscard]] bool is_checkpoint(const std::filesystem::path& path);
+
+/// Writes the bundle and checks it against the source. `out` changes only once all has passed. It
+/// may exist already: an earlier bundle's files are replaced, and other files are left alone.
+Report convert_checkpoint(const std::filesystem::path& source, const std::filesystem::path& out,
+                          const Options& options = {});
+
+/// The folder under minnow_home() that holds `source` converted with `options`. It is made on
+/// first use, and again when the source changes. A second process waits for the first.
+[[nodiscard]] std::filesystem::path converted_bundle(const std::filesystem::path& source,
+                                                     const Options& options = {});
+
+}  // namespace minnow::convert
