@@ -1,0 +1,3 @@
+minnow_library(llm FOLDERS vision draft
+  PUBLIC minnow_backend minnow_text minnow_image
+  PRIVATE minnow_mnn)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/monitor.h"
+#include "llm/forward.h"
+#include "llm/prefix_cache.h"
+#include "llm/prompt.h"
+#include "llm/reply.h"
+
+namespace minnow::llm {
+
+/// Replies one at a time, on the calling thread. The caller keeps the messages and sends the whole
+/// chat each time, for a new turn, a retry and an edit alike; only what changed is run. Every reply
+/// is exactly what a fresh Conversation would give.
+class Conversation {
+ public:
+  /// See PrefixCache for `drafter` and `cache_budget`. For a single reply, 0 is the fastest budget.
+  explicit Conversation(std::shared_ptr<const Model> model,
+                        std::unique_ptr<Drafter> drafter = nullptr,
+                        int64_t cache_budget = PrefixCache::default_budget());
+
+  [[nodiscard]] const Model& model() const { return forward_.model(); }
+
+  /// `monitor` hears of the prompt's progress. Cancelling through it does not throw: it gives the
+  /// reply so far. After that, or after an Error, the conversation is still usable.
+  Reply reply(Prompt prompt, ReplyOptions options = {}, const Monitor& monitor = {});
+
+  /// Frees what is remembered of earlier replies.
+  void clear() { cache_.clear(); }
+
+ private:
+  Forward forward_;
+  PrefixCache cache_;
+};
+
+}  // namespace minnow::llm

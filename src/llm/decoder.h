@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "backend/backend.h"
+#include "graph/graph.h"
+#include "llm/bundle.h"
+
+// The graph of a chat model, from embeddings to logits.
+//
+// Its symbol 0 counts the rows of a pass, and it is causal by itself: it takes no mask. Shapes may
+// have further axes of extent 1.
+//
+//   input_ids         f32 [rows, width]          embeddings, despite the name
+//   position_ids      i32 [1 or 3, rows]
+//   deepstack_embeds  f32 [layers, rows, width]  optional
+//   ple_embeddings    f32 [rows, any]            optional
+//   -> logits         f32 [rows, vocabulary]
+//   -> hidden_states  f32 [rows, any]            optional
+
+namespace minnow::llm {
+
+inline constexpr const char* kEmbeddingsInput = "input_ids";
+inline constexpr const char* kPositionsInput = "position_ids";
+inline constexpr const char* kDeepstackInput = "deepstack_embeds";
+inline constexpr const char* kLayerEmbeddingsInput = "ple_embeddings";
+inline constexpr const char* kLogitsOutput = "logits";
+inline constexpr const char* kHiddenOutput = "hidden_states";
+
+/// Reads a bundle's graph into that form. No weight is read.
+[[nodiscard]] Graph import_decoder(const Bundle& bundle);
+
+/// The matrix that gives the logits; null if they do not come from one.
+[[nodiscard]] std::shared_ptr<const Matrix> output_matrix(const Graph& decoder);
+
+/// What a decoder's graph tells of the model.
+struct Architecture {
+  int64_t width = 0;         // Of an embedding.
+  int64_t hidden_width = 0;  // Of a row of hidden states; 0 if the graph gives none.
+  int64_t vocabulary = 0;    // Of the logits, which may be wider than the tokenizer.
+  int position_axes = 1;
+  int attention_layers = 0;
+  int recurrent_layers = 0;
+  int64_t heads = 0;  // These three are of the first attention layer.
+  int64_t kv_heads = 0;
+  int64_t head_size = 0;
+  int64_t parameters = 0;    // In its matrices.
+  int64_t weight_bytes = 0;  // As they are stored.
+  int weight_bits = 0;       // Of most of the weights,
+  int64_t weight_block = 0;  // and their block; 0 if they are not quantised.
+};
+
+/// Throws kBadModel if the graph is not of the form above.
+[[nodiscard]] Architecture describe(const Graph& decoder);
+
+/// The symbols and inputs that compile_decoder() adds to pick rows. The first lists the rows of the
+/// pass that are wanted at all; the second lists those, among the wanted, that need logits.
+inline constexpr const char* kKeptRows = "kept_rows";
+inline constexpr const char* kLogitRows = "logit_rows";
+
+[[nodiscard]] Program compile_decoder(Graph decoder, const CompileOptions& options);
+
+}  // namespace minnow::llm

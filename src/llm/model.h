@@ -1,0 +1,111 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "llm/bundle.h"
+#include "llm/decoder.h"
+#include "llm/settings.h"
+#include "text/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace minnow::llm {
+
+class VisionEncoder;
+
+/// A model before any back end has seen it.
+struct ModelParts {
+  Graph decoder;                             // Of the form that llm/decoder.h states.
+  std::shared_ptr<const Matrix> embeddings;  // [vocabulary, width].
+  text::Tokenizer tokenizer;
+  std::shared_ptr<const Matrix> layer_embeddings;  // Only if the decoder takes `ple_embeddings`.
+};
+
+/// What can be known of a model without packing its weights.
+struct ModelFacts {
+  std::string model_type;  // Hugging Face's name; may be empty.
+  Architecture architecture;
+  StateSize state;          // Of one conversation.
+  int64_t arena_bytes = 0;  // For a pass of a whole chunk.
+  int64_t context = 0;      // In force: the setting, or what memory allows.
+  bool sees_images = false;
+  /// Whether passes may join conversations. If not, each must have a single segment.
+  bool batches = true;
+  int steps = 0;                   // Of the compiled program.
+  std::vector<std::string> notes;  // Why ops were left unfused.
+};
+
+/// Reads only the tokenizer.
+[[nodiscard]] text::Tokenizer load_tokenizer(const Bundle& bundle);
+
+/// Reads and checks the bundle and compiles its graph, but reads no weight.
+[[nodiscard]] ModelFacts inspect(const Bundle& bundle, const Settings& settings,
+                                 const Backend& backend);
+
+/// A loaded chat model. It is immutable, so any number of threads and conversations may share it.
+class Model {
+ public:
+  /// A damaged or inconsistent bundle throws kBadModel, naming the file.
+  [[nodiscard]] static std::shared_ptr<const Model> load(const Bundle& bundle, Settings settings,
+                                                         std::shared_ptr<Backend> backend,
+                                                         const Monitor& monitor = {});
+
+  /// From parts that the caller made. `bundle` supplies only keys, such as the chat template.
+  [[nodiscard]] static std::shared_ptr<const Model> assemble(ModelParts parts, const Bundle& bundle,
+                                                             Settings settings,
+                                                             std::shared_ptr<Backend> backend,
+                                                             const Monitor& monitor = {});
+  ~Model();
+
+  [[nodiscard]] const Bundle& bundle() const { return bundle_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const ModelFacts& facts() const { return facts_; }
+  [[nodiscard]] const Architecture& architecture() const { return facts_.architecture; }
+  [[nodiscard]] int64_t context() const { return facts_.context; }
+
+  [[nodiscard]] const text::Tokenizer& tokenizer() const { return tokenizer_; }
+  /// Parsed on first use, so that a template that cannot be read spoils only chats.
+  [[nodiscard]] const text::ChatTemplate& chat_template() const;
+  /// Throws kInvalidArgument unless facts().sees_images.
+  [[nodiscard]] VisionEncoder& vision() const;
+
+  [[nodiscard]] const Matrix& embeddings() const { return *embeddings_; }
+  /// Null for most models.
+  [[nodiscard]] const Matrix* layer_embeddings() const { return layer_embeddings_.get(); }
+  /// Null if the logits do not come from one matrix.
+  [[nodiscard]] const Matrix* output_matrix() const { return output_matrix_.get(); }
+
+  [[nodiscard]] const std::shared_ptr<Backend>& backend() const { return backend_; }
+  [[nodiscard]] const Executable& executable() const { return *executable_; }
+  /// As the decoder was loaded; for graphs that run beside it.
+  [[nodiscard]] LoadOptions load_options(const Monitor& monitor = {}) const;
+  [[nodiscard]] std::unique_ptr<State> new_state() const { return executable_->new_state(); }
+
+  /// Warns, once in the model's life, if a text of this length needs the RoPE scaling that the
+  /// exporter dropped.
+  void note_length(int64_t tokens, const Monitor& monitor) const;
+
+ private:
+  Model(const ModelParts& parts, Bundle bundle, Settings settings,
+        std::shared_ptr<Backend> backend);
+
+  struct Lazy;
+
+  Bundle bundle_;
+  Settings settings_;
+  ModelFacts facts_;
+  text::Tokenizer tokenizer_;
+  std::shared_ptr<const Matrix> embeddings_;
+  std::shared_ptr<const Matrix> layer_embeddings_;
+  std::shared_ptr<const Matrix> output_matrix_;
+  std::shared_ptr<Backend> backend_;
+  std::shared_ptr<const Executable> executable_;
+  std::unique_ptr<Lazy> lazy_;
+  mutable std::atomic<bool> owes_rope_warning_{false};
+};
+
+}  // namespace minnow::llm

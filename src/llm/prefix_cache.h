@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "llm/drafter.h"
+#include "llm/model.h"
+#include "llm/transcript.h"
+
+namespace minnow::llm {
+
+/// What the model and the drafter remember of one conversation.
+struct Memory {
+  std::unique_ptr<State> state;
+  std::unique_ptr<Drafter> drafter;  // Null without drafting.
+
+  [[nodiscard]] Memory fork() const;
+};
+
+/// Keeps the states that earlier requests reached, so that later ones prefill only what is new.
+/// Results never depend on what it holds. One thread at a time may use it.
+class PrefixCache {
+ public:
+  struct Match {
+    Memory memory;       // Its state's length is the number of rows reused.
+    int64_t shared = 0;  // The rows in common with any entry, whether reusable or not.
+  };
+
+  /// A budget that suits this machine's free memory.
+  [[nodiscard]] static int64_t default_budget();
+
+  /// `drafter` may be null; it has seen no rows, and each conversation gets a fork of it. Entries
+  /// other than the latest stay within `budget` bytes. A budget of 0 keeps nothing at all.
+  PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<Drafter> drafter, int64_t budget);
+
+  [[nodiscard]] const std::shared_ptr<const Model>& model() const { return model_; }
+  [[nodiscard]] bool enabled() const { return budget_ > 0; }
+
+  /// A private copy of the longest usable prefix, which leaves at least the last row to be run.
+  [[nodiscard]] Match resume(const Transcript& wanted);
+
+  /// Keeps `memory`, whose state has taken in a prefix of `transcript`.
+  void keep(const Transcript& transcript, Memory memory);
+
+  void clear() { entries_.clear(); }
+  [[nodiscard]] int64_t entries() const { return std::ssize(entries_); }
+  /// An estimate, which counts shared pages once.
+  [[nodiscard]] int64_t bytes() const;
+
+ private:
+  struct Entry {
+    Transcript transcript;
+    Memory memory;
+  };
+
+  [[nodiscard]] int64_t own_bytes(size_t index) const;
+  void evict();
+
+  std::shared_ptr<const Model> model_;
+  std::unique_ptr<Drafter> drafter_;
+  int64_t budget_;
+  std::vector<Entry> entries_;  // The most valuable first.
+};
+
+}  // namespace minnow::llm

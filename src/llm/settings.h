@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backend/backend.h"
+#include "llm/bundle.h"
+#include "llm/sampling.h"
+
+namespace minnow::llm {
+
+constexpr int64_t kMaxDefaultContext = 131072;
+constexpr int kMaxDraftDepth = 7;
+
+/// Settings given by flags or by a tuned profile. Names are as on the command line.
+struct Overrides {
+  std::optional<std::string> backend;
+  std::optional<int> threads;
+  std::optional<std::string> precision;  // "high" or "low".
+  std::optional<std::string> kv;         // "f32", "f16" or "int8".
+  std::optional<int64_t> context;
+  std::optional<int64_t> chunk;
+  std::optional<bool> fuse;
+  std::optional<std::string> rope_scaling;  // "llama3:FACTOR".
+  std::optional<int64_t> image_pixels;
+  std::optional<std::string> draft;  // "auto", "off", "mtp", "lookup" or a model.
+  std::optional<int> draft_depth;
+  std::optional<int64_t> max_tokens;
+  std::optional<bool> thinking;
+  SamplingOptions sampling;
+};
+
+enum class Origin : uint8_t { kDefault, kBundle, kProfile, kFlag };
+
+/// "default", "bundle", "profile" or "flag".
+[[nodiscard]] std::string_view name_of(Origin origin);
+
+struct Setting {
+  std::string name;
+  std::string value;
+  Origin origin = Origin::kDefault;
+};
+
+/// The settings in force for one model.
+struct Settings {
+  std::string backend = "cpu";
+  int threads = 0;  // 0 leaves the choice to the back end.
+  Precision precision = Precision::kLow;
+  CacheType cache_type = CacheType::kF16;
+  int64_t context = 0;  // Prompt and reply together; 0 is what memory allows.
+  int64_t chunk = 512;  // The most rows in one pass.
+  bool fuse = true;
+  double llama3_rope_factor = 0;  // 0 runs the frequencies as stored.
+  int64_t image_pixels = 0;       // The most that a picture keeps; 0 is the encoder's default.
+  std::string draft = "auto";
+  int draft_depth = 0;  // 0 leaves the choice to the drafter.
+  int64_t max_tokens = 4096;
+  std::optional<bool> thinking;  // Unset leaves it to the template.
+  std::string system_prompt;     // For chats that have no system message.
+  bool use_template = true;      // If not, a front end should send a lone prompt as raw text.
+  Sampling bundle_sampling;
+  SamplingOptions sampling_flags;
+  std::filesystem::path cache_dir;  // Of packed weights; empty packs them in memory.
+
+  /// Each of the above with its origin, for `minnow show`.
+  std::vector<Setting> report;
+
+  /// The sampler for a request that has options of its own.
+  [[nodiscard]] Sampling sampling(const SamplingOptions& request = {}) const;
+};
+
+/// Precedence: flag, profile, bundle, default. The bundle's `thread_num` is ignored. A bad value in
+/// `flags` or `profile` throws kInvalidArgument.
+[[nodiscard]] Settings resolve_settings(const Bundle& bundle, const Overrides& flags = {},
+                                        const Overrides& profile = {}, const Monitor& monitor = {});
+
+}  // namespace minnow::llm
