@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "image/image.h"
+
+namespace minnow::image {
+
+constexpr int64_t kMaxFileBytes = int64_t{256} << 20;
+
+enum class Format { kPng, kJpeg, kWebp };
+
+/// For "png", "jpg", "jpeg" or "webp" in any case, with or without a leading dot.
+[[nodiscard]] std::optional<Format> format_named(std::string_view name);
+
+/// Judged by the first bytes alone.
+[[nodiscard]] std::optional<Format> format_of(std::string_view bytes);
+
+[[nodiscard]] std::string_view media_type(Format format);
+
+/// Decodes by content and turns the picture upright. It is RGBA only if the file has transparency.
+/// An animation gives its first frame; colour profiles are ignored. Damage, absurd dimensions and
+/// other formats throw kInvalidArgument, with `name`.
+[[nodiscard]] Image decode(std::string_view bytes, std::string_view name);
+
+[[nodiscard]] Image read_image(const std::filesystem::path& path);
+
+struct EncodeOptions {
+  int quality = 95;  // 1 to 100, for JPEG and WebP. At 100, WebP is lossless.
+  /// Keywords (1 to 79 ASCII characters) and UTF-8 values. Only PNG keeps them.
+  std::vector<std::pair<std::string, std::string>> text;
+};
+
+/// The bytes of a file. JPEG has no transparency, which is laid over white.
+[[nodiscard]] std::string encode(const Image& image, Format format,
+                                 const EncodeOptions& options = {});
+
+}  // namespace minnow::image

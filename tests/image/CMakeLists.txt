@@ -1,0 +1,5 @@
+minnow_test(image minnow_image)
+if(MINNOW_CODECS)
+  add_executable(image_driver driver/main.cpp)
+  target_link_libraries(image_driver PRIVATE minnow_codecs)
+endif()

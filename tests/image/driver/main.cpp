@@ -1,0 +1,44 @@
+// Lets the Python tests compare decoding, resizing and encoding with Pillow's.
+// Usage: image_driver INPUT [white] [resize W H] [text KEY VALUE] [encode FORMAT QUALITY]
+// Writes the encoded file or else "WIDTH HEIGHT CHANNELS\n" and the pixels.
+
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "image/codecs/codecs.h"
+
+namespace {
+
+using namespace minnow::image;
+
+std::string process(const std::vector<std::string>& words) {
+  Image image = read_image(words.at(0));
+  EncodeOptions options;
+  for (size_t i = 1; i < words.size(); i += words[i] == "white" ? 1 : 3) {
+    if (words[i] == "white") image = over_white(image);
+    if (words[i] == "resize") {
+      image = resize(image, std::stoi(words.at(i + 1)), std::stoi(words.at(i + 2)));
+    }
+    if (words[i] == "text") options.text.emplace_back(words.at(i + 1), words.at(i + 2));
+    if (words[i] == "encode") {
+      options.quality = std::stoi(words.at(i + 2));
+      return encode(image, format_named(words.at(i + 1)).value(), options);
+    }
+  }
+  return fmt::format("{} {} {}\n", image.width, image.height, image.channels) +
+         std::string(image.pixels.begin(), image.pixels.end());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const std::string output = process({argv + 1, argv + argc});
+    return std::fwrite(output.data(), 1, output.size(), stdout) == output.size() ? 0 : 1;
+  } catch (const minnow::Error& error) {
+    std::fputs(error.what(), stderr);
+    return 1;
+  }
+}
