@@ -5,7 +5,7 @@ find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${generated}/formats/mnn/schema_generated.h
-  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api --reflect-names
+  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api --reflect-types
           -o ${generated}/formats/mnn ${CMAKE_CURRENT_SOURCE_DIR}/schema.fbs
   DEPENDS schema.fbs)
 
@@ -14,4 +14,4 @@ add_library(minnow_mnn_schema INTERFACE ${generated}/formats/mnn/schema_generate
 target_include_directories(minnow_mnn_schema SYSTEM INTERFACE ${generated}
                                                               ${FLATBUFFERS_INCLUDE_DIR})
 
-minnow_library(mnn PUBLIC minnow_graph PRIVATE minnow_mnn_schema)
+minnow_library(mnn FOLDERS lower PUBLIC minnow_graph PRIVATE minnow_mnn_schema)
