@@ -2,9 +2,7 @@
 
 #include <libexif/exif-data.h>
 
-#include <algorithm>
 #include <array>
-#include <cctype>
 #include <memory>
 
 #include "base/files.h"
@@ -86,27 +84,6 @@ void check_declared_size(std::string_view format, int64_t width, int64_t height,
     throw damaged(format,
                   fmt::format("{} bytes cannot hold {} x {} pixels", file_bytes, width, height));
   }
-}
-
-std::optional<Format> format_named(std::string_view name) {
-  std::string lower(name.starts_with('.') ? name.substr(1) : name);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (lower == "png") return Format::kPng;
-  if (lower == "jpg" || lower == "jpeg") return Format::kJpeg;
-  if (lower == "webp") return Format::kWebp;
-  return std::nullopt;
-}
-
-std::optional<Format> format_of(std::string_view bytes) {
-  if (bytes.starts_with("\x89PNG")) return Format::kPng;
-  if (bytes.starts_with("\xFF\xD8\xFF")) return Format::kJpeg;
-  if (bytes.starts_with("RIFF") && has_at(bytes, 8, "WEBP")) return Format::kWebp;
-  return std::nullopt;
-}
-
-std::string_view media_type(Format format) {
-  if (format == Format::kJpeg) return "image/jpeg";
-  return format == Format::kPng ? "image/png" : "image/webp";
 }
 
 Image decode(std::string_view bytes, std::string_view name) {

@@ -1,28 +1,15 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "image/format.h"
 #include "image/image.h"
 
 namespace minnow::image {
-
-constexpr int64_t kMaxFileBytes = int64_t{256} << 20;
-
-enum class Format { kPng, kJpeg, kWebp };
-
-/// For "png", "jpg", "jpeg" or "webp" in any case, with or without a leading dot.
-[[nodiscard]] std::optional<Format> format_named(std::string_view name);
-
-/// Judged by the first bytes alone.
-[[nodiscard]] std::optional<Format> format_of(std::string_view bytes);
-
-[[nodiscard]] std::string_view media_type(Format format);
 
 /// Decodes by content and turns the picture upright. It is RGBA only if the file has transparency.
 /// An animation gives its first frame; colour profiles are ignored. Damage, absurd dimensions and

@@ -1,0 +1,253 @@
+#include "cli/chat/chat.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <system_error>
+
+#include "api/messages.h"
+#include "base/environment.h"
+#include "base/json.h"
+#include "cli/chat/chat_file.h"
+#include "cli/chat/line_editor.h"
+#include "cli/format.h"
+#include "cli/interrupt.h"
+#include "cli/reply_printer.h"
+
+namespace minnow::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A path as typed, or as a terminal writes a dropped file: quoted, or with backslashes.
+fs::path typed_path(std::string_view typed) {
+  std::error_code ignored;
+  if (fs::exists(typed, ignored)) return typed;
+  std::string path;
+  if (typed.size() > 1 && (typed[0] == '"' || typed[0] == '\'') && typed.ends_with(typed[0])) {
+    path = typed.substr(1, typed.size() - 2);
+  } else {
+    for (size_t i = 0; i < typed.size(); ++i) {
+      if (typed[i] == '\\' && i + 1 < typed.size()) ++i;
+      path += typed[i];
+    }
+  }
+  const std::optional<std::string> home = environment("HOME");
+  return path.starts_with("~/") && home ? *home + path.substr(1) : path;
+}
+
+/// Whether it is a slash and letters, unlike "/usr/bin" or "//".
+bool looks_like_command(std::string_view word) {
+  return word.size() > 1 && word[0] == '/' &&
+         std::ranges::all_of(word.substr(1),
+                             [](unsigned char c) { return std::isalpha(c) != 0 || c == '?'; });
+}
+
+Json assistant_message(const llm::Reply& reply) {
+  Json message = {{"role", "assistant"}, {"content", reply.text}};
+  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+  return message;
+}
+
+/// The chat's messages change only when a turn or a command has succeeded.
+class Session {
+ public:
+  Session(llm::Conversation& conversation, llm::ReplyOptions options, Json messages,
+          std::vector<std::string> image_urls, Console& console)
+      : conversation_(conversation),
+        options_(std::move(options)),
+        console_(console),
+        messages_(std::move(messages)),
+        attached_(std::move(image_urls)) {
+    check_can_go_on(messages_, attached_);
+  }
+
+  [[nodiscard]] bool ended() const { return ended_; }
+
+  void handle(const std::string& input) {
+    const std::string_view line = trimmed(input);
+    const std::string_view word = line.substr(0, line.find_first_of(" \t\n"));
+    if (looks_like_command(word)) return run_command(word, trimmed(line.substr(word.size())));
+    unanswered_ = api::user_message(input, std::exchange(attached_, {}));
+    send_unanswered();
+  }
+
+ private:
+  struct SlashCommand {
+    std::string_view name;
+    std::string_view argument;  // Empty if it takes none.
+    std::string_view help;      // Empty for another name of a listed command.
+    void (Session::*run)(std::string_view);
+  };
+  static const std::array<SlashCommand, 10> kCommands;
+
+  void run_command(std::string_view name, std::string_view argument) {
+    const auto* command = std::ranges::find(kCommands, name, &SlashCommand::name);
+    if (command == kCommands.end()) {
+      throw Error(ErrorCode::kInvalidArgument, "{} is not a command; /help lists them", name);
+    }
+    if (argument.empty() != command->argument.empty()) {
+      throw Error(ErrorCode::kInvalidArgument, "usage: {} {}", name, command->argument);
+    }
+    (this->*command->run)(argument);
+  }
+
+  llm::Prompt make_prompt(const Json& messages) {
+    return prompts_.make(conversation_.model(), {.messages = &messages});
+  }
+
+  /// Throws what a next turn would throw, whatever its text.
+  void check_can_go_on(Json messages, std::span<const std::string> image_urls) {
+    if (messages.empty() || messages.back()["role"] != "user" || !image_urls.empty()) {
+      messages.push_back(api::user_message("?", image_urls));
+    }
+    (void)make_prompt(messages);
+  }
+
+  /// Makes `messages` and their answer the chat, unless it is stopped before it has any text.
+  bool answer(Json messages) {
+    ReplyPrinter printer(console_);
+    llm::ReplyOptions options = options_;
+    options.on_delta = [&](const llm::Delta& delta) { printer.show(delta); };
+    const llm::Reply reply =
+        conversation_.reply(make_prompt(messages), std::move(options), console_.monitor());
+    printer.finish(reply, conversation_.model().context(), options_.max_tokens.has_value());
+    if (reply.finish_reason == llm::FinishReason::kCancelled) {
+      console_.note("Stopped. /retry answers again.");
+      if (reply.text.empty()) return false;
+    }
+    messages.push_back(assistant_message(reply));
+    messages_ = std::move(messages);
+    console_.print("\n");
+    return true;
+  }
+
+  void send_unanswered() {
+    Json messages = messages_;
+    messages.push_back(*unanswered_);
+    if (answer(std::move(messages))) unanswered_.reset();
+  }
+
+  void retry(std::string_view /*argument*/) {
+    // The same seed would give the same reply.
+    if (options_.sampling.seed) ++*options_.sampling.seed;
+    if (unanswered_) return send_unanswered();
+    Json messages = messages_;
+    if (!messages.empty() && messages.back()["role"] == "assistant") {
+      messages.erase(messages.size() - 1);
+    }
+    if (std::ranges::all_of(messages, is_system_message)) {
+      throw Error(ErrorCode::kInvalidArgument, "there is nothing to answer again yet");
+    }
+    answer(std::move(messages));
+  }
+
+  void clear(std::string_view /*argument*/) {
+    messages_.erase(std::find_if_not(messages_.begin(), messages_.end(), is_system_message),
+                    messages_.end());
+    attached_.clear();
+    unanswered_.reset();
+    conversation_.clear();
+    console_.note("The chat is cleared.");
+  }
+
+  void attach(std::string_view argument) {
+    const fs::path path = typed_path(argument);
+    std::vector<std::string> urls = attached_;
+    urls.push_back(api::image_file_url(path));
+    check_can_go_on(Json::array(), {&urls.back(), 1});
+    attached_ = std::move(urls);
+    console_.note(fmt::format("{} will go with your next message.", path.string()));
+  }
+
+  void save(std::string_view argument) {
+    const fs::path path = typed_path(argument);
+    Json messages = messages_;
+    if (unanswered_) messages.push_back(*unanswered_);
+    save_chat(path, messages);
+    console_.note(fmt::format("Saved {} messages to {}.", messages.size(), path.string()));
+  }
+
+  void load(std::string_view argument) {
+    const fs::path path = typed_path(argument);
+    Json messages = read_messages(path, console_.monitor());
+    try {
+      check_can_go_on(messages, {});
+    } catch (const Error& error) {
+      throw error.within(path.string());
+    }
+    console_.note(fmt::format("Loaded {} messages from {}.", messages.size(), path.string()));
+    if (!messages.empty() && messages.back()["role"] == "user") {
+      console_.note("The last has no reply; /retry answers it.");
+    }
+    messages_ = std::move(messages);
+    unanswered_.reset();
+  }
+
+  void help(std::string_view /*argument*/) {
+    Table rows;
+    for (const SlashCommand& command : kCommands) {
+      if (command.help.empty()) continue;
+      rows.push_back(
+          {fmt::format("{} {}", command.name, command.argument), std::string(command.help)});
+    }
+    rows.push_back({R"("""...""")", "A message of several lines; so is a paste, or Alt-Enter"});
+    rows.push_back({"Ctrl-C", "Stop the reply, or drop what you have typed"});
+    console_.print(format_table(rows, 2) + "\n");
+  }
+
+  void leave(std::string_view /*argument*/) { ended_ = true; }
+
+  llm::Conversation& conversation_;
+  llm::ReplyOptions options_;
+  Console& console_;
+  api::PromptMaker prompts_;
+  Json messages_;
+  std::vector<std::string> attached_;  // Pictures for the next message.
+  std::optional<Json> unanswered_;     // From a failed turn; the next message replaces it.
+  bool ended_ = false;
+};
+
+const std::array<Session::SlashCommand, 10> Session::kCommands = {{
+    {"/retry", "", "Answer the last message again", &Session::retry},
+    {"/clear", "", "Start afresh, keeping the system message", &Session::clear},
+    {"/image", "FILE", "Attach a picture to the next message", &Session::attach},
+    {"/save", "FILE", "Save the chat, with its pictures", &Session::save},
+    {"/load", "FILE", "Go on from a saved chat, or a JSON array of messages", &Session::load},
+    {"/help", "", "Show this list", &Session::help},
+    {"/exit", "", "Leave; so does Ctrl-D", &Session::leave},
+    {"/?", "", "", &Session::help},
+    {"/quit", "", "", &Session::leave},
+    {"/bye", "", "", &Session::leave},
+}};
+
+}  // namespace
+
+void chat(llm::Conversation& conversation, const llm::ReplyOptions& options, Json messages,
+          std::vector<std::string> image_urls, Console& console) {
+  Session session(conversation, options, std::move(messages), std::move(image_urls), console);
+  LineEditor editor;
+  exit_on_second_interrupt(false);
+  console.note("Type a message, /help for commands, or Ctrl-D to leave.");
+  while (!session.ended()) {
+    interruption().reset();
+    const std::optional<std::string> input = editor.read_message();
+    if (!input) break;
+    if (interruption().cancelled()) console.note("To leave, type /exit or Ctrl-D.");
+    if (trimmed(*input).empty()) continue;
+    interruption().reset();
+    try {
+      session.handle(*input);
+    } catch (const Error& error) {
+      console.error(error.what());
+      if (error.code() == ErrorCode::kContextFull) {
+        console.note("The chat is as it was: send less, or /save it and /clear.");
+      }
+    } catch (const std::bad_alloc&) {
+      console.error("out of memory; the chat is as it was");
+    }
+  }
+  interruption().reset();
+}
+
+}  // namespace minnow::cli

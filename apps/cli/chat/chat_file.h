@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "base/monitor.h"
+
+namespace minnow::cli {
+
+/// The messages of a saved chat, of an array of messages, or of an object with such an array under
+/// `messages`. Pictures named by path are read, relative to `source`, and embedded.
+[[nodiscard]] Json parse_messages(std::string_view text, const std::filesystem::path& source,
+                                  const Monitor& monitor);
+
+[[nodiscard]] Json read_messages(const std::filesystem::path& path, const Monitor& monitor);
+
+/// Writes atomically. It replaces an earlier saved chat, but refuses to replace any other file.
+void save_chat(const std::filesystem::path& path, const Json& messages);
+
+/// Whether the message gives instructions rather than taking a turn.
+[[nodiscard]] bool is_system_message(const Json& message);
+
+/// Puts `text` in place of the system messages that open the chat.
+void set_system_message(Json& messages, const std::string& text);
+
+}  // namespace minnow::cli

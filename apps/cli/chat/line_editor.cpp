@@ -1,0 +1,160 @@
+#include "cli/chat/line_editor.h"
+
+#include <histedit.h>
+#include <langinfo.h>
+#include <unistd.h>
+
+#include <clocale>
+#include <cstdio>
+#include <new>
+#include <string_view>
+
+#include "base/environment.h"
+#include "base/utf8.h"
+#include "cli/format.h"
+#include "cli/interrupt.h"
+
+namespace minnow::cli {
+namespace {
+
+constexpr std::string_view kFence = R"(""")";
+constexpr int kHistorySize = 1000;
+
+/// libedit drops what the locale cannot decode, and containers often have no locale set.
+void use_utf8_locale() {
+  for (const char* name : {"", "C.UTF-8", "en_US.UTF-8"}) {
+    if (std::setlocale(LC_CTYPE, name) == nullptr) continue;
+    if (std::string_view(nl_langinfo(CODESET)) == "UTF-8") return;
+  }
+}
+
+/// Takes in a paste up to the mark that the terminal ends it with, so that its line ends do not
+/// send the message.
+unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
+  constexpr std::wstring_view kEnd = L"\033[201~";
+  std::wstring text;
+  wchar_t previous = 0;
+  for (wchar_t next = 0; !text.ends_with(kEnd); previous = next) {
+    if (el_wgetc(editor, &next) != 1) return CC_ERROR;
+    if (next != L'\n' || previous != L'\r') text += next == L'\r' ? L'\n' : next;
+  }
+  text.resize(text.size() - kEnd.size());
+  el_winsertstr(editor, text.c_str());
+  return CC_REFRESH;
+}
+
+unsigned char insert_line_end(EditLine* editor, wint_t /*key*/) {
+  el_winsertstr(editor, L"\n");
+  return CC_REFRESH;
+}
+
+const wchar_t* current_prompt(EditLine* editor) {
+  void* prompt = nullptr;
+  el_wget(editor, EL_CLIENTDATA, &prompt);
+  return static_cast<const wchar_t*>(prompt);
+}
+
+bool is_open_block(std::string_view text) {
+  text = trimmed(text);
+  return text.starts_with(kFence) && text.find(kFence, kFence.size()) == std::string_view::npos;
+}
+
+std::string without_fences(const std::string& message) {
+  std::string_view text = trimmed(message);
+  if (text.size() < 2 * kFence.size() || !text.starts_with(kFence) || !text.ends_with(kFence)) {
+    return message;
+  }
+  text = text.substr(kFence.size(), text.size() - 2 * kFence.size());
+  if (text.starts_with('\n')) text.remove_prefix(1);
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  return std::string(text);
+}
+
+}  // namespace
+
+struct LineEditor::Session {
+  std::FILE* screen = isatty(STDOUT_FILENO) != 0 ? stdout : stderr;
+  std::unique_ptr<HistoryW, decltype(&history_wend)> history{history_winit(), history_wend};
+  std::unique_ptr<EditLine, decltype(&el_end)> editor{el_init("minnow", stdin, screen, stderr),
+                                                      el_end};
+
+  void write(const char* text) const {
+    std::fputs(text, screen);
+    std::fflush(screen);
+  }
+
+  void mark_pastes(bool on) const {
+    if (environment("TERM") != "dumb") write(on ? "\033[?2004h" : "\033[?2004l");
+  }
+};
+
+LineEditor::LineEditor() {
+  use_utf8_locale();
+  session_ = std::make_unique<Session>();
+  EditLine* editor = session_->editor.get();
+  if (editor == nullptr || !session_->history) throw std::bad_alloc();
+  HistEventW event;
+  history_w(session_->history.get(), &event, H_SETSIZE, kHistorySize);
+  history_w(session_->history.get(), &event, H_SETUNIQUE, 1);
+  el_wset(editor, EL_HIST, history_w, session_->history.get());
+  el_wset(editor, EL_EDITOR, L"emacs");
+  el_wset(editor, EL_SIGNAL, 1);
+  el_wset(editor, EL_PROMPT, current_prompt);
+  el_wset(editor, EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
+  el_wset(editor, EL_ADDFN, L"insert-line-end", L"Start another line", insert_line_end);
+  for (const auto& [keys, action] : {std::pair{L"\\e[200~", L"insert-paste"},
+                                     {L"\\e\\r", L"insert-line-end"},
+                                     {L"\\e\\n", L"insert-line-end"},
+                                     {L"\\e[3~", L"ed-delete-next-char"},
+                                     {L"\\e[1;5C", L"em-next-word"},
+                                     {L"\\e[1;5D", L"ed-prev-word"},
+                                     {L"^W", L"ed-delete-prev-word"},
+                                     {L"^R", L"em-inc-search-prev"}}) {
+    el_wset(editor, EL_BIND, keys, action, nullptr);
+  }
+  el_source(editor, nullptr);
+}
+
+LineEditor::~LineEditor() = default;
+
+std::optional<std::string> LineEditor::read_line(const wchar_t* prompt) {
+  EditLine* editor = session_->editor.get();
+  el_wset(editor, EL_CLIENTDATA, prompt);
+  // Raw mode comes before the prompt, or what is typed in between would be echoed twice.
+  el_wset(editor, EL_PREP_TERM, 1);
+  el_resize(editor);
+  session_->mark_pastes(true);
+  int count = 0;
+  const wchar_t* typed = el_wgets(editor, &count);
+  session_->mark_pastes(false);
+  if (typed == nullptr || count <= 0) {
+    session_->write("\n");
+    return std::nullopt;
+  }
+  std::wstring line(typed);
+  if (line.ends_with(L'\n')) line.pop_back();
+  HistEventW event;
+  if (!line.empty()) history_w(session_->history.get(), &event, H_ENTER, line.c_str());
+  std::string text;
+  for (const wchar_t code : line) append_utf8(text, code);
+  return text;
+}
+
+std::optional<std::string> LineEditor::read_message() {
+  std::string message;
+  for (const wchar_t* prompt = L">>> ";; prompt = L"... ") {
+    const std::optional<std::string> line = read_line(prompt);
+    if (!line) {
+      const bool abandoned = interruption().cancelled() || !message.empty();
+      return abandoned ? std::optional<std::string>("") : std::nullopt;
+    }
+    message += *line;
+    if (!is_open_block(message)) {
+      if (!message.ends_with('\\')) return without_fences(message);
+      message.pop_back();
+    }
+    message += '\n';
+  }
+}
+
+}  // namespace minnow::cli

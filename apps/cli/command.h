@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "api/models.h"
+#include "cli/console.h"
+#include "cli/options.h"
+
+// To add a command, derive from Command in a file of commands/, and list it in commands.cpp.
+
+namespace minnow::cli {
+
+/// The flags that every command takes.
+struct SharedFlags {
+  llm::Overrides settings;
+  bool offline = false;
+  bool json = false;
+  bool quiet = false;
+
+  /// Those that concern only running a model are left out of the help unless `runs_model`.
+  void declare(Options& options, bool runs_model);
+
+  [[nodiscard]] api::ModelRequest request(std::string model) const {
+    return {std::move(model), settings, offline};
+  }
+};
+
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  /// Declares the command's own options. They may be bound to `shared` too.
+  virtual void declare(Options& options, SharedFlags& shared) = 0;
+
+  /// Fails by throwing: UsageError gives exit code 2, anything else 1.
+  virtual void run(const SharedFlags& shared, Console& console) = 0;
+};
+
+/// Declares the positional argument MODEL.
+void declare_model(Options& options, std::string& model);
+
+/// Runs a check of values that came from flags, so that the Error it throws is a UsageError.
+void check_usage(const std::function<void()>& check);
+
+/// For `peak_rss_mb`: in millions of bytes.
+[[nodiscard]] double peak_resident_mb();
+
+struct CommandEntry {
+  const char* name;
+  const char* summary;
+  std::unique_ptr<Command> (*make)();
+  bool runs_model;
+};
+
+[[nodiscard]] std::span<const CommandEntry> commands();
+
+}  // namespace minnow::cli

@@ -1,0 +1,228 @@
+#include "api/messages.h"
+#include "base/json.h"
+#include "base/utf8.h"
+#include "cli/chat/chat.h"
+#include "cli/chat/chat_file.h"
+#include "cli/command.h"
+#include "cli/format.h"
+#include "cli/logits_file.h"
+#include "cli/reply_printer.h"
+#include "image/format.h"
+#include "llm/conversation.h"
+
+namespace minnow::cli {
+namespace {
+
+constexpr int64_t kMaxPipedBytes = int64_t{16} << 20;
+
+/// Ids separated by commas or spaces, as `tokenize` or a JSON array gives them.
+std::vector<llm::TokenId> parse_ids(std::string_view text) {
+  constexpr std::string_view kSeparators = ", \t\r\n[]";
+  std::vector<llm::TokenId> ids;
+  for (size_t at = text.find_first_not_of(kSeparators); at != std::string_view::npos;) {
+    const size_t end = text.find_first_of(kSeparators, at);
+    ids.push_back(parse_number(text.substr(at, end - at), 0, std::numeric_limits<int>::max()));
+    at = text.find_first_not_of(kSeparators, end);
+  }
+  if (ids.empty()) throw UsageError("expected token ids such as 1,2,3");
+  return ids;
+}
+
+Json reply_json(const llm::Reply& reply, const llm::Prompt& prompt, const Backend& backend,
+                double load_seconds) {
+  return {{"text", reply.text},
+          {"reasoning", reply.reasoning},
+          {"prompt_text", prompt.text},
+          {"prompt_ids", prompt.ids()},
+          {"ids", reply.ids},
+          {"finish_reason", name_of(reply.finish_reason)},
+          {"stats",
+           {{"load_s", load_seconds},
+            {"prefill_s", reply.stats.prefill_seconds},
+            {"decode_s", reply.stats.decode_seconds},
+            {"cached_tokens", reply.stats.cached_tokens},
+            {"drafted", reply.stats.drafted},
+            {"accepted", reply.stats.accepted},
+            {"backend", backend.name()},
+            {"isa", backend.device()}}}};
+}
+
+class RunCommand final : public Command {
+ public:
+  void declare(Options& options, SharedFlags& shared) override {
+    declare_model(options, model_);
+    options.text("PROMPT", "", prompt_, "Follows any piped input; with neither, a chat starts");
+    declare_input(options, shared.settings);
+    declare_reply(options, shared.settings);
+    declare_sampling(options);
+    options.examples(
+        "Examples:\n"
+        "  minnow run HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
+        "  git diff | minnow run MODEL \"Write a commit message.\"\n"
+        "  minnow run MODEL --image photo.jpg \"What is this?\"");
+  }
+
+  void run(const SharedFlags& shared, Console& console) override {
+    const bool chats = !prompt_ && !ids_ && !messages_file_ && Console::input_is_terminal();
+    check_flags(chats, shared.json);
+    read_inputs(chats, console);
+
+    const Stopwatch watch;
+    const auto model = api::load_model(shared.request(model_), console.monitor());
+    llm::Conversation conversation(model, nullptr, chats ? llm::PrefixCache::default_budget() : 0);
+    if (chats) return chat(conversation, reply_, messages_, image_urls_, console);
+    reply_once(conversation, watch.seconds(), shared.json, console);
+  }
+
+ private:
+  void declare_input(Options& options, llm::Overrides& settings) {
+    options.group("Input");
+    options.text("--system", "TEXT", system_, "The system message");
+    options.list("--image", "FILE", image_files_, "A JPEG, PNG or WebP picture; repeatable");
+    options.number("--image-pixels", settings.image_pixels,
+                   "Pictures with more pixels are scaled down to this many", 1);
+    options.text("--messages", "FILE", messages_file_,
+                 "A JSON array of OpenAI-style messages, or a saved chat; - is standard input");
+    options.flag("--raw", raw_, "Continue the text as it is, with no chat template");
+    options.custom("--prompt-ids", "1,2,3", "Continue exactly these tokens",
+                   [this](const std::string& word) { ids_ = parse_ids(word); });
+  }
+
+  void declare_reply(Options& options, llm::Overrides& settings) {
+    options.group("Reply");
+    options.number("--max-tokens", reply_.max_tokens,
+                   "Most tokens to generate, reasoning included");
+    options.list("--stop", "TEXT", reply_.stop, "End before this text; repeatable");
+    options.flag("--ignore-eos", reply_.ignore_eos, "Go on past the model's end tokens");
+    options.choice("--thinking", "on|off", "Whether the model reasons before it answers",
+                   [&settings](const std::string& word) { settings.thinking = word == "on"; });
+    options.number("--thinking-budget", reply_.thinking_budget,
+                   "Tokens of reasoning after which the model must answer");
+    options.text("--logits", "FILE.npy", logits_path_,
+                 "Write the raw logits: float32 [generated tokens, vocabulary]");
+  }
+
+  void declare_sampling(Options& options) {
+    llm::SamplingOptions& sampling = reply_.sampling;
+    options.group("Sampling (defaults come from the bundle)");
+    options.number("--temperature", sampling.temperature, "0 always takes the likeliest token");
+    options.number("--top-k", sampling.top_k, "Keep the N likeliest tokens; 0 keeps all");
+    options.number("--top-p", sampling.top_p, "Keep the likeliest tokens that sum to X", 0, 1);
+    options.number("--min-p", sampling.min_p, "Drop tokens under X times the likeliest", 0, 1);
+    options.number("--repeat-penalty", sampling.repeat_penalty, "Above 1 discourages repeats");
+    options.number("--presence-penalty", sampling.presence_penalty,
+                   "Taken from the logit of a token already seen", -100, 100);
+    options.number("--frequency-penalty", sampling.frequency_penalty,
+                   "The same, for each time that it was seen", -100, 100);
+    options.number("--seed", sampling.seed, "Makes sampling repeatable");
+  }
+
+  [[nodiscard]] bool needs_template() const {
+    return system_ || messages_file_ || !image_files_.empty();
+  }
+
+  void check_flags(bool chats, bool json) const {
+    check_usage([this] { reply_.sampling.validate(); });
+    if (ids_ && (prompt_ || needs_template())) {
+      throw UsageError("--prompt-ids cannot go with PROMPT, --system, --messages or --image");
+    }
+    if (raw_ && needs_template()) {
+      throw UsageError("--raw cannot go with --system, --messages or --image");
+    }
+    if (chats && (json || raw_ || logits_path_)) {
+      throw UsageError("--json, --raw and --logits need a prompt");
+    }
+  }
+
+  [[nodiscard]] bool messages_are_piped() const {
+    return messages_file_ == "-" || messages_file_ == "/dev/stdin";
+  }
+
+  /// Comes before the model is loaded, so that a wrong file is refused at once.
+  void read_inputs(bool chats, Console& console) {
+    if (logits_path_) logits_.emplace(*logits_path_);
+    if (ids_) return;
+    for (const std::string& file : image_files_) image_urls_.push_back(api::image_file_url(file));
+    if (messages_are_piped()) {
+      messages_ = parse_messages(decode_text(console.read_input(image::kMaxFileBytes)),
+                                 "standard input", console.monitor());
+    } else if (messages_file_) {
+      messages_ = read_messages(*messages_file_, console.monitor());
+    }
+    if (system_) set_system_message(messages_, decode_text(*system_));
+    if (chats) return;
+
+    text_ = read_text(console);
+    if (!text_.empty() || !image_urls_.empty()) {
+      messages_.push_back(api::user_message(text_, image_urls_));
+    } else if (!messages_file_) {
+      throw UsageError("no prompt: give one as an argument, or pipe it in");
+    }
+  }
+
+  /// Any piped input, then PROMPT.
+  [[nodiscard]] std::string read_text(Console& console) const {
+    std::string prompt = decode_text(prompt_.value_or(""));
+    if (Console::input_is_terminal() || messages_are_piped()) return prompt;
+    std::string piped = console.read_input(kMaxPipedBytes);
+    if (image::format_of(piped)) {
+      throw Error(ErrorCode::kInvalidArgument, "standard input is a picture; use --image FILE");
+    }
+    piped = decode_text(std::move(piped));
+    if (raw_) return piped + prompt;
+    piped = with_line_feeds(piped);
+    piped.erase(piped.find_last_not_of('\n') + 1);
+    return piped + (piped.empty() || prompt.empty() ? "" : "\n\n") + prompt;
+  }
+
+  [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model) const {
+    if (ids_) return llm::ids_prompt(model, *ids_);
+    if (raw_ || (!model.settings().use_template && !needs_template())) {
+      return llm::raw_prompt(model, text_);
+    }
+    try {
+      return api::PromptMaker().make(model, {.messages = &messages_});
+    } catch (const Error& error) {
+      if (!messages_file_ || error.code() != ErrorCode::kInvalidArgument) throw;
+      throw error.within(*messages_file_);
+    }
+  }
+
+  void reply_once(llm::Conversation& conversation, double load_seconds, bool json,
+                  Console& console) {
+    const llm::Model& model = conversation.model();
+    const llm::Prompt prompt = make_prompt(model);
+    ReplyPrinter printer(console);
+    llm::ReplyOptions options = reply_;
+    options.on_delta = [&](const llm::Delta& delta) {
+      if (logits_ && delta.token) logits_->add_row(delta.logits);
+      if (!json) printer.show(delta);
+    };
+    const llm::Reply reply = conversation.reply(prompt, std::move(options), console.monitor());
+    if (logits_ && reply.finish_reason != llm::FinishReason::kCancelled) logits_->commit();
+    if (json) return console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
+    printer.finish(reply, model.context(), reply_.max_tokens.has_value());
+  }
+
+  std::string model_;
+  std::optional<std::string> prompt_;
+  std::optional<std::string> system_;
+  std::optional<std::string> messages_file_;
+  std::optional<std::string> logits_path_;
+  std::optional<std::vector<llm::TokenId>> ids_;
+  std::vector<std::string> image_files_;
+  bool raw_ = false;
+  llm::ReplyOptions reply_;
+
+  // What read_inputs() makes of the above.
+  std::string text_;
+  Json messages_ = Json::array();
+  std::vector<std::string> image_urls_;
+  std::optional<LogitsFile> logits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace minnow::cli

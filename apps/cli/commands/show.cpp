@@ -1,0 +1,160 @@
+#include <fmt/format.h>
+
+#include <map>
+#include <system_error>
+
+#include "base/json.h"
+#include "cli/command.h"
+#include "cli/format.h"
+
+namespace minnow::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Description {
+  api::OpenedModel opened;
+  llm::ModelFacts facts;
+  std::map<std::string, int64_t> file_sizes;
+
+  [[nodiscard]] int64_t state_bytes() const {
+    return facts.state.fixed + facts.state.per_row * facts.context;
+  }
+};
+
+std::map<std::string, int64_t> list_files(const fs::path& folder) {
+  std::map<std::string, int64_t> sizes;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder.empty() ? "." : folder)) {
+    std::error_code error;
+    const auto size = static_cast<int64_t>(entry.file_size(error));
+    const std::string name = entry.path().filename().string();
+    if (!error && !name.starts_with('.')) sizes[name] = size;
+  }
+  return sizes;
+}
+
+Json as_json(const Description& model) {
+  const llm::ModelFacts& facts = model.facts;
+  const llm::Architecture& shape = facts.architecture;
+  Json settings = Json::object();
+  for (const llm::Setting& setting : model.opened.settings.report) {
+    settings[setting.name] = {{"value", setting.value}, {"origin", name_of(setting.origin)}};
+  }
+  return {{"folder", model.opened.bundle.folder().string()},
+          {"files", model.file_sizes},
+          {"architecture",
+           {{"model_type", facts.model_type},
+            {"parameters", shape.parameters},
+            {"weight_bits", shape.weight_bits},
+            {"weight_block", shape.weight_block},
+            {"width", shape.width},
+            {"vocabulary", shape.vocabulary},
+            {"attention_layers", shape.attention_layers},
+            {"recurrent_layers", shape.recurrent_layers},
+            {"heads", shape.heads},
+            {"kv_heads", shape.kv_heads},
+            {"head_size", shape.head_size},
+            {"vision", facts.sees_images}}},
+          {"memory",
+           {{"weight_bytes", shape.weight_bytes},
+            {"work_bytes", facts.arena_bytes},
+            {"state_bytes", facts.state.fixed},
+            {"state_bytes_per_token", facts.state.per_row},
+            {"context", facts.context}}},
+          {"backend", model.opened.backend->name()},
+          {"isa", model.opened.backend->device()},
+          {"threads", model.opened.backend->threads()},
+          {"settings", settings},
+          {"ignored_keys", model.opened.bundle.ignored_keys()},
+          {"unfused", facts.notes}};
+}
+
+std::string size_text(int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+Table file_rows(const Description& model) {
+  Table rows;
+  for (const auto& [name, size] : model.file_sizes) rows.push_back({name, size_text(size)});
+  return rows;
+}
+
+Table architecture_rows(const llm::ModelFacts& facts) {
+  const llm::Architecture& shape = facts.architecture;
+  std::string weights = fmt::format("{} bits", shape.weight_bits);
+  if (shape.weight_block > 0) weights += fmt::format(", in blocks of {}", shape.weight_block);
+  std::string layers = fmt::format("{} of attention", shape.attention_layers);
+  if (shape.recurrent_layers > 0) layers += fmt::format(", {} recurrent", shape.recurrent_layers);
+  return {
+      {"Type", facts.model_type.empty() ? "not stated" : facts.model_type},
+      {"Parameters", fmt::format("{:.1f} million", static_cast<double>(shape.parameters) / 1e6)},
+      {"Weights", weights},
+      {"Layers", layers},
+      {"Width", std::to_string(shape.width)},
+      {"Heads", fmt::format("{} of {}, with {} for keys and values", shape.heads, shape.head_size,
+                            shape.kv_heads)},
+      {"Vocabulary", std::to_string(shape.vocabulary)},
+      {"Pictures", facts.sees_images ? "yes" : "no"}};
+}
+
+Table memory_rows(const Description& model) {
+  const llm::ModelFacts& facts = model.facts;
+  const int64_t base = facts.architecture.weight_bytes + facts.arena_bytes;
+  return {{"Weights", size_text(facts.architecture.weight_bytes)},
+          {"Working space", size_text(facts.arena_bytes)},
+          {"To start", size_text(base + facts.state.fixed)},
+          {"Each token", size_text(facts.state.per_row)},
+          {fmt::format("With {} tokens", facts.context), size_text(base + model.state_bytes())}};
+}
+
+Table setting_rows(const llm::Settings& settings) {
+  constexpr size_t kLongestValue = 40;
+  Table rows;
+  for (const llm::Setting& setting : settings.report) {
+    std::string value = setting.value.substr(0, std::min(setting.value.find('\n'), kLongestValue));
+    if (value != setting.value) value = harmless(value) + "...";
+    rows.push_back({setting.name, value, std::string(name_of(setting.origin))});
+  }
+  return rows;
+}
+
+std::string as_text(const Description& model) {
+  const auto section = [](const std::string& heading, const Table& rows) {
+    return heading + "\n" + format_table(rows.empty() ? Table{{"none"}} : rows, 2) + "\n";
+  };
+  const Backend& backend = *model.opened.backend;
+  Table unfused;
+  for (const std::string& note : model.facts.notes) unfused.push_back({note});
+  Table ignored;
+  for (const std::string& key : model.opened.bundle.ignored_keys()) ignored.push_back({key});
+  return section("Files in " + model.opened.bundle.folder().string(), file_rows(model)) +
+         section("Architecture", architecture_rows(model.facts)) +
+         section("Memory", memory_rows(model)) +
+         section("Settings, and where each came from", setting_rows(model.opened.settings)) +
+         section("Keys of the bundle that have no effect", ignored) +
+         section("Ops left unfused", unfused) +
+         fmt::format("Runs as {} steps on {} ({}); threads: {}.\n", model.facts.steps,
+                     backend.name(), backend.device(), backend.threads());
+}
+
+class ShowCommand final : public Command {
+ public:
+  void declare(Options& options, SharedFlags& /*shared*/) override {
+    declare_model(options, model_);
+  }
+
+  void run(const SharedFlags& shared, Console& console) override {
+    Description model{api::open_model(shared.request(model_), console.monitor())};
+    model.facts = llm::inspect(model.opened.bundle, model.opened.settings, *model.opened.backend);
+    model.file_sizes = list_files(model.opened.bundle.folder());
+    if (shared.json) return console.print_json(as_json(model));
+    console.print(as_text(model));
+  }
+
+ private:
+  std::string model_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_show_command() { return std::make_unique<ShowCommand>(); }
+
+}  // namespace minnow::cli

@@ -1,0 +1,35 @@
+#include <fmt/format.h>
+
+#include "cli/command.h"
+
+namespace minnow::cli {
+namespace {
+
+constexpr int64_t kMaxTextBytes = int64_t{256} << 20;
+
+class TokenizeCommand final : public Command {
+ public:
+  void declare(Options& options, SharedFlags& /*shared*/) override {
+    declare_model(options, model_);
+    options.text("TEXT", "", text_, "By default standard input, byte for byte");
+    options.examples("No BOS is added, and control tokens are recognised.");
+  }
+
+  void run(const SharedFlags& shared, Console& console) override {
+    const text::Tokenizer tokenizer =
+        api::load_tokenizer(shared.request(model_), console.monitor());
+    const auto ids = tokenizer.encode(text_ ? *text_ : console.read_input(kMaxTextBytes));
+    console.print(shared.json ? fmt::format("{{\"ids\":[{}]}}\n", fmt::join(ids, ","))
+                              : fmt::format("{}\n", fmt::join(ids, " ")));
+  }
+
+ private:
+  std::string model_;
+  std::optional<std::string> text_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_tokenize_command() { return std::make_unique<TokenizeCommand>(); }
+
+}  // namespace minnow::cli

@@ -1,0 +1,84 @@
+#include "cli/format.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/utf8.h"
+
+namespace minnow::cli {
+namespace {
+
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+}  // namespace
+
+std::string format_bytes(double bytes) {
+  if (bytes < 1000) return fmt::format("{:.0f} B", bytes);
+  for (const char* unit : {"kB", "MB"}) {
+    bytes /= 1000;
+    if (bytes < 999.95) return fmt::format("{:.1f} {}", bytes, unit);
+  }
+  return fmt::format("{:.2f} GB", bytes / 1000);
+}
+
+std::string format_duration(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::string format_table(const Table& rows, int indent) {
+  constexpr size_t kGap = 2;
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i + 1 < row.size(); ++i) {
+      widths[i] = std::max(widths[i], count_characters(row[i]));
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    text.append(indent, ' ');
+    for (size_t i = 0; i < row.size(); ++i) {
+      text += row[i];
+      if (i + 1 < row.size()) text.append(widths[i] + kGap - count_characters(row[i]), ' ');
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string harmless(std::string_view text) {
+  constexpr char32_t kControlPictures = 0x2400;
+  std::string shown;
+  while (!text.empty()) {
+    const Utf8Char next = first_char(text);
+    text.remove_prefix(next.bytes);
+    char32_t code = next.code;
+    if (code == '\r') continue;
+    if (code < 0x20 && code != '\n' && code != '\t') code += kControlPictures;
+    if (code >= 0x7F && code < 0xA0) code = kReplacementCharacter;
+    append_utf8(shown, code);
+  }
+  return shown;
+}
+
+std::string with_line_feeds(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) != "\r\n") plain += text[i];
+  }
+  return plain;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+}  // namespace minnow::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace minnow::cli {
+
+/// "512 B", "84.3 MB": in powers of 1,000.
+[[nodiscard]] std::string format_bytes(double bytes);
+
+/// "0:07", "12:30", "1:02:03".
+[[nodiscard]] std::string format_duration(double seconds);
+
+using Table = std::vector<std::vector<std::string>>;
+
+/// Left-aligned columns, each row indented by `indent` spaces.
+[[nodiscard]] std::string format_table(const Table& rows, int indent = 0);
+
+/// Text that cannot drive a terminal: valid UTF-8 whose control characters, but for tabs and line
+/// feeds, are shown as symbols. Carriage returns are dropped.
+[[nodiscard]] std::string harmless(std::string_view text);
+
+/// With each CRLF made a line feed.
+[[nodiscard]] std::string with_line_feeds(std::string_view text);
+
+/// Without white space at either end.
+[[nodiscard]] std::string_view trimmed(std::string_view text);
+
+}  // namespace minnow::cli

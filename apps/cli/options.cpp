@@ -1,0 +1,106 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "cli/options.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace minnow::cli {
+namespace {
+
+constexpr size_t kHelpColumn = 32;
+
+bool is_positional(const Option& option) { return !option.names.starts_with('-'); }
+
+/// Shows an option's placeholder, and none of CLI11's notes on its type and count.
+class HelpFormat : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string placeholder = option->get_option_text();
+    return placeholder.empty() ? placeholder : " " + placeholder;
+  }
+};
+
+CLI::Option* add(CLI::App& app, const Option& option) {
+  const bool is_switch = option.placeholder.empty() && !is_positional(option);
+  CLI::Option* added = is_switch ? app.add_flag(option.names)->disable_flag_override()
+                                 : app.add_option(option.names)->option_text(option.placeholder);
+  added->description(option.help)->required(option.is_required)->take_all();
+  if (!is_positional(option)) return added->group(option.group);
+  return option.repeats ? added->expected(1, -1)->allow_extra_args() : added;
+}
+
+void apply(const Option& option, const CLI::Option& parsed) {
+  try {
+    for (const std::string& word : parsed.results()) option.set(word);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}: {}", parsed.get_name(), error.what()));
+  }
+}
+
+void refuse_extras(const std::vector<std::string>& extras) {
+  for (const std::string& word : extras) {
+    if (word.starts_with('-') && word != "--") throw UsageError("unknown option " + word);
+  }
+  for (const std::string& word : extras) {
+    if (word == "--") continue;
+    throw UsageError(
+        fmt::format("unexpected argument \"{}\"; put text that has spaces in quotes", word));
+  }
+}
+
+}  // namespace
+
+Option& Options::custom(std::string names, std::string placeholder, std::string help,
+                        std::function<void(const std::string&)> set) {
+  options_.push_back(
+      {std::move(names), std::move(placeholder), std::move(help), std::move(set), group_});
+  return options_.back();
+}
+
+Option& Options::list(const char* names, const char* placeholder, std::vector<std::string>& target,
+                      const char* help) {
+  Option& option = custom(names, placeholder, help,
+                          [&target](const std::string& word) { target.push_back(word); });
+  option.repeats = true;
+  return option;
+}
+
+Option& Options::choice(const char* names, const std::string& words, const char* help,
+                        std::function<void(const std::string&)> set) {
+  return custom(names, words, help, [words, set = std::move(set)](const std::string& word) {
+    if (word.find('|') != std::string::npos ||
+        ("|" + words + "|").find("|" + word + "|") == std::string::npos) {
+      throw UsageError(fmt::format("expected {}, not \"{}\"", words, word));
+    }
+    set(word);
+  });
+}
+
+std::optional<std::string> Options::parse(const std::string& command, const std::string& summary,
+                                          std::span<const std::string> arguments) const {
+  CLI::App app(summary + "\n", "minnow " + command);
+  app.formatter(std::make_shared<HelpFormat>());
+  app.get_formatter()->column_width(kHelpColumn);
+  app.get_formatter()->label("Positionals", "Arguments");
+  app.set_help_flag("-h,--help", "Show this help");
+  app.allow_extras()->footer(examples_);
+  std::vector<const CLI::Option*> parsed;
+  parsed.reserve(options_.size());
+  for (const Option& option : options_) parsed.push_back(add(app, option));
+
+  std::vector<std::string> reversed(arguments.rbegin(), arguments.rend());
+  try {
+    app.parse(reversed);
+  } catch (const CLI::CallForHelp&) {
+    return app.help();
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  refuse_extras(app.remaining());
+  for (size_t i = 0; i < options_.size(); ++i) apply(options_[i], *parsed[i]);
+  return std::nullopt;
+}
+
+}  // namespace minnow::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "backend/backend.h"
+
+namespace minnow::api {
+
+/// `name` is "cpu", "opencl" or "vulkan"; 0 threads means one for each core. One that cannot be
+/// used here throws kUnsupported with the reason.
+[[nodiscard]] std::shared_ptr<Backend> make_backend(std::string_view name, int threads);
+
+/// For a back end that a file named, rather than the user: falls back to the CPU with a warning.
+[[nodiscard]] std::shared_ptr<Backend> make_backend_or_cpu(std::string_view name, int threads,
+                                                           const Monitor& monitor);
+
+}  // namespace minnow::api

@@ -1,0 +1,132 @@
+#include "api/benchmark.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/hash.h"
+#include "base/stopwatch.h"
+#include "llm/forward.h"
+
+namespace minnow::api {
+namespace {
+
+using llm::TokenId;
+
+constexpr int64_t kWarmUpTokens = 16;
+constexpr int kPassesInBlock = 4;
+
+/// One conversation of arbitrary tokens. Each method returns the seconds that it took.
+class Workload {
+ public:
+  Workload(const std::shared_ptr<const llm::Model>& model, const CancelToken* cancel)
+      : forward_(model), cancel_(cancel) {}
+
+  double prefill(int64_t count) {
+    state_ = forward_.model().new_state();
+    const std::vector<TokenId> tokens = arbitrary_tokens(count);
+    const Stopwatch watch;
+    if (count > 0) choose(forward_.feed(*state_, tokens, cancel_));
+    return watch.seconds();
+  }
+
+  double decode(int64_t count) {
+    const Stopwatch watch;
+    for (int64_t i = 0; i < count; ++i) choose(forward_.feed(*state_, {&next_, 1}, cancel_));
+    return watch.seconds();
+  }
+
+  /// A pass that gives logits for every row, after which all rows but the first are taken back.
+  double verify(int64_t rows) {
+    const std::vector<TokenId> tokens = arbitrary_tokens(rows);
+    const int64_t kept = state_->length() + 1;
+    forward_.run(
+        {.state = state_.get(), .tokens = tokens, .logit_rows = rows, .tentative_rows = rows - 1},
+        cancel_);
+    if (rows > 1) state_->rewind(kept);
+    return forward_.seconds();
+  }
+
+  /// The ops' times since the last call, slowest first.
+  std::vector<StepTiming> profile(bool on) {
+    std::vector<StepTiming> timings = forward_.profile(on);
+    std::ranges::sort(timings, std::greater(), &StepTiming::seconds);
+    return timings;
+  }
+
+ private:
+  [[nodiscard]] std::vector<TokenId> arbitrary_tokens(int64_t count) const {
+    const auto known = static_cast<uint64_t>(forward_.model().architecture().vocabulary);
+    std::vector<TokenId> tokens(count);
+    for (int64_t i = 0; i < count; ++i) tokens[i] = static_cast<TokenId>(hash_number(i) % known);
+    return tokens;
+  }
+
+  void choose(std::span<const float> logits) {
+    next_ = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
+  }
+
+  llm::Forward forward_;
+  const CancelToken* cancel_;
+  std::unique_ptr<State> state_;
+  TokenId next_ = 0;
+};
+
+/// Blocks of each kind of pass alternate, so that a busy machine slows both alike. The first pass
+/// of a block is not counted, since it may finish work that the other kind put off.
+double verify_cost(Workload& workload, int rows, int repeat) {
+  std::vector<double> single;
+  std::vector<double> several;
+  const auto time_block = [&](int64_t count, std::vector<double>& seconds) {
+    workload.verify(count);
+    for (int i = 1; i < kPassesInBlock; ++i) seconds.push_back(workload.verify(count));
+  };
+  for (int round = 0; round < repeat; ++round) {
+    time_block(1, single);
+    time_block(rows, several);
+  }
+  return median(several) / median(single);
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+BenchmarkResult benchmark(const std::shared_ptr<const llm::Model>& model,
+                          const BenchmarkOptions& options, const Monitor& monitor) {
+  const int64_t prompt = options.prompt_tokens;
+  const int64_t steps = options.decode_tokens;
+  if (prompt + steps > model->context()) {
+    throw Error(ErrorCode::kContextFull,
+                "{} tokens of prompt and {} of reply do not fit the context of {}", prompt, steps,
+                model->context());
+  }
+  Workload workload(model, monitor.cancel);
+  workload.prefill(std::min(prompt, kWarmUpTokens));
+  workload.decode(1);
+
+  BenchmarkResult result;
+  for (int round = 0; round < options.repeat; ++round) {
+    monitor.report({"Measuring", round, options.repeat});
+    const double prefill_seconds = workload.prefill(prompt);
+    const double decode_seconds = workload.decode(steps);
+    if (prompt > 0) result.prefill_rates.push_back(static_cast<double>(prompt) / prefill_seconds);
+    if (steps > 0) result.decode_rates.push_back(static_cast<double>(steps) / decode_seconds);
+  }
+  monitor.report({"Measuring", options.repeat, options.repeat});
+  if (options.verify_rows > 0) {
+    result.verify_cost = verify_cost(workload, options.verify_rows, options.repeat);
+  }
+  if (options.profile) {
+    workload.profile(true);
+    workload.prefill(prompt);
+    result.prefill_profile = workload.profile(true);
+    workload.decode(steps);
+    result.decode_profile = workload.profile(false);
+  }
+  return result;
+}
+
+}  // namespace minnow::api

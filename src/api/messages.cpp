@@ -1,0 +1,127 @@
+#include "api/messages.h"
+
+#include <charconv>
+#include <system_error>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "image/codecs/codecs.h"
+#include "image/data_url.h"
+
+namespace minnow::api {
+namespace {
+
+namespace fs = std::filesystem;
+
+image::Image decode_picture([[maybe_unused]] std::string_view bytes, std::string_view name) {
+#ifdef MINNOW_HAS_CODECS
+  return image::decode(bytes, name);
+#else
+  throw Error(ErrorCode::kUnsupported, "{}: this build of Minnow cannot decode pictures", name);
+#endif
+}
+
+bool is_image_part(const Json& part) {
+  if (!part.is_object()) return false;
+  if (!part.contains("type")) return part.contains("image_url") || part.contains("image");
+  return part["type"] == "image_url" || part["type"] == "input_image" || part["type"] == "image";
+}
+
+template <typename Node>
+Node& location_in(Node& part) {
+  for (const char* key : {"image_url", "image", "url", "path"}) {
+    if (!part.contains(key)) continue;
+    Node& value = part[key].contains("url") ? part[key]["url"] : part[key];
+    if (value.is_string()) return value;
+  }
+  throw Error(ErrorCode::kInvalidArgument, "an image part needs a string in image_url.url");
+}
+
+/// Calls `visit` with the string that locates each picture, in order. Faults in the rest of the
+/// messages are left for the template to report.
+template <typename Node, typename Visit>
+void for_each_picture(Node& messages, const Visit& visit) {
+  if (!messages.is_array()) return;
+  for (size_t m = 0; m < messages.size(); ++m) {
+    if (!messages[m].contains("content") || !messages[m]["content"].is_array()) continue;
+    Node& parts = messages[m]["content"];
+    for (size_t p = 0; p < parts.size(); ++p) {
+      try {
+        if (is_image_part(parts[p])) visit(location_in(parts[p]));
+      } catch (const Error& error) {
+        throw error.within(fmt::format("messages[{}].content[{}]", m, p));
+      }
+    }
+  }
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t byte = 0;
+    const char* digits = text.data() + i + 1;
+    const bool escape = text[i] == '%' && i + 2 < text.size() &&
+                        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    decoded += escape ? static_cast<char>(byte) : text[i];
+    if (escape) i += 2;
+  }
+  return decoded;
+}
+
+fs::path picture_path(std::string_view location, const fs::path& folder) {
+  constexpr std::string_view kFileScheme = "file://";
+  if (location.starts_with(kFileScheme)) {
+    return percent_decoded(location.substr(kFileScheme.size()));
+  }
+  if (location.find("://") != std::string_view::npos) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "pictures are not fetched from the network; download it and give its path");
+  }
+  std::error_code ignored;
+  const bool elsewhere = !fs::exists(folder / location, ignored) && fs::exists(location, ignored);
+  return elsewhere ? fs::path(location) : folder / location;
+}
+
+}  // namespace
+
+std::string image_file_url(const fs::path& path) {
+  const std::string bytes = read_file(path, image::kMaxFileBytes);
+  (void)decode_picture(bytes, path.string());
+  return image::make_data_url(image::media_type(image::format_of(bytes).value()), bytes);
+}
+
+Json user_message(std::string_view text, std::span<const std::string> image_urls) {
+  if (image_urls.empty()) return {{"role", "user"}, {"content", text}};
+  Json parts = Json::array();
+  for (const std::string& url : image_urls) {
+    parts.push_back({{"type", "image_url"}, {"image_url", {{"url", url}}}});
+  }
+  if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
+  return {{"role", "user"}, {"content", std::move(parts)}};
+}
+
+void embed_image_files(Json& messages, const fs::path& folder) {
+  for_each_picture(messages, [&](Json& location) {
+    const auto& text = location.get_ref<const std::string&>();
+    if (!image::is_data_url(text)) location = image_file_url(picture_path(text, folder));
+  });
+}
+
+llm::Prompt PromptMaker::make(const llm::Model& model, llm::Chat chat) {
+  decltype(decoded_) used;
+  for_each_picture(*chat.messages, [&](const Json& location) {
+    const auto& url = location.get_ref<const std::string&>();
+    const uint64_t key = hash_text(url);
+    auto& picture = decoded_[key];
+    if (!picture) {
+      picture = std::make_shared<const image::Image>(
+          decode_picture(image::data_url_bytes(url), "data: URL"));
+    }
+    chat.images.push_back(used[key] = picture);
+  });
+  decoded_ = std::move(used);
+  return llm::chat_prompt(model, chat);
+}
+
+}  // namespace minnow::api

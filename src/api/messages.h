@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "llm/prompt.h"
+
+// OpenAI-style messages whose pictures travel inside them, as data: URLs.
+//
+// An image part has the type `image_url`, `input_image` or `image`. Its picture is under
+// `image_url.url`, `image_url`, `image`, `url` or `path`.
+
+namespace minnow::api {
+
+/// A picture's file as a data: URL. One that cannot be decoded is refused, by name.
+[[nodiscard]] std::string image_file_url(const std::filesystem::path& path);
+
+/// A user's message: the pictures, then the text.
+[[nodiscard]] Json user_message(std::string_view text, std::span<const std::string> image_urls);
+
+/// Replaces each path or file: URL in an image part by a data: URL. A relative path is looked for
+/// in `folder`, then in the working folder. Only for messages that the local user wrote.
+void embed_image_files(Json& messages, const std::filesystem::path& folder);
+
+/// Makes prompts from chats. It keeps the latest chat's pictures, so that the next turn need not
+/// decode them again. One thread at a time may use it.
+class PromptMaker {
+ public:
+  /// Fills `chat.images` from the messages, and renders it. It opens no file and fetches nothing:
+  /// any picture that is not a data: URL throws kInvalidArgument, naming the part.
+  [[nodiscard]] llm::Prompt make(const llm::Model& model, llm::Chat chat);
+
+ private:
+  std::map<uint64_t, std::shared_ptr<const image::Image>> decoded_;  // By the hash of the URL.
+};
+
+}  // namespace minnow::api

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "llm/model.h"
+
+// From what a user calls a model to a loaded one.
+
+namespace minnow::api {
+
+struct ModelRequest {
+  /// A bundle's folder or config.json, a checkpoint's folder, or a hub name
+  /// (`owner/name[@revision]`). A path that exists wins over a name.
+  std::string model;
+  llm::Overrides flags;
+  bool offline = false;
+};
+
+/// The path itself, or the folder that a hub name is downloaded to. It may be a checkpoint.
+[[nodiscard]] std::filesystem::path locate(const ModelRequest& request, const Monitor& monitor);
+
+/// A bundle with the settings in force for it, and the back end that they choose.
+struct OpenedModel {
+  llm::Bundle bundle;
+  llm::Settings settings;
+  std::shared_ptr<Backend> backend;
+};
+
+/// Downloads and converts as needed, but reads none of the bundle's weights. A back end named in
+/// `flags` must be usable; one named by a file gives way to the CPU.
+[[nodiscard]] OpenedModel open_model(const ModelRequest& request, const Monitor& monitor = {});
+
+[[nodiscard]] std::shared_ptr<const llm::Model> load_model(const ModelRequest& request,
+                                                           const Monitor& monitor = {});
+
+/// Reads only the tokenizer, and converts nothing.
+[[nodiscard]] text::Tokenizer load_tokenizer(const ModelRequest& request,
+                                             const Monitor& monitor = {});
+
+/// Throws kInvalidArgument for a flag that would be wrong with any model.
+void validate(const llm::Overrides& flags);
+
+}  // namespace minnow::api

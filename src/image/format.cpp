@@ -1,0 +1,30 @@
+#include "image/format.h"
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+
+namespace minnow::image {
+
+std::optional<Format> format_named(std::string_view name) {
+  std::string lower(name.starts_with('.') ? name.substr(1) : name);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (lower == "png") return Format::kPng;
+  if (lower == "jpg" || lower == "jpeg") return Format::kJpeg;
+  if (lower == "webp") return Format::kWebp;
+  return std::nullopt;
+}
+
+std::optional<Format> format_of(std::string_view bytes) {
+  if (bytes.starts_with("\x89PNG")) return Format::kPng;
+  if (bytes.starts_with("\xFF\xD8\xFF")) return Format::kJpeg;
+  if (bytes.starts_with("RIFF") && bytes.substr(0, 12).ends_with("WEBP")) return Format::kWebp;
+  return std::nullopt;
+}
+
+std::string_view media_type(Format format) {
+  if (format == Format::kJpeg) return "image/jpeg";
+  return format == Format::kPng ? "image/png" : "image/webp";
+}
+
+}  // namespace minnow::image
