@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/backend.h"
+#include "backends/cpu/sequence/cache_pages.h"
+#include "backends/cpu/sequence/recurrent_memory.h"
+#include "backends/cpu/sequence/state_layout.h"
+
+namespace minnow::cpu {
+
+class CpuState final : public State {
+ public:
+  explicit CpuState(std::shared_ptr<const StateLayout> layout);
+
+  /// The state of a segment that begin_pass has accepted.
+  [[nodiscard]] static CpuState& of(const Segment& segment) {
+    return static_cast<CpuState&>(*segment.state);
+  }
+
+  /// During a pass, this is still the length before it.
+  [[nodiscard]] int64_t length() const override { return length_; }
+  [[nodiscard]] std::unique_ptr<State> fork() override;
+  [[nodiscard]] bool can_rewind(int64_t length) const override;
+  void rewind(int64_t length) override;
+  void reserve(int64_t length) override;
+  [[nodiscard]] std::vector<std::byte> contents() override;
+
+  [[nodiscard]] const StateLayout& layout() const { return *layout_; }
+  [[nodiscard]] std::byte* const* pages() const { return pages_.addresses(); }
+  /// For a step that is about to change it, after which the pass cannot be undone.
+  [[nodiscard]] const RecurrentMemory& change_recurrent() {
+    changing_ = true;
+    return recurrent_;
+  }
+
+  void begin(const Segment& segment);
+  void end(const Segment& segment);
+  void abandon();
+
+ private:
+  std::shared_ptr<const StateLayout> layout_;
+  CachePages pages_;
+  RecurrentMemory recurrent_;
+  int64_t length_ = 0;
+  bool changing_ = false;
+};
+
+/// Throws unless the segments cover exactly the `rows` of a stateful op.
+void check_segment_rows(std::span<const Segment> segments, int64_t rows);
+
+}  // namespace minnow::cpu

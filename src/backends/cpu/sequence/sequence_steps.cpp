@@ -1,0 +1,104 @@
+#include "backends/cpu/sequence/sequence_steps.h"
+
+#include <algorithm>
+
+#include "backends/cpu/sequence/cpu_state.h"
+#include "backends/cpu/sequence/delta_step.h"
+#include "backends/cpu/sequence/tiled_attention.h"
+#include "base/checked.h"
+
+namespace minnow::cpu {
+namespace {
+
+// Without a cache, keys and values are packed for as many heads at a time as fit in this.
+constexpr int64_t kPackedBytesPerThread = 4 << 20;
+
+void attend_with_cache(const TiledAttention& tiled, const CacheLayout& cache, bool appends,
+                       const Invocation& call) {
+  const Tensor& queries = call.input(0);
+  check_segment_rows(call.segments, queries.extents[0]);
+  call.scratch.ensure(tiled.scratch_bytes(call.pool.size()));
+  int64_t row = 0;
+  const auto from_row = [&](const Tensor& tensor) {
+    return tensor.as() + row * tensor.count(1, 3);
+  };
+  for (const Segment& segment : call.segments) {
+    const CpuState& state = CpuState::of(segment);
+    const PagedHeads heads{state.pages(), cache.offset, 0, cache.heads};
+    if (appends) {
+      tiled.store(heads, from_row(call.input(1)), from_row(call.input(2)), segment.rows,
+                  state.length(), call.pool);
+    }
+    tiled.attend({.heads = heads,
+                  .queries = from_row(queries),
+                  .out = from_row(call.output()),
+                  .rows = segment.rows,
+                  .first_position = state.length(),
+                  .keys = state.length() + segment.rows,
+                  .causal_rows = segment.rows},
+                 call.pool, call.scratch.data());
+    row += segment.rows;
+  }
+}
+
+void attend_without_cache(const TiledAttention& tiled, const MaskRule& rule,
+                          const Invocation& call) {
+  AttentionJob job{.queries = call.input(0).as(),
+                   .out = call.output().as(),
+                   .rows = call.input(0).extents[0],
+                   .keys = call.input(1).extents[0],
+                   .mask = call.inputs.size() > 3 ? call.input(3).as() : nullptr};
+  if (rule.causal) {
+    job.causal_rows = rule.causal_rows ? rule.causal_rows->evaluate(call.symbols) : job.rows;
+  }
+
+  const int64_t pages = std::max<int64_t>(ceil_div(job.keys, kernels::kPagePositions), 1);
+  const int64_t head_bytes = checked_mul(pages, tiled.layout().bytes);
+  const int64_t packed_bytes = std::clamp(kPackedBytesPerThread * call.pool.size(), head_bytes,
+                                          checked_mul(head_bytes, tiled.key_heads()));
+  const int64_t batch = packed_bytes / head_bytes;
+  const size_t work_bytes = tiled.scratch_bytes(call.pool.size());
+  call.scratch.ensure(work_bytes + packed_bytes + pages * sizeof(std::byte*));
+  std::byte* packed = call.scratch.data() + work_bytes;
+  auto** addresses = reinterpret_cast<std::byte**>(packed + packed_bytes);
+  for (int64_t page = 0; page < pages; ++page) {
+    addresses[page] = packed + page * batch * tiled.layout().bytes;
+  }
+
+  for (int64_t first = 0; first < tiled.key_heads(); first += batch) {
+    job.heads = {addresses, 0, first, std::min(batch, tiled.key_heads() - first)};
+    tiled.store(job.heads, call.input(1).as(), call.input(2).as(), job.keys, 0, call.pool);
+    tiled.attend(job, call.pool, call.scratch.data());
+  }
+}
+
+std::unique_ptr<Step> make_attention_step(const StepSource& source, const StateLayout& layout) {
+  const op::Attention& attention = *source.node.as<op::Attention>();
+  const auto extent = [&](int input, int axis) {
+    return source.graph.values[source.node.inputs[input]].shape[axis].constant();
+  };
+  if (attention.cache >= 0) {
+    const CacheLayout& cache = layout.caches.at(attention.cache);
+    const TiledAttention tiled(attention, cache.head, extent(0, 1), cache.heads, source.isa);
+    return make_step([tiled, cache, &attention](const Invocation& call) {
+      attend_with_cache(tiled, cache, attention.appends, call);
+    });
+  }
+  const kernels::HeadLayout packed(kernels::PageFormat::kF32, extent(1, 2), extent(2, 2));
+  const TiledAttention tiled(attention, packed, extent(0, 1), extent(1, 1), source.isa);
+  return make_step([tiled, &attention](const Invocation& call) {
+    attend_without_cache(tiled, attention.rule, call);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Step> make_sequence_step(const StepSource& source, const StateLayout& layout) {
+  if (source.node.as<op::Attention>() != nullptr) return make_attention_step(source, layout);
+  if (source.node.as<op::LinearAttention>() != nullptr) {
+    return make_delta_step(source, layout.recurrent.at(source.node.outputs[0]));
+  }
+  return nullptr;
+}
+
+}  // namespace minnow::cpu

@@ -1,0 +1,207 @@
+#include "backends/cpu/sequence/tiled_attention.h"
+
+#include <algorithm>
+
+#include "base/checked.h"
+#include "base/memory.h"
+#include "kernels/table.h"
+
+namespace minnow::cpu {
+namespace {
+
+using kernels::kPagePositions;
+using kernels::kSpanPositions;
+
+// Queries in a tile. The most keeps a tile's scores and results in the second-level cache.
+constexpr int64_t kLeastTile = 24;
+constexpr int64_t kMostTile = 96;
+constexpr int64_t kTilesPerThread = 4;
+
+// When threads share out spans: the most queries over all heads, and the partial results that may
+// wait to be merged.
+constexpr int64_t kMostSplitQueries = 512;
+constexpr int64_t kWaitingPartials = 4096;
+
+}  // namespace
+
+struct TiledAttention::Workspace {
+  kernels::Visibility* visible;
+  float* kernel_scratch;
+  float* partials;
+  float* running;
+  float* queries;
+};
+
+TiledAttention::TiledAttention(const op::Attention& attention, const kernels::HeadLayout& layout,
+                               int64_t heads, int64_t key_heads, Isa isa)
+    : attention_(attention),
+      layout_(layout),
+      key_heads_(key_heads),
+      group_(heads / key_heads),
+      kernels_(kernels::choose(kernels::attention_table(), isa)),
+      vector_(kernels::choose(kernels::vector_table(), isa)) {}
+
+size_t TiledAttention::workspace_bytes() const {
+  const int64_t per_query = kernels::kScoreStride + 2 * layout_.partial_size + layout_.key_size;
+  static_assert(kMostTile * sizeof(kernels::Visibility) % kCacheLine == 0);
+  static_assert(kMostTile * sizeof(float) % kCacheLine == 0);
+  return kMostTile * sizeof(kernels::Visibility) +
+         (kernels::kPanelSize + kMostTile * per_query) * sizeof(float);
+}
+
+size_t TiledAttention::scratch_bytes(int threads) const {
+  const int64_t shared = threads > 1 ? kMostSplitQueries + kWaitingPartials : 0;
+  return threads * workspace_bytes() + shared * layout_.partial_size * sizeof(float);
+}
+
+TiledAttention::Workspace TiledAttention::workspace(std::byte* scratch, int thread) const {
+  Workspace work{};
+  work.visible = reinterpret_cast<kernels::Visibility*>(scratch + thread * workspace_bytes());
+  work.kernel_scratch = reinterpret_cast<float*>(work.visible + kMostTile);
+  work.partials = work.kernel_scratch + kernels::kPanelSize + kMostTile * kernels::kScoreStride;
+  work.running = work.partials + kMostTile * layout_.partial_size;
+  work.queries = work.running + kMostTile * layout_.partial_size;
+  return work;
+}
+
+void TiledAttention::store(const PagedHeads& heads, const float* keys, const float* values,
+                           int64_t rows, int64_t first_position, ThreadPool& pool) const {
+  const int64_t end = first_position + rows;
+  const int64_t first_page = first_position / kPagePositions;
+  const int64_t pages = ceil_div(end, kPagePositions) - first_page;
+  pool.run(pages * heads.count, [&](int64_t task, int /*thread*/) {
+    const int64_t page = first_page + task / heads.count;
+    const int64_t head = task % heads.count;
+    std::byte* target = heads.pages[page] + heads.offset + head * layout_.bytes;
+    const int64_t origin = page * kPagePositions;
+    const int64_t stop = std::min(end, origin + kPagePositions);
+    for (int64_t position = std::max(first_position, origin); position < stop; ++position) {
+      const int64_t index = (position - first_position) * key_heads_ + heads.first + head;
+      if (!kernels_.store(layout_, keys + index * layout_.key_size,
+                          values + index * layout_.value_size, target, position - origin)) {
+        throw Error(
+            ErrorCode::kNumeric, "a key or value at position {} is not finite{}", position,
+            layout_.format == kernels::PageFormat::kF16
+                ? ", or is above 65504, the most that an fp16 cache holds; try an fp32 cache"
+                : "");
+      }
+    }
+  });
+}
+
+kernels::Visibility TiledAttention::visibility(const AttentionJob& job, int64_t row) const {
+  const float* mask = job.mask == nullptr ? nullptr : job.mask + row * job.keys;
+  if (row >= job.causal_rows) return {0, job.keys, mask};
+  const int64_t next = job.first_position + row + 1;
+  const int64_t window = attention_.rule.window;
+  const int64_t end = std::min(next, job.keys);
+  return {window > 0 ? std::clamp<int64_t>(next - window, 0, end) : 0, end, mask};
+}
+
+int64_t TiledAttention::index_of(const AttentionJob& job, const Run& run, int64_t query) const {
+  const int64_t at = run.first + query;
+  return (at / group_ * key_heads_ + job.heads.first + run.head) * group_ + at % group_;
+}
+
+kernels::QueryTile TiledAttention::gather(const AttentionJob& job, const Run& run,
+                                          const Workspace& work) const {
+  kernels::QueryTile tile{work.queries, work.visible, run.count, job.keys, 0};
+  const int64_t size = layout_.key_size;
+  for (int64_t query = 0; query < run.count; ++query) {
+    vector_.binary(BinaryFn::kMul, job.queries + index_of(job, run, query) * size, 1,
+                   &attention_.scale, 0, work.queries + query * size, size);
+    work.visible[query] = visibility(job, (run.first + query) / group_);
+    tile.begin = std::min(tile.begin, work.visible[query].begin);
+    tile.end = std::max(tile.end, work.visible[query].end);
+  }
+  return tile;
+}
+
+kernels::HeadPages TiledAttention::pages_of(const AttentionJob& job, const Run& run) const {
+  return {job.heads.pages, job.heads.offset + run.head * layout_.bytes};
+}
+
+void TiledAttention::start(const AttentionJob& job, const Run& run, float* running) const {
+  const std::vector<float>& sinks = attention_.sinks;
+  for (int64_t query = 0; query < run.count; ++query) {
+    const float* sink = sinks.empty() ? nullptr : &sinks[index_of(job, run, query) % sinks.size()];
+    kernels::start_partial(layout_, sink, running + query * layout_.partial_size);
+  }
+}
+
+void TiledAttention::finish(const AttentionJob& job, const Run& run, const float* running) const {
+  for (int64_t query = 0; query < run.count; ++query) {
+    kernels_.finish(layout_, running + query * layout_.partial_size,
+                    job.out + index_of(job, run, query) * layout_.value_size);
+  }
+}
+
+void TiledAttention::attend(const AttentionJob& job, ThreadPool& pool, std::byte* scratch) const {
+  const int64_t queries = job.rows * group_;
+  const bool few_queries = queries <= kMostTile && queries * job.heads.count <= kMostSplitQueries;
+  // Sharing out spans relies on the last row seeing the last key, as it does in a conversation.
+  const bool many_spans = job.keys > kSpanPositions && job.causal_rows >= job.rows &&
+                          job.first_position + job.rows == job.keys;
+  if (pool.size() > 1 && few_queries && many_spans) {
+    attend_by_spans(job, pool, scratch);
+  } else {
+    attend_by_queries(job, pool, scratch);
+  }
+}
+
+// A task is a tile of one head's queries against all their keys.
+void TiledAttention::attend_by_queries(const AttentionJob& job, ThreadPool& pool,
+                                       std::byte* scratch) const {
+  const int64_t queries = job.rows * group_;
+  const int64_t share = ceil_div(queries * job.heads.count, kTilesPerThread * pool.size());
+  const int64_t size = std::min(round_up(share, kLeastTile), kMostTile);
+  const int64_t tiles = ceil_div(queries, size);
+  pool.run(tiles * job.heads.count, [&](int64_t task, int thread) {
+    const Workspace work = workspace(scratch, thread);
+    const int64_t first = task % tiles * size;
+    const Run run{task / tiles, first, std::min(size, queries - first)};
+    const kernels::QueryTile tile = gather(job, run, work);
+    start(job, run, work.running);
+    const int64_t spans = tile.begin < tile.end ? ceil_div(tile.end, kSpanPositions) : 0;
+    for (int64_t span = tile.begin / kSpanPositions; span < spans; ++span) {
+      kernels_.attend(layout_, pages_of(job, run), tile, span, work.kernel_scratch, work.partials);
+      kernels_.merge(layout_, work.partials, work.running, run.count);
+    }
+    finish(job, run, work.running);
+  });
+}
+
+// A task is all of one head's queries against one span, so the cache is read once, and even a
+// single head keeps every thread busy. Spans go in waves, which bounds the memory for their
+// results.
+void TiledAttention::attend_by_spans(const AttentionJob& job, ThreadPool& pool,
+                                     std::byte* scratch) const {
+  const int64_t queries = job.rows * group_;
+  const int64_t run_floats = queries * layout_.partial_size;
+  auto* running = reinterpret_cast<float*>(scratch + pool.size() * workspace_bytes());
+  float* waiting = running + job.heads.count * run_floats;
+
+  const int64_t first_span = visibility(job, 0).begin / kSpanPositions;
+  const int64_t end_span = ceil_div(job.keys, kSpanPositions);
+  const int64_t wave_spans = kWaitingPartials / (queries * job.heads.count);
+  for (int64_t wave = first_span; wave < end_span; wave += wave_spans) {
+    const int64_t spans = std::min(wave_spans, end_span - wave);
+    pool.run(job.heads.count * spans, [&](int64_t task, int thread) {
+      const Workspace work = workspace(scratch, thread);
+      const Run run{task / spans, 0, queries};
+      kernels_.attend(layout_, pages_of(job, run), gather(job, run, work), wave + task % spans,
+                      work.kernel_scratch, waiting + task * run_floats);
+    });
+    pool.run(job.heads.count, [&](int64_t head, int /*thread*/) {
+      const Run run{head, 0, queries};
+      float* total = running + head * run_floats;
+      if (wave == first_span) start(job, run, total);
+      for (int64_t span = 0; span < spans; ++span) {
+        kernels_.merge(layout_, waiting + (head * spans + span) * run_floats, total, queries);
+      }
+      if (wave + spans == end_span) finish(job, run, total);
+    });
+  }
+}
+
+}  // namespace minnow::cpu

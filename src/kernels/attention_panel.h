@@ -1,0 +1,135 @@
+#pragma once
+
+// The one product behind both halves of attention. Each lane has its own column, and each sum runs
+// down the panel in order, so the shape of a register tile cannot change a result.
+
+#include <cstddef>
+
+#include "kernels/simd.h"
+
+namespace minnow::kernels::simd {
+namespace {
+
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = kRegisters >= 32 ? 4 : 2;
+/// Up to this many rows convert a panel as they read it; more share one widened copy.
+inline constexpr int64_t kDirectRows = kIsa == Isa::kPortable ? kTileRows : 4 * kTileRows;
+
+/// out [rows, columns] = (or +=) left [rows, depth] x panel [depth, columns].
+struct PanelProduct {
+  const float* left;
+  int64_t left_stride;
+  float* out;
+  int64_t out_stride;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;  // A multiple of 16.
+  int64_t panel_stride;
+  bool accumulate;
+};
+
+/// Memory that will be needed soon. Each step of a product fetches a little more of it, so that the
+/// memory bus is busy for as long as the arithmetic lasts.
+struct Lookahead {
+  uintptr_t address;
+  uintptr_t half_step;
+
+  void fetch() {
+    for (int half = 0; half < 2; ++half, address += half_step) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past the end of its allocation.
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    }
+  }
+};
+
+template <int kRows, int kVectors, typename Element>
+[[gnu::noinline]] void multiply_tile(const PanelProduct& product, const float* left,
+                                     const Element* panel, float* out, Lookahead& lookahead) {
+  const int64_t left_stride = product.left_stride;
+  const int64_t out_stride = product.out_stride;
+  const int64_t panel_stride = product.panel_stride;
+  Lookahead ahead = lookahead;
+  Floats sums[kRows][kVectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const float* from = out + i / kVectors * out_stride + i % kVectors * kLanes;
+    sums[i / kVectors][i % kVectors] = product.accumulate ? load(from) : Floats{};
+  }
+  const float* const end = left + product.depth;
+  do {
+    ahead.fetch();
+    Floats right[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) right[v] = load(panel + v * kLanes);
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      const Floats factor = splat(left[row * left_stride]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = mul_add(factor, right[v], sums[row][v]);
+    }
+    panel += panel_stride;
+  } while (++left != end);
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    store(out + i / kVectors * out_stride + i % kVectors * kLanes,
+          sums[i / kVectors][i % kVectors]);
+  }
+  lookahead = ahead;
+}
+
+/// Covers the columns from `column` on with the widest tiles that fit.
+template <int kRows, int kVectors, typename Element>
+void multiply_columns(const PanelProduct& product, const Element* panel, int64_t row,
+                      int64_t column, Lookahead& ahead) {
+  for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes) {
+    multiply_tile<kRows, kVectors>(product, product.left + row * product.left_stride,
+                                   panel + column, product.out + row * product.out_stride + column,
+                                   ahead);
+  }
+  if constexpr (kVectors * kLanes > 16) {
+    multiply_columns<kRows, kVectors / 2>(product, panel, row, column, ahead);
+  }
+}
+
+template <int kRows = kTileRows, typename Element>
+void multiply_rows(const PanelProduct& product, const Element* panel, int64_t row, int64_t rows,
+                   Lookahead& ahead) {
+  if (rows == kRows) {
+    multiply_columns<kRows, kTileVectors>(product, panel, row, 0, ahead);
+  } else if constexpr (kRows > 1) {
+    multiply_rows<kRows - 1>(product, panel, row, rows, ahead);
+  }
+}
+
+/// Splits the rows evenly, since a tile of one or two rows is slow.
+template <typename Element>
+void multiply_all(const PanelProduct& product, const Element* panel, Lookahead ahead) {
+  const int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
+  const int64_t fewest = product.rows / tiles;
+  const int64_t taller = product.rows % tiles;
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const int64_t rows = fewest + (tile < taller ? 1 : 0);
+    multiply_rows(product, panel, row, rows, ahead);
+    row += rows;
+  }
+}
+
+/// Computes the product, and meanwhile fetches as many bytes from `next` as the panel has.
+/// `widened` has room for the panel as floats.
+template <typename Element>
+void multiply_panel(const PanelProduct& product, const Element* panel, uintptr_t next,
+                    float* widened) {
+  constexpr int64_t kTileColumns = kTileVectors * kLanes;
+  const int64_t halves = 2 * ((product.rows + kTileRows - 1) / kTileRows) *
+                         ((product.columns + kTileColumns - 1) / kTileColumns);
+  const Lookahead ahead{next, (product.panel_stride * sizeof(Element) + halves - 1) / halves};
+  if (sizeof(Element) == sizeof(float) || product.rows <= kDirectRows) {
+    return multiply_all(product, panel, ahead);
+  }
+  const int64_t count = product.depth * product.panel_stride;
+  for (int64_t at = 0; at < count; at += kLanes) store(widened + at, load(panel + at));
+  multiply_all<float>(product, widened, ahead);
+}
+
+}  // namespace
+}  // namespace minnow::kernels::simd
