@@ -1,0 +1,1 @@
+minnow_library(test_execute PUBLIC minnow_cpu minnow_test_support)
