@@ -19,9 +19,9 @@ std::string describe(const schema::Op& op) {
 }
 
 Lowering find_lowering(schema::OpType type) {
-  for (const auto find : {find_shape_op, find_slice_op, find_indexing_op, find_arithmetic_op,
-                          find_norm_op, find_convolution_op, find_picture_op, find_transformer_op,
-                          find_control_op}) {
+  for (const auto find :
+       {find_shape_op, find_slice_op, find_indexing_op, find_arithmetic_op, find_norm_op,
+        find_convolution_op, find_picture_op, find_transformer_op, find_control_op}) {
     if (const Lowering lowering = find(type)) return lowering;
   }
   throw Error(ErrorCode::kUnsupported, "this op is not supported");

@@ -14,10 +14,10 @@ UnaryFn unary_function(schema::UnaryKind kind) {
   using enum UnaryFn;
   // By the numbers of UnaryKind.
   static constexpr std::array<std::optional<UnaryFn>, 35> kFunctions{
-      kAbs,   kNeg,       kFloor, kCeil,       kSquare, kSqrt,     kRsqrt, kExp,         kLog,
-      kSin,   kCos,       kTan,   kAsin,       kAcos,   kAtan,     kReciprocal, kLog1p,  kSoftplus,
-      kAcosh, kSinh,      kAsinh, kAtanh,      kSign,   kRound,    kCosh,  kErf,         kErfc,
-      std::nullopt, kExpm1, kSigmoid, kTanh,   kHardSwish, kGeluTanh, kGeluErf, kSilu};
+      kAbs,         kNeg,   kFloor,   kCeil,  kSquare,    kSqrt,     kRsqrt,      kExp,   kLog,
+      kSin,         kCos,   kTan,     kAsin,  kAcos,      kAtan,     kReciprocal, kLog1p, kSoftplus,
+      kAcosh,       kSinh,  kAsinh,   kAtanh, kSign,      kRound,    kCosh,       kErf,   kErfc,
+      std::nullopt, kExpm1, kSigmoid, kTanh,  kHardSwish, kGeluTanh, kGeluErf,    kSilu};
   const auto index = static_cast<size_t>(kind);
   if (index >= kFunctions.size() || !kFunctions[index]) throw unsupported_kind("function", kind);
   return *kFunctions[index];

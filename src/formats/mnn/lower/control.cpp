@@ -32,7 +32,8 @@ std::vector<Operand> call(const OpContext& c, const schema::SubGraph& graph,
 void lower_if(OpContext& c) {
   const auto& table = c.parameters<schema::If>();
   const bool holds = decide(c.builder, c.input());
-  const auto& branch = c.importer.subgraph(text_of(holds ? table.then_graph() : table.else_graph()));
+  const auto& branch =
+      c.importer.subgraph(text_of(holds ? table.then_graph() : table.else_graph()));
   const OpList graph(branch);
   std::map<int, Operand> given;
   int input = 0;

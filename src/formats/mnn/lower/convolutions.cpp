@@ -106,9 +106,10 @@ ValueId convolve_picture(const OpContext& c, const schema::Convolution& convolut
   }
   const bool depthwise =
       c.op.type() == OpType::ConvolutionDepthwise || c.op.type() == OpType::DeconvolutionDepthwise;
-  op::Conv2d options{.window = read_window(c, common, picture),
-                     .groups = positive(depthwise ? common.output_count() : common.group(), "group"),
-                     .transposed = is_transposed(c)};
+  op::Conv2d options{
+      .window = read_window(c, common, picture),
+      .groups = positive(depthwise ? common.output_count() : common.group(), "group"),
+      .transposed = is_transposed(c)};
   if (!has_weight_input(c)) {
     options.filter = stored_filter(c, convolution, options);
     return c.builder.conv2d(picture, std::move(options));

@@ -37,8 +37,8 @@ Window pool_window(const schema::Pool& table, const Shape& picture) {
 Size pool_overhang(const schema::Pool& table, const Window& window, const Shape& picture) {
   Size overhang;
   for (int axis = 0; axis < 2; ++axis) {
-    const Dim spare = picture[1 + axis] + window.pad_before[axis] + window.pad_after[axis] -
-                      window.kernel[axis];
+    const Dim spare =
+        picture[1 + axis] + window.pad_before[axis] + window.pad_after[axis] - window.kernel[axis];
     overhang[axis] = max(0 - spare, 0);
     if (table.round_up() && table.pad_mode() == ConvPadding::Explicit) {
       overhang[axis] = overhang[axis] + floor_mod(0 - max(spare, 0), window.stride[axis]);

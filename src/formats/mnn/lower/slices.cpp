@@ -186,7 +186,7 @@ void lower_concat(OpContext& c) {
 }
 
 void lower_pack(OpContext& c) {
-  c.add_output(stack(c.builder, c.all_inputs(), c.parameters<schema::Pack>().axis()));
+  c.add_output(stack(c.builder, c.all_inputs(), c.parameters<schema::Stack>().axis()));
 }
 
 PadMode pad_mode(const schema::Pad* table) {
