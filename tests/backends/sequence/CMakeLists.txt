@@ -1,0 +1,1 @@
+minnow_test(sequence minnow_cpu)

@@ -1,0 +1,1 @@
+minnow_test(kernels minnow_kernels)
