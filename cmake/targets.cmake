@@ -32,6 +32,7 @@ function(minnow_test name)
   # Test bodies take four times as long to compile with optimisation, and gain nothing from it.
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE minnow_test_support GTest::gtest_main ${ARGN})
+  add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 1200 ENVIRONMENT
     "MINNOW_HOME=${PROJECT_BINARY_DIR}/test-home/${name};MINNOW_SOURCE_DIR=${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,1 @@
+minnow_test(cpu minnow_test_execute)

@@ -1,0 +1,1 @@
+minnow_test(base minnow_base)

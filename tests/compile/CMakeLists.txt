@@ -1,0 +1,1 @@
+minnow_test(compile minnow_test_execute)

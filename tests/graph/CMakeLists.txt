@@ -1,0 +1,1 @@
+minnow_test(graph minnow_graph)
