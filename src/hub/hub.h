@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/monitor.h"
+
+// Models from a Hugging Face hub, kept in the cache that `huggingface_hub` uses.
+// A `name` is `owner/name`, with an optional `@revision`: a branch, a tag or a commit.
+
+namespace minnow::hub {
+
+/// Whether `text` has the form of a name. Every function below refuses one that does not.
+[[nodiscard]] bool is_model_name(std::string_view text);
+
+struct Settings {
+  std::string endpoint = "https://huggingface.co";
+  std::filesystem::path cache;
+  std::string token;      // Sent to the endpoint's own scheme, host and port, and nowhere else.
+  std::string ca_file;    // Empty for the system's certificates.
+  std::string ca_folder;  // Likewise.
+  bool offline = false;
+  double listing_timeout_s = 10;   // The longest silence while asking what a model holds.
+  double download_timeout_s = 10;  // And while fetching a file.
+  double first_retry_s = 0.5;      // Each further wait is twice as long.
+
+  /// From HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and the others that
+  /// docs/models.md lists.
+  [[nodiscard]] static Settings from_environment();
+};
+
+struct RemoteFile {
+  std::string path;  // Relative, and free of "..".
+  int64_t size = 0;
+  std::string git_sha1;
+  std::string sha256;  // Only for a large file; git_sha1 then belongs to its pointer.
+  std::string xet_hash;
+};
+
+/// What a download would fetch.
+struct Plan {
+  std::string name;
+  std::string commit;
+  std::vector<RemoteFile> listing;  // Every file of the commit, needed or not.
+  int64_t total_bytes = 0;          // Of the needed files.
+  int64_t missing_bytes = 0;        // Of those, what the cache lacks.
+};
+
+struct CachedModel {
+  std::string name;  // With a revision, unless that is `main`.
+  std::string commit;
+  std::filesystem::path folder;
+  int64_t bytes = 0;      // Of the needed files, parts of unfinished ones included.
+  bool complete = false;  // Otherwise fetch() would go on with the download.
+};
+
+/// The model's folder: from the cache, with no use of the network, if it is complete there; else
+/// downloaded. Throws kNotFound (missing, gated, or absent while offline), kUnsupported (no model
+/// among its files), kNetwork or kIo, each saying what to do. An interrupted download resumes.
+[[nodiscard]] std::filesystem::path fetch(std::string_view name, const Settings& settings,
+                                          const Monitor& monitor = {});
+
+/// The folder if the cache holds every needed file. It never uses the network.
+[[nodiscard]] std::optional<std::filesystem::path> find_cached(std::string_view name,
+                                                               const Settings& settings);
+
+/// Asks the hub for the revision's present commit and its files. It writes nothing.
+[[nodiscard]] Plan plan_download(std::string_view name, const Settings& settings,
+                                 const Monitor& monitor = {});
+
+/// Checks the hashes of the files already cached, fetches those that are missing or damaged, and
+/// then points the revision at the plan's commit. Returns the model's folder.
+std::filesystem::path download(const Plan& plan, const Settings& settings,
+                               const Monitor& monitor = {});
+
+/// The cached snapshots that hold a bundle or a safetensors checkpoint, sorted by name.
+[[nodiscard]] std::vector<CachedModel> list_cached(const Settings& settings);
+
+/// Deletes one revision, or with none given all of them, and returns the bytes freed. Throws
+/// kNotFound if it is not cached, and kIo while another process is downloading it.
+int64_t remove_cached(std::string_view name, const Settings& settings);
+
+}  // namespace minnow::hub
