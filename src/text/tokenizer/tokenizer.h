@@ -36,7 +36,7 @@ class Tokenizer {
   [[nodiscard]] static Tokenizer load(const std::filesystem::path& path,
                                       const TokenizerHints& hints = {});
 
-  /// Recognises control tokens and adds no BOS. Bytes that are not UTF-8 are encoded one by one.
+  /// Recognises control tokens and adds no BOS. Bytes that are not UTF-8 are kept, not mended.
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
 
   /// The same, except that a control token that overlaps a literal range is ordinary text. The
@@ -48,7 +48,7 @@ class Tokenizer {
   /// model's logits may be wider. To stream text use StreamDecoder.
   [[nodiscard]] std::string_view bytes(TokenId id) const;
 
-  /// The token whose bytes() are `text`; an added token wins over an ordinary one.
+  /// The token whose bytes() are `text`; an added token wins. It scans the vocabulary.
   [[nodiscard]] std::optional<TokenId> find(std::string_view text) const;
 
   /// One more than the highest id.

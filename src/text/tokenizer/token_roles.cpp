@@ -1,0 +1,92 @@
+#include "text/tokenizer/token_roles.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+namespace minnow::text {
+namespace {
+
+/// Elements that models write, or read, within a turn.
+constexpr std::string_view kMarkup =
+    " think thinking thought reasoning answer response tool_call tool_calls tool_response"
+    " tool_responses arg_key arg_value seed:think seed:tool_call ";
+
+/// Gemma's vocabulary has these as added tokens. Elsewhere `<s>` and `<img>` are control.
+constexpr std::string_view kHtml =
+    " table caption thead tbody tfoot tr th td h1 h2 h3 h4 h5 h6 blockquote strong em b i u s sub"
+    " sup code a html body img span bbox ul li div iframe footer ";
+
+/// Whether `text` is `<name>` or `</name>` for one of `names`, each of which has spaces around it.
+bool is_element(std::string_view text, std::string_view names) {
+  if (text.size() < 3 || !text.starts_with('<') || !text.ends_with('>')) return false;
+  text.remove_suffix(1);
+  text.remove_prefix(text.starts_with("</") ? 2 : 1);
+  return names.find(std::string(" ").append(text).append(" ")) != std::string_view::npos;
+}
+
+bool is_tag(std::string_view text) {
+  return text.size() > 2 && ((text.starts_with('<') && text.ends_with('>')) ||
+                             (text.starts_with('[') && text.ends_with(']')));
+}
+
+bool is_barred(std::string_view text) {
+  return (text.starts_with("<|") && text.ends_with("|>")) ||
+         (text.starts_with("<｜") && text.ends_with("｜>"));
+}
+
+bool contains(const std::vector<TokenId>& ids, TokenId id) {
+  return std::ranges::find(ids, id) != ids.end();
+}
+
+}  // namespace
+
+void guess_special_tokens(Description& description) {
+  const bool has_html = description.has_added("<table>");
+  for (AddedToken& token : description.added) {
+    token.special |= is_tag(token.text) && !(has_html && is_element(token.text, kHtml));
+  }
+}
+
+void settle_control_tokens(Description& description) {
+  for (AddedToken& token : description.added) {
+    token.special =
+        ((token.special || is_barred(token.text)) && !is_element(token.text, kMarkup)) ||
+        contains(description.stop_ids, token.id) || contains(description.prefix_ids, token.id);
+  }
+}
+
+std::vector<TokenId> complete_stop_ids(const Description& description) {
+  std::vector<TokenId> ids;
+  const auto add = [&](TokenId id) {
+    if (!contains(ids, id)) ids.push_back(id);
+  };
+  const auto add_named = [&](std::initializer_list<std::string_view> names) {
+    for (const AddedToken& token : description.added) {
+      if (token.special && std::ranges::find(names, token.text) != names.end()) add(token.id);
+    }
+  };
+  for (const TokenId id : description.stop_ids) add(id);
+  add_named({"<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "</s>",
+             "<eos>", "<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>", "<|EOT|>",
+             "<end_of_utterance>"});
+  // In gpt-oss `<|end|>` closes only one channel of the reply.
+  if (description.has_added("<|channel|>")) {
+    add_named({"<|return|>", "<|call|>"});
+  } else {
+    add_named({"<|end|>"});
+  }
+  // GLM ends its turn by opening the next.
+  if (description.has_added("[gMASK]")) add_named({"<|user|>", "<|observation|>"});
+  return ids;
+}
+
+TokenId guess_bos(const Description& description, const TokenizerHints& hints) {
+  if (hints.model_type == "smollm3") return kNoToken;  // Llama 3's vocabulary, without its BOS.
+  for (const char* name :
+       {"<|begin_of_text|>", "<｜begin▁of▁sentence｜>", "[CLS]", "<bos>", "<s>"}) {
+    if (description.has_added(name)) return description.added_id(name);
+  }
+  return kNoToken;
+}
+
+}  // namespace minnow::text
