@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/monitor.h"
-#include "llm/forward.h"
+#include "llm/batch.h"
 #include "llm/prefix_cache.h"
 #include "llm/prompt.h"
 #include "llm/reply.h"
@@ -21,17 +21,17 @@ class Conversation {
                         std::unique_ptr<Drafter> drafter = nullptr,
                         int64_t cache_budget = PrefixCache::default_budget());
 
-  [[nodiscard]] const Model& model() const { return forward_.model(); }
+  [[nodiscard]] const Model& model() const { return *cache_.model(); }
 
   /// `monitor` hears of the prompt's progress. Cancelling through it does not throw: it gives the
   /// reply so far. After that, or after an Error, the conversation is still usable.
-  Reply reply(Prompt prompt, ReplyOptions options = {}, const Monitor& monitor = {});
+  Reply reply(Prompt prompt, const ReplyOptions& options = {}, const Monitor& monitor = {});
 
   /// Frees what is remembered of earlier replies.
   void clear() { cache_.clear(); }
 
  private:
-  Forward forward_;
+  Batch batch_;
   PrefixCache cache_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string_view>
 #include <vector>
 
 #include "backend/backend.h"
@@ -33,6 +32,9 @@ inline constexpr const char* kHiddenOutput = "hidden_states";
 /// Reads a bundle's graph into that form. No weight is read.
 [[nodiscard]] Graph import_decoder(const Bundle& bundle);
 
+/// The weights of its Linear ops, each once, in the order of their use.
+[[nodiscard]] std::vector<std::shared_ptr<const Matrix>> matrices_of(const Graph& graph);
+
 /// The matrix that gives the logits; null if they do not come from one.
 [[nodiscard]] std::shared_ptr<const Matrix> output_matrix(const Graph& decoder);
 
@@ -56,11 +58,23 @@ struct Architecture {
 /// Throws kBadModel if the graph is not of the form above.
 [[nodiscard]] Architecture describe(const Graph& decoder);
 
+/// Whether only its stateful ops mix rows, so that a pass may hold several conversations.
+[[nodiscard]] bool joins_conversations(const Graph& decoder);
+
 /// The symbols and inputs that compile_decoder() adds to pick rows. The first lists the rows of the
 /// pass that are wanted at all; the second lists those, among the wanted, that need logits.
 inline constexpr const char* kKeptRows = "kept_rows";
 inline constexpr const char* kLogitRows = "logit_rows";
 
 [[nodiscard]] Program compile_decoder(Graph decoder, const CompileOptions& options);
+
+struct RowCounts {
+  int64_t all = 0;
+  int64_t kept = 0;
+  int64_t logits = 0;
+};
+
+/// Makes `symbols` those of a pass of a compiled decoder.
+void set_row_counts(const Graph& compiled, const RowCounts& counts, std::vector<int64_t>& symbols);
 
 }  // namespace minnow::llm

@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "base/cancel.h"
 #include "llm/transcript.h"
 
 namespace minnow::llm {
@@ -17,7 +16,6 @@ struct CommittedRows {
   std::span<const Position> positions;
   std::span<const float> embeddings;  // [rows, width], with pictures' rows as the model saw them.
   std::span<const float> hidden;      // [rows, hidden width]; empty unless wants_hidden().
-  const CancelToken* cancel = nullptr;
 };
 
 struct DraftRequest {
@@ -32,8 +30,9 @@ struct DraftOutcome {
   int drafted = 0;
   int accepted = 0;
   double draft_seconds = 0;  // In draft(), and in the commit() that followed the pass.
-  double pass_seconds = 0;   // Of the model's pass over `drafted` + 1 rows,
-  bool shared_pass = false;  // and over other conversations' rows too, if this is set.
+  double pass_seconds = 0;   // Of the model's pass,
+  int pass_rows = 0;  // which had this many rows: `drafted` + 1, or fewer at the reply's end,
+  bool shared_pass = false;  // and other conversations' rows too, if this is set.
 };
 
 /// Guesses the tokens to come, for one conversation. Generation checks every guess against the

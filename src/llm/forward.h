@@ -14,6 +14,10 @@ namespace minnow::llm {
 struct EmbeddedRows {
   int64_t first = 0;  // Counted from the start of the segment.
   std::span<const float> values;
+  /// Empty, or what is added to these rows after each of the first layers: the first layer's rows,
+  /// and each later layer's `deepstack_stride` floats further on.
+  std::span<const float> deepstack;
+  int64_t deepstack_stride = 0;
 };
 
 /// One conversation's part of a pass.
@@ -74,7 +78,9 @@ class Forward {
   void pick_rows(const PassSegment& segment, int64_t first_row);
   void fill_embeddings(const PassSegment& segment, int64_t first_row);
   void fill_layer_embeddings(const PassSegment& segment, int64_t first_row);
+  void fill_deepstack(const PassSegment& segment, int64_t first_row, int64_t all_rows);
   void fill_positions(const PassSegment& segment, int64_t first_row, int64_t all_rows);
+  void size_inputs(int64_t rows);
   void bind(int64_t rows);
 
   std::shared_ptr<const Model> model_;
@@ -82,6 +88,7 @@ class Forward {
   int logits_output_ = -1;
   int hidden_output_ = -1;
   float layer_embedding_scale_ = 1;
+  int64_t deepstack_layers_ = 0;
 
   std::vector<Place> places_;
   std::vector<Segment> segments_;

@@ -3,19 +3,21 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "backend/backend.h"
 #include "llm/bundle.h"
 #include "llm/decoder.h"
+#include "llm/picture_encoder.h"
 #include "llm/settings.h"
 #include "text/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace minnow::llm {
 
-class VisionEncoder;
+struct CompiledModel;
 
 /// A model before any back end has seen it.
 struct ModelParts {
@@ -23,6 +25,7 @@ struct ModelParts {
   std::shared_ptr<const Matrix> embeddings;  // [vocabulary, width].
   text::Tokenizer tokenizer;
   std::shared_ptr<const Matrix> layer_embeddings;  // Only if the decoder takes `ple_embeddings`.
+  std::shared_ptr<PictureEncoder> vision;          // Null for a model that takes only text.
 };
 
 /// What can be known of a model without packing its weights.
@@ -66,12 +69,14 @@ class Model {
   [[nodiscard]] const ModelFacts& facts() const { return facts_; }
   [[nodiscard]] const Architecture& architecture() const { return facts_.architecture; }
   [[nodiscard]] int64_t context() const { return facts_.context; }
+  /// Whether a conversation's state can be cut to any length, so that it needs no checkpoints.
+  [[nodiscard]] bool can_cut_state() const { return architecture().recurrent_layers == 0; }
 
   [[nodiscard]] const text::Tokenizer& tokenizer() const { return tokenizer_; }
   /// Parsed on first use, so that a template that cannot be read spoils only chats.
   [[nodiscard]] const text::ChatTemplate& chat_template() const;
   /// Throws kInvalidArgument unless facts().sees_images.
-  [[nodiscard]] VisionEncoder& vision() const;
+  [[nodiscard]] PictureEncoder& vision() const;
 
   [[nodiscard]] const Matrix& embeddings() const { return *embeddings_; }
   /// Null for most models.
@@ -85,15 +90,18 @@ class Model {
   [[nodiscard]] LoadOptions load_options(const Monitor& monitor = {}) const;
   [[nodiscard]] std::unique_ptr<State> new_state() const { return executable_->new_state(); }
 
+  /// Throws kInvalidArgument if an id is outside the vocabulary.
+  void check_tokens(std::span<const TokenId> ids) const;
+
   /// Warns, once in the model's life, if a text of this length needs the RoPE scaling that the
   /// exporter dropped.
   void note_length(int64_t tokens, const Monitor& monitor) const;
 
  private:
-  Model(const ModelParts& parts, Bundle bundle, Settings settings,
-        std::shared_ptr<Backend> backend);
-
   struct Lazy;
+
+  Model(CompiledModel compiled, text::Tokenizer tokenizer, Bundle bundle, Settings settings,
+        std::shared_ptr<Backend> backend, const Monitor& monitor);
 
   Bundle bundle_;
   Settings settings_;
@@ -104,6 +112,7 @@ class Model {
   std::shared_ptr<const Matrix> output_matrix_;
   std::shared_ptr<Backend> backend_;
   std::shared_ptr<const Executable> executable_;
+  std::shared_ptr<PictureEncoder> vision_;
   std::unique_ptr<Lazy> lazy_;
   mutable std::atomic<bool> owes_rope_warning_{false};
 };

@@ -55,6 +55,7 @@ class PrefixCache {
   };
 
   [[nodiscard]] int64_t own_bytes(size_t index) const;
+  [[nodiscard]] Memory blank() const;
   void evict();
 
   std::shared_ptr<const Model> model_;

@@ -32,9 +32,10 @@ struct Prompt {
   Transcript transcript;  // Its ids, with one for each row of a picture.
   /// The pixels of transcript.pictures, which are encoded only if their rows are not cached.
   std::vector<std::shared_ptr<const image::Image>> images;
-  /// Ascending lengths from which a later turn, a retry or an edit is likely to go on. Only models
-  /// with recurrent state have them.
-  std::vector<int64_t> checkpoints;
+  /// For models whose state cannot be cut: the length that the chat's next turn will share with
+  /// this prompt, and those at which an edit or another chat is likely to part from it.
+  int64_t turn_end = 0;
+  std::vector<int64_t> branch_points;
   /// Whether the reply is a turn of its own, which may begin with reasoning, or goes on with text.
   bool starts_turn = false;
   bool starts_in_reasoning = false;

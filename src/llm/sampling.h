@@ -13,6 +13,9 @@ namespace minnow::llm {
 class Bundle;
 using text::TokenId;
 
+constexpr float kMaxPenalty = 10;  // Of a repeat, with any n-gram factor.
+constexpr float kMaxBias = 1e6F;
+
 /// Added to tokens' logits. Minus infinity bans a token.
 using LogitBias = std::vector<std::pair<TokenId, float>>;
 

@@ -14,7 +14,7 @@
 namespace minnow::llm {
 
 constexpr int64_t kMaxDefaultContext = 131072;
-constexpr int kMaxDraftDepth = 7;
+constexpr int kMaxDraftDepth = 15;
 
 /// Settings given by flags or by a tuned profile. Names are as on the command line.
 struct Overrides {
@@ -65,6 +65,7 @@ struct Settings {
   Sampling bundle_sampling;
   SamplingOptions sampling_flags;
   std::filesystem::path cache_dir;  // Of packed weights; empty packs them in memory.
+  bool stream_weights = false;      // As in LoadOptions.
 
   /// Each of the above with its origin, for `minnow show`.
   std::vector<Setting> report;

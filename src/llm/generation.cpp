@@ -1,0 +1,268 @@
+#include "llm/generation.h"
+
+#include <algorithm>
+
+#include "llm/checkpoints.h"
+
+namespace minnow::llm {
+namespace {
+
+constexpr std::string_view kPrefillTask = "Reading the prompt";
+
+bool is_cancellation(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Error& thrown) {
+    return thrown.code() == ErrorCode::kCancelled;
+  } catch (...) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Generation::Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& options,
+                       Monitor monitor)
+    : cache_(cache),
+      model_(*cache.model()),
+      prompt_(std::move(prompt)),
+      monitor_(std::move(monitor)),
+      writer_(model_.tokenizer(), prompt_, options),
+      chooser_(model_, prompt_, options),
+      pictures_(prompt_.images.size()) {
+  check_fits(model_, prompt_);
+  const int64_t limit = options.max_tokens.value_or(model_.settings().max_tokens);
+  if (limit < 0)
+    throw Error(ErrorCode::kInvalidArgument, "max_tokens must be 0 or more, not {}", limit);
+  const int64_t length = prompt_.transcript.size();
+  end_ = length + std::min(limit, model_.context() - length);
+}
+
+Reply Generation::take_reply() {
+  MINNOW_ASSERT(finished());
+  if (failure_) std::rethrow_exception(failure_);
+  return std::move(writer_.reply());
+}
+
+PassSegment Generation::next_segment(int64_t max_rows) {
+  MINNOW_ASSERT(!finished() && max_rows >= 1);
+  check_cancel(monitor_.cancel);
+  if (phase_ == Phase::kWaiting) start();
+  model_.note_length(prompt_.transcript.size(), monitor_);
+  first_row_ = memory_.state->length();
+  return decoding() ? decode_segment(max_rows) : prefill_segment(max_rows);
+}
+
+void Generation::consume(const Forward& forward, int segment, bool shared) {
+  if (decoding()) {
+    consume_decode(forward, segment, shared);
+  } else {
+    consume_prefill(forward, segment);
+  }
+  if (ending_) finish(*ending_);
+}
+
+void Generation::abandon(const std::exception_ptr& error) {
+  try {
+    // A pass that was cut short may have emptied the state, or a callback left it out of step.
+    if (memory_.state && memory_.state->length() != first_row_) memory_ = {};
+    if (!is_cancellation(error)) std::rethrow_exception(error);
+    finish(FinishReason::kCancelled);
+  } catch (...) {
+    failure_ = std::current_exception();
+    release();
+  }
+}
+
+void Generation::start() {
+  clock_ = {};
+  phase_ = Phase::kPrefilling;
+  PrefixCache::Match match = cache_.resume(prompt_.transcript);
+  memory_ = std::move(match.memory);
+  first_row_ = memory_.state->length();
+  stats().cached_tokens = first_row_;
+  if (cache_.enabled() && !model_.can_cut_state()) {
+    checkpoints_ = plan_checkpoints(prompt_, first_row_, match.shared);
+    std::ranges::reverse(checkpoints_);
+  }
+  monitor_.report({kPrefillTask, 0, stats().prompt_tokens - first_row_});
+}
+
+PassSegment Generation::prefill_segment(int64_t max_rows) {
+  const int64_t length = prompt_.transcript.size();
+  const int64_t end =
+      std::min(first_row_ + max_rows, checkpoints_.empty() ? length : checkpoints_.back());
+  embed_pictures(first_row_, end);
+  tokens_.assign(prompt_.ids().begin() + first_row_, prompt_.ids().begin() + end);
+  PassSegment segment = segment_of(tokens_);
+  segment.embedded = embedded_;
+  segment.logit_rows = end == length && tokens_left() > 0 ? 1 : 0;
+  return segment;
+}
+
+PassSegment Generation::decode_segment(int64_t max_rows) {
+  draft(static_cast<int>(std::min<int64_t>({kMaxDraftDepth, max_rows - 1, tokens_left()})));
+  // A draft of the very last token is checked by the row before it, and needs no row of its own.
+  const int64_t tentative =
+      std::min(std::ssize(drafts_), static_cast<ptrdiff_t>(tokens_left() - 1));
+  tokens_.assign(1, prompt_.ids().back());
+  tokens_.insert(tokens_.end(), drafts_.begin(), drafts_.begin() + tentative);
+  PassSegment segment = segment_of(tokens_);
+  segment.logit_rows = tentative + 1;
+  segment.tentative_rows = tentative;
+  return segment;
+}
+
+PassSegment Generation::segment_of(std::span<const TokenId> tokens) {
+  const int64_t rows = std::ssize(tokens);
+  positions_.resize(rows);
+  for (int64_t row = 0; row < rows; ++row) positions_[row] = position_of(first_row_ + row);
+  const bool hidden =
+      memory_.drafter && memory_.drafter->wants_hidden() && model_.architecture().hidden_width > 0;
+  return {.state = memory_.state.get(),
+          .tokens = tokens,
+          .positions = positions_,
+          .hidden_rows = hidden ? rows : 0};
+}
+
+Position Generation::position_of(int64_t row) const {
+  if (model_.architecture().position_axes > 1) return prompt_.transcript.grid_position(row);
+  const auto position = static_cast<int32_t>(row);
+  return {position, position, position};
+}
+
+void Generation::embed_pictures(int64_t first, int64_t end) {
+  const int64_t width = model_.architecture().width;
+  embedded_.clear();
+  for (size_t i = 0; i < pictures_.size(); ++i) {
+    const PictureRows& rows = prompt_.transcript.pictures[i];
+    const int64_t from = std::max(first, rows.first);
+    const int64_t to = std::min(end, rows.end());
+    if (from >= to) {
+      pictures_[i].reset();
+      continue;
+    }
+    if (!pictures_[i]) pictures_[i] = model_.vision().encode(*prompt_.images[i], monitor_);
+    const std::span<const float> values = pictures_[i]->embeddings;
+    const std::span<const float> deepstack = pictures_[i]->deepstack;
+    MINNOW_ASSERT(std::ssize(values) == rows.size() * width);
+    const int64_t skipped = (from - rows.first) * width;
+    embedded_.push_back({.first = from - first,
+                         .values = values.subspan(skipped, (to - from) * width),
+                         .deepstack = deepstack.empty() ? deepstack : deepstack.subspan(skipped),
+                         .deepstack_stride = std::ssize(values)});
+  }
+}
+
+template <typename Use>
+void Generation::use_drafter(const Use& use) {
+  if (!memory_.drafter) return;
+  const Stopwatch clock;
+  try {
+    use(*memory_.drafter);
+  } catch (const Error& error) {
+    memory_.drafter.reset();
+    monitor_.warn(fmt::format("going on without drafting: {}", error.what()));
+  }
+  draft_seconds_ += clock.seconds();
+}
+
+void Generation::draft(int limit) {
+  drafts_.clear();
+  draft_seconds_ = 0;
+  if (limit < 1) return;
+  use_drafter([&](Drafter& drafter) {
+    drafter.draft({prompt_.ids(), position_of(first_row_), limit}, drafts_);
+  });
+  const auto unknown = [&](TokenId id) { return id < 0 || id >= model_.architecture().vocabulary; };
+  drafts_.resize(
+      std::min<ptrdiff_t>(limit, std::ranges::find_if(drafts_, unknown) - drafts_.begin()));
+}
+
+void Generation::consume_prefill(const Forward& forward, int segment) {
+  commit(forward, segment, std::ssize(tokens_));
+  const bool complete = first_row_ == stats().prompt_tokens;
+  const bool at_checkpoint = !checkpoints_.empty() && checkpoints_.back() == first_row_;
+  if (at_checkpoint) checkpoints_.pop_back();
+  // A state that can be cut is kept now too, for requests that arrive during this reply.
+  if (at_checkpoint || (complete && cache_.enabled() && model_.can_cut_state())) {
+    cache_.keep(prompt_.transcript, memory_.fork());
+  }
+  const int64_t cached = stats().cached_tokens;
+  monitor_.report({kPrefillTask, first_row_ - cached, stats().prompt_tokens - cached});
+  if (!complete) return;
+
+  stats().prefill_seconds = clock_.seconds();
+  clock_ = {};
+  phase_ = Phase::kDecoding;
+  pictures_.clear();
+  prompt_.images.clear();
+  if (tokens_left() == 0) {
+    ending_ = FinishReason::kLength;
+  } else {
+    emit(forward.logits(segment));
+  }
+}
+
+void Generation::consume_decode(const Forward& forward, int segment, bool shared) {
+  DraftOutcome outcome{.drafted = static_cast<int>(drafts_.size()),
+                       .pass_seconds = forward.seconds(),
+                       .pass_rows = static_cast<int>(tokens_.size()),
+                       .shared_pass = shared};
+  int rows = 0;
+  for (bool agreed = true; agreed && !ending_; ++rows) {
+    const std::optional<TokenId> token = emit(forward.logits(segment, rows));
+    agreed = rows < outcome.drafted && token == drafts_[rows];
+    if (agreed) ++outcome.accepted;
+  }
+  if (rows < outcome.pass_rows) memory_.state->rewind(first_row_ + rows);
+  commit(forward, segment, rows);
+  stats().drafted += outcome.drafted;
+  stats().accepted += outcome.accepted;
+  outcome.draft_seconds = draft_seconds_;
+  use_drafter([&](Drafter& drafter) { drafter.observe(outcome); });
+}
+
+// Sets ending_ if the reply is complete.
+std::optional<TokenId> Generation::emit(std::span<const float> logits) {
+  const std::optional<TokenId> token = chooser_.next(logits, prompt_.ids(), writer_);
+  if (token) prompt_.transcript.ids.push_back(*token);
+  if (!token || !writer_.push(*token, logits)) {
+    ending_ = FinishReason::kStop;
+  } else if (tokens_left() == 0) {
+    ending_ = FinishReason::kLength;
+  } else if (monitor_.cancel != nullptr && monitor_.cancel->cancelled()) {
+    ending_ = FinishReason::kCancelled;
+  }
+  return token;
+}
+
+void Generation::commit(const Forward& forward, int segment, int64_t rows) {
+  use_drafter([&](Drafter& drafter) {
+    const std::span<const float> hidden = forward.hidden(segment);
+    const Architecture& architecture = model_.architecture();
+    drafter.commit({.first = first_row_,
+                    .tokens = std::span(tokens_).first(rows),
+                    .positions = std::span(positions_).first(rows),
+                    .embeddings = forward.embeddings(segment).first(rows * architecture.width),
+                    .hidden = hidden.first(hidden.empty() ? 0 : rows * architecture.hidden_width)});
+  });
+  first_row_ += rows;
+}
+
+void Generation::finish(FinishReason reason) {
+  if (phase_ == Phase::kPrefilling) stats().prefill_seconds = clock_.seconds();
+  if (phase_ == Phase::kDecoding) stats().decode_seconds = clock_.seconds();
+  if (memory_.state) cache_.keep(prompt_.transcript, std::move(memory_));
+  release();
+  writer_.finish(reason);
+}
+
+void Generation::release() {
+  phase_ = Phase::kFinished;
+  memory_ = {};
+  pictures_.clear();
+  prompt_.images.clear();
+}
+
+}  // namespace minnow::llm

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <vector>
+
+#include "base/monitor.h"
+#include "base/stopwatch.h"
+#include "llm/chooser.h"
+#include "llm/forward.h"
+#include "llm/prefix_cache.h"
+#include "llm/prompt.h"
+#include "llm/reply.h"
+#include "llm/reply_writer.h"
+
+namespace minnow::llm {
+
+/// One reply in progress, as a state machine: it says what segment it needs run next, and consumes
+/// the result. Batch drives any number of them.
+///
+/// Drafts are verified by sampling from each row in turn until the sample differs from the draft,
+/// so the reply is the same with any drafter or none.
+class Generation {
+ public:
+  /// Throws kContextFull or kInvalidArgument at once, and otherwise does no work: it may be made on
+  /// any thread, and first looks into `cache`, which must outlive it, when it is first run.
+  Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& options, Monitor monitor = {});
+
+  [[nodiscard]] bool finished() const { return phase_ == Phase::kFinished; }
+  [[nodiscard]] bool decoding() const { return phase_ == Phase::kDecoding; }
+  [[nodiscard]] const CancelToken* cancel_token() const { return monitor_.cancel; }
+
+  /// The reply so far.
+  [[nodiscard]] const Reply& reply() const { return writer_.reply(); }
+  /// Once it has finished: the reply, or else it throws what it failed with.
+  [[nodiscard]] Reply take_reply();
+
+  /// Its part of the next pass, of 1 to `max_rows` rows. It stays valid until consume().
+  [[nodiscard]] PassSegment next_segment(int64_t max_rows);
+  /// `segment` is the place that it had in the pass; `shared` is whether there were others.
+  void consume(const Forward& forward, int segment, bool shared);
+  /// Ends it after an exception from either method or from the pass between them. A cancellation
+  /// leaves a reply and keeps what was prefilled.
+  void abandon(const std::exception_ptr& error);
+
+ private:
+  enum class Phase : uint8_t { kWaiting, kPrefilling, kDecoding, kFinished };
+
+  void start();
+  PassSegment prefill_segment(int64_t max_rows);
+  PassSegment decode_segment(int64_t max_rows);
+  PassSegment segment_of(std::span<const TokenId> tokens);
+  void embed_pictures(int64_t first, int64_t end);
+  void draft(int limit);
+  void consume_prefill(const Forward& forward, int segment);
+  void consume_decode(const Forward& forward, int segment, bool shared);
+  std::optional<TokenId> emit(std::span<const float> logits);
+  void commit(const Forward& forward, int segment, int64_t rows);
+  template <typename Use>
+  void use_drafter(const Use& use);
+  void finish(FinishReason reason);
+  void release();
+
+  [[nodiscard]] Position position_of(int64_t row) const;
+  [[nodiscard]] int64_t tokens_left() const { return end_ - prompt_.transcript.size(); }
+  [[nodiscard]] ReplyStats& stats() { return writer_.reply().stats; }
+
+  PrefixCache& cache_;
+  const Model& model_;
+  Prompt prompt_;  // Its transcript grows with the reply.
+  Monitor monitor_;
+  ReplyWriter writer_;
+  Chooser chooser_;
+  int64_t end_ = 0;  // The transcript's length at the token limit.
+
+  Phase phase_ = Phase::kWaiting;
+  Memory memory_;
+  std::vector<int64_t> checkpoints_;  // Those still ahead, the nearest last.
+  std::optional<FinishReason> ending_;
+  std::exception_ptr failure_;
+  Stopwatch clock_;  // Of the phase.
+
+  // The segment in flight.
+  int64_t first_row_ = 0;
+  std::vector<TokenId> tokens_;
+  std::vector<TokenId> drafts_;
+  std::vector<Position> positions_;
+  std::vector<EmbeddedRows> embedded_;
+  std::vector<std::shared_ptr<const PictureEmbeddings>> pictures_;  // By picture, while in use.
+  double draft_seconds_ = 0;
+};
+
+}  // namespace minnow::llm

@@ -1,0 +1,102 @@
+#include "llm/prefix_cache.h"
+
+#include <algorithm>
+
+#include "base/memory.h"
+
+namespace minnow::llm {
+namespace {
+
+constexpr size_t kMaxEntries = 64;  // Each request compares its prompt with all of them.
+constexpr int64_t kMaxDefaultBudget = int64_t{2} << 30;
+
+bool starts(const Transcript& whole, const Transcript& part) {
+  return part.size() <= whole.size() && whole.common_prefix(part) == part.size();
+}
+
+}  // namespace
+
+Memory Memory::fork() const { return {state->fork(), drafter ? drafter->fork() : nullptr}; }
+
+int64_t PrefixCache::default_budget() {
+  return std::clamp<int64_t>(available_memory() / 8, 1, kMaxDefaultBudget);
+}
+
+PrefixCache::PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<Drafter> drafter,
+                         int64_t budget)
+    : model_(std::move(model)), drafter_(std::move(drafter)), budget_(budget) {}
+
+Memory PrefixCache::blank() const {
+  return {model_->new_state(), drafter_ ? drafter_->fork() : nullptr};
+}
+
+PrefixCache::Match PrefixCache::resume(const Transcript& wanted) {
+  // The entries that lead up to this prompt are likely to serve again, for an edit; and most of all
+  // the shortest, which is often a system prompt that other chats share.
+  const auto others =
+      std::stable_partition(entries_.begin(), entries_.end(),
+                            [&](const Entry& entry) { return starts(wanted, entry.transcript); });
+  const auto shortest = std::ranges::min_element(
+      entries_.begin(), others, {}, [](const Entry& entry) { return entry.transcript.size(); });
+  if (shortest != others) std::rotate(entries_.begin(), shortest, shortest + 1);
+
+  Match match;
+  const Entry* best = nullptr;
+  int64_t best_rows = 0;
+  for (const Entry& entry : entries_) {
+    const int64_t rows = std::min(wanted.common_prefix(entry.transcript), wanted.size() - 1);
+    match.shared = std::max(match.shared, rows);
+    if (rows > best_rows && (model_->can_cut_state() || rows == entry.transcript.size())) {
+      best = &entry;
+      best_rows = rows;
+    }
+  }
+  match.memory = best != nullptr ? best->memory.fork() : blank();
+  if (match.memory.state->length() > best_rows) {
+    match.memory.state->rewind(best_rows);
+    if (match.memory.drafter) match.memory.drafter->rewind(best_rows);
+  }
+  return match;
+}
+
+void PrefixCache::keep(const Transcript& transcript, Memory memory) {
+  if (!enabled() || memory.state->length() == 0) return;
+  Entry entry{transcript.prefix(memory.state->length()), std::move(memory)};
+  std::erase_if(entries_, [&](const Entry& older) {
+    return (model_->can_cut_state() || older.transcript.size() == entry.transcript.size()) &&
+           starts(entry.transcript, older.transcript);
+  });
+  entries_.insert(entries_.begin(), std::move(entry));
+  evict();
+}
+
+int64_t PrefixCache::own_bytes(size_t index) const {
+  const Transcript& transcript = entries_[index].transcript;
+  int64_t shared = 0;
+  for (size_t i = 0; i < index && shared < transcript.size(); ++i) {
+    shared = std::max(shared, transcript.common_prefix(entries_[i].transcript));
+  }
+  const StateSize& size = model_->facts().state;
+  return size.fixed + size.per_row * (transcript.size() - shared);
+}
+
+int64_t PrefixCache::bytes() const {
+  int64_t total = 0;
+  for (size_t index = 0; index < entries_.size(); ++index) total += own_bytes(index);
+  return total;
+}
+
+void PrefixCache::evict() {
+  int64_t left = budget_;
+  for (size_t index = 1; index < entries_.size();) {
+    const int64_t cost = own_bytes(index);
+    if (cost > left || index == kMaxEntries) {
+      entries_.erase(entries_.begin() + static_cast<ptrdiff_t>(index));
+    } else {
+      left -= cost;
+      ++index;
+    }
+  }
+}
+
+}  // namespace minnow::llm

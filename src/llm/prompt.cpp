@@ -1,0 +1,193 @@
+#include "llm/prompt.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/json.h"
+#include "base/utf8.h"
+#include "llm/model.h"
+#include "text/output/reasoning_splitter.h"
+
+namespace minnow::llm {
+namespace {
+
+Json message(const char* role, std::string_view content) {
+  return {{"role", role}, {"content", content}};
+}
+
+bool has_role(const Json& message, std::string_view role) {
+  return message.is_object() && message.contains("role") && message["role"] == role;
+}
+
+void add_prefix(const text::Tokenizer& tokenizer, std::vector<TokenId>& ids) {
+  const std::span<const TokenId> prefix = tokenizer.prefix_ids();
+  if (std::ranges::mismatch(prefix, ids).in1 != prefix.end()) {
+    ids.insert(ids.begin(), prefix.begin(), prefix.end());
+  }
+}
+
+/// Renders one chat, and variants of it that show where later chats will part from it.
+class ChatRenderer {
+ public:
+  ChatRenderer(const Model& model, const Chat& chat)
+      : model_(model), chat_(chat), messages_(*chat.messages) {
+    const std::string& system = model.settings().system_prompt;
+    if (!system.empty() && messages_.is_array() && !messages_.empty() &&
+        !has_role(messages_[0], "system") && !has_role(messages_[0], "developer")) {
+      messages_.insert(messages_.begin(), message("system", system));
+    }
+    if (chat.context != nullptr) context_ = *chat.context;
+    std::optional<bool> thinking = chat.thinking;
+    if (!thinking && !context_.contains("enable_thinking")) thinking = model.settings().thinking;
+    if (thinking && (context_.is_null() || context_.is_object()))
+      context_["enable_thinking"] = *thinking;
+  }
+
+  [[nodiscard]] text::MarkedText text() const {
+    return render(messages_, chat_.continue_final_message);
+  }
+
+  [[nodiscard]] std::vector<TokenId> encode(const text::MarkedText& text) const {
+    std::vector<TokenId> ids = model_.tokenizer().encode(text);
+    // Jinja templates write any BOS themselves; the older keys leave it to the tokenizer.
+    if (model_.bundle().find("jinja") == nullptr &&
+        model_.tokenizer().stored_chat().chat_template.empty()) {
+      add_prefix(model_.tokenizer(), ids);
+    }
+    return ids;
+  }
+
+  /// How many of `ids` stay when the chat goes on. Templates rewrite earlier turns, for one thing
+  /// by dropping their reasoning.
+  [[nodiscard]] int64_t shared_with_next_turn(const std::vector<TokenId>& ids) const {
+    Json longer = messages_;
+    if (!chat_.continue_final_message) longer.push_back(message("assistant", kOtherText));
+    longer.push_back(message("user", kOtherText));
+    return shared_with(longer, ids);
+  }
+
+  /// How many stay when the first user message is replaced, and when the last one is.
+  [[nodiscard]] std::vector<int64_t> shared_with_edits(const std::vector<TokenId>& ids) const {
+    std::vector<ptrdiff_t> users;
+    for (ptrdiff_t i = 0; i < std::ssize(messages_); ++i) {
+      if (!has_role(messages_[i], "user")) continue;
+      if (users.size() == 2) users.pop_back();
+      users.push_back(i);
+    }
+    std::vector<int64_t> lengths;
+    for (const ptrdiff_t user : users) {
+      Json edited(messages_.begin(), messages_.begin() + user);
+      edited.push_back(message("user", kOtherText));
+      lengths.push_back(shared_with(edited, ids));
+    }
+    return lengths;
+  }
+
+ private:
+  static constexpr std::string_view kOtherText = "\u2063";  // No real message starts with it.
+
+  [[nodiscard]] text::MarkedText render(const Json& messages, bool continues) const {
+    return model_.chat_template().render(
+        messages,
+        {.tools = chat_.tools, .context = &context_, .continue_final_message = continues});
+  }
+
+  [[nodiscard]] int64_t shared_with(const Json& messages, const std::vector<TokenId>& ids) const {
+    try {
+      const std::vector<TokenId> other = encode(render(messages, false));
+      return std::ranges::mismatch(ids, other).in1 - ids.begin();
+    } catch (const Error&) {
+      return 0;  // The template will refuse such a chat when it really comes, too.
+    }
+  }
+
+  const Model& model_;
+  const Chat& chat_;
+  Json messages_;
+  Json context_;
+};
+
+// Gives each picture's one marker as many ids as the picture has rows.
+void expand_pictures(const Model& model, Prompt& prompt) {
+  if (!model.facts().sees_images) return;
+  const int64_t marker = model.bundle().integer("image_pad").value_or(-1);
+  const std::vector<TokenId> marked = std::exchange(prompt.transcript.ids, {});
+  const int64_t markers = std::ranges::count(marked, marker);
+  if (markers != std::ssize(prompt.images)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "the messages have {} image parts, but {} images were given", markers,
+                prompt.images.size());
+  }
+  auto& [ids, pictures] = prompt.transcript;
+  for (const TokenId id : marked) {
+    if (id != marker) {
+      ids.push_back(id);
+      continue;
+    }
+    const image::Image& image = *prompt.images[pictures.size()];
+    image::validate(image);
+    const auto grid = model.vision().grid(image.width, image.height);
+    const PictureRows rows{std::ssize(ids), grid.rows, grid.columns, image::content_hash(image)};
+    const auto shift = [&](int64_t& length) {
+      length += length > rows.first ? rows.size() - 1 : 0;
+    };
+    shift(prompt.turn_end);
+    std::ranges::for_each(prompt.branch_points, shift);
+    ids.insert(ids.end(), rows.size(), id);
+    pictures.push_back(rows);
+  }
+}
+
+// A retry must run the last row again, for its logits.
+Prompt finish(const Model& model, Prompt prompt) {
+  if (prompt.ids().empty()) throw Error(ErrorCode::kInvalidArgument, "the prompt is empty");
+  model.check_tokens(prompt.ids());
+  const int64_t all_but_last = prompt.transcript.size() - 1;
+  if (prompt.turn_end == 0 || prompt.turn_end > all_but_last) prompt.turn_end = all_but_last;
+  prompt.branch_points.push_back(all_but_last);
+  return prompt;
+}
+
+}  // namespace
+
+Prompt chat_prompt(const Model& model, const Chat& chat) {
+  MINNOW_ASSERT(chat.messages != nullptr);
+  if (!chat.images.empty()) (void)model.vision();  // It says why, if there is none.
+  const ChatRenderer renderer(model, chat);
+  text::MarkedText rendered = renderer.text();
+  Prompt prompt;
+  prompt.transcript.ids = renderer.encode(rendered);
+  prompt.text = std::move(rendered.text);
+  prompt.images = chat.images;
+  prompt.starts_turn = !chat.continue_final_message;
+  prompt.starts_in_reasoning = text::opens_reasoning(prompt.text);
+  if (!model.can_cut_state()) {
+    prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
+    prompt.branch_points = renderer.shared_with_edits(prompt.ids());
+  }
+  expand_pictures(model, prompt);
+  return finish(model, std::move(prompt));
+}
+
+Prompt raw_prompt(const Model& model, std::string_view text) {
+  Prompt prompt{.text = std::string(text), .transcript = {model.tokenizer().encode(text)}};
+  add_prefix(model.tokenizer(), prompt.transcript.ids);
+  return finish(model, std::move(prompt));
+}
+
+Prompt ids_prompt(const Model& model, std::vector<TokenId> ids) {
+  std::string bytes;
+  for (const TokenId id : ids) bytes += model.tokenizer().bytes(id);
+  return finish(model, {.text = repair_utf8(bytes), .transcript = {std::move(ids)}});
+}
+
+void check_fits(const Model& model, const Prompt& prompt) {
+  const int64_t tokens = prompt.transcript.size();
+  if (tokens < model.context()) return;
+  throw Error(ErrorCode::kContextFull,
+              "prompt is too long: it has {} tokens, and the context holds {} with the reply; "
+              "shorten it or raise --context",
+              tokens, model.context());
+}
+
+}  // namespace minnow::llm

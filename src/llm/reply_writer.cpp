@@ -1,0 +1,61 @@
+#include "llm/reply_writer.h"
+
+#include <algorithm>
+
+namespace minnow::llm {
+
+std::string_view name_of(FinishReason reason) {
+  constexpr std::string_view kNames[] = {"stop", "length", "cancelled"};
+  return kNames[static_cast<int>(reason)];
+}
+
+ReplyWriter::ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt,
+                         const ReplyOptions& options)
+    : decoder_(tokenizer,
+               {.starts_text = prompt.starts_turn, .show_control = options.show_control}),
+      stop_filter_(options.stop),
+      stop_ids_(options.stop_ids),
+      on_delta_(options.on_delta) {
+  if (prompt.starts_turn || prompt.starts_in_reasoning)
+    splitter_.emplace(prompt.starts_in_reasoning);
+  if (!options.ignore_eos) {
+    stop_ids_.insert(stop_ids_.end(), tokenizer.stop_ids().begin(), tokenizer.stop_ids().end());
+  }
+  reply_.stats.prompt_tokens = prompt.transcript.size();
+}
+
+bool ReplyWriter::push(TokenId token, std::span<const float> logits) {
+  reply_.ids.push_back(token);
+  if (in_reasoning()) ++reply_.stats.reasoning_tokens;
+  const bool is_stop = std::ranges::find(stop_ids_, token) != stop_ids_.end();
+  deliver(token, is_stop ? text::SplitText() : route(decoder_.push(token)), logits);
+  return !is_stop && !stop_filter_.matched();
+}
+
+void ReplyWriter::finish(FinishReason reason) {
+  text::SplitText rest = route(decoder_.finish());
+  if (splitter_) {
+    const text::SplitText held = splitter_->finish();
+    rest.reasoning += held.reasoning;
+    rest.answer += stop_filter_.push(held.answer);
+  }
+  rest.answer += stop_filter_.finish();
+  reply_.stop_string = stop_filter_.matched();
+  reply_.finish_reason = reply_.stop_string ? FinishReason::kStop : reason;
+  if (!rest.reasoning.empty() || !rest.answer.empty()) deliver(std::nullopt, rest, {});
+}
+
+text::SplitText ReplyWriter::route(std::string piece) {
+  text::SplitText text = splitter_ ? splitter_->push(piece) : text::SplitText{{}, std::move(piece)};
+  text.answer = stop_filter_.push(text.answer);
+  return text;
+}
+
+void ReplyWriter::deliver(std::optional<TokenId> token, const text::SplitText& text,
+                          std::span<const float> logits) {
+  reply_.reasoning += text.reasoning;
+  reply_.text += text.answer;
+  if (on_delta_) on_delta_({token, text.reasoning, text.answer, logits});
+}
+
+}  // namespace minnow::llm

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "llm/bundle.h"
+#include "text/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace minnow::llm {
+
+/// The `jinja` key's template, else the one in tokenizer.mtok, else the keys of older bundles.
+[[nodiscard]] text::ChatTemplate load_chat_template(const Bundle& bundle,
+                                                    const text::Tokenizer& tokenizer);
+
+}  // namespace minnow::llm
