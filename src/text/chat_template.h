@@ -37,8 +37,8 @@ class ChatTemplate {
   /// `messages` is an array of OpenAI-style messages, normalised as docs/templates.md describes.
   /// An `image`, `image_url` or `input_image` part is only a placeholder here: each becomes the
   /// template's own marker, in order. The result's literal ranges are the bytes that came from
-  /// messages and tools, except that they leave out the roles, and the `<think>`, `<tool_call>`
-  /// and `<tool_response>` tags that an assistant's own turn holds. It already has any BOS.
+  /// messages and tools, except that they leave out the roles, and the `<think>` and
+  /// `<tool_call>` tags that an assistant's own turn holds. It already has any BOS.
   /// A bad chat, or one that the template refuses, throws kInvalidArgument naming the field.
   [[nodiscard]] MarkedText render(const Json& messages, const RenderOptions& options = {}) const;
 

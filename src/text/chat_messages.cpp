@@ -1,0 +1,329 @@
+#include "text/chat_messages.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "base/utf8.h"
+#include "text/jinja/limits.h"
+#include "text/jinja/printing.h"
+#include "text/jinja/strings.h"
+
+namespace minnow::text {
+namespace {
+
+using jinja::Entries;
+using jinja::fail;
+using jinja::Items;
+using jinja::Text;
+using jinja::Value;
+
+/// The tags that a model writes in its own turn, and must see again as the same tokens.
+constexpr std::array<std::string_view, 4> kAssistantTags = {"<think>", "</think>", "<tool_call>",
+                                                            "</tool_call>"};
+
+using Part = std::optional<Text>;  // Empty for an image.
+
+struct Message {
+  std::string role;
+  std::vector<Part> parts;
+  bool listed = false;  // Whether the content came as a list.
+  Entries fields;       // All but the role and the content.
+};
+
+Value convert(const Json& json, bool literal, int& depth) {
+  if (json.is_string()) return Text(repair_utf8(json.get_ref<const std::string&>()), literal);
+  if (json.is_boolean()) return json.get<bool>();
+  const bool beyond_int64 = json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX;
+  if (json.is_number_float() || beyond_int64) return json.get<double>();
+  if (json.is_number()) return json.get<int64_t>();
+  if (!json.is_structured()) return Value::none();
+  const jinja::DepthGuard guard(depth, kMaxJsonDepth);
+  if (json.is_array()) {
+    Items items;
+    for (const Json& item : json) items.push_back(convert(item, literal, depth));
+    return items;
+  }
+  Entries entries;
+  for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
+    entries.emplace_back(Text(repair_utf8(key), literal), convert(item, literal, depth));
+  }
+  return entries;
+}
+
+/// Null if the member is missing or null, which clients use alike.
+const Json* member(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+void require(bool holds, const Json* found, std::string_view field, std::string_view wanted) {
+  if (holds) return;
+  if (found == nullptr) fail("{} is missing; it must be {}", field, wanted);
+  fail("{} must be {}, not {}", field, wanted, found->type_name());
+}
+
+void require_object(const Json& json, std::string_view field) {
+  require(json.is_object(), &json, field, "an object");
+}
+
+const std::string& string_member(const Json& object, const char* key, std::string_view owner) {
+  const Json* found = member(object, key);
+  require(found != nullptr && found->is_string(), found, fmt::format("{}.{}", owner, key),
+          "a string");
+  return found->get_ref<const std::string&>();
+}
+
+std::string read_role(const Json& message, std::string_view field) {
+  const std::string& role = string_member(message, "role", field);
+  if (role == "system" || role == "user" || role == "assistant" || role == "tool") return role;
+  if (role == "developer") return "system";
+  if (role == "function" || role == "ipython") return "tool";
+  fail("{}.role is '{}'; it must be system, developer, user, assistant or tool", field,
+       repair_utf8(role.substr(0, 40)));
+}
+
+Text message_text(const std::string& bytes, bool from_assistant) {
+  const std::string repaired = repair_utf8(bytes);
+  const std::string_view text = repaired;
+  jinja::TextBuilder out;
+  size_t done = 0;
+  for (size_t at = text.find('<'); from_assistant && at < text.size();
+       at = text.find('<', at + 1)) {
+    for (const std::string_view tag : kAssistantTags) {
+      if (!text.substr(at).starts_with(tag)) continue;
+      out.append(text.substr(done, at - done), true);
+      out.append(tag);
+      done = at + tag.size();
+    }
+  }
+  out.append(text.substr(done), true);
+  return out.finish();
+}
+
+/// Joins text parts; an image is left out.
+Text joined_text(const std::vector<Part>& parts) {
+  Items texts;
+  for (const Part& part : parts) {
+    if (part) texts.emplace_back(*part);
+  }
+  return texts.size() == 1 ? texts[0].text() : jinja::join(texts, Text("\n"));
+}
+
+bool has_image(const Message& message) {
+  return std::any_of(message.parts.begin(), message.parts.end(),
+                     [](const Part& part) { return !part; });
+}
+
+/// Joins two messages' content, with a blank line where text meets text.
+void append_content(Message& first, const Message& second) {
+  auto next = second.parts.begin();
+  if (first.parts.back() && *next) {
+    Text& last = *first.parts.back();
+    last = last + Text(last.empty() || (*next)->empty() ? "" : "\n\n") + **next;
+    ++next;
+  }
+  first.parts.insert(first.parts.end(), next, second.parts.end());
+}
+
+class MessageReader {
+ public:
+  explicit MessageReader(const Dialect& dialect) : dialect_(dialect) {}
+
+  Message read(const Json& json, const std::string& field) {
+    require_object(json, field);
+    Message message{.role = read_role(json, field)};
+    read_content(member(json, "content"), field + ".content", message);
+    for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
+      if (value.is_null() || key == "role" || key == "content") continue;
+      if (key != "tool_calls") {
+        message.fields.emplace_back(Text(repair_utf8(key), true), to_value(value, true));
+      } else if (Value calls = read_calls(value, field + ".tool_calls"); calls.truth()) {
+        message.fields.emplace_back(Text(key), std::move(calls));
+      }
+    }
+    alias_reasoning(json, field, message);
+    name_tool(message);
+    return message;
+  }
+
+ private:
+  void read_content(const Json* content, const std::string& field, Message& message) const {
+    if (content != nullptr && content->is_string()) {
+      message.parts.push_back(read_part(*content, field, message.role));
+    } else if (content != nullptr) {
+      require(content->is_array(), content, field, "a string or a list of parts");
+      message.listed = true;
+      for (size_t i = 0; i < content->size(); ++i) {
+        message.parts.push_back(
+            read_part((*content)[i], fmt::format("{}[{}]", field, i), message.role));
+      }
+    }
+    if (message.parts.empty()) message.parts.emplace_back(Text());
+  }
+
+  [[nodiscard]] Part read_part(const Json& part, const std::string& field,
+                               std::string_view role) const {
+    const bool own = role == "assistant";
+    if (part.is_string()) return message_text(part.get_ref<const std::string&>(), own);
+    require_object(part, field);
+    const bool bare_text = member(part, "type") == nullptr && member(part, "text") != nullptr;
+    const std::string type = bare_text ? "text" : string_member(part, "type", field);
+    if (type == "text" || type == "input_text" || type == "output_text") {
+      return message_text(string_member(part, "text", field), own);
+    }
+    if (type == "refusal") return message_text(string_member(part, "refusal", field), own);
+    if (type != "image" && type != "image_url" && type != "input_image") {
+      fail("{}.type is '{}'; only text and images are supported", field,
+           repair_utf8(type.substr(0, 40)));
+    }
+    if (!dialect_.images) fail("{} is an image, but this model's chat takes only text", field);
+    if (role == "system") fail("{} is an image, which a system message cannot hold", field);
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Value read_arguments(const Json* given, const std::string& field) const {
+    Value arguments = given != nullptr ? to_value(*given, true) : Entries();
+    if (arguments.is_text()) {
+      const Text text = jinja::strip(arguments.text(), {}, jinja::Ends::kBoth);
+      if (!dialect_.mapped_arguments && !text.empty()) return arguments;
+      arguments = text.empty() ? Entries() : to_value(parse_json(text.view(), field), true);
+    }
+    if (arguments.is_none()) arguments = Entries();
+    if (!arguments.is_dict()) fail("{} must be a JSON object, or a string that holds one", field);
+    return dialect_.mapped_arguments ? arguments : jinja::to_json(arguments, {});
+  }
+
+  /// A call may also come flat, with `name` and `arguments` beside its `id`.
+  Value read_call(const Json& call, std::string field) {
+    require_object(call, field);
+    const Json* nested = member(call, "function");
+    if (nested != nullptr) require_object(*nested, field += ".function");
+    const Json& function = nested != nullptr ? *nested : call;
+    const Text name(repair_utf8(string_member(function, "name", field)), true);
+    Entries entries;
+    if (const Json* id = member(call, "id")) {
+      entries.emplace_back(Text("id"), to_value(*id, true));
+      call_names_[std::string(jinja::to_text(entries[0].second).view())] = name;
+    }
+    entries.emplace_back(Text("type"), Text("function"));
+    const Value arguments = read_arguments(member(function, "arguments"), field + ".arguments");
+    entries.emplace_back(Text("function"),
+                         Entries{{Text("name"), name}, {Text("arguments"), arguments}});
+    return entries;
+  }
+
+  Value read_calls(const Json& calls, const std::string& field) {
+    require(calls.is_array(), &calls, field, "a list");
+    Items items;
+    for (size_t i = 0; i < calls.size(); ++i) {
+      items.push_back(read_call(calls[i], fmt::format("{}[{}]", field, i)));
+    }
+    return items;
+  }
+
+  /// Clients and templates use three names for an assistant's reasoning.
+  static void alias_reasoning(const Json& json, const std::string& field, Message& message) {
+    for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
+      if (member(json, key) == nullptr) continue;
+      const Text reasoning(repair_utf8(string_member(json, key, field)), true);
+      jinja::set_entry(message.fields, Text("reasoning_content"), reasoning);
+      jinja::set_entry(message.fields, Text("thinking"), reasoning);
+      return;
+    }
+  }
+
+  void name_tool(Message& message) const {
+    const Value* id = jinja::find_entry(message.fields, "tool_call_id");
+    if (id == nullptr || jinja::find_entry(message.fields, "name") != nullptr) return;
+    const auto call = call_names_.find(std::string(jinja::to_text(*id).view()));
+    if (call != call_names_.end()) message.fields.emplace_back(Text("name"), call->second);
+  }
+
+  const Dialect& dialect_;
+  std::map<std::string, Text> call_names_;  // By id.
+};
+
+/// Merges the system messages at the start. One that the template cannot show where it stands
+/// becomes the user's, and joins the user's turns on either side of it.
+std::vector<Message> place_system_messages(std::vector<Message> messages, const Dialect& dialect) {
+  std::vector<Message> placed;
+  bool after_demoted = false;
+  for (Message& message : messages) {
+    const bool system = message.role == "system";
+    const bool leading = placed.empty() || (placed.size() == 1 && placed[0].role == "system");
+    const bool demoted = system && !(leading ? dialect.system : dialect.later_system);
+    if (demoted) message.role = "user";
+    const bool joins = (system && leading) || demoted || after_demoted;
+    if (joins && !placed.empty() && placed.back().role == message.role) {
+      append_content(placed.back(), message);
+    } else {
+      placed.push_back(std::move(message));
+    }
+    after_demoted = demoted;
+  }
+  return placed;
+}
+
+Value content_value(const Message& message, const Dialect& dialect) {
+  const bool keeps_list = message.listed && message.role == "user" && dialect.listed_content;
+  if (dialect.text_content && !keeps_list && !has_image(message)) return joined_text(message.parts);
+  Items parts;
+  for (const Part& part : message.parts) {
+    Entries entries{{Text("type"), Text(part ? "text" : "image")}};
+    if (part) entries.emplace_back(Text("text"), *part);
+    parts.emplace_back(std::move(entries));
+  }
+  return parts;
+}
+
+}  // namespace
+
+Value to_value(const Json& json, bool literal) {
+  int depth = 0;
+  return convert(json, literal, depth);
+}
+
+Value normalise_messages(const Json& messages, const Dialect& dialect,
+                         std::string_view final_suffix) {
+  require(messages.is_array(), &messages, "messages", "a list");
+  if (messages.empty()) fail("messages is empty; it must hold at least one message");
+  MessageReader reader(dialect);
+  std::vector<Message> chat;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    chat.push_back(reader.read(messages[i], fmt::format("messages[{}]", i)));
+  }
+  if (!final_suffix.empty()) {
+    Part& last = chat.back().parts.back();
+    if (!last) fail("messages[{}] ends with an image, so it cannot be continued", chat.size() - 1);
+    last = *last + Text(final_suffix);
+  }
+  Items items;
+  for (const Message& message : place_system_messages(std::move(chat), dialect)) {
+    // The role is one of four words, so it need not be literal, and can be part of a control token.
+    Entries entries{{Text("role"), Text(message.role)},
+                    {Text("content"), content_value(message, dialect)}};
+    entries.insert(entries.end(), message.fields.begin(), message.fields.end());
+    items.emplace_back(std::move(entries));
+  }
+  return items;
+}
+
+Value normalise_tools(const Json& tools) {
+  if (tools.is_null()) return Value::none();
+  require(tools.is_array(), &tools, "tools", "a list");
+  for (size_t i = 0; i < tools.size(); ++i) {
+    std::string field = fmt::format("tools[{}]", i);
+    require_object(tools[i], field);
+    const Json* function = member(tools[i], "function");
+    if (function != nullptr) require_object(*function, field += ".function");
+    string_member(function != nullptr ? *function : tools[i], "name", field);
+  }
+  return tools.empty() ? Value::none() : to_value(tools, true);
+}
+
+}  // namespace minnow::text

@@ -1,0 +1,3 @@
+add_executable(template_driver template_driver.cpp)
+target_compile_options(template_driver PRIVATE -O0)
+target_link_libraries(template_driver PRIVATE minnow_text)
