@@ -1,0 +1,244 @@
+#include "backends/cpu/linear/linear_step.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "backends/cpu/linear/panels.h"
+#include "backends/cpu/linear/tiling.h"
+
+namespace minnow::cpu {
+namespace {
+
+using kernels::kPanelColumns;
+using kernels::kStripColumns;
+
+// How much is packed at a time when weights are streamed.
+constexpr int64_t kSlabBytes = 8 << 20;
+// Fewer activations than this are quantised sooner than another thread could be asked to.
+constexpr int64_t kQuantiseGrain = 16 << 10;
+
+// A quantised form of the input. Parts of one format share it.
+struct InputForm {
+  int group = 0;
+  kernels::PanelCode code{};
+  int64_t row_bytes = 0;
+  int64_t earlier_row_bytes = 0;  // Of all the forms before it.
+};
+
+struct Part {
+  const Projection* source = nullptr;
+  kernels::PanelFormat format;
+  std::shared_ptr<const std::byte> panels;
+  InputForm input;  // With no group, the part takes the floats.
+
+  [[nodiscard]] int64_t columns() const { return source->weight->rows; }
+};
+
+struct Layer {
+  ProductKernels kernels;
+  std::vector<Part> parts;
+  std::vector<InputForm> forms;
+  bool gated = false;
+
+  [[nodiscard]] int64_t depth() const { return parts.front().format.depth; }
+  [[nodiscard]] bool streamed() const { return !parts.front().panels; }
+  [[nodiscard]] int outputs() const { return gated ? 1 : static_cast<int>(parts.size()); }
+  // The parts that make one output.
+  [[nodiscard]] int operands() const { return gated ? 2 : 1; }
+
+  InputForm share_form(int group, kernels::PanelCode code) {
+    for (const InputForm& form : forms) {
+      if (form.group == group && form.code == code) return form;
+    }
+    forms.push_back({group, code, kernels::quantised_row_bytes(depth(), group), form_row_bytes()});
+    return forms.back();
+  }
+
+  [[nodiscard]] int64_t form_row_bytes() const {
+    return forms.empty() ? 0 : forms.back().earlier_row_bytes + forms.back().row_bytes;
+  }
+
+  [[nodiscard]] int64_t count_strips(int64_t width) const {
+    int64_t strips = 0;
+    for (int i = 0; i < outputs(); ++i) strips += ceil_div(parts[i].columns(), width);
+    return strips;
+  }
+};
+
+// One run of a layer. The strips of all its outputs are numbered together, and a task is one of
+// them for a run of rows.
+class LayerPass {
+ public:
+  LayerPass(const Layer& layer, const Invocation& call)
+      : layer_(layer), call_(call), rows_(call.input().elements / layer.depth()) {
+    const int threads = call.pool.size();
+    // Narrower strips read memory less well, but share out better.
+    if (threads > 1 && layer.count_strips(width_) < 4 * threads) width_ /= 2;
+    strips_ = layer.count_strips(width_);
+    slab_strips_ = strips_;
+    ScratchLayout layout;
+    if (layer.streamed()) reserve_slab(layout);
+    task_rows_ = rows_per_task(rows_, slab_strips_, threads, layer.kernels.matmul.tile_rows);
+    quantised_ = layout.reserve(rows_ * layer.form_row_bytes());
+    sums_ = layout.reserve(sums_bytes(task_rows_), threads * layer.operands());
+    call.scratch.ensure(layout.size());
+  }
+
+  void run() const {
+    quantise_input();
+    for (int64_t index = 0; index * slab_strips_ < strips_; ++index) {
+      const Range slab = Range::part(index, slab_strips_, strips_);
+      if (layer_.streamed()) pack_slab(slab);
+      call_.pool.run(ceil_div(rows_, task_rows_) * slab.count, [&](int64_t task, int thread) {
+        const int64_t strip = slab.first + task % slab.count;
+        run_task(strip, Range::part(task / slab.count, task_rows_, rows_), thread);
+      });
+    }
+    if (!layer_.streamed()) return;
+    for (const Part& part : layer_.parts) part.source->weight->release();
+  }
+
+ private:
+  struct Place {
+    int output = 0;
+    Range columns;
+  };
+
+  void reserve_slab(ScratchLayout& layout) {
+    int64_t strip_bytes = 0;
+    int64_t scratch_bytes = 0;
+    for (const Part& part : layer_.parts) {
+      strip_bytes = std::max(strip_bytes, part.format.panel_bytes * panel_count(width_));
+      scratch_bytes = std::max(scratch_bytes, pack_scratch_bytes(*part.source->weight));
+    }
+    const int64_t threads = call_.pool.size();
+    const int64_t fitting = kSlabBytes / (strip_bytes * layer_.operands()) + 1;
+    slab_strips_ = std::min(strips_, round_up(fitting, threads));
+    slab_ = layout.reserve(strip_bytes, slab_strips_ * layer_.operands());
+    pack_scratch_ = layout.reserve(scratch_bytes, threads);
+  }
+
+  [[nodiscard]] Place locate(int64_t strip) const {
+    for (int output = 0;; ++output) {
+      const int64_t columns = layer_.parts[output].columns();
+      if (strip * width_ < columns) return {output, Range::part(strip, width_, columns)};
+      strip -= ceil_div(columns, width_);
+    }
+  }
+
+  [[nodiscard]] std::byte* quantised_rows(const InputForm& form, int64_t first) const {
+    return quantised_.in(call_.scratch) + rows_ * form.earlier_row_bytes + first * form.row_bytes;
+  }
+
+  [[nodiscard]] const float* float_rows(int64_t first) const {
+    return call_.input().as<const float>() + first * layer_.depth();
+  }
+
+  [[nodiscard]] std::byte* slab_panels(int64_t strip, int operand) const {
+    return slab_.in(call_.scratch, strip % slab_strips_ * layer_.operands() + operand);
+  }
+
+  void quantise_input() const {
+    if (layer_.forms.empty()) return;
+    const kernels::MatmulKernels& matmul = layer_.kernels.matmul;
+    const int64_t depth = layer_.depth();
+    const int64_t grain = round_up(ceil_div(kQuantiseGrain, depth), matmul.tile_rows);
+    call_.pool.run_ranges(rows_, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
+      for (const InputForm& form : layer_.forms) {
+        matmul.quantise(float_rows(begin), end - begin, depth, form.group, form.code,
+                        quantised_rows(form, begin));
+      }
+    });
+  }
+
+  void pack_slab(Range slab) const {
+    call_.pool.run(slab.count, [&](int64_t index, int thread) {
+      const Place place = locate(slab.first + index);
+      const int64_t first = place.columns.first / kPanelColumns;
+      const int64_t count = panel_count(place.columns.count);
+      for (int operand = 0; operand < layer_.operands(); ++operand) {
+        const Matrix& matrix = *layer_.parts[place.output + operand].source->weight;
+        pack_panels(matrix, first, count, pack_scratch_.in(call_.scratch, thread),
+                    slab_panels(slab.first + index, operand));
+        release_panels(matrix, first, count);
+      }
+    });
+  }
+
+  // Returns the thread's sums for that operand.
+  [[nodiscard]] float* multiply(int64_t strip, const Place& place, int operand, Range rows,
+                                int thread) const {
+    const Part& part = layer_.parts[place.output + operand];
+    const int64_t offset = place.columns.first / kPanelColumns * part.format.panel_bytes;
+    const kernels::Strip weights{
+        &part.format, layer_.streamed() ? slab_panels(strip, operand) : part.panels.get() + offset,
+        static_cast<int>(panel_count(place.columns.count))};
+    auto* sums = sums_.in<float>(call_.scratch, thread * layer_.operands() + operand);
+    const kernels::MatmulKernels& matmul = layer_.kernels.matmul;
+    if (part.input.group > 0) {
+      matmul.multiply_int8(weights, quantised_rows(part.input, rows.first), rows.count,
+                           part.input.group, sums);
+    } else {
+      matmul.multiply_floats(weights, float_rows(rows.first), rows.count, layer_.depth(), sums);
+    }
+    if (!part.source->bias.empty()) {
+      for (float* row = sums; row < sums + rows.count * kStripColumns; row += kStripColumns) {
+        layer_.kernels.add(row, &part.source->bias[place.columns.first], row, place.columns.count);
+      }
+    }
+    return sums;
+  }
+
+  void run_task(int64_t strip, Range rows, int thread) const {
+    const Place place = locate(strip);
+    float* sums = multiply(strip, place, 0, rows, thread);
+    const float* second = layer_.gated ? multiply(strip, place, 1, rows, thread) : nullptr;
+    const float* residual = call_.inputs.size() > 1 ? call_.input(1).as<const float>() : nullptr;
+    const kernels::VectorKernels& vector = layer_.kernels.vector;
+    const int64_t count = place.columns.count;
+    for (int64_t row = 0; row < rows.count; ++row) {
+      float* first = sums + row * kStripColumns;
+      const int64_t at =
+          (rows.first + row) * layer_.parts[place.output].columns() + place.columns.first;
+      float* out = call_.output(place.output).as<float>() + at;
+      if (layer_.gated) {
+        vector.unary(UnaryFn::kSilu, first, first, count);
+        vector.binary(BinaryFn::kMul, first, 1, second + row * kStripColumns, 1, out, count);
+      } else {
+        layer_.kernels.add(first, residual != nullptr ? residual + at : nullptr, out, count);
+      }
+    }
+  }
+
+  const Layer& layer_;
+  const Invocation& call_;
+  int64_t rows_;
+  int64_t width_ = kStripColumns;
+  int64_t strips_ = 0;
+  int64_t slab_strips_ = 0;
+  int64_t task_rows_ = 0;
+  ScratchLayout::Slots quantised_;
+  ScratchLayout::Slots sums_;
+  ScratchLayout::Slots slab_;
+  ScratchLayout::Slots pack_scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_linear_step(
+    const op::Linear& linear, Isa isa, Precision precision,
+    FunctionRef<std::shared_ptr<const std::byte>(const Matrix&)> panels_of) {
+  Layer layer{ProductKernels(isa), {}, {}, linear.gated};
+  for (const Projection& source : linear.parts) {
+    Part& part = layer.parts.emplace_back(
+        Part{&source, panel_format(*source.weight), panels_of(*source.weight)});
+    const int group = kernels::activation_group(layer.kernels.matmul, part.format);
+    if (precision == Precision::kLow && group > 0) {
+      part.input = layer.share_form(group, part.format.code);
+    }
+  }
+  return make_step(
+      [layer = std::move(layer)](const Invocation& call) { LayerPass(layer, call).run(); });
+}
+
+}  // namespace minnow::cpu

@@ -1,0 +1,236 @@
+#include "backends/cpu/linear/panels.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "base/checked.h"
+#include "base/mapped_file.h"
+#include "base/memory.h"
+
+namespace minnow::cpu {
+namespace {
+
+using kernels::kLineBytes;
+using kernels::kPanelColumns;
+using kernels::PanelCode;
+using kernels::PanelFormat;
+
+// Where each column of a panel is read from.
+using Sources = std::array<const std::byte*, kPanelColumns>;
+
+using Words = uint16_t __attribute__((vector_size(16)));
+using Doublewords = uint32_t __attribute__((vector_size(16)));
+
+// Alternate elements of `a` and `b`, from element kFirst on.
+template <int kFirst, typename Vector, int... kLane>
+Vector interleave(Vector a, Vector b, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * sizeof...(kLane))...);
+}
+
+// Reads a vector at `offset` from each of as many sources as it has elements, and writes the square
+// transposed, as rows of kPanelColumns elements.
+template <typename Vector>
+void transpose_square(const std::byte* const* sources, int64_t offset, std::byte* out) {
+  constexpr int kUnit = sizeof(Vector{}[0]);
+  constexpr int kSide = sizeof(Vector) / kUnit;
+  constexpr auto kLanes = std::make_integer_sequence<int, kSide>{};
+  Vector rows[kSide];
+#pragma GCC unroll 8
+  for (int i = 0; i < kSide; ++i) std::memcpy(&rows[i], sources[i] + offset, sizeof(Vector));
+#pragma GCC unroll 3
+  for (int round = 1; round < kSide; round *= 2) {
+    Vector mixed[kSide];
+#pragma GCC unroll 4
+    for (int i = 0; i < kSide / 2; ++i) {
+      mixed[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2], kLanes);
+      mixed[2 * i + 1] = interleave<kSide / 2>(rows[i], rows[i + kSide / 2], kLanes);
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kSide; ++i) {
+    std::memcpy(out + i * kPanelColumns * kUnit, &rows[i], sizeof(Vector));
+  }
+}
+
+// Turns `bytes` of each source, from `offset`, into [elements][kPanelColumns].
+template <typename Vector>
+void transpose(const Sources& sources, int64_t offset, int64_t bytes, std::byte* out) {
+  constexpr int kUnit = sizeof(Vector{}[0]);
+  constexpr int kVectorBytes = sizeof(Vector);
+  int64_t at = 0;
+  for (; at + kVectorBytes <= bytes; at += kVectorBytes) {
+    for (int column = 0; column < kPanelColumns; column += kVectorBytes / kUnit) {
+      transpose_square<Vector>(&sources[column], offset + at,
+                               out + at * kPanelColumns + column * kUnit);
+    }
+  }
+  for (; at < bytes; at += kUnit) {
+    for (int column = 0; column < kPanelColumns; ++column) {
+      std::memcpy(out + at * kPanelColumns + column * kUnit, sources[column] + offset + at, kUnit);
+    }
+  }
+}
+
+// The last panel repeats the last row in its spare columns.
+int64_t source_row(const Matrix& matrix, int64_t panel, int column) {
+  return std::min(panel * kPanelColumns + column, matrix.rows - 1);
+}
+
+Sources rows_of(const Matrix& matrix, const Bytes& bytes, int64_t row_bytes, int64_t panel) {
+  Sources sources;
+  for (int column = 0; column < kPanelColumns; ++column) {
+    sources[column] = bytes.data() + source_row(matrix, panel, column) * row_bytes;
+  }
+  return sources;
+}
+
+bool fits_nibbles(const Quantisation& how) {
+  return how.levels.empty() ? how.bits <= 4 : std::ranges::max(how.levels) < 16;
+}
+
+// The bytes of one column's levels in one block of a panel.
+int64_t level_bytes(const PanelFormat& format) {
+  return (format.block_bytes - format.header_bytes) / kPanelColumns;
+}
+
+// Whether the source's bytes are already those of the lines.
+bool is_stored_as_packed(const Matrix& matrix) {
+  const Quantisation& how = matrix.quantisation;
+  return how.levels.empty() && (how.bits == 4 || how.bits == 8) && how.block * how.bits % 32 == 0;
+}
+
+// Rewrites a panel's rows as nibbles or bytes, with each block padded to whole lines.
+Sources widen_rows(const Matrix& matrix, const PanelFormat& format, int64_t panel,
+                   std::byte* scratch) {
+  const int64_t block_bytes = level_bytes(format);
+  const int64_t blocks = matrix.blocks_per_row();
+  auto* levels = reinterpret_cast<uint8_t*>(scratch);
+  auto* out = levels + matrix.columns;
+  std::fill_n(out, kPanelColumns * blocks * block_bytes, 0);
+  Sources sources;
+  for (int column = 0; column < kPanelColumns; ++column) {
+    sources[column] = reinterpret_cast<const std::byte*>(out);
+    matrix.read_levels(source_row(matrix, panel, column), std::span(levels, matrix.columns));
+    for (int64_t block = 0; block < blocks; ++block, out += block_bytes) {
+      const uint8_t* in = levels + block * format.block;
+      if (format.code == PanelCode::kBytes) {
+        std::copy_n(in, format.block, out);
+        continue;
+      }
+      for (int64_t i = 0; i < format.block / 2; ++i) out[i] = in[2 * i] << 4 | in[2 * i + 1];
+      if (format.block % 2 != 0) out[format.block / 2] = in[format.block - 1] << 4;
+    }
+  }
+  return sources;
+}
+
+// Copies one stored number of each column; returns whether all are finite.
+template <typename Bits>
+bool gather_numbers(const Sources& sources, int64_t offset, std::byte* out) {
+  constexpr Bits kExponent = sizeof(Bits) == 2 ? 0x7C00U : 0x7F800000U;
+  bool finite = true;
+  for (int column = 0; column < kPanelColumns; ++column) {
+    Bits bits = 0;
+    std::memcpy(&bits, sources[column] + offset, sizeof bits);
+    std::memcpy(out + column * sizeof bits, &bits, sizeof bits);
+    finite &= (bits & kExponent) != kExponent;
+  }
+  return finite;
+}
+
+void pack_quantised(const Matrix& matrix, const PanelFormat& format, int64_t panel,
+                    std::byte* scratch, std::byte* out) {
+  const int64_t blocks = matrix.blocks_per_row();
+  const int64_t block_bytes = level_bytes(format);
+  const int stored = format.header_bytes / kPanelColumns;
+  const int size = format.half_scales ? 2 : 4;
+  const auto gather = format.half_scales ? gather_numbers<uint16_t> : gather_numbers<uint32_t>;
+  const Sources scales = rows_of(matrix, matrix.quantisation.scales, blocks * stored, panel);
+  const Sources levels = is_stored_as_packed(matrix)
+                             ? rows_of(matrix, matrix.data, blocks * block_bytes, panel)
+                             : widen_rows(matrix, format, panel, scratch);
+  for (int64_t block = 0; block < blocks; ++block, out += format.block_bytes) {
+    // The source has the offset before the scale.
+    if (!gather(scales, (block + 1) * stored - size, out) ||
+        (format.has_offset && !gather(scales, block * stored, out + size * kPanelColumns))) {
+      const MappedFile* file = matrix.quantisation.scales.file();
+      const Error error(ErrorCode::kBadModel,
+                        "the matrix '{}' has a scale or offset that is not finite; it is damaged",
+                        matrix.name);
+      throw file != nullptr ? error.within(file->path().string()) : error;
+    }
+    transpose<Doublewords>(levels, block * block_bytes, block_bytes, out + format.header_bytes);
+  }
+}
+
+void pack_floats(const Matrix& matrix, int64_t panel, std::byte* out) {
+  const int64_t row_bytes = matrix.columns * storage_size(matrix.storage);
+  const auto turn = matrix.storage == Storage::kF32 ? transpose<Doublewords> : transpose<Words>;
+  turn(rows_of(matrix, matrix.data, row_bytes, panel), 0, row_bytes, out);
+}
+
+}  // namespace
+
+PanelFormat float_panel_format(Storage storage, int64_t depth) {
+  const PanelCode code = storage == Storage::kF16    ? PanelCode::kF16
+                         : storage == Storage::kBf16 ? PanelCode::kBf16
+                                                     : PanelCode::kF32;
+  return {code, depth, depth * kPanelColumns * storage_size(storage)};
+}
+
+PanelFormat panel_format(const Matrix& matrix) {
+  if (!matrix.is_quantised()) return float_panel_format(matrix.storage, matrix.columns);
+  const Quantisation& how = matrix.quantisation;
+  const bool nibbles = fits_nibbles(how);
+  const int header = kPanelColumns * storage_size(how.scale_storage) * (how.has_offset ? 2 : 1);
+  const int64_t block_bytes = header + ceil_div(how.block, nibbles ? 8 : 4) * kLineBytes;
+  return {.code = nibbles ? PanelCode::kNibbles : PanelCode::kBytes,
+          .depth = matrix.columns,
+          .panel_bytes = matrix.blocks_per_row() * block_bytes,
+          .block = how.block,
+          .block_bytes = block_bytes,
+          .header_bytes = header,
+          .zero = how.zero,
+          .half_scales = how.scale_storage == Storage::kF16,
+          .has_offset = how.has_offset};
+}
+
+int64_t panel_count(int64_t columns) { return ceil_div(columns, kPanelColumns); }
+
+int64_t packed_bytes(const Matrix& matrix) {
+  return panel_count(matrix.rows) * panel_format(matrix).panel_bytes;
+}
+
+int64_t pack_scratch_bytes(const Matrix& matrix) {
+  if (!matrix.is_quantised() || is_stored_as_packed(matrix)) return 0;
+  return round_up(matrix.columns + panel_format(matrix).panel_bytes, kCacheLine);
+}
+
+void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch,
+                 std::byte* out) {
+  const PanelFormat format = panel_format(matrix);
+  for (int64_t panel = first; panel < first + count; ++panel, out += format.panel_bytes) {
+    if (matrix.is_quantised()) {
+      pack_quantised(matrix, format, panel, scratch, out);
+    } else {
+      pack_floats(matrix, panel, out);
+    }
+  }
+}
+
+void release_panels(const Matrix& matrix, int64_t first, int64_t count) {
+  // Touching a page maps its neighbours too, so the rows before are released once more.
+  const int64_t begin = std::max<int64_t>(first - count, 0) * kPanelColumns;
+  const int64_t end = std::min((first + count) * kPanelColumns, matrix.rows);
+  for (const Bytes* bytes : {&matrix.data, &matrix.quantisation.scales}) {
+    if (bytes->file() == nullptr) continue;
+    const int64_t row_bytes = bytes->size() / matrix.rows;
+    bytes->file()->release(bytes->span().subspan(begin * row_bytes, (end - begin) * row_bytes));
+  }
+}
+
+}  // namespace minnow::cpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "graph/matrix.h"
+#include "kernels/matmul.h"
+
+// Rearranging a Matrix into the panels that the kernels read. The layout is the same for every
+// instruction set and precision.
+
+namespace minnow::cpu {
+
+/// Changes whenever the bytes that pack_panels() writes do.
+constexpr uint64_t kPanelLayoutVersion = 1;
+
+[[nodiscard]] kernels::PanelFormat panel_format(const Matrix& matrix);
+[[nodiscard]] kernels::PanelFormat float_panel_format(Storage storage, int64_t depth);
+
+[[nodiscard]] int64_t panel_count(int64_t columns);
+[[nodiscard]] int64_t packed_bytes(const Matrix& matrix);
+
+/// The working memory that pack_panels() needs; a multiple of a cache line.
+[[nodiscard]] int64_t pack_scratch_bytes(const Matrix& matrix);
+
+/// Writes panels [first, first + count) to `out`. Throws kBadModel if a scale is not finite.
+void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch,
+                 std::byte* out);
+
+/// Lets the source's pages of those panels leave memory.
+void release_panels(const Matrix& matrix, int64_t first, int64_t count);
+
+}  // namespace minnow::cpu

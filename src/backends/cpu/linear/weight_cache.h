@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+
+#include "backends/cpu/linear/packing_plan.h"
+
+namespace minnow::cpu {
+
+/// The bytes of `plan`, aligned to a cache line and mapped from a file in `folder`. The file is
+/// written if it is missing or damaged, and files whose sources have changed or gone are then
+/// removed. They are packed in memory instead if `folder` is empty or no matrix lies in a file, or,
+/// with a warning, if the file cannot be written. Processes may share a folder.
+[[nodiscard]] std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan,
+                                                           const std::filesystem::path& folder,
+                                                           ThreadPool& pool,
+                                                           const Monitor& monitor);
+
+}  // namespace minnow::cpu

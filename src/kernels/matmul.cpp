@@ -1,0 +1,35 @@
+#include "kernels/matmul.h"
+
+#include <array>
+
+namespace minnow::kernels {
+
+extern const MatmulKernels kMatmulPortable;
+#if defined(__x86_64__)
+extern const MatmulKernels kMatmulAvx2;
+extern const MatmulKernels kMatmulAvxVnni;
+extern const MatmulKernels kMatmulAvx512;
+extern const MatmulKernels kMatmulAvx512Vnni;
+#endif
+
+std::span<const MatmulKernels* const> matmul_table() {
+  static constexpr std::array kTable{
+#if defined(__x86_64__)
+      &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni, &kMatmulAvx2,
+#endif
+      &kMatmulPortable};
+  return kTable;
+}
+
+int activation_group(const MatmulKernels& kernels, const PanelFormat& format) {
+  if (format.code != PanelCode::kNibbles && format.code != PanelCode::kBytes) return 0;
+  int group = kernels.max_group;
+  while (group > 0 && format.block % group != 0) group -= kCellBytes;
+  return group;
+}
+
+int64_t quantised_row_bytes(int64_t depth, int group) {
+  return depth / group * (kCellBytes + group);
+}
+
+}  // namespace minnow::kernels

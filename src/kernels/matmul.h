@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/cpu_features.h"
+
+// Products of activations [rows, depth] with packed weights. docs/kernels.md draws the layouts.
+
+namespace minnow::kernels {
+
+/// A panel holds the weights of this many outputs, one in each vector lane.
+constexpr int kPanelColumns = 16;
+/// A strip is the panels that one call walks side by side. Eight streams are what it takes to draw
+/// a core's whole memory bandwidth.
+constexpr int kStripPanels = 8;
+constexpr int kStripColumns = kStripPanels * kPanelColumns;
+/// A line is four bytes of levels for each column of a panel.
+constexpr int kLineBytes = 4 * kPanelColumns;
+/// Quantised activations come in cells: the bytes of 16 inputs, or the header of a group.
+constexpr int kCellBytes = 16;
+
+enum class PanelCode : uint8_t {
+  kNibbles,  // A line has 8 consecutive levels of each column, high nibble first.
+  kBytes,    // A line has 4.
+  kF16,      // Floats are stored [depth][16].
+  kBf16,
+  kF32,
+};
+
+/// A quantised panel is a run of blocks, each [16 scales][16 offsets, if any][lines]; the last line
+/// of a block is padded. weight = (level - zero) * scale + offset.
+struct PanelFormat {
+  PanelCode code = PanelCode::kF32;
+  int64_t depth = 0;
+  int64_t panel_bytes = 0;
+
+  int64_t block = 0;  // Inputs; it divides `depth`.
+  int64_t block_bytes = 0;
+  int header_bytes = 0;
+  int zero = 0;
+  bool half_scales = false;
+  bool has_offset = false;
+};
+
+/// From 1 to kStripPanels panels that follow one another in memory.
+struct Strip {
+  const PanelFormat* format = nullptr;
+  const std::byte* data = nullptr;
+  int panels = 0;
+};
+
+/// Both products overwrite `sums` [rows][kStripColumns], which is aligned to a cache line. Each sum
+/// is taken in ascending order of depth, so it depends on neither `rows` nor the row's place.
+struct MatmulKernels {
+  Isa isa;
+  /// Quantised rows are interleaved in tiles of this many, so cut them only at its multiples.
+  int tile_rows;
+  /// The most inputs that may share a scale.
+  int max_group;
+
+  /// Rounds `x` [rows, depth] to int8 with a scale for each `group` inputs, in the order that
+  /// panels of `code` need. `group` is a multiple of 16 and divides the weights' block. A row takes
+  /// quantised_row_bytes(). A non-finite input makes all the sums of its row non-finite.
+  void (*quantise)(const float* x, int64_t rows, int64_t depth, int group, PanelCode code,
+                   std::byte* out);
+
+  /// Quantised activations times quantised weights.
+  void (*multiply_int8)(const Strip& strip, const std::byte* x, int64_t rows, int group,
+                        float* sums);
+
+  /// Floats, with rows `stride` apart, times weights of any code.
+  void (*multiply_floats)(const Strip& strip, const float* x, int64_t rows, int64_t stride,
+                          float* sums);
+
+  /// sums[i] += a[i] * b[i], for depthwise convolutions.
+  void (*add_products)(const float* a, const float* b, float* sums, int64_t count);
+};
+
+[[nodiscard]] std::span<const MatmulKernels* const> matmul_table();
+
+/// The widest group that `kernels` can use with `format`; 0 if only multiply_floats can take it.
+[[nodiscard]] int activation_group(const MatmulKernels& kernels, const PanelFormat& format);
+
+[[nodiscard]] int64_t quantised_row_bytes(int64_t depth, int group);
+
+}  // namespace minnow::kernels

@@ -1,0 +1,224 @@
+#pragma once
+
+// Weights of any code, widened to fp32, times fp32 activations: y = w * x + y, input after input.
+
+#include "kernels/matmul_tiles.h"
+
+namespace minnow::kernels::simd {
+namespace {
+
+/// The inputs of one cache line of activations.
+inline constexpr int kRun = kCacheLineBytes / sizeof(float);
+inline constexpr int kPieceDepth = kDecodedBytes / (kTileVectors * sizeof(Floats));
+
+/// Float weights as they lie in the panels.
+template <PanelCode kCode, int kVectors>
+struct PackedFloats {
+  static constexpr int kSize = kCode == PanelCode::kF32 ? 4 : 2;
+  static constexpr int kInputBytes = kSize * kPanelColumns;
+  TilePanels<kVectors> panels;
+
+  PackedFloats(const Strip& strip, int panel, int64_t input)
+      : panels(strip, panel, input * kInputBytes) {}
+
+  [[nodiscard]] Floats weights(int vector) const {
+    const std::byte* lanes = panels.lanes(vector, kSize);
+    if constexpr (kCode == PanelCode::kF16) return load(reinterpret_cast<const uint16_t*>(lanes));
+    if constexpr (kCode == PanelCode::kBf16) return load_bfloats(lanes);
+    return read_as<Floats>(lanes);
+  }
+  void next_input() { panels.advance(kInputBytes); }
+};
+
+/// [inputs][kTileVectors].
+struct DecodedFloats {
+  const Floats* at;
+
+  [[nodiscard]] Floats weights(int vector) const { return at[vector]; }
+  void next_input() { at += kTileVectors; }
+};
+
+struct FloatRows {
+  const float* data;
+  int64_t stride;
+
+  [[nodiscard]] FloatRows from(int64_t row, int64_t input) const {
+    return {data + row * stride + input, stride};
+  }
+};
+
+/// Adds `depth` inputs to a tile of `sums`. The last two arguments are for prefetching.
+template <int kRows, int kVectors, typename Weights, typename EachRun, typename EachInput>
+[[gnu::always_inline]] inline void add_inputs(Weights source, FloatRows x, int64_t depth,
+                                              float* sums, const EachRun& each_run,
+                                              const EachInput& each_input) {
+  Floats totals[kRows][kVectors];
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      totals[row][v] = load(sums + row * kStripColumns + v * kLanes);
+  }
+  for (int64_t k = 0; k < depth;) {
+    each_run(k);
+    for (const int64_t end = least(k + kRun, depth); k < end; ++k, source.next_input()) {
+      each_input(source);
+      Floats weights[kVectors];
+      MINNOW_UNROLL
+      for (int v = 0; v < kVectors; ++v) weights[v] = source.weights(v);
+      MINNOW_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const Floats input = splat(x.data[row * x.stride + k]);
+        MINNOW_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          totals[row][v] = mul_add(weights[v], input, totals[row][v]);
+      }
+    }
+  }
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      store(sums + row * kStripColumns + v * kLanes, totals[row][v]);
+  }
+}
+
+/// One run of inputs of a whole strip, for one tile of rows.
+template <PanelCode kCode, int kRows>
+[[gnu::noinline]] void add_packed_run(const Strip& strip, int64_t first, FloatRows x, float* sums) {
+  constexpr int kVectors = kVectorsFor<kRows>;
+  using Source = PackedFloats<kCode, kVectors>;
+  const int64_t ahead = stream_ahead(strip, first * Source::kInputBytes, kReadAheadBytes);
+  for (int panel = 0; panel < strip.panels; panel += TilePanels<kVectors>::kCount) {
+    add_inputs<kRows, kVectors>(
+        Source(strip, panel, first), x, least(kRun, strip.format->depth - first),
+        sums + panel * kPanelColumns, [](int64_t /*input*/) {},
+        [ahead](const Source& source) { source.panels.prefetch_all(ahead); });
+  }
+}
+
+template <PanelCode kCode>
+void multiply_packed_floats(const Strip& strip, FloatRows x, int64_t rows, float* sums) {
+  for (int64_t first = 0; first < strip.format->depth; first += kRun) {
+    for (int64_t row = 0; row < rows; row += kTileRows) {
+      with_rows(rows - row, [&]<int kRows>() {
+        add_packed_run<kCode, kRows>(strip, first, x.from(row, first), sums + row * kStripColumns);
+      });
+    }
+  }
+}
+
+/// Decodes inputs [first, end) of a tile's panels.
+template <PanelCode kCode>
+void decode_floats(const Strip& strip, int panel, int64_t first, int64_t end, Floats* out) {
+  PackedFloats<kCode, kTileVectors> source(strip, panel, first);
+  for (int64_t k = first; k < end; ++k, source.next_input()) {
+    MINNOW_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) *out++ = source.weights(v);
+  }
+}
+
+template <PanelCode kCode>
+void decode_levels(const Strip& strip, int panel, int64_t first, int64_t end, Floats* out) {
+  constexpr bool kNibbles = kCode == PanelCode::kNibbles;
+  constexpr uint64_t kPerLine = kNibbles ? 8 : 4;
+  const PanelFormat& format = *strip.format;
+  for (int64_t block = first / format.block; first < end; ++block) {
+    const TilePanels<kTileVectors> headers(strip, panel, block * format.block_bytes);
+    Scaling scalings[kTileVectors];
+    MINNOW_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) scalings[v] = read_scaling(format, headers, v, 0);
+    const int64_t start = block * format.block;
+    for (const int64_t stop = least(end, start + format.block); first < stop; ++first) {
+      const auto index = static_cast<uint64_t>(first - start);
+      const uint64_t line = format.header_bytes + index / kPerLine * kLineBytes;
+      const auto place = static_cast<uint32_t>(index % kPerLine);
+      const uint32_t shift = kNibbles ? 4 * (place ^ 1) : 8 * place;
+      MINNOW_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) {
+        const auto bits = read_as<Unsigneds>(headers.lanes(v, 4) + line);
+        const auto levels = Ints(bits >> shift & (kNibbles ? 0x0FU : 0xFFU));
+        *out++ =
+            mul_add(__builtin_convertvector(levels, Floats), scalings[v].scale, scalings[v].offset);
+      }
+    }
+  }
+}
+
+template <int kRows>
+[[gnu::noinline]] void add_decoded_floats(const Floats* decoded, FloatRows x, int64_t depth,
+                                          NextPiece& next, float* sums) {
+  MINNOW_UNROLL
+  for (int row = kRows; row < 2 * kRows; ++row) {
+    MINNOW_UNROLL
+    for (int column = 0; column < kTileColumns; column += kPanelColumns) {
+      prefetch(sums, (row * kStripColumns + column) * sizeof(float));
+    }
+  }
+  const auto read_ahead = [&](int64_t input) {
+    MINNOW_UNROLL
+    for (int row = kRows; row < 2 * kRows; ++row) {
+      prefetch(x.data, (row * x.stride + input) * sizeof(float));
+    }
+    next.step();
+  };
+  add_inputs<kRows, kTileVectors>(DecodedFloats{decoded}, x, depth, sums, read_ahead,
+                                  [](const DecodedFloats& /*source*/) {});
+}
+
+using DecodeFloats = void (*)(const Strip&, int panel, int64_t first, int64_t end, Floats* out);
+
+inline void multiply_decoded_floats(const Strip& strip, DecodeFloats decode, FloatRows x,
+                                    int64_t rows, float* sums) {
+  const PanelFormat& format = *strip.format;
+  const int64_t piece_bytes = format.panel_bytes * kPieceDepth / format.depth;
+  const int64_t runs = (rows + kTileRows - 1) / kTileRows * (kPieceDepth / kRun);
+  Floats decoded[kPieceDepth * kTileVectors];
+  for (int64_t first = 0; first < format.depth; first += kPieceDepth) {
+    const int64_t depth = least(kPieceDepth, format.depth - first);
+    for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
+      decode(strip, panel, first, first + depth, decoded);
+      NextPiece next(strip, panel, first / kPieceDepth * piece_bytes, piece_bytes, runs);
+      for (int64_t row = 0; row < rows; row += kTileRows) {
+        with_rows(rows - row, [&]<int kRows>() {
+          add_decoded_floats<kRows>(decoded, x.from(row, first), depth, next,
+                                    sums + row * kStripColumns + panel * kPanelColumns);
+        });
+      }
+    }
+  }
+}
+
+template <PanelCode kCode>
+void multiply_floats_of(const Strip& strip, FloatRows x, int64_t rows, float* sums) {
+  if constexpr (kCode == PanelCode::kNibbles || kCode == PanelCode::kBytes) {
+    multiply_decoded_floats(strip, decode_levels<kCode>, x, rows, sums);
+  } else if (rows > kFewRows) {
+    multiply_decoded_floats(strip, decode_floats<kCode>, x, rows, sums);
+  } else {
+    multiply_packed_floats<kCode>(strip, x, rows, sums);
+  }
+}
+
+inline void multiply_floats(const Strip& strip, const float* x, int64_t rows, int64_t stride,
+                            float* sums) {
+  using enum PanelCode;
+  clear_sums(sums, rows);
+  if (strip.format->depth == 0) return;
+  switch (strip.format->code) {
+    case kNibbles: return multiply_floats_of<kNibbles>(strip, {x, stride}, rows, sums);
+    case kBytes: return multiply_floats_of<kBytes>(strip, {x, stride}, rows, sums);
+    case kF16: return multiply_floats_of<kF16>(strip, {x, stride}, rows, sums);
+    case kBf16: return multiply_floats_of<kBf16>(strip, {x, stride}, rows, sums);
+    case kF32: return multiply_floats_of<kF32>(strip, {x, stride}, rows, sums);
+  }
+}
+
+inline void add_products(const float* a, const float* b, float* sums, int64_t count) {
+  for_each_vector(count, [&](auto place) {
+    place.write(sums, mul_add(place.read(a), place.read(b), place.read(sums)));
+  });
+}
+
+}  // namespace
+}  // namespace minnow::kernels::simd

@@ -1,0 +1,282 @@
+#pragma once
+
+// Quantised weights times quantised activations. For each output, group after group:
+//   d = the exact integer sum of (level - centre) * x
+//   y = (d * x's scale) * the weights' scale + y
+//   y = the weights' offset * the sum of x + y
+// Every tile shape does just that, so they all give the same bits.
+
+#include "kernels/matmul_quantise.h"
+
+namespace minnow::kernels::simd {
+namespace {
+
+/// A step is the four inputs of one dot().
+inline constexpr int kStepsPerCell = kCellBytes / 4;
+
+/// Without a wide dot product, bytes are taken as two planes of nibbles, the high one first.
+template <PanelCode kCode>
+inline constexpr int kPlanes = kCode == PanelCode::kBytes && !kWideDot ? 2 : 1;
+
+template <PanelCode kCode>
+inline constexpr int kLinesPerCell = kCode == PanelCode::kNibbles ? 2 : 4;
+
+/// Walks the groups of a panel.
+struct GroupCursor {
+  int64_t header = 0;  // Offsets in the panel.
+  int64_t lines = 0;
+
+  template <PanelCode kCode>
+  void advance(const PanelFormat& format, int cells) {
+    lines += cells * kLinesPerCell<kCode> * kLineBytes;
+    if (lines < header + format.block_bytes) return;
+    header = lines;
+    lines += format.header_bytes;
+  }
+
+  /// The first byte that has not been read.
+  [[nodiscard]] int64_t position(const PanelFormat& format) const {
+    return lines == header + format.header_bytes ? header : lines;
+  }
+};
+
+/// One plane of one group, as it lies in the panels.
+template <PanelCode kCode, int kVectors>
+struct PackedGroup {
+  const PanelFormat& format;
+  TilePanels<kVectors> lines;
+  int64_t header;  // From the first line.
+  int plane;
+
+  PackedGroup(const Strip& strip, int panel, GroupCursor cursor, int which_plane)
+      : format(*strip.format),
+        lines(strip, panel, cursor.lines),
+        header(cursor.header - cursor.lines),
+        plane(which_plane) {}
+
+  [[nodiscard]] Ints levels(int step, int vector) const {
+    constexpr bool kNibbles = kCode == PanelCode::kNibbles;
+    const int line = kNibbles ? step / 2 : step;
+    const auto bits = read_as<Unsigneds>(lines.lanes(vector, 4) + line * kLineBytes);
+    if constexpr (kNibbles) return Ints((step % 2 == 0 ? bits >> 4 : bits) & 0x0F0F0F0FU);
+    if constexpr (kPlanes<kCode> == 2) return Ints(bits >> (4 - 4 * plane) & 0x0F0F0F0FU);
+    return Ints(bits);
+  }
+
+  void next_cell() {
+    lines.advance(kLinesPerCell<kCode> * kLineBytes);
+    header -= kLinesPerCell<kCode> * kLineBytes;
+  }
+
+  [[nodiscard, gnu::always_inline]] Scaling scaling(int vector) const {
+    TilePanels<kVectors> headers = lines;
+    headers.advance(header);
+    if constexpr (kPlanes<kCode> == 1) return read_scaling(format, headers, vector, kCentre);
+    const Scaling whole = read_scaling(format, headers, vector, 16 * kCentre + kCentre);
+    return plane == 0 ? Scaling{whole.scale * 16, Floats{}} : whole;
+  }
+};
+
+/// The same once decoded: [steps][kTileVectors] levels, then [kTileVectors] scalings.
+struct DecodedGroup {
+  const Ints* at;
+
+  [[nodiscard]] Ints levels(int step, int vector) const { return at[step * kTileVectors + vector]; }
+  void next_cell() { at += kStepsPerCell * kTileVectors; }
+  [[nodiscard]] Scaling scaling(int vector) const {
+    return {from_bits(at[2 * vector]), from_bits(at[2 * vector + 1])};
+  }
+
+  static int vectors(int cells) { return (cells * kStepsPerCell + 2) * kTileVectors; }
+};
+
+/// Adds one group's products to a tile of `sums`. `each_cell(weights, x)` is for prefetching.
+template <int kRows, int kVectors, typename Weights, typename EachCell>
+[[gnu::always_inline]] inline void add_group(Weights weights, const std::byte* x, int cells,
+                                             float* sums, const EachCell& each_cell) {
+  const auto* headers = reinterpret_cast<const GroupHeader*>(x);
+  Ints totals[kRows][kVectors];
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    MINNOW_UNROLL
+    for (Ints& total : totals[row]) total = headers[row].seed + Ints{};
+  }
+  const std::byte* last = x + cells * kRows * kCellBytes;
+  do {
+    x += kRows * kCellBytes;
+    each_cell(weights, x);
+    MINNOW_UNROLL
+    for (int step = 0; step < kStepsPerCell; ++step) {
+      // A full tile has no register to keep a line in for its second step.
+      if constexpr (kRows * kVectors > kRegisters / 2) asm volatile("" ::: "memory");
+      Ints levels[kVectors];
+      MINNOW_UNROLL
+      for (int v = 0; v < kVectors; ++v) levels[v] = weights.levels(step, v);
+      MINNOW_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const Ints four = read_as<int32_t>(x + row * kCellBytes + step * 4) + Ints{};
+        MINNOW_UNROLL
+        for (int v = 0; v < kVectors; ++v) totals[row][v] = dot(totals[row][v], levels[v], four);
+      }
+    }
+    weights.next_cell();
+  } while (x != last);
+  MINNOW_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const Scaling scaling = weights.scaling(v);
+    MINNOW_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      float* sum = sums + row * kStripColumns + v * kLanes;
+      const Floats y = mul_add(scale_sums(totals[row][v], headers[row]), scaling.scale, load(sum));
+      store(sum, mul_add(scaling.offset, splat(headers[row].sum), y));
+    }
+  }
+}
+
+/// One group of a whole strip, for one tile of rows.
+template <PanelCode kCode, int kRows>
+[[gnu::noinline]] void add_packed_group(const Strip& strip, GroupCursor cursor, int64_t ahead,
+                                        const std::byte* x, int cells, float* sums) {
+  constexpr int kVectors = kVectorsFor<kRows>;
+  const auto read_ahead = [ahead](const auto& weights, const std::byte* /*x*/) {
+    MINNOW_UNROLL
+    for (int i = 0; i < kLinesPerCell<kCode>; ++i)
+      weights.lines.prefetch_all(ahead + i * kLineBytes);
+  };
+  for (int panel = 0; panel < strip.panels; panel += TilePanels<kVectors>::kCount) {
+    for (int plane = 0; plane < kPlanes<kCode>; ++plane) {
+      const PackedGroup<kCode, kVectors> weights(strip, panel, cursor, plane);
+      weights.lines.prefetch_all(ahead - strip.format->header_bytes);
+      weights.lines.prefetch_all(ahead - kCacheLineBytes);
+      add_group<kRows, kVectors>(weights, x, cells, sums + panel * kPanelColumns, read_ahead);
+    }
+  }
+}
+
+template <PanelCode kCode>
+void multiply_few_rows(const Strip& strip, const std::byte* x, int64_t rows, int group,
+                       float* sums) {
+  const PanelFormat& format = *strip.format;
+  const int cells = group / kCellBytes;
+  const int64_t groups = format.depth / group;
+  const int64_t group_bytes = kCellBytes + group;
+  // In whole groups, so that the change to the next strip misses no line.
+  const int64_t stride = format.panel_bytes / groups;
+  const int64_t distance = (kReadAheadBytes + stride - 1) / stride * stride;
+  GroupCursor cursor{0, format.header_bytes};
+  for (int64_t index = 0; index < groups; ++index, cursor.advance<kCode>(format, cells)) {
+    const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
+    for (int64_t row = 0; row < rows; row += kTileRows) {
+      with_rows(rows - row, [&]<int kRows>() {
+        add_packed_group<kCode, kRows>(strip, cursor, ahead,
+                                       x + (row * groups + index * kRows) * group_bytes, cells,
+                                       sums + row * kStripColumns);
+      });
+    }
+  }
+}
+
+template <PanelCode kCode>
+GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int64_t groups,
+                          int cells, Ints* out) {
+  for (int64_t index = 0; index < groups; ++index, cursor.advance<kCode>(*strip.format, cells)) {
+    for (int plane = 0; plane < kPlanes<kCode>; ++plane) {
+      PackedGroup<kCode, kTileVectors> weights(strip, panel, cursor, plane);
+      for (int cell = 0; cell < cells; ++cell, weights.next_cell()) {
+        MINNOW_UNROLL
+        for (int i = 0; i < kStepsPerCell * kTileVectors; ++i) {
+          *out++ = weights.levels(i / kTileVectors, i % kTileVectors);
+        }
+      }
+      MINNOW_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) {
+        const Scaling scaling = weights.scaling(v);
+        *out++ = bits_of(scaling.scale);
+        *out++ = bits_of(scaling.offset);
+      }
+    }
+  }
+  return cursor;
+}
+
+/// Some groups of a tile's panels, decoded.
+struct DecodedPiece {
+  const Ints* data;
+  int64_t groups;
+  int planes;
+  int cells;
+};
+
+/// `next_x` is the distance from `x` to what the next call will read.
+template <int kRows>
+[[gnu::noinline]] void add_decoded_piece(DecodedPiece piece, const std::byte* x, int64_t next_x,
+                                         NextPiece& next_piece, float* sums) {
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    MINNOW_UNROLL
+    for (int column = 0; column < kTileColumns; column += kPanelColumns) {
+      prefetch(sums + row * kStripColumns + column, 0);
+    }
+  }
+  NextPiece next = next_piece;
+  const auto read_ahead = [&](const DecodedGroup& /*weights*/, const std::byte* cell) {
+    prefetch(cell, next_x);
+    prefetch(cell, next_x + kCacheLineBytes);
+    next.step();
+  };
+  for (int64_t group = 0; group < piece.groups; ++group) {
+    prefetch(x, next_x + kCacheLineBytes / 2);
+    for (int plane = 0; plane < piece.planes; ++plane) {
+      add_group<kRows, kTileVectors>(DecodedGroup{piece.data}, x, piece.cells, sums, read_ahead);
+      piece.data += DecodedGroup::vectors(piece.cells);
+    }
+    x += (piece.cells + 1) * kRows * kCellBytes;
+  }
+  next_piece.offset = next.offset;
+}
+
+template <PanelCode kCode>
+void multiply_many_rows(const Strip& strip, const std::byte* x, int64_t rows, int group,
+                        float* sums) {
+  const PanelFormat& format = *strip.format;
+  const int cells = group / kCellBytes;
+  const int64_t groups = format.depth / group;
+  const int64_t group_bytes = kCellBytes + group;
+  const int64_t row_tiles = (rows + kTileRows - 1) / kTileRows;
+  // An eighth more, for the scalings.
+  constexpr int kCapacity = kDecodedBytes / sizeof(Ints) * 9 / 8;
+  Ints decoded[kCapacity];
+  const int64_t piece_groups = kCapacity / (kPlanes<kCode> * DecodedGroup::vectors(cells));
+  GroupCursor start{0, format.header_bytes};
+  for (int64_t first = 0; first < groups; first += piece_groups) {
+    const DecodedPiece piece{decoded, least(piece_groups, groups - first), kPlanes<kCode>, cells};
+    GroupCursor end = start;
+    for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
+      end = decode_groups<kCode>(strip, panel, start, piece.groups, cells, decoded);
+      const int64_t position = start.position(format);
+      NextPiece next(strip, panel, position, end.position(format) - position,
+                     row_tiles * piece.groups * piece.planes * cells);
+      for (int64_t row = 0; row < rows; row += kTileRows) {
+        with_rows(rows - row, [&]<int kRows>() {
+          add_decoded_piece<kRows>(piece, x + (row * groups + first * kRows) * group_bytes,
+                                   kRows * groups * group_bytes, next,
+                                   sums + row * kStripColumns + panel * kPanelColumns);
+        });
+      }
+    }
+    start = end;
+  }
+}
+
+inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, int group,
+                          float* sums) {
+  using enum PanelCode;
+  const bool nibbles = strip.format->code == kNibbles;
+  const auto few = nibbles ? multiply_few_rows<kNibbles> : multiply_few_rows<kBytes>;
+  const auto many = nibbles ? multiply_many_rows<kNibbles> : multiply_many_rows<kBytes>;
+  clear_sums(sums, rows);
+  (rows <= kFewRows ? few : many)(strip, x, rows, group, sums);
+}
+
+}  // namespace
+}  // namespace minnow::kernels::simd

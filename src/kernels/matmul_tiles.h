@@ -1,0 +1,138 @@
+#pragma once
+
+// What the integer and float products share: register tiles, block headers and reading ahead.
+
+#include "kernels/matmul_simd.h"
+
+#define MINNOW_UNROLL _Pragma("GCC unroll 16")
+
+namespace minnow::kernels::simd {
+namespace {
+
+using Unsigneds = uint32_t __attribute__((vector_size(sizeof(Ints))));
+
+inline constexpr int kTileColumns = kTileVectors * kLanes;
+inline constexpr int kCacheLineBytes = 64;
+
+/// Passes of up to this many rows decode weights in registers, since memory sets their pace. Larger
+/// ones decode a piece into the first-level cache, and run all their rows over it.
+inline constexpr int kFewRows = 2 * kTileRows;
+inline constexpr int kDecodedBytes = 24 << 10;
+
+/// How far ahead in each panel a pass of few rows asks for weights.
+inline constexpr int64_t kReadAheadBytes = 1024;
+
+/// With fewer rows there are registers for more columns, and more chains are needed to hide
+/// latency.
+template <int kRows>
+inline constexpr int kVectorsFor = kRows <= 2 ? 4 : kTileVectors;
+
+/// Calls `body.operator()<rows>()`, for `rows` from 1 to kTileRows.
+template <int kRows = kTileRows, typename Body>
+[[gnu::always_inline]] inline void with_rows(int64_t rows, const Body& body) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return with_rows<kRows - 1>(rows, body);
+  }
+  body.template operator()<kRows>();
+}
+
+inline void clear_sums(float* sums, int64_t rows) {
+  __builtin_memset(sums, 0, rows * kStripColumns * sizeof(float));
+}
+
+/// The address may lie outside any object, so it is formed as a number.
+template <int kLocality = 3>
+void prefetch(const void* base, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0,
+                     kLocality);
+}
+
+/// What to add to `position` in a panel to reach the bytes that its stream will want `distance`
+/// later: past the panel's end, they are in the same panel of the next strip.
+inline int64_t stream_ahead(const Strip& strip, int64_t position, int64_t distance) {
+  const int64_t size = strip.format->panel_bytes;
+  return position + distance < size ? distance : distance + (strip.panels - 1) * size;
+}
+
+/// One place in each of the panels under a tile of kVectors vectors. Past the strip's end the last
+/// panel is repeated, which fills columns of the sums that nobody reads.
+template <int kVectors>
+struct TilePanels {
+  static constexpr int kCount = kVectors / kVectorsPerPanel;
+  const std::byte* at[kCount];
+
+  TilePanels(const Strip& strip, int first, int64_t position) {
+    MINNOW_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      at[i] =
+          strip.data + least(first + i, strip.panels - 1) * strip.format->panel_bytes + position;
+    }
+  }
+
+  /// Where a vector's lanes start in a run of 16 elements of `size` bytes.
+  [[nodiscard]] const std::byte* lanes(int vector, int size) const {
+    return at[vector / kVectorsPerPanel] + vector % kVectorsPerPanel * kLanes * size;
+  }
+
+  void prefetch_all(int64_t offset) const {
+    MINNOW_UNROLL
+    for (const std::byte* panel : at) prefetch(panel, offset);
+  }
+
+  void advance(int64_t bytes) {
+    MINNOW_UNROLL
+    for (const std::byte*& panel : at) panel += bytes;
+  }
+};
+
+/// Draws the next piece of a tile's panels into the second-level cache, a little on each call.
+struct NextPiece {
+  const std::byte* first_panel;
+  int64_t panel_bytes;
+  int64_t offset;
+  int64_t pace;
+
+  /// The piece in hand is `bytes` from `position`, and step() will be called `steps` times.
+  NextPiece(const Strip& strip, int panel, int64_t position, int64_t bytes, int64_t steps)
+      : first_panel(strip.data + panel * strip.format->panel_bytes),
+        panel_bytes(strip.format->panel_bytes),
+        offset(position + stream_ahead(strip, position, bytes)),
+        pace(least(bytes / steps + 1, kCacheLineBytes)) {}
+
+  void step() {
+    MINNOW_UNROLL
+    for (int i = 0; i < kTileVectors / kVectorsPerPanel; ++i) {
+      prefetch<2>(first_panel, offset + i * panel_bytes);
+    }
+    offset += pace;
+  }
+};
+
+/// weight = level * scale + offset, for the lanes of one vector.
+struct Scaling {
+  Floats scale;
+  Floats offset;
+};
+
+/// The scaling of levels from which `centre` has been taken. `headers` is at the start of a block.
+template <int kVectors>
+[[gnu::always_inline]] inline Scaling read_scaling(const PanelFormat& format,
+                                                   const TilePanels<kVectors>& headers, int vector,
+                                                   int centre) {
+  Scaling read{};
+  if (format.half_scales) {
+    const auto* halves = reinterpret_cast<const uint16_t*>(headers.lanes(vector, 2));
+    read.scale = load(halves);
+    if (format.has_offset) read.offset = load(halves + kPanelColumns);
+  } else {
+    const auto* floats = reinterpret_cast<const float*>(headers.lanes(vector, 4));
+    read.scale = load(floats);
+    if (format.has_offset) read.offset = load(floats + kPanelColumns);
+  }
+  const auto shift = static_cast<float>(int64_t{centre} - format.zero);
+  return {read.scale, mul_add(read.scale, splat(shift), read.offset)};
+}
+
+}  // namespace
+}  // namespace minnow::kernels::simd

@@ -1,0 +1,87 @@
+#pragma once
+
+// See kernels/matmul_simd.h, which is the header to include. The dot products are assembly because
+// compilers otherwise reorder the integer sums and then spill them.
+
+#include <immintrin.h>
+
+// Tests set this to "" to run the AVX-VNNI kernels on a CPU that has only AVX-512's encoding.
+#ifndef MINNOW_AVX_VNNI_ENCODING
+#define MINNOW_AVX_VNNI_ENCODING "%{vex%} "
+#endif
+
+namespace minnow::kernels::simd {
+namespace {
+
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = kRegisters / 8;
+
+#if defined(__AVX512VNNI__) && defined(__AVX512BW__)
+
+inline constexpr Isa kMatmulIsa = Isa::kAvx512Vnni;
+inline constexpr bool kWideDot = true;
+
+inline Ints dot(Ints sums, Ints levels, Ints x) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(levels), "v"(x));
+  return sums;
+}
+
+#elif defined(__AVXVNNI__)
+
+inline constexpr Isa kMatmulIsa = Isa::kAvxVnni;
+inline constexpr bool kWideDot = true;
+
+inline Ints dot(Ints sums, Ints levels, Ints x) {
+  asm(MINNOW_AVX_VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(levels), "x"(x));
+  return sums;
+}
+
+#else
+
+inline constexpr Isa kMatmulIsa = kIsa;
+inline constexpr bool kWideDot = false;
+
+inline Ints dot(Ints sums, Ints levels, Ints x) {
+  Ints pairs;
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+      : "+v"(sums), "=&v"(pairs)
+      : "v"(levels), "v"(x));
+  return sums;
+}
+
+#endif
+
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+
+inline Ints add_halves(Ints sums) {
+  return Ints(_mm512_madd_epi16(__m512i(sums), _mm512_set1_epi16(1)));
+}
+
+inline Floats load_bfloats(const std::byte* from) {
+  return from_bits(Ints(_mm512_maskz_cvtepu16_epi32(kAllLanes, read_as<__m256i>(from))) << 16);
+}
+
+inline Cell narrow(const Ints (&lanes)[1]) {
+  return Cell(_mm512_maskz_cvtepi32_epi8(kAllLanes, __m512i(lanes[0])));
+}
+
+#else
+
+inline Ints add_halves(Ints sums) {
+  return Ints(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
+}
+
+inline Floats load_bfloats(const std::byte* from) {
+  return from_bits(Ints(_mm256_cvtepu16_epi32(read_as<__m128i>(from))) << 16);
+}
+
+inline Cell narrow(const Ints (&lanes)[2]) {
+  const __m256i words =
+      _mm256_permute4x64_epi64(_mm256_packs_epi32(__m256i(lanes[0]), __m256i(lanes[1])), 0xD8);
+  return Cell(_mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+}
+
+#endif
+
+}  // namespace
+}  // namespace minnow::kernels::simd

@@ -1,0 +1,1 @@
+minnow_test(linear minnow_cpu)

@@ -1,0 +1,287 @@
+// The panels here are built from the layout in kernels/matmul.h, without the back end's packer.
+
+#include "kernels/matmul.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "base/checked.h"
+#include "base/half.h"
+#include "base/memory.h"
+
+namespace minnow::kernels {
+
+#if defined(__x86_64__)
+extern const MatmulKernels kMatmulAvxVnniStandIn;
+#endif
+
+namespace {
+
+using enum PanelCode;
+
+std::vector<const MatmulKernels*> runnable_rows() {
+  const auto supports = [](Isa isa) { return std::ranges::count(supported_isas(), isa) > 0; };
+  std::vector<const MatmulKernels*> rows;
+  for (const MatmulKernels* row : matmul_table()) {
+    if (supports(row->isa)) rows.push_back(row);
+  }
+#if defined(__x86_64__)
+  if (supports(Isa::kAvx512Vnni) && !supports(Isa::kAvxVnni))
+    rows.push_back(&kMatmulAvxVnniStandIn);
+#endif
+  return rows;
+}
+
+struct Weights {
+  PanelFormat format;
+  int panels = 0;
+  std::vector<std::byte> bytes;
+  std::vector<double> values;  // [columns, depth].
+
+  [[nodiscard]] int columns() const { return panels * kPanelColumns; }
+
+  // Stores `value` at element `index` of a run, and returns it as stored.
+  double put(int64_t run, int64_t index, PanelCode code, float value) {
+    if (code == kF32) {
+      std::memcpy(&bytes[run + 4 * index], &value, 4);
+      return value;
+    }
+    const uint16_t bits = code == kF16 ? float_to_half(value) : float_to_bfloat(value);
+    std::memcpy(&bytes[run + 2 * index], &bits, 2);
+    return code == kF16 ? half_to_float(bits) : bfloat_to_float(bits);
+  }
+};
+
+Weights float_weights(PanelCode code, int64_t depth, int panels) {
+  Weights w{{code, depth, depth * kPanelColumns * (code == kF32 ? 4 : 2)}, panels};
+  w.bytes.resize(panels * w.format.panel_bytes);
+  std::mt19937 random(1);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  for (int column = 0; column < w.columns(); ++column) {
+    for (int64_t k = 0; k < depth; ++k) {
+      w.values.push_back(w.put(column / kPanelColumns * w.format.panel_bytes,
+                               k * kPanelColumns + column % kPanelColumns, code, uniform(random)));
+    }
+  }
+  return w;
+}
+
+// A negative `fixed_level` means random ones.
+Weights quantised_weights(PanelFormat format, int panels, int fixed_level = -1) {
+  const int per_line = format.code == kNibbles ? 8 : 4;
+  format.header_bytes = kPanelColumns * (format.half_scales ? 2 : 4) * (format.has_offset ? 2 : 1);
+  format.block_bytes = format.header_bytes + ceil_div(format.block, per_line) * kLineBytes;
+  format.panel_bytes = format.depth / format.block * format.block_bytes;
+  Weights w{format, panels, std::vector<std::byte>(panels * format.panel_bytes)};
+  std::mt19937 random(2);
+  std::uniform_real_distribution<float> uniform(-0.1F, 0.1F);
+  const PanelCode scales = format.half_scales ? kF16 : kF32;
+  for (int column = 0; column < w.columns(); ++column) {
+    const int lane = column % kPanelColumns;
+    for (int64_t block = 0; block < format.depth / format.block; ++block) {
+      const int64_t at = column / kPanelColumns * format.panel_bytes + block * format.block_bytes;
+      const double scale = w.put(at, lane, scales, uniform(random));
+      const double offset =
+          format.has_offset ? w.put(at, kPanelColumns + lane, scales, uniform(random)) : 0;
+      for (int64_t k = 0; k < format.block; ++k) {
+        const int level = (fixed_level < 0 ? static_cast<int>(random() % 256) : fixed_level) %
+                          (per_line == 8 ? 16 : 256);
+        const int64_t word = at + format.header_bytes + k / per_line * kLineBytes + 4 * lane;
+        w.bytes[word + k % per_line * 4 / per_line] |=
+            static_cast<std::byte>(per_line == 8 && k % 2 == 0 ? level << 4 : level);
+        w.values.push_back((level - format.zero) * scale + offset);
+      }
+    }
+  }
+  return w;
+}
+
+// Whole multiples of a power of two, with 127 of them in every cell: quantising loses nothing.
+std::vector<float> exact_inputs(int64_t rows, int64_t depth) {
+  std::mt19937 random(3);
+  std::vector<float> x(rows * depth);
+  for (int64_t i = 0; i < rows * depth; ++i) {
+    const int steps = i % depth % kCellBytes == 5 ? -127 : static_cast<int>(random() % 255) - 127;
+    x[i] = std::ldexp(static_cast<float>(steps), static_cast<int>(i / depth % 5) - 9);
+  }
+  return x;
+}
+
+class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
+ protected:
+  // [rows, columns]. With no `group` the activations stay floats.
+  static std::vector<float> multiply(const Weights& w, const float* x, int64_t rows, int group) {
+    const MatmulKernels& kernels = *GetParam();
+    const int64_t depth = w.format.depth;
+    const Strip strip{&w.format, w.bytes.data(), w.panels};
+    const AlignedBuffer sums(rows * kStripColumns * sizeof(float));
+    if (group > 0) {
+      const AlignedBuffer quantised(rows * quantised_row_bytes(depth, group));
+      kernels.quantise(x, rows, depth, group, w.format.code, quantised.data());
+      kernels.multiply_int8(strip, quantised.data(), rows, group, sums.as<float>());
+    } else {
+      kernels.multiply_floats(strip, x, rows, depth, sums.as<float>());
+    }
+    std::vector<float> out;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* first = sums.as<float>() + row * kStripColumns;
+      out.insert(out.end(), first, first + w.columns());
+    }
+    return out;
+  }
+
+  static int group_for(const Weights& w) { return activation_group(*GetParam(), w.format); }
+
+  // `input_error` is how far each activation may have been moved.
+  static void expect_near(const Weights& w, const std::vector<float>& x, int group,
+                          const std::function<double(int64_t)>& input_error = {}) {
+    const int64_t depth = w.format.depth;
+    const std::vector<float> out = multiply(w, x.data(), std::ssize(x) / depth, group);
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      const double* weights = &w.values[i % w.columns() * depth];
+      const int64_t first = i / w.columns() * depth;
+      const float* inputs = &x[first];
+      double sum = 0;
+      double bound = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        sum += weights[k] * inputs[k];
+        bound += 2e-6 * (std::fabs(weights[k]) + 0.1) * std::fabs(inputs[k]);
+        if (input_error) bound += std::fabs(weights[k]) * input_error(first + k);
+      }
+      ASSERT_NEAR(out[i], sum, bound)
+          << "row " << i / w.columns() << ", column " << i % w.columns();
+    }
+  }
+
+  // Each row must come out as it does alone, wherever it is in a pass of any size.
+  static void expect_invariant(const Weights& w, int group) {
+    constexpr int64_t kRows = 26;
+    const int64_t depth = w.format.depth;
+    std::vector<float> x = exact_inputs(kRows, depth);
+    for (float& value : x) value = std::sin(value * 100) / 3;
+    std::vector<float> alone;
+    for (int64_t row = 0; row < kRows; ++row) {
+      const std::vector<float> out = multiply(w, &x[row * depth], 1, group);
+      alone.insert(alone.end(), out.begin(), out.end());
+    }
+    for (int64_t first = 0; first < kRows; ++first) {
+      const std::vector<float> out = multiply(w, &x[first * depth], kRows - first, group);
+      ASSERT_TRUE(std::equal(out.begin(), out.end(), alone.begin() + first * w.columns()))
+          << kRows - first << " rows";
+    }
+  }
+};
+
+PanelFormat blocks(PanelCode code, int64_t block, int64_t count, int variant) {
+  return {.code = code,
+          .depth = block * count,
+          .block = block,
+          .zero = variant % 3 == 0 ? 0 : (code == kNibbles ? 8 : 128),
+          .half_scales = variant % 2 == 0,
+          .has_offset = variant % 4 < 2};
+}
+
+TEST_P(MatmulTest, QuantisedWeightsMatchDoublePrecision) {
+  int variant = 0;
+  for (const PanelCode code : {kNibbles, kBytes}) {
+    for (const int64_t block : {1, 9, 16, 24, 32, 64, 96, 100, 128, 416}) {
+      for (const int64_t rows : {1, 14}) {
+        SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << ++variant);
+        const Weights w = quantised_weights(blocks(code, block, 2, variant + variant / 4),
+                                            rows == 1 ? 1 + variant / 2 % kStripPanels : 1);
+        const std::vector<float> x = exact_inputs(rows, w.format.depth);
+        EXPECT_EQ(group_for(w) > 0, block % 16 == 0);
+        if (group_for(w) > 0) expect_near(w, x, group_for(w));
+        expect_near(w, x, 0);
+      }
+    }
+  }
+}
+
+TEST_P(MatmulTest, FloatWeightsMatchDoublePrecision) {
+  for (const PanelCode code : {kF16, kBf16, kF32}) {
+    for (const int64_t depth : {1, 15, 17, 97, 385}) {
+      expect_near(float_weights(code, depth, 1 + depth % kStripPanels), exact_inputs(1, depth), 0);
+      expect_near(float_weights(code, depth, 1), exact_inputs(13, depth), 0);
+    }
+  }
+}
+
+TEST_P(MatmulTest, ExtremeLevelsAndInputsDoNotSaturate) {
+  for (const PanelCode code : {kNibbles, kBytes}) {
+    for (const int level : {0, 255}) {
+      const Weights w = quantised_weights(blocks(code, 256, 1, 1), 1, level);
+      for (const float value : {-3.0F, 3.0F}) {
+        expect_near(w, std::vector<float>(256, value), group_for(w));
+        expect_near(w, std::vector<float>(13 * 256, value), group_for(w));
+      }
+    }
+  }
+}
+
+TEST_P(MatmulTest, AnOutlierCoarsensOnlyItsOwnGroup) {
+  const Weights w = quantised_weights(blocks(kNibbles, 32, 4, 1), 1);
+  std::vector<float> x(128);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = i < 96 ? std::sin(static_cast<float>(i)) : 0;
+  x[100] = 1e4F;
+  expect_near(w, x, 32, [](int64_t i) { return i < 96 ? 0.5 / 127 : 0; });
+}
+
+TEST_P(MatmulTest, ZeroTinyAndHugeInputsStayFinite) {
+  const Weights w = quantised_weights(blocks(kNibbles, 64, 1, 1), 1);
+  for (const float value : {0.0F, 1e-44F, 1e-37F, 1e-20F, 1e30F}) {
+    expect_near(w, std::vector<float>(64, value), 64, [](int64_t) { return 1e-32; });
+  }
+}
+
+TEST_P(MatmulTest, NonFiniteInputsSpoilTheirWholeRowAndNoOther) {
+  using Limits = std::numeric_limits<float>;
+  for (const PanelCode code : {kNibbles, kBytes}) {
+    const Weights w = quantised_weights(blocks(code, 64, 3, 2), 2);
+    for (const float bad : {Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()}) {
+      for (const int64_t rows : {2, 14}) {
+        std::vector<float> x = exact_inputs(rows, 192);
+        x[192 + 77] = bad;
+        for (const int group : {0, 64}) {
+          const std::vector<float> out = multiply(w, x.data(), rows, group);
+          for (size_t i = 0; i < out.size(); ++i) ASSERT_EQ(std::isfinite(out[i]), i / 32 != 1);
+        }
+      }
+    }
+  }
+}
+
+TEST_P(MatmulTest, ResultsDependOnNeitherTheNumberOfRowsNorTheirPlace) {
+  for (const PanelCode code : {kNibbles, kBytes}) {
+    for (const PanelFormat& format : {blocks(code, 128, 13, 0), blocks(code, 1680, 1, 3)}) {
+      const Weights w = quantised_weights(format, 5);
+      expect_invariant(w, group_for(w));
+      expect_invariant(w, 0);
+    }
+  }
+  for (const PanelCode code : {kF16, kBf16, kF32}) expect_invariant(float_weights(code, 401, 7), 0);
+}
+
+TEST_P(MatmulTest, AddProductsTouchesOnlyItsCount) {
+  const std::vector<float> a(40, 3);
+  const std::vector<float> b(40, 5);
+  for (const int64_t count : {1, 16, 37}) {
+    std::vector<float> sums(40, 1);
+    GetParam()->add_products(a.data(), b.data(), sums.data(), count);
+    for (int64_t i = 0; i < 40; ++i) EXPECT_EQ(sums[i], i < count ? 16 : 1);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, MatmulTest, testing::ValuesIn(runnable_rows()),
+                         [](const auto& row) { return std::string(isa_name(row.param->isa)); });
+
+}  // namespace
+}  // namespace minnow::kernels
