@@ -37,10 +37,22 @@ struct Lookahead {
   void fetch() {
     for (int half = 0; half < 2; ++half, address += half_step) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past the end of its allocation.
-      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(address));
     }
   }
 };
+
+template <int kRows, int kVectors, typename Visit>
+[[gnu::always_inline]] inline void for_each_sum(Floats (&sums)[kRows][kVectors], float* out,
+                                                int64_t stride, Visit visit) {
+  // This stops the compiler from keeping every sum's address on the stack between two visits.
+  asm volatile("" : "+r"(out));
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row, out += stride) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) visit(sums[row][v], out + v * kLanes);
+  }
+}
 
 template <int kRows, int kVectors, typename Element>
 [[gnu::noinline]] void multiply_tile(const PanelProduct& product, const float* left,
@@ -49,11 +61,9 @@ template <int kRows, int kVectors, typename Element>
   const int64_t out_stride = product.out_stride;
   const int64_t panel_stride = product.panel_stride;
   Lookahead ahead = lookahead;
-  Floats sums[kRows][kVectors];
-#pragma GCC unroll 32
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const float* from = out + i / kVectors * out_stride + i % kVectors * kLanes;
-    sums[i / kVectors][i % kVectors] = product.accumulate ? load(from) : Floats{};
+  Floats sums[kRows][kVectors] = {};
+  if (product.accumulate) {
+    for_each_sum(sums, out, out_stride, [](Floats& sum, const float* at) { sum = load(at); });
   }
   const float* const end = left + product.depth;
   do {
@@ -69,11 +79,7 @@ template <int kRows, int kVectors, typename Element>
     }
     panel += panel_stride;
   } while (++left != end);
-#pragma GCC unroll 32
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    store(out + i / kVectors * out_stride + i % kVectors * kLanes,
-          sums[i / kVectors][i % kVectors]);
-  }
+  for_each_sum(sums, out, out_stride, [](Floats sum, float* at) { store(at, sum); });
   lookahead = ahead;
 }
 
