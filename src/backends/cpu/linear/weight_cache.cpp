@@ -207,16 +207,6 @@ std::shared_ptr<const MappedFile> write_cache(const fs::path& path, const Packin
   return file;
 }
 
-// Fewer page faults on the first pass, and fewer misses of the translation cache on every pass.
-void prefer_huge_pages([[maybe_unused]] const std::byte* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (bytes < 2 * PackingPlan::kChunkBytes) return;
-  const size_t lead = -reinterpret_cast<uintptr_t>(data) % page_size();
-  madvise(const_cast<std::byte*>(data + lead), (bytes - lead) / page_size() * page_size(),
-          MADV_HUGEPAGE);
-#endif
-}
-
 std::shared_ptr<const std::byte> pack_in_memory(const PackingPlan& plan, ThreadPool& pool,
                                                 const Monitor& monitor) {
   const auto buffer = std::make_shared<AlignedBuffer>(plan.size());
@@ -228,6 +218,15 @@ std::shared_ptr<const std::byte> pack_in_memory(const PackingPlan& plan, ThreadP
 }
 
 }  // namespace
+
+void prefer_huge_pages([[maybe_unused]] const std::byte* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes < 2 * PackingPlan::kChunkBytes) return;
+  const size_t lead = -reinterpret_cast<uintptr_t>(data) % page_size();
+  madvise(const_cast<std::byte*>(data + lead), (bytes - lead) / page_size() * page_size(),
+          MADV_HUGEPAGE);
+#endif
+}
 
 std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::path& folder,
                                              ThreadPool& pool, const Monitor& monitor) {

@@ -1,0 +1,63 @@
+#include "machine_loops.h"
+
+#include "kernels/matmul_tiles.h"
+
+namespace minnow::bench {
+namespace {
+
+using namespace kernels::simd;
+
+// Enough independent sums to hide any multiplier's latency.
+constexpr int kChains = 12;
+
+// Makes the compiler forget what a vector holds, and keep the work that led to it.
+template <typename Vector>
+void obscure(Vector& x) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(x));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(x));
+#else
+  asm volatile("" : "+m"(x));
+#endif
+}
+
+// One sequential stream would show only about two thirds of what a core can draw.
+int64_t read(const std::byte* data, int64_t size) {
+  constexpr int kStreams = kernels::kStripPanels;
+  // An odd number of lines keeps the streams in different sets of the cache.
+  const int64_t length = ((size / kStreams / kCacheLineBytes - 1) | 1) * kCacheLineBytes;
+  Ints sum{};
+  for (int64_t at = 0; at < length; at += kCacheLineBytes) {
+    MINNOW_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      prefetch(data, stream * length + at + kReadAheadBytes);
+      sum ^= read_as<Ints>(data + stream * length + at);
+    }
+  }
+  obscure(sum);
+  return kStreams * length;
+}
+
+template <typename Vector, Vector (*kStep)(Vector, Vector, Vector)>
+int64_t repeat(int64_t rounds) {
+  Vector operand{};
+  Vector sums[kChains] = {};
+  for (int64_t round = 0; round < rounds; ++round) {
+    MINNOW_UNROLL
+    for (Vector& sum : sums) {
+      obscure(operand);
+      sum = kStep(sum, operand, operand);
+      obscure(sum);
+    }
+  }
+  return 2 * rounds * kChains * kLanes;
+}
+
+int64_t multiply_bytes(int64_t rounds) { return 4 * repeat<Ints, dot>(rounds); }
+
+}  // namespace
+
+const MachineLoops MINNOW_LOOPS{kMatmulIsa, read, repeat<Floats, mul_add>, multiply_bytes};
+
+}  // namespace minnow::bench
