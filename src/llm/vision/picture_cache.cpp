@@ -1,0 +1,33 @@
+#include "llm/vision/picture_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace minnow::llm {
+namespace {
+
+int64_t bytes_of(const PictureEmbeddings& value) {
+  return (std::ssize(value.embeddings) + std::ssize(value.deepstack)) * int64_t{sizeof(float)};
+}
+
+}  // namespace
+
+std::shared_ptr<const PictureEmbeddings> PictureCache::find(uint64_t key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(entries_, key, &Entry::key);
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->value;
+}
+
+void PictureCache::insert(uint64_t key, std::shared_ptr<const PictureEmbeddings> value) {
+  const std::scoped_lock lock(mutex_);
+  entries_.push_front({.key = key, .value = std::move(value)});
+  bytes_ += bytes_of(*entries_.front().value);
+  while (bytes_ > budget_bytes_ && entries_.size() > 1) {
+    bytes_ -= bytes_of(*entries_.back().value);
+    entries_.pop_back();
+  }
+}
+
+}  // namespace minnow::llm

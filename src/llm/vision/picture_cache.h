@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "llm/picture_encoder.h"
+
+namespace minnow::llm {
+
+/// The embeddings of the pictures most recently used, by content hash. Threads may share it.
+class PictureCache {
+ public:
+  /// The newest entry stays even if it alone is over the budget.
+  explicit PictureCache(int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
+
+  /// Null if it is not held.
+  [[nodiscard]] std::shared_ptr<const PictureEmbeddings> find(uint64_t key);
+  void insert(uint64_t key, std::shared_ptr<const PictureEmbeddings> value);
+
+ private:
+  struct Entry {
+    uint64_t key = 0;
+    std::shared_ptr<const PictureEmbeddings> value;
+  };
+
+  int64_t budget_bytes_;
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // The most recent first.
+  int64_t bytes_ = 0;
+};
+
+}  // namespace minnow::llm

@@ -1,0 +1,76 @@
+#include "llm/vision/vision_encoder.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "llm/vision/tower.h"
+
+namespace minnow::llm {
+namespace {
+
+constexpr std::string_view kTask = "Encoding the image";
+constexpr std::chrono::milliseconds kCancelCheckInterval(50);
+
+}  // namespace
+
+bool VisionEncoder::supports(const Bundle& bundle) {
+  return bundle.flag("is_visual").value_or(false);
+}
+
+VisionEncoder::VisionEncoder(Bundle bundle, std::shared_ptr<Backend> backend, VisionOptions options)
+    : bundle_(std::move(bundle)),
+      backend_(std::move(backend)),
+      options_(std::move(options)),
+      cache_(options_.cache_bytes) {
+  options_.load.monitor = {};
+  if (options_.max_pixels <= 0) options_.max_pixels = kDefaultImagePixels;
+}
+
+VisionEncoder::~VisionEncoder() = default;
+
+const Tower& VisionEncoder::tower() const {
+  const std::scoped_lock lock(opening_);
+  if (!tower_) tower_ = std::make_unique<const Tower>(bundle_);
+  return *tower_;
+}
+
+const Executable& VisionEncoder::executable(const Monitor& monitor) {
+  if (!executable_) {
+    LoadOptions load = options_.load;
+    load.monitor = monitor;
+    const CompileOptions passes{.fuse = options_.fuse, .targets = backend_->targets()};
+    executable_ = backend_->load(compile(tower().import(options_.width), passes), load);
+  }
+  return *executable_;
+}
+
+PictureGrid VisionEncoder::grid(int width, int height) const {
+  PatchFormat format = tower().format();
+  format.max_pixels = std::min(format.max_pixels, options_.max_pixels);
+  format.min_pixels = std::min(format.min_pixels, format.max_pixels);
+  return fit_grid(format, width, height);
+}
+
+std::shared_ptr<const PictureEmbeddings> VisionEncoder::encode(const image::Image& image,
+                                                               const Monitor& monitor) {
+  image::validate(image);
+  const PictureGrid fitted = grid(image.width, image.height);
+  const uint64_t key = image::content_hash(image);
+  if (auto held = cache_.find(key)) return held;
+
+  std::unique_lock lock(running_, std::defer_lock);
+  while (!lock.try_lock_for(kCancelCheckInterval)) check_cancel(monitor.cancel);
+  if (auto held = cache_.find(key)) return held;  // Another thread may have had the same picture.
+
+  const Executable& loaded = executable(monitor);
+  monitor.report({.task = kTask, .done = 0, .total = 1});
+  // The runner is not kept: its arena is large, and most turns have no picture.
+  auto result = std::make_shared<const PictureEmbeddings>(
+      tower().run(loaded.program().graph, *loaded.new_runner(), image, fitted, monitor.cancel));
+  cache_.insert(key, result);
+  monitor.report({.task = kTask, .done = 1, .total = 1});
+  return result;
+}
+
+}  // namespace minnow::llm
