@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/step.h"
+#include "kernels/vector.h"
+
+// The bodies of the plain steps. A template's T is the data's type: float or int32_t.
+
+namespace minnow::cpu::plain {
+
+// ---- indexing.cpp
+
+void pad(const op::Pad& options, const Invocation& call);
+void gather_nd(const Invocation& call);
+void gather_elements(const op::GatherElements& options, const Invocation& call);
+template <typename T>
+void scatter_nd(const op::ScatterNd& options, const Invocation& call);
+template <typename T>
+void scatter_elements(const op::ScatterElements& options, const Invocation& call);
+template <typename T>
+void non_zero(const Invocation& call);
+template <typename T>
+void range(const Invocation& call);
+
+// ---- along_axis.cpp
+
+template <typename T>
+void reduce(const op::Reduce& options, const kernels::VectorKernels& vector,
+            const Invocation& call);
+template <typename T>
+void cum_sum(const op::CumSum& options, const Invocation& call);
+template <typename T>
+void top_k(const op::TopK& options, const Invocation& call);
+
+// ---- pictures.cpp
+
+void unfold(const op::Unfold& options, const Invocation& call);
+void pool(const op::Pool& options, const kernels::VectorKernels& vector, const Invocation& call);
+void resize(const op::Resize& options, const Invocation& call);
+
+}  // namespace minnow::cpu::plain
