@@ -1,6 +1,9 @@
 add_executable(minnow-kernels kernels.cpp)
 target_link_libraries(minnow-kernels PRIVATE minnow_cpu)
 
+add_executable(minnow-attention attention.cpp)
+target_link_libraries(minnow-attention PRIVATE minnow_cpu)
+
 add_executable(minnow-machine machine.cpp)
 target_link_libraries(minnow-machine PRIVATE minnow_cpu)
 

@@ -1,1 +1,1 @@
-minnow_test(sequence minnow_cpu)
+minnow_test(sequence minnow_test_execute)

@@ -233,7 +233,7 @@ TEST(CachelessAttention, FollowsEveryRule) {
 TEST(CachelessAttention, AddsAMaskAndGivesZerosForARowThatSeesNothing) {
   constexpr int64_t kRows = 21;
   constexpr int64_t kKeys = 301;
-  std::vector<float> mask = random_floats(kRows * kKeys, 9, -3, 3);
+  std::vector<float> mask = random_between(kRows * kKeys, 9, -3, 3);
   for (size_t i = 0; i < mask.size(); i += 3) mask[i] = i % 2 == 0 ? -INFINITY : -3.4028235e38F;
   std::fill_n(mask.begin(), kKeys + 260, -INFINITY);
   std::fill_n(mask.begin() + 2 * kKeys, 260, -3.4028235e38F);

@@ -78,7 +78,7 @@ TEST(DeltaRule, MatchesTheReferenceForEveryShape) {
 TEST(DeltaRule, DoesNotDriftOverALongRun) {
   const DeltaShape shape{1, 1, 8, 8, 4};
   Rows rows = shape.random_rows(4000, 2);
-  rows.inputs[1] = random_floats(rows.count, 3, -1e-3F, 0);
+  rows.inputs[1] = random_between(rows.count, 3, -1e-3F, 0);
   expect_matches(shape, rows);
 }
 

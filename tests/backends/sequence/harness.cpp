@@ -23,13 +23,9 @@ Rows Rows::then(const Rows& other) const {
   return both;
 }
 
-std::vector<float> random_floats(int64_t count, unsigned seed, float low, float high) {
-  std::vector<float> values(count);
-  uint64_t state = (seed + 1) * 0x9E3779B97F4A7C15ULL;
-  for (float& value : values) {
-    state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-    value = low + (high - low) * static_cast<float>(state >> 40) * 0x1p-24F;
-  }
+std::vector<float> random_between(int64_t count, unsigned seed, float low, float high) {
+  std::vector<float> values = random_floats(count, seed);
+  for (float& value : values) value = low + (high - low) * (value + 1) / 2;
   return values;
 }
 
@@ -128,7 +124,7 @@ Graph AttentionShape::graph(const op::Attention& options) const {
 Rows AttentionShape::random_rows(int64_t count, unsigned seed) const {
   // Queries this large make the softmax far from flat.
   return {count,
-          {random_floats(count * heads * key_size, 3 * seed, -6, 6),
+          {random_between(count * heads * key_size, 3 * seed, -6, 6),
            random_floats(count * key_heads * key_size, 3 * seed + 1),
            random_floats(count * key_heads * value_size, 3 * seed + 2)}};
 }
@@ -154,8 +150,8 @@ Graph DeltaShape::graph() const {
 Rows DeltaShape::random_rows(int64_t count, unsigned seed) const {
   return {count,
           {random_floats(count * channels(), 3 * seed),
-           random_floats(count * value_heads, 3 * seed + 1, -0.2F, 0),
-           random_floats(count * value_heads, 3 * seed + 2, 0, 1)}};
+           random_between(count * value_heads, 3 * seed + 1, -0.2F, 0),
+           random_between(count * value_heads, 3 * seed + 2, 0, 1)}};
 }
 
 }  // namespace minnow::test

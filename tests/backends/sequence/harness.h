@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/sequence/sequence_steps.h"
-#include "graph/builder.h"
+#include "execute/execute.h"
 
 namespace minnow::test {
 
@@ -22,8 +22,8 @@ struct Rows {
 };
 
 /// Uniform in [low, high).
-[[nodiscard]] std::vector<float> random_floats(int64_t count, unsigned seed, float low = -1,
-                                               float high = 1);
+[[nodiscard]] std::vector<float> random_between(int64_t count, unsigned seed, float low,
+                                                float high);
 /// NaN if any difference is.
 [[nodiscard]] double largest_difference(std::span<const float> actual,
                                         std::span<const double> expected);
