@@ -10,14 +10,17 @@
 namespace minnow::cli {
 namespace {
 
+bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
+
 size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+  return std::ranges::count_if(text, starts_character);
 }
 
 }  // namespace
 
-std::string format_bytes(double bytes) {
-  if (bytes < 1000) return fmt::format("{:.0f} B", bytes);
+std::string format_bytes(int64_t count) {
+  if (count < 1000) return fmt::format("{} B", count);
+  auto bytes = static_cast<double>(count);
   for (const char* unit : {"kB", "MB"}) {
     bytes /= 1000;
     if (bytes < 999.95) return fmt::format("{:.1f} {}", bytes, unit);
@@ -65,6 +68,11 @@ std::string harmless(std::string_view text) {
     append_utf8(shown, code);
   }
   return shown;
+}
+
+std::string_view head(std::string_view text, size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && !starts_character(text[bytes])) --bytes;
+  return text.substr(0, bytes);
 }
 
 std::string with_line_feeds(std::string_view text) {

@@ -8,7 +8,7 @@
 namespace minnow::cli {
 
 /// "512 B", "84.3 MB": in powers of 1,000.
-[[nodiscard]] std::string format_bytes(double bytes);
+[[nodiscard]] std::string format_bytes(int64_t count);
 
 /// "0:07", "12:30", "1:02:03".
 [[nodiscard]] std::string format_duration(double seconds);
@@ -21,6 +21,9 @@ using Table = std::vector<std::vector<std::string>>;
 /// Text that cannot drive a terminal: valid UTF-8 whose control characters, but for tabs and line
 /// feeds, are shown as symbols. Carriage returns are dropped.
 [[nodiscard]] std::string harmless(std::string_view text);
+
+/// At most `bytes` bytes from the start, ending between two characters.
+[[nodiscard]] std::string_view head(std::string_view text, size_t bytes);
 
 /// With each CRLF made a line feed.
 [[nodiscard]] std::string with_line_feeds(std::string_view text);

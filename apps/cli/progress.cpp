@@ -1,5 +1,7 @@
 #include "cli/progress.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "cli/format.h"
@@ -26,12 +28,12 @@ std::string ProgressMeter::figures(const Progress& progress, double elapsed) con
   const auto done = static_cast<double>(progress.done);
   const auto total = static_cast<double>(progress.total);
   std::string text = fmt::format("{:3}%  ", static_cast<int>(100 * fraction_done(progress)));
-  text += progress.in_bytes ? format_bytes(done) + "/" + format_bytes(total)
+  text += progress.in_bytes ? format_bytes(progress.done) + "/" + format_bytes(progress.total)
                             : fmt::format("{}/{}", progress.done, progress.total);
   const double rate = static_cast<double>(progress.done - done_at_start_) / elapsed;
   if (!(rate > 0)) return text;
   if (progress.in_bytes) {
-    text += fmt::format("  {}/s", format_bytes(rate));
+    text += fmt::format("  {}/s", format_bytes(static_cast<int64_t>(rate)));
   } else {
     text += rate >= 1 ? fmt::format("  {:.1f}/s", rate) : fmt::format("  {:.1f} s each", 1 / rate);
   }
@@ -55,14 +57,14 @@ std::optional<std::string> ProgressMeter::update(const Progress& progress, doubl
   shown_ = now;
 
   const std::string numbers = figures(progress, now - started_);
-  const std::string task = harmless(progress.task) + " ";
-  if (columns == 0) return task + numbers;
+  const std::string task = harmless(progress.task);
+  if (columns == 0) return task + " " + numbers;
   // A line that wrapped could not be redrawn. Bytes are never fewer than the columns they fill.
   const auto room = static_cast<size_t>(columns - 1);
-  const std::string full = task + bar(fraction_done(progress)) + numbers;
+  const std::string full = task + " " + bar(fraction_done(progress)) + numbers;
   if (full.size() <= room) return full;
-  const size_t task_room = room - std::min(room, numbers.size());
-  return harmless((task.substr(0, task_room) + numbers).substr(0, room));
+  if (numbers.size() >= room) return numbers.substr(0, room);
+  return fmt::format("{} {}", head(task, room - numbers.size() - 1), numbers);
 }
 
 }  // namespace minnow::cli

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "llm/forward.h"
+#include "llm/picture_encoder.h"
 
 namespace minnow::api {
 namespace {
@@ -87,6 +88,21 @@ double verify_cost(Workload& workload, int rows, int repeat) {
   return median(several) / median(single);
 }
 
+/// Each picture differs, since embeddings are cached by content. The first loads the encoder.
+double image_seconds(const llm::Model& model, int side, int repeat, const Monitor& monitor) {
+  image::Image picture = image::make_image(side, side);
+  std::vector<double> seconds;
+  for (int round = 0; round <= repeat; ++round) {
+    for (size_t i = 0; i < picture.pixels.size(); ++i) {
+      picture.pixels[i] = static_cast<uint8_t>(hash_number(i, round));
+    }
+    const Stopwatch watch;
+    (void)model.vision().encode(picture, monitor);
+    if (round > 0) seconds.push_back(watch.seconds());
+  }
+  return median(seconds);
+}
+
 }  // namespace
 
 double median(std::vector<double> values) {
@@ -103,11 +119,13 @@ BenchmarkResult benchmark(const std::shared_ptr<const llm::Model>& model,
                 "{} tokens of prompt and {} of reply do not fit the context of {}", prompt, steps,
                 model->context());
   }
+  BenchmarkResult result;
+  if (options.image_side > 0) {
+    result.image_seconds = image_seconds(*model, options.image_side, options.repeat, monitor);
+  }
   Workload workload(model, monitor.cancel);
   workload.prefill(std::min(prompt, kWarmUpTokens));
   workload.decode(1);
-
-  BenchmarkResult result;
   for (int round = 0; round < options.repeat; ++round) {
     monitor.report({"Measuring", round, options.repeat});
     const double prefill_seconds = workload.prefill(prompt);

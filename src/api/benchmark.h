@@ -14,13 +14,15 @@ struct BenchmarkOptions {
   int64_t decode_tokens = 128;  // Decoded after the prompt.
   int repeat = 5;
   int verify_rows = 0;   // If not 0, a pass over this many tokens is timed too.
+  int image_side = 0;    // If not 0, so is the encoding of a square picture.
   bool profile = false;  // Adds a round in which every op is timed.
 };
 
 struct BenchmarkResult {
   std::vector<double> prefill_rates;  // Tokens a second, one for each round.
   std::vector<double> decode_rates;
-  std::optional<double> verify_cost;        // In single decode steps.
+  std::optional<double> verify_cost;  // In single decode steps.
+  std::optional<double> image_seconds;
   std::vector<StepTiming> prefill_profile;  // Slowest first.
   std::vector<StepTiming> decode_profile;
 };

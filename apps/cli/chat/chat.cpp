@@ -110,7 +110,7 @@ class Session {
     llm::ReplyOptions options = options_;
     options.on_delta = [&](const llm::Delta& delta) { printer.show(delta); };
     const llm::Reply reply =
-        conversation_.reply(make_prompt(messages), std::move(options), console_.monitor());
+        conversation_.reply(make_prompt(messages), options, console_.monitor());
     printer.finish(reply, conversation_.model().context(), options_.max_tokens.has_value());
     if (reply.finish_reason == llm::FinishReason::kCancelled) {
       console_.note("Stopped. /retry answers again.");

@@ -55,6 +55,8 @@ class BenchCommand final : public Command {
     options.flag("--profile", options_.profile, "Also show the time in each kind of op");
     options.number("--verify", options_.verify_rows,
                    "Also time a pass over N tokens, in single decode steps", 1, 64);
+    options.number("--image-size", options_.image_side,
+                   "Also time the encoding of an N x N picture", 1, 4096);
   }
 
   void run(const SharedFlags& shared, Console& console) override {
@@ -76,6 +78,7 @@ class BenchCommand final : public Command {
                    {"isa", backend.device()},
                    {"threads", backend.threads()}};
     if (result.verify_cost) object["verify_cost"] = *result.verify_cost;
+    if (result.image_seconds) object["image_s"] = *result.image_seconds;
     if (options_.profile) {
       object["profile"] = {{"prefill", profile_json(result.prefill_profile)},
                            {"decode", profile_json(result.decode_profile)}};
@@ -93,6 +96,10 @@ class BenchCommand final : public Command {
     if (result.verify_cost) {
       rows.push_back({fmt::format("Verify, {} tokens", options_.verify_rows),
                       fmt::format("{:.2f} decode steps", *result.verify_cost)});
+    }
+    if (result.image_seconds) {
+      rows.push_back({fmt::format("Picture, {0} x {0}", options_.image_side),
+                      fmt::format("{:.3f} s", *result.image_seconds)});
     }
     rows.push_back({"Peak memory", fmt::format("{:.0f} MB", peak_resident_mb())});
     return format_table(rows) + profile_text("Prefill", result.prefill_profile) +

@@ -198,7 +198,7 @@ class RunCommand final : public Command {
       if (logits_ && delta.token) logits_->add_row(delta.logits);
       if (!json) printer.show(delta);
     };
-    const llm::Reply reply = conversation.reply(prompt, std::move(options), console.monitor());
+    const llm::Reply reply = conversation.reply(prompt, options, console.monitor());
     if (logits_ && reply.finish_reason != llm::FinishReason::kCancelled) logits_->commit();
     if (json) return console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
     printer.finish(reply, model.context(), reply_.max_tokens.has_value());

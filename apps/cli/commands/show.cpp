@@ -69,11 +69,9 @@ Json as_json(const Description& model) {
           {"unfused", facts.notes}};
 }
 
-std::string size_text(int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
-
 Table file_rows(const Description& model) {
   Table rows;
-  for (const auto& [name, size] : model.file_sizes) rows.push_back({name, size_text(size)});
+  for (const auto& [name, size] : model.file_sizes) rows.push_back({name, format_bytes(size)});
   return rows;
 }
 
@@ -98,19 +96,19 @@ Table architecture_rows(const llm::ModelFacts& facts) {
 Table memory_rows(const Description& model) {
   const llm::ModelFacts& facts = model.facts;
   const int64_t base = facts.architecture.weight_bytes + facts.arena_bytes;
-  return {{"Weights", size_text(facts.architecture.weight_bytes)},
-          {"Working space", size_text(facts.arena_bytes)},
-          {"To start", size_text(base + facts.state.fixed)},
-          {"Each token", size_text(facts.state.per_row)},
-          {fmt::format("With {} tokens", facts.context), size_text(base + model.state_bytes())}};
+  return {{"Weights", format_bytes(facts.architecture.weight_bytes)},
+          {"Working space", format_bytes(facts.arena_bytes)},
+          {"To start", format_bytes(base + facts.state.fixed)},
+          {"Each token", format_bytes(facts.state.per_row)},
+          {fmt::format("With {} tokens", facts.context), format_bytes(base + model.state_bytes())}};
 }
 
 Table setting_rows(const llm::Settings& settings) {
   constexpr size_t kLongestValue = 40;
   Table rows;
   for (const llm::Setting& setting : settings.report) {
-    std::string value = setting.value.substr(0, std::min(setting.value.find('\n'), kLongestValue));
-    if (value != setting.value) value = harmless(value) + "...";
+    std::string value(head(setting.value, std::min(setting.value.find('\n'), kLongestValue)));
+    if (value != setting.value) value += "...";
     rows.push_back({setting.name, value, std::string(name_of(setting.origin))});
   }
   return rows;
