@@ -60,4 +60,7 @@ Report convert_checkpoint(const std::filesystem::path& source, const std::filesy
 [[nodiscard]] std::filesystem::path converted_bundle(const std::filesystem::path& source,
                                                      const Options& options = {});
 
+/// Deletes what converted_bundle() has made from `source`. Call it while the source still exists.
+void remove_conversions(const std::filesystem::path& source);
+
 }  // namespace minnow::convert

@@ -1,0 +1,188 @@
+#include "convert/bundle_config.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "convert/tower_graph.h"
+
+namespace minnow::convert {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What MNN's exporter long wrote: it keeps greedy decoding from repeating itself for ever.
+constexpr double kMildPenalty = 1.1;
+
+Config generation_config(const Checkpoint& checkpoint) {
+  return Config::read_if_present(checkpoint.folder / "generation_config.json");
+}
+
+// A token is saved as a string, or as an object with its options.
+std::string token_text(const Checkpoint& checkpoint, const Config& settings, const char* key) {
+  const Config holder =
+      settings.has(key) ? settings
+                        : Config::read_if_present(checkpoint.folder / "special_tokens_map.json");
+  const Json* token = holder.find(key);
+  return token != nullptr && token->is_object() ? holder.section(key).text("content")
+                                                : holder.text(key, "");
+}
+
+std::string chat_template(const Checkpoint& checkpoint, const Config& settings) {
+  const char* const key = "chat_template";
+  const fs::path own_file = checkpoint.folder / "chat_template.jinja";
+  std::error_code error;
+  if (fs::exists(own_file, error)) {
+    // Python reads it with universal newlines.
+    std::string source = read_text_file(own_file, 1 << 24);
+    for (size_t at = 0; (at = source.find("\r\n", at)) != std::string::npos;) source.erase(at, 1);
+    return source;
+  }
+  const Json* stored = settings.find(key);
+  if (stored == nullptr) {
+    return Config::read_if_present(checkpoint.folder / "chat_template.json").text(key, "");
+  }
+  if (!stored->is_array()) return settings.text(key);
+  for (const Json& named : *stored) {
+    if (named.contains("name") && named["name"] == "default" && named.contains("template") &&
+        named["template"].is_string()) {
+      return named["template"].get<std::string>();
+    }
+  }
+  throw settings.fault(key, "has no template named 'default'");
+}
+
+int64_t checked_token(const Checkpoint& checkpoint, const Config& config, const char* key,
+                      int64_t id) {
+  if (id < 0 || id >= checkpoint.vocabulary) {
+    throw config.fault(
+        key, fmt::format("has {}, outside the vocabulary of {}", id, checkpoint.vocabulary));
+  }
+  return id;
+}
+
+void add_sampling(Json& keys, const Config& generation) {
+  const bool samples =
+      generation.flag("do_sample", false) && generation.number("temperature", 1) > 0;
+  const double penalty =
+      generation.positive("repetition_penalty", generation.has("do_sample") ? 1 : kMildPenalty);
+  // Where MNN has renamed a key, the older name is the one that every release reads.
+  if (penalty != 1) keys["penalty"] = penalty;
+  if (!samples) {
+    keys["sampler_type"] = penalty != 1 ? "penalty" : "greedy";
+    return;
+  }
+  keys["sampler_type"] = "mixed";
+  Json order = Json::array();
+  if (generation.has("presence_penalty")) {
+    keys["presence_penalty"] = generation.number("presence_penalty");
+  }
+  if (penalty != 1 || keys.contains("presence_penalty")) order.push_back("penalty");
+  if (const double top_k = generation.number("top_k", 50); top_k >= 1) {
+    keys["topK"] = static_cast<int64_t>(std::min(top_k, 1e9));
+    order.push_back("topK");
+  }
+  if (const double top_p = generation.positive("top_p", 1); top_p < 1) {
+    keys["topP"] = top_p;
+    order.push_back("topP");
+  }
+  keys["temperature"] = generation.number("temperature", 1);
+  order.push_back("temperature");
+  keys["mixed_samplers"] = std::move(order);
+}
+
+std::vector<double> channel_values(const Config& processor, const char* key) {
+  std::vector<double> values = processor.numbers(key);
+  if (values.size() < 2) values.resize(3, values.empty() ? 0.5 : values[0]);
+  if (values.size() != 3) throw processor.fault(key, "must have a value for each of 3 channels");
+  return values;
+}
+
+void add_vision(Json& keys, const Checkpoint& checkpoint) {
+  constexpr double kWhite = 255;
+  const Config combined = Config::read_if_present(checkpoint.folder / "processor_config.json");
+  const Config processor =
+      combined.has("image_processor")
+          ? combined.section("image_processor")
+          : Config::read_if_present(checkpoint.folder / "preprocessor_config.json");
+  keys["is_visual"] = true;
+  for (const double mean : channel_values(processor, "image_mean")) {
+    keys["image_mean"].push_back(mean * kWhite);
+  }
+  for (const double deviation : channel_values(processor, "image_std")) {
+    if (deviation <= 0) throw processor.fault("image_std", "must be above 0");
+    keys["image_norm"].push_back(1 / (deviation * kWhite));
+  }
+  keys["image_size"] = 420;  // What MNN stretches a picture to when it is given no size.
+  keys["num_grid_per_side"] = position_table_side(checkpoint);
+  for (const auto& [ours, theirs] : {std::pair{"vision_start", "vision_start_token_id"},
+                                     {"vision_end", "vision_end_token_id"},
+                                     {"image_pad", "image_token_id"}}) {
+    keys[ours] =
+        checked_token(checkpoint, checkpoint.config, theirs, checkpoint.config.size(theirs));
+  }
+}
+
+}  // namespace
+
+text::TokenizerExport read_chat_settings(const Checkpoint& checkpoint,
+                                         const text::Tokenizer& tokenizer) {
+  const Config settings = Config::read_if_present(checkpoint.folder / "tokenizer_config.json");
+  text::TokenizerExport result{.chat = {chat_template(checkpoint, settings),
+                                        token_text(checkpoint, settings, "bos_token"),
+                                        token_text(checkpoint, settings, "eos_token")}};
+  const auto add_stop = [&](int64_t id) {
+    if (std::ranges::count(result.stop_ids, id) == 0) {
+      result.stop_ids.push_back(static_cast<text::TokenId>(id));
+    }
+  };
+  if (!result.chat.eos.empty()) {
+    if (const auto id = tokenizer.find(result.chat.eos)) add_stop(*id);
+  }
+  const char* const key = "eos_token_id";
+  for (const Config& config :
+       {generation_config(checkpoint), checkpoint.config, checkpoint.text_config}) {
+    for (const int64_t id : config.integers(key)) {
+      add_stop(checked_token(checkpoint, config, key, id));
+    }
+  }
+  for (const text::TokenId id : tokenizer.stop_ids()) add_stop(id);
+  return result;
+}
+
+Json run_config(const Checkpoint& checkpoint) {
+  const Json machine{{"backend_type", "cpu"}, {"thread_num", 4}, {"memory", "low"}};
+  Json keys{{"llm_model", "llm.mnn"},
+            {"llm_weight", "llm.mnn.weight"},
+            {"tokenizer_file", kTokenizerFile},
+            {"precision", "low"}};
+  keys.update(machine);
+  if (checkpoint.has_tower()) {
+    keys["mllm"] = machine;
+    keys["mllm"]["precision"] = "normal";
+  }
+  add_sampling(keys, generation_config(checkpoint));
+  return keys;
+}
+
+Json model_config(const Checkpoint& checkpoint, const text::StoredChat& chat) {
+  const Config& config = checkpoint.text_config;
+  Json keys{{"model_type", checkpoint.family.model_type},
+            {"hidden_size", checkpoint.width},
+            {"layer_nums", config.size("num_hidden_layers")},
+            {"attention_mask", "float"},
+            {"attention_type", "full"},
+            {"is_mrope", checkpoint.family.three_axis_rope}};
+  if (config.has("max_position_embeddings")) {
+    keys["max_position_embeddings"] = config.size("max_position_embeddings");
+  }
+  if (checkpoint.has_tower()) add_vision(keys, checkpoint);
+  if (!chat.chat_template.empty()) {
+    keys["jinja"] = {{"chat_template", chat.chat_template}};
+    if (!chat.bos.empty()) keys["jinja"]["bos"] = chat.bos;
+    if (!chat.eos.empty()) keys["jinja"]["eos"] = chat.eos;
+  }
+  return keys;
+}
+
+}  // namespace minnow::convert

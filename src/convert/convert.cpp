@@ -1,0 +1,274 @@
+#include "convert/convert.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/half.h"
+#include "base/json.h"
+#include "base/mapped_file.h"
+#include "convert/bundle_config.h"
+#include "convert/calibration.h"
+#include "convert/decoder_graph.h"
+#include "convert/head_vocabulary.h"
+#include "convert/output_folder.h"
+#include "convert/quantiser.h"
+#include "convert/tower_graph.h"
+#include "convert/verify.h"
+#include "formats/mnn/write_graph.h"
+#include "llm/model.h"
+
+namespace minnow::convert {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kHalfBits = 16;
+constexpr const char* kDecoderFile = "llm.mnn";
+constexpr const char* kTowerFile = "visual.mnn";
+constexpr const char* kHeadFile = "mtp-v32k.mnn";
+constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
+
+// For measure_inputs(). A tied matrix is also read row by row, where only plain error counts.
+constexpr float kCaution = 0.1F;
+constexpr float kTiedCaution = 0.1F;
+
+int64_t count_weights(const std::optional<Graph>& graph) {
+  int64_t count = 0;
+  if (!graph) return count;
+  for (const Node& node : graph->nodes) {
+    if (const auto* linear = node.as<op::Linear>()) {
+      count += linear->parts[0].weight->rows * linear->parts[0].weight->columns;
+    }
+  }
+  return count;
+}
+
+void refuse_foreign_config(const fs::path& out) {
+  std::error_code error;
+  if (fs::exists(out / "config.json", error) && !fs::exists(out / "llm_config.json", error)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "{}: it has a config.json that is not a bundle's; choose another output folder",
+                out.string());
+  }
+}
+
+// Construction reads and checks all that can be without writing anything.
+class Conversion {
+ public:
+  Conversion(const fs::path& source, const Options& options)
+      : options_(options),
+        checkpoint_(source),
+        tokenizer_(checkpoint_.load_tokenizer()),
+        chat_(read_chat_settings(checkpoint_, tokenizer_)),
+        run_config_(run_config(checkpoint_)),
+        model_config_(model_config(checkpoint_, chat_.chat)),
+        pool_(options.threads > 0 ? options.threads : default_thread_count()),
+        backend_(make_cpu_backend({.threads = pool_.size()})) {
+    if (options.head != Head::kOnly) {
+      decoder_ = build_decoder(checkpoint_, Host::kMnn);
+      if (checkpoint_.has_tower()) tower_ = build_tower(checkpoint_);
+    }
+    plan_head();
+    if (!options.fast && options.bits != kHalfBits) {
+      samples_ = options.calibration.empty() ? built_in_samples(tokenizer_, chat_.chat)
+                                             : samples_from_file(options.calibration, tokenizer_);
+    }
+    report_.family = checkpoint_.family.model_type;
+    report_.weights = count_weights(decoder_) + count_weights(tower_) + count_weights(head_);
+    for (const auto& sample : samples_) report_.calibration_tokens += std::ssize(sample) - 1;
+  }
+
+  Report write(const fs::path& out) {
+    if (decoder_) refuse_foreign_config(out);
+    OutputFolder folder(out);
+    folder_ = folder.path();
+    advance("Converting", 0);
+    if (decoder_) text::write_mtok(checkpoint_.tokenizer_file(), chat_, folder_ / kTokenizerFile);
+    write_graphs();
+    verify();
+    for (const fs::directory_entry& file : fs::directory_iterator(folder_)) {
+      report_.bytes += static_cast<int64_t>(file.file_size());
+    }
+    folder.commit();
+    return report_;
+  }
+
+ private:
+  void plan_head() {
+    if (options_.head == Head::kLeaveOut) return;
+    if (!checkpoint_.has_head()) {
+      if (options_.head == Head::kIfPresent) return;
+      throw Error(ErrorCode::kInvalidArgument,
+                  "{}: there is no MTP head to convert: the tensor 'mtp.fc.weight' is missing",
+                  checkpoint_.folder.string());
+    }
+    head_tokens_ = head_vocabulary(options_.head_vocabulary, tokenizer_, checkpoint_.vocabulary);
+    head_ = build_head(checkpoint_, head_tokens_, Host::kMnn);
+  }
+
+  // Progress is counted in millions of weights.
+  void advance(std::string_view task, int64_t weights) {
+    constexpr int64_t kUnit = 1'000'000;
+    done_ += weights;
+    const int64_t total = report_.weights / kUnit + 1;
+    options_.monitor.report({task, done_ == report_.weights ? total : done_ / kUnit, total});
+  }
+
+  void write_graphs() {
+    const CancelToken* cancel = options_.monitor.cancel;
+    if (!samples_.empty()) run_ = start_decoder_run(checkpoint_, samples_, backend_, cancel);
+    if (decoder_) write_decoder();
+    if (head_) {
+      if (run_) run_ = start_head_run(checkpoint_, head_tokens_, samples_, *run_, backend_, cancel);
+      write_graph(*head_, kHeadFile, options_.bits);
+      AtomicFile list(folder_ / fmt::format("{}.vocab", kHeadFile));
+      list.append(std::as_bytes(std::span(head_tokens_)));
+      list.commit();
+    }
+    run_.reset();
+    // Text cannot calibrate the tower, and its width has no bearing on the speed of decoding.
+    if (tower_) write_graph(*tower_, kTowerFile, std::max(options_.bits, 8));
+  }
+
+  void write_decoder() {
+    const auto places = write_graph(*decoder_, kDecoderFile, options_.bits);
+    if (checkpoint_.tied) {
+      const mnn::StoredMatrix& place = places.at(checkpoint_.embeddings()->name);
+      const int bits = tied_bits();
+      Json tie{place.data_offset, place.scales_offset, place.scales_size, bits,
+               bits == kHalfBits ? 0 : fitting_block(checkpoint_.width, options_.block)};
+      if (options_.half_scales && bits != kHalfBits) tie.push_back(1);
+      model_config_["tie_embeddings"] = std::move(tie);
+    } else {
+      write_embeddings();
+    }
+    write_file(folder_ / "config.json", dump_json(run_config_, 2) + "\n");
+    write_file(folder_ / "llm_config.json", dump_json(model_config_, 2) + "\n");
+  }
+
+  // MNN looks up embeddings of these widths only.
+  [[nodiscard]] int tied_bits() const {
+    return options_.bits <= 4 ? 4 : std::max(options_.bits, 8);
+  }
+
+  void write_embeddings() const {
+    const std::shared_ptr<const Matrix> table = checkpoint_.embeddings();
+    AtomicFile file(folder_ / kEmbeddingsFile);
+    std::vector<float> row(table->columns);
+    std::vector<uint16_t> narrowed(table->columns);
+    for (int64_t i = 0; i < table->rows; ++i) {
+      check_cancel(options_.monitor.cancel);
+      table->fetch_row(i, row);
+      std::ranges::transform(row, narrowed.begin(), float_to_bfloat);
+      file.append(std::as_bytes(std::span(narrowed)));
+    }
+    file.commit();
+  }
+
+  std::map<std::string, mnn::StoredMatrix> write_graph(const Graph& graph, const char* name,
+                                                       int bits) {
+    const auto encode = [&](const Node& /*linear*/, const Matrix& weight) {
+      Matrix stored = bits == kHalfBits ? weight : quantised(weight, bits);
+      if (options_.tamper) options_.tamper(stored);
+      ++report_.matrices;
+      advance("Converting", weight.rows * weight.columns);
+      return stored;
+    };
+    measured_ = kNoValue;
+    return mnn::write_graph(graph, folder_ / name,
+                            {.encode = encode, .half_weights = true, .attention_mask = kMaskInput});
+  }
+
+  // Later matrices are calibrated on what this one, as quantised, will really give them.
+  Matrix quantised(const Matrix& weight, int bits) {
+    const bool tied = checkpoint_.tied && weight.name == checkpoint_.embeddings()->name;
+    const WeightFormat format{tied ? tied_bits() : bits, options_.block, options_.half_scales};
+    const CancelToken* cancel = options_.monitor.cancel;
+    if (!run_) return quantise(weight, format, nullptr, pool_, cancel);
+
+    const int node = run_->find_linear(weight.name);
+    const ValueId input = run_->graph().nodes[node].inputs[0];
+    if (std::exchange(measured_, input) != input) {
+      try {
+        statistics_ = measure_inputs(run_->floats(input), weight.columns,
+                                     tied ? kTiedCaution : kCaution, pool_);
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::kNumeric) throw;
+        throw error.within(fmt::format("calibrating '{}'", weight.name));
+      }
+    }
+    Matrix result = quantise(weight, format, &statistics_, pool_, cancel);
+    run_->replace_weight(node, result);
+    return result;
+  }
+
+  void verify() {
+    done_ = 0;
+    const auto check = [&](const std::optional<Graph>& graph, const char* name) {
+      if (!graph) return;
+      verify_graph(*graph, folder_ / name, pool_, [&](const Matrix& weight) {
+        advance("Checking", weight.rows * weight.columns);
+      });
+    };
+    check(decoder_, kDecoderFile);
+    check(tower_, kTowerFile);
+    check(head_, kHeadFile);
+    if (!decoder_) return;
+    if (!checkpoint_.tied) {
+      verify_matrix(*checkpoint_.embeddings(),
+                    {kEmbeddingsFile, checkpoint_.vocabulary, checkpoint_.width, Storage::kBf16,
+                     Bytes(MappedFile::open(folder_ / kEmbeddingsFile))},
+                    pool_);
+    }
+    // What a run would refuse is refused now.
+    const llm::Bundle bundle = llm::Bundle::open(folder_, options_.monitor);
+    std::ignore = llm::inspect(bundle, llm::resolve_settings(bundle), *backend_);
+  }
+
+  const Options& options_;
+  Checkpoint checkpoint_;
+  text::Tokenizer tokenizer_;
+  text::TokenizerExport chat_;
+  Json run_config_;
+  Json model_config_;
+  ThreadPool pool_;
+  std::shared_ptr<Backend> backend_;
+  std::optional<Graph> decoder_;
+  std::optional<Graph> tower_;
+  std::optional<Graph> head_;
+  std::vector<text::TokenId> head_tokens_;
+  Samples samples_;
+
+  fs::path folder_;
+  std::optional<StagedRun> run_;  // Of the graph being written, if it is calibrated.
+  ValueId measured_ = kNoValue;   // The value of `run_` that `statistics_` describes.
+  InputStatistics statistics_;
+  int64_t done_ = 0;
+  Report report_;
+};
+
+}  // namespace
+
+void Options::validate() const {
+  const auto require = [](bool holds, const std::string& complaint) {
+    if (!holds) throw Error(ErrorCode::kInvalidArgument, "{}", complaint);
+  };
+  require((bits >= 2 && bits <= 8) || bits == kHalfBits,
+          fmt::format("--bits must be from 2 to 8, or 16, not {}", bits));
+  require(block >= 0 && block % 16 == 0,
+          fmt::format("--block must be a multiple of 16, or 0 for whole rows, not {}", block));
+  require(threads >= 0 && threads <= ThreadPool::kMaxThreads,
+          fmt::format("--threads must be at most {}, not {}", ThreadPool::kMaxThreads, threads));
+  require(calibration.empty() || !fast, "--fast skips calibration, so it excludes --calibration");
+  require(calibration.empty() || bits != kHalfBits, "--bits 16 has no use for --calibration");
+  require(head_vocabulary.empty() || head != Head::kLeaveOut,
+          "--mtp-vocab needs --mtp or --mtp-only");
+}
+
+Report convert_checkpoint(const fs::path& source, const fs::path& out, const Options& options) {
+  options.validate();
+  return Conversion(source, options).write(out);
+}
+
+}  // namespace minnow::convert

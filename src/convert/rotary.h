@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "convert/config.h"
+#include "convert/families.h"
+#include "graph/builder.h"
+
+namespace minnow::convert {
+
+/// A rotary position embedding. Pair i of a head turns by frequencies[i] * position[axes[i]].
+struct Rotary {
+  std::vector<float> frequencies;
+  std::vector<int> axes;  // Empty if positions have one axis.
+  float amplitude = 1;    // Of the cosines and sines.
+};
+
+/// theta^(-i / pairs) for each pair.
+[[nodiscard]] std::vector<float> plain_frequencies(double theta, int64_t pairs);
+
+/// From `rope_parameters`, or from the older `rope_theta` and `rope_scaling`.
+[[nodiscard]] Rotary read_rotary(const Config& config, const Family& family, int64_t head_size);
+
+/// The operands of op::Rope.
+struct RotaryTables {
+  ValueId cos = kNoValue;
+  ValueId sin = kNoValue;
+};
+
+/// `positions` is i32 [axes, rows].
+[[nodiscard]] RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary,
+                                             ValueId positions);
+
+}  // namespace minnow::convert

@@ -1,0 +1,142 @@
+#include "convert/verify.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/checked.h"
+#include "convert/decoder_graph.h"
+#include "convert/quantiser.h"
+#include "formats/mnn/model_file.h"
+
+namespace minnow::convert {
+namespace {
+
+constexpr int64_t kBandRows = 128;
+// Bounds on a band's root-mean-square error. Rounding to nearest leaves 0.29 of a step, and
+// cancelling errors in the outputs leaves more in the weights. Zeros are off by the whole size.
+constexpr double kMostSteps = 2;
+constexpr double kMostOfSize = 0.95;
+constexpr double kFloatRounding = 0x1p-8;  // Of the size: what 16-bit floats lose.
+constexpr double kUnderflow = 1e-5;        // What half-precision scales lose.
+
+Error mismatch(std::string_view name, std::string_view how) {
+  return {ErrorCode::kInternal, "the converted tensor '{}' does not match its source: {}", name,
+          how};
+}
+
+float sum_of_squares(std::span<const float> values) {
+  float sum = 0;
+  for (const float value : values) sum += value * value;
+  return sum;
+}
+
+void verify_band(const Matrix& source, const Matrix& stored, int64_t first, int64_t end) {
+  std::vector<float> wanted(source.columns);
+  std::vector<float> found(source.columns);
+  std::vector<float> scales(stored.is_quantised() ? stored.blocks_per_row() : 0);
+  std::vector<float> offsets(scales.size());
+  double size = 0;
+  double error = 0;
+  double steps = 0;
+  for (int64_t row = first; row < end; ++row) {
+    source.read_row(row, wanted);
+    stored.read_row(row, found);
+    std::ranges::transform(found, wanted, found.begin(), std::minus{});
+    size += sum_of_squares(wanted);
+    error += sum_of_squares(found);
+    if (!stored.is_quantised()) continue;
+    stored.read_scales(row, scales, offsets);
+    steps += sum_of_squares(scales) * static_cast<double>(stored.quantisation.block);
+  }
+  release_rows(source, first, end - first);
+  const auto rms = [&](double sum) {
+    return std::sqrt(sum / static_cast<double>((end - first) * source.columns));
+  };
+  const double allowed =
+      std::min(kMostSteps * rms(steps) + kFloatRounding * rms(size), kMostOfSize * rms(size));
+  if (!(rms(error) <= allowed + kUnderflow)) {
+    throw mismatch(source.name, fmt::format("rows {} to {} are off by {:.0f}% of their size", first,
+                                            end - 1, 100 * rms(error) / rms(size)));
+  }
+}
+
+// An absent bias equals one of zeros.
+bool same_floats(const std::vector<float>& a, const std::vector<float>& b) {
+  const auto is_zero = [](float x) { return x == 0; };
+  return a == b || (std::ranges::all_of(a, is_zero) && std::ranges::all_of(b, is_zero));
+}
+
+template <typename T>
+std::vector<const Node*> nodes_of(const Graph& graph) {
+  std::vector<const Node*> found;
+  for (const Node& node : graph.nodes) {
+    if (node.as<T>() != nullptr) found.push_back(&node);
+  }
+  return found;
+}
+
+// Visits the T nodes of two graphs in step.
+template <typename T, typename Visit>
+void compare_each(const Graph& source, const Graph& stored, const Visit& visit) {
+  const std::vector<const Node*> wanted = nodes_of<T>(source);
+  const std::vector<const Node*> found = nodes_of<T>(stored);
+  if (wanted.size() != found.size()) {
+    throw Error(ErrorCode::kInternal, "the converted graph has {} {} ops, but its source has {}",
+                found.size(), T::kName, wanted.size());
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    visit(wanted[i]->name, *wanted[i]->as<T>(), *found[i]->as<T>());
+  }
+}
+
+Graph read_back(const Graph& source, const std::filesystem::path& path) {
+  const mnn::ModelFile file(path);
+  GraphBuilder builder(Graph{.symbols = {source.symbols[0]}});
+  const auto bind = [&](const mnn::InputInfo& input) {
+    const Value& value = source.values[source.inputs[source.find_input(input.name)].value];
+    if (input.name == kMaskInput) {
+      return builder.mask({nodes_of<op::Attention>(source)[0]->as<op::Attention>()->rule},
+                          value.shape);
+    }
+    if (input.name == kFirstKeptInput) return builder.ints({0}, {1});
+    return builder.input(input.name, value.type, value.shape);
+  };
+  const std::vector<ValueId> outputs = file.import_into(builder, bind, file.outputs());
+  for (size_t i = 0; i < outputs.size(); ++i) builder.output(file.outputs()[i], outputs[i]);
+  return builder.finish();
+}
+
+}  // namespace
+
+void verify_matrix(const Matrix& source, const Matrix& stored, ThreadPool& pool) {
+  if (stored.rows != source.rows || stored.columns != source.columns) {
+    throw mismatch(source.name, fmt::format("it is {} x {}", stored.rows, stored.columns));
+  }
+  pool.run_ranges(source.rows, kBandRows, [&](int64_t first, int64_t end, int) {
+    verify_band(source, stored, first, end);
+  });
+  source.release();
+  stored.release();
+}
+
+void verify_graph(const Graph& source, const std::filesystem::path& path, ThreadPool& pool,
+                  FunctionRef<void(const Matrix&)> on_checked) {
+  const Graph stored = read_back(source, path);
+  compare_each<op::Linear>(
+      source, stored, [&](const std::string&, const op::Linear& wanted, const op::Linear& found) {
+        const Matrix& weight = *wanted.parts[0].weight;
+        verify_matrix(weight, *found.parts[0].weight, pool);
+        if (!same_floats(wanted.parts[0].bias, found.parts[0].bias)) {
+          throw mismatch(weight.name, "its bias differs");
+        }
+        on_checked(weight);
+      });
+  compare_each<op::Norm>(
+      source, stored, [](const std::string& name, const op::Norm& wanted, const op::Norm& found) {
+        if (!same_floats(wanted.gain, found.gain) || !same_floats(wanted.bias, found.bias)) {
+          throw mismatch(name, "its gain or bias differs");
+        }
+      });
+}
+
+}  // namespace minnow::convert

@@ -1,0 +1,1 @@
+minnow_library(safetensors PUBLIC minnow_graph)

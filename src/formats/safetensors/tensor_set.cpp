@@ -1,0 +1,225 @@
+#include "formats/safetensors/tensor_set.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "base/checked.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "base/mapped_file.h"
+
+namespace minnow::safetensors {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Sorted keys, since a header may have too many for Json's linear look-up.
+using Header = nlohmann::json;
+
+constexpr int64_t kLengthBytes = 8;
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+// 0 for a type whose size is not known here; such a tensor can be skipped but not read.
+int64_t element_size(std::string_view dtype) {
+  if (dtype == "F64" || dtype == "I64" || dtype == "U64") return 8;
+  if (dtype == "F32" || dtype == "I32" || dtype == "U32") return 4;
+  if (dtype == "F16" || dtype == "BF16" || dtype == "I16" || dtype == "U16") return 2;
+  return dtype == "I8" || dtype == "U8" || dtype == "BOOL" || dtype.starts_with("F8") ? 1 : 0;
+}
+
+std::vector<int64_t> read_sizes(const Header& entry, const char* key) {
+  const auto list = entry.find(key);
+  const auto is_size = [](const Header& item) {
+    return item.is_number_unsigned() && item.get<int64_t>() >= 0;
+  };
+  if (list == entry.end() || !list->is_array() || !std::ranges::all_of(*list, is_size)) {
+    throw Error(ErrorCode::kBadModel, "'{}' is not a list of sizes", key);
+  }
+  return list->get<std::vector<int64_t>>();
+}
+
+Tensor read_entry(const std::string& name, const Header& entry, const Bytes& data) {
+  if (!entry.is_object() || !entry.contains("dtype") || !entry["dtype"].is_string()) {
+    throw Error(ErrorCode::kBadModel, "it has no 'dtype'");
+  }
+  Tensor tensor{name, entry["dtype"].get<std::string>(), read_sizes(entry, "shape")};
+  const std::vector<int64_t> range = read_sizes(entry, "data_offsets");
+  if (range.size() != 2 || range[0] > range[1]) {
+    throw Error(ErrorCode::kBadModel, "'data_offsets' is not a start and an end");
+  }
+  if (range[1] > data.size()) {
+    throw Error(ErrorCode::kBadModel,
+                "it ends at byte {}, but the file has {} bytes; download the file again",
+                checked_add(data.file_offset(), range[1]), data.file()->size());
+  }
+  tensor.data = data.slice(range[0], range[1] - range[0]);
+  int64_t needed = element_size(tensor.dtype);
+  for (const int64_t extent : tensor.shape) needed = checked_mul(needed, extent);
+  if (element_size(tensor.dtype) != 0 && needed != tensor.data.size()) {
+    throw Error(ErrorCode::kBadModel, "{} [{}] needs {} bytes but has {}", tensor.dtype,
+                fmt::join(tensor.shape, ", "), needed, tensor.data.size());
+  }
+  return tensor;
+}
+
+// The header's text, then the data after it.
+std::pair<std::string_view, Bytes> split(const Bytes& file) {
+  const std::string_view all(reinterpret_cast<const char*>(file.data()), file.size());
+  if (all.starts_with("version https://git-lfs")) {
+    throw Error(ErrorCode::kBadModel, "it is a Git LFS pointer, not weights; run 'git lfs pull'");
+  }
+  if (file.size() < kLengthBytes) {
+    throw Error(ErrorCode::kBadModel, "{} bytes are too few for a safetensors file", file.size());
+  }
+  uint64_t length = 0;
+  std::memcpy(&length, file.data(), sizeof(length));
+  if (length > kMaxHeaderBytes || length > all.size() - kLengthBytes) {
+    throw Error(ErrorCode::kBadModel,
+                "not a whole safetensors file: its header claims {} of its {} bytes", length,
+                file.size());
+  }
+  const int64_t start = kLengthBytes + static_cast<int64_t>(length);
+  return {all.substr(kLengthBytes, length), file.slice(start, file.size() - start)};
+}
+
+void check_disjoint(std::vector<Tensor>& tensors) {
+  std::ranges::sort(tensors, {}, [](const Tensor& tensor) {
+    return std::pair(tensor.data.data(), tensor.data.size());
+  });
+  for (size_t i = 1; i < tensors.size(); ++i) {
+    const Tensor& before = tensors[i - 1];
+    if (before.data.data() + before.data.size() > tensors[i].data.data()) {
+      throw Error(ErrorCode::kBadModel, "the tensors '{}' and '{}' overlap", before.name,
+                  tensors[i].name);
+    }
+  }
+}
+
+std::vector<Tensor> read_tensors(const Bytes& file) {
+  const auto [text, data] = split(file);
+  const Header header = Header::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) throw Error(ErrorCode::kBadModel, "its header is not a JSON object");
+  std::vector<Tensor> tensors;
+  for (const auto& [name, entry] : header.items()) {
+    if (name == "__metadata__") continue;
+    try {
+      tensors.push_back(read_entry(name, entry, data));
+    } catch (const Error& error) {
+      throw error.within(fmt::format("tensor '{}'", name));
+    }
+  }
+  check_disjoint(tensors);
+  return tensors;
+}
+
+std::vector<fs::path> files_ending_in(const fs::path& folder, std::string_view ending) {
+  std::vector<fs::path> found;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename().string();
+    // Archives made on macOS hold a "._" file beside each real one.
+    if (name.ends_with(ending) && !name.starts_with('.')) found.push_back(entry.path());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+std::vector<fs::path> shards_of(const fs::path& index_path) {
+  const Header index = Header::parse(read_text_file(index_path, kMaxHeaderBytes), nullptr,
+                                     /*allow_exceptions=*/false);
+  if (!index.contains("weight_map") || !index["weight_map"].is_object()) {
+    throw Error(ErrorCode::kBadModel, "{}: not a JSON object with a 'weight_map'",
+                index_path.string());
+  }
+  std::set<fs::path> shards;
+  for (const auto& [tensor, file] : index["weight_map"].items()) {
+    const fs::path name = file.is_string() ? file.get<std::string>() : "";
+    if (name.empty() || name.is_absolute() || *name.lexically_normal().begin() == "..") {
+      throw Error(ErrorCode::kBadModel, "{}: the file of tensor '{}' is not inside the folder",
+                  index_path.string(), tensor);
+    }
+    shards.insert(index_path.parent_path() / name);
+  }
+  return {shards.begin(), shards.end()};
+}
+
+}  // namespace
+
+Storage Tensor::storage() const {
+  if (dtype == "F32") return Storage::kF32;
+  if (dtype == "F16") return Storage::kF16;
+  if (dtype == "BF16") return Storage::kBf16;
+  throw Error(ErrorCode::kUnsupported, "{}: tensor '{}' is {}; only BF16, F16 and F32 can be read",
+              data.file()->path().string(), name, dtype);
+}
+
+std::shared_ptr<const Matrix> Tensor::matrix() const {
+  const int64_t count = data.size() / storage_size(storage());
+  const int64_t rows = shape.empty() ? 1 : shape[0];
+  auto view = std::make_shared<Matrix>(name, rows, count / std::max<int64_t>(rows, 1), storage(),
+                                       data, Quantisation{});
+  view->validate();
+  return view;
+}
+
+std::vector<float> Tensor::floats() const {
+  std::vector<float> values(data.size() / storage_size(storage()));
+  read_floats(storage(), data.data(), values);
+  return values;
+}
+
+std::vector<fs::path> weight_files(const fs::path& folder) {
+  std::error_code error;
+  const fs::path single = folder / "model.safetensors";
+  if (fs::exists(single, error)) return {single};
+  const std::vector<fs::path> indexes = files_ending_in(folder, ".safetensors.index.json");
+  return indexes.empty() ? files_ending_in(folder, ".safetensors") : shards_of(indexes.front());
+}
+
+TensorSet::TensorSet(const fs::path& folder) : folder_(folder) {
+  const std::vector<fs::path> files = weight_files(folder);
+  if (files.empty()) {
+    throw Error(ErrorCode::kNotFound,
+                "{}: there is no .safetensors file; weights in other forms cannot be read",
+                folder.string());
+  }
+  for (const fs::path& path : files) add_file(path);
+}
+
+void TensorSet::add_file(const fs::path& path) {
+  const Bytes file(MappedFile::open(path));
+  try {
+    for (const Tensor& tensor : read_tensors(file)) {
+      if (!tensors_.emplace(tensor.name, tensor).second) {
+        throw Error(ErrorCode::kBadModel, "tensor '{}' is also in {}", tensor.name,
+                    find(tensor.name)->data.file()->path().string());
+      }
+    }
+  } catch (const Error& error) {
+    throw error.within(path.string());
+  }
+}
+
+const Tensor* TensorSet::find(std::string_view name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
+const Tensor& TensorSet::get(std::string_view name, const std::vector<int64_t>& shape) const {
+  const Tensor* tensor = find(name);
+  if (tensor == nullptr) {
+    throw Error(ErrorCode::kBadModel, "{}: the tensor '{}' is missing", folder_.string(), name);
+  }
+  if (tensor->shape != shape) {
+    throw Error(ErrorCode::kBadModel, "{}: tensor '{}' is [{}], but the model needs [{}]",
+                tensor->data.file()->path().string(), name, fmt::join(tensor->shape, ", "),
+                fmt::join(shape, ", "));
+  }
+  return *tensor;
+}
+
+}  // namespace minnow::safetensors
