@@ -9,6 +9,7 @@
 #include "llm/embeddings.h"
 #include "llm/rope_scaling.h"
 #include "llm/template_source.h"
+#include "llm/vision/vision_encoder.h"
 
 namespace minnow::llm {
 
@@ -34,6 +35,14 @@ int64_t affordable_context(const ModelFacts& facts) {
                         facts.arena_bytes - facts.state.fixed;
   return std::clamp(spare / facts.state.per_row / 1024 * 1024, kMinDefaultContext,
                     kMaxDefaultContext);
+}
+
+LoadOptions load_options_of(const Settings& settings, const Monitor& monitor) {
+  return {.precision = settings.precision,
+          .cache_type = settings.cache_type,
+          .cache_dir = settings.cache_dir,
+          .stream_weights = settings.stream_weights,
+          .monitor = monitor};
 }
 
 CompiledModel compile_model(Graph decoder, const Bundle& bundle, const Settings& settings,
@@ -70,6 +79,7 @@ CompiledModel compile_bundle(const Bundle& bundle, const Settings& settings,
   } catch (const Error& error) {
     throw error.within(bundle.graph_file().string());
   }
+  model.facts.sees_images = VisionEncoder::supports(bundle);
   model.embeddings = open_embeddings(bundle, decoder, model.facts.architecture);
   model.layer_embeddings = open_layer_embeddings(bundle, decoder);
   return model;
@@ -117,6 +127,13 @@ struct Model::Lazy {
 std::shared_ptr<const Model> Model::load(const Bundle& bundle, Settings settings,
                                          std::shared_ptr<Backend> backend, const Monitor& monitor) {
   auto [compiled, tokenizer] = read_bundle(bundle, settings, *backend);
+  if (compiled.facts.sees_images) {
+    const VisionOptions options{.width = compiled.facts.architecture.width,
+                                .max_pixels = settings.image_pixels,
+                                .fuse = settings.fuse,
+                                .load = load_options_of(settings, {})};
+    compiled.vision = std::make_shared<VisionEncoder>(bundle, backend, options);
+  }
   return std::shared_ptr<const Model>(new Model(std::move(compiled), std::move(tokenizer), bundle,
                                                 std::move(settings), std::move(backend), monitor));
 }
@@ -163,11 +180,7 @@ Model::Model(CompiledModel compiled, text::Tokenizer tokenizer, Bundle bundle, S
 Model::~Model() = default;
 
 LoadOptions Model::load_options(const Monitor& monitor) const {
-  return {.precision = settings_.precision,
-          .cache_type = settings_.cache_type,
-          .cache_dir = settings_.cache_dir,
-          .stream_weights = settings_.stream_weights,
-          .monitor = monitor};
+  return load_options_of(settings_, monitor);
 }
 
 const text::ChatTemplate& Model::chat_template() const {

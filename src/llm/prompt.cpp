@@ -108,7 +108,7 @@ class ChatRenderer {
 };
 
 // Gives each picture's one marker as many ids as the picture has rows.
-void expand_pictures(const Model& model, Prompt& prompt) {
+void expand_pictures(const Model& model, const std::vector<PictureGrid>& grids, Prompt& prompt) {
   if (!model.facts().sees_images) return;
   const int64_t marker = model.bundle().integer("image_pad").value_or(-1);
   const std::vector<TokenId> marked = std::exchange(prompt.transcript.ids, {});
@@ -125,8 +125,7 @@ void expand_pictures(const Model& model, Prompt& prompt) {
       continue;
     }
     const image::Image& image = *prompt.images[pictures.size()];
-    image::validate(image);
-    const auto grid = model.vision().grid(image.width, image.height);
+    const PictureGrid& grid = grids[pictures.size()];
     const PictureRows rows{std::ssize(ids), grid.rows, grid.columns, image::content_hash(image)};
     const auto shift = [&](int64_t& length) {
       length += length > rows.first ? rows.size() - 1 : 0;
@@ -152,7 +151,11 @@ Prompt finish(const Model& model, Prompt prompt) {
 
 Prompt chat_prompt(const Model& model, const Chat& chat) {
   MINNOW_ASSERT(chat.messages != nullptr);
-  if (!chat.images.empty()) (void)model.vision();  // It says why, if there is none.
+  std::vector<PictureGrid> grids;  // First, since a model that cannot see says why.
+  for (const std::shared_ptr<const image::Image>& image : chat.images) {
+    image::validate(*image);
+    grids.push_back(model.vision().grid(image->width, image->height));
+  }
   const ChatRenderer renderer(model, chat);
   text::MarkedText rendered = renderer.text();
   Prompt prompt;
@@ -165,7 +168,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
     prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
     prompt.branch_points = renderer.shared_with_edits(prompt.ids());
   }
-  expand_pictures(model, prompt);
+  expand_pictures(model, grids, prompt);
   return finish(model, std::move(prompt));
 }
 
