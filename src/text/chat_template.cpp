@@ -144,10 +144,12 @@ class Trials {
   void try_system() {
     const bool first = shows(prompt(R"([{"role": "system", "content": "Zqx"},
         {"role": "user", "content": "Hi"}])"));
-    dialect_.later_system = first && shows(prompt(R"([{"role": "user", "content": "Hi"},
-        {"role": "assistant", "content": "Yes"}, {"role": "system", "content": "Zqx"},
-        {"role": "user", "content": "Hi"}])"));
+    // Some templates keep only the last system message.
+    const std::string both = prompt(R"([{"role": "system", "content": "Zqx"},
+        {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"},
+        {"role": "system", "content": "Zqy"}, {"role": "user", "content": "Hi"}])");
     dialect_.system = first;
+    dialect_.later_system = shows(both) && both.find("Zqy") != std::string::npos;
   }
 
   bool try_calls() {
