@@ -2,9 +2,15 @@
 
 #include "base/error.h"
 #include "compile/passes.h"
+#include "compile/recognise.h"
 
 namespace minnow {
 namespace {
+
+template <typename T>
+bool has(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<T>() != nullptr; });
+}
 
 void partition(Program& program, const std::vector<Target>& targets) {
   for (int step = 0; step < std::ssize(program.steps); ++step) {
@@ -26,14 +32,25 @@ void partition(Program& program, const std::vector<Target>& targets) {
 
 }  // namespace
 
+Graph recognise(Graph graph, std::vector<std::string>& notes) {
+  graph.prune();
+  // A pass copies the graph, so each is skipped where the op that its patterns need is absent.
+  if (has<op::Broadcast>(graph)) graph = defer_broadcasts(graph, notes);
+  if (has<op::Slice>(graph)) graph = fuse_rope(graph, notes);
+  if (has<op::Softmax>(graph)) graph = fuse_attention(graph, notes);
+  if (has<op::GatherNd>(graph)) graph = fuse_upsampling(graph, notes);
+  if (has<op::Transpose>(graph)) graph = defer_transposes(graph, notes);
+  if (has<op::Reduce>(graph)) graph = fuse_norms(graph, notes);
+  return graph;
+}
+
 Program compile(Graph graph, const CompileOptions& options) {
   MINNOW_ASSERT(!options.targets.empty());
   Program program;
   graph.prune();
   if (options.fuse) {
-    for (const auto fusion : {fuse_rope, fuse_linear, fuse_elementwise}) {
-      graph = fusion(graph, program.notes);
-    }
+    graph = recognise(std::move(graph), program.notes);
+    graph = fuse_elementwise(fuse_linear(graph, program.notes), program.notes);
   }
   program.graph = std::move(graph);
   plan_memory(program,

@@ -2,6 +2,7 @@
 
 #include "compile/passes.h"
 #include "compile/rewriter.h"
+#include "graph/axes.h"
 
 namespace minnow {
 namespace {
@@ -25,10 +26,6 @@ const Node* joined_halves(const Rewriter& pass, ValueId value) {
   return node->as<op::Concat>()->axis == last ? node : nullptr;
 }
 
-bool same_elements(const Rewriter& pass, ValueId a, ValueId b) {
-  return a != kNoValue && b != kNoValue && pass.old().underlying(a) == pass.old().underlying(b);
-}
-
 // x, if `value` is [-second half of x, first half of x]; else kNoValue.
 ValueId half_turned(const Rewriter& pass, ValueId value) {
   const Node* join = joined_halves(pass, value);
@@ -37,49 +34,112 @@ ValueId half_turned(const Rewriter& pass, ValueId value) {
   const Dim half = pass.shape(join->inputs[0]).back();
   const ValueId upper = sliced_from(pass, negated->inputs[0], half, half);
   const ValueId lower = sliced_from(pass, join->inputs[1], 0, half);
-  const bool fits = same_elements(pass, upper, lower) && pass.shape(upper).back() == half * 2 &&
+  const bool fits = pass.same_elements(upper, lower) && pass.shape(upper).back() == half * 2 &&
                     pass.shape(lower).back() == half * 2 && pass.shape(value).back() == half * 2;
   return fits ? lower : kNoValue;
 }
 
-// Replaces `sum` by a Rope on x, whose axes are the rows where the tables vary and else the heads.
-void emit_rope(Rewriter& pass, const Node& sum, ValueId x, ValueId cos, ValueId sin) {
-  const Shape& shape = pass.shape(sum.outputs[0]);
-  const auto padded = [&](ValueId table) {
-    Shape extents = pass.shape(table);
-    extents.insert(extents.begin(), shape.size() - extents.size(), 1);
-    return extents;
-  };
-  const Shape table = padded(cos);
+// The operands of a rotation, as values of the old graph.
+struct Rotation {
+  ValueId x = kNoValue;
+  ValueId cos = kNoValue;
+  ValueId sin = kNoValue;
+  Shape shape;  // What the tables broadcast to: x's, but for one entry a pair if `interleaved`.
+  bool interleaved = false;
+};
+
+// Replaces `root` by a Rope. Its rows are the axes along which the tables vary; its heads, the
+// rest.
+void emit_rope(Rewriter& pass, const Node& root, const Rotation& rotation) {
+  Shape shape = rotation.shape;
+  const Shape table = with_rank(pass.shape(rotation.cos), shape.size());
   const int last = static_cast<int>(shape.size()) - 1;
   std::vector<int> order;
   std::vector<int> head_axes;
   Dim rows = 1;
   Dim heads = 1;
-  bool fits = table == padded(sin) && table[last] == shape[last] && shape[last].is_constant();
+  bool fits = table == with_rank(pass.shape(rotation.sin), shape.size()) &&
+              table[last] == shape[last] && shape[last].is_constant();
   for (int axis = 0; axis < last; ++axis) {
     const bool varies = table[axis] != 1;
     fits = fits && (!varies || table[axis] == shape[axis]);
     (varies ? order : head_axes).push_back(axis);
     (varies ? rows : heads) = (varies ? rows : heads) * shape[axis];
   }
-  if (!fits) return pass.note(sum, "not fused as RoPE: the cosines and sines have another shape");
+  if (!fits) return pass.note(root, "not fused as RoPE: the cosines and sines have another shape");
   order.insert(order.end(), head_axes.begin(), head_axes.end());
   order.push_back(last);
-  std::vector<int> back(order.size());
-  for (int axis = 0; axis <= last; ++axis) back[order[axis]] = axis;
 
   GraphBuilder& builder = pass.builder();
-  const ValueId arranged = builder.transpose(builder.reshape(pass.translated(x), shape), order);
-  const ValueId rotated = builder.rope(builder.reshape(arranged, {rows, heads, shape[last]}),
-                                       builder.reshape(pass.translated(cos), {rows, shape[last]}),
-                                       builder.reshape(pass.translated(sin), {rows, shape[last]}));
-  pass.replace(sum.outputs[0],
-               builder.transpose(builder.reshape(rotated, builder.shape(arranged)), back));
+  const int64_t repeats = rotation.interleaved ? 2 : 1;
+  const auto per_channel = [&](ValueId angles) {
+    const ValueId column = builder.reshape(pass.translated(angles), {rows, table[last], 1});
+    return builder.reshape(builder.broadcast(column, {repeats}), {rows, shape[last]});
+  };
+  shape[last] = shape[last] * repeats;
+  const ValueId x = builder.transpose(builder.reshape(pass.translated(rotation.x), shape), order);
+  const ValueId cos = per_channel(rotation.cos);
+  const ValueId sin = per_channel(rotation.sin);
+  const ValueId rotated = builder.rope(builder.reshape(x, {rows, heads, shape[last]}), cos, sin,
+                                       {rotation.interleaved});
+  pass.replace(root.outputs[0],
+               builder.transpose(builder.reshape(rotated, builder.shape(x)), inverse(order)));
+}
+
+// x, if `part` is every other element of x from `parity`; else kNoValue.
+ValueId every_other(const Rewriter& pass, ValueId part, int parity) {
+  const Node* node = pass.source<op::Slice>(part);
+  if (node == nullptr) return kNoValue;
+  const op::Slice& slice = *node->as<op::Slice>();
+  const Shape& whole = pass.shape(node->inputs[0]);
+  const Dim count = pass.shape(node->outputs[0])[slice.axis];
+  const bool fits = slice.axis == std::ssize(whole) - 1 && slice.start == parity &&
+                    whole.back() == count * 2 && (slice.step == 2 || count == 1);
+  return fits ? node->inputs[0] : kNoValue;
+}
+
+// x and the table, if `value` is every_other(x, parity) * table with the given shape.
+std::array<ValueId, 2> pair_product(const Rewriter& pass, ValueId value, int parity,
+                                    const Shape& shape) {
+  const Node* product = pass.source(value, BinaryFn::kMul);
+  if (product != nullptr && pass.shape(value) == shape &&
+      pass.shape(product->outputs[0]) == shape) {
+    for (const int side : {0, 1}) {
+      const ValueId x = every_other(pass, product->inputs[side], parity);
+      if (x != kNoValue && pass.shape(product->inputs[side]) == shape) {
+        return {x, product->inputs[1 - side]};
+      }
+    }
+  }
+  return {kNoValue, kNoValue};
+}
+
+// The pairs (even * cos - odd * sin, even * sin + odd * cos), stacked along a new last axis.
+void match_pair_rotation(Rewriter& pass, const Node& node) {
+  if (joined_halves(pass, node.outputs[0]) == nullptr) return;
+  const Node* real = pass.source(node.inputs[0], BinaryFn::kSub);
+  const Node* imaginary = pass.source(node.inputs[1], BinaryFn::kAdd);
+  if (real == nullptr || imaginary == nullptr || pass.shape(node.outputs[0]).back() != 2) return;
+  const Shape& shape = pass.shape(real->outputs[0]);
+  if (shape.empty() || pass.old().values[node.outputs[0]].type != DType::kF32) return;
+  const auto [x, cos] = pair_product(pass, real->inputs[0], 0, shape);
+  const auto [odd_x, sin] = pair_product(pass, real->inputs[1], 1, shape);
+  const auto is_product = [&](ValueId value, int parity, ValueId of, ValueId table) {
+    const auto [source, factor] = pair_product(pass, value, parity, shape);
+    return pass.same_elements(source, of) && pass.same_elements(factor, table) &&
+           pass.shape(factor) == pass.shape(table);
+  };
+  for (const int side : {0, 1}) {
+    if (pass.same_elements(x, odd_x) && is_product(imaginary->inputs[side], 0, x, sin) &&
+        is_product(imaginary->inputs[1 - side], 1, x, cos)) {
+      return emit_rope(pass, node, {x, cos, sin, shape, /*interleaved=*/true});
+    }
+  }
 }
 
 // x * cos + half_turned(x) * sin, with the operands in any order.
 void match_rotation(Rewriter& pass, const Node& node) {
+  if (node.as<op::Concat>() != nullptr) return match_pair_rotation(pass, node);
   const auto* add = node.as<op::Binary>();
   if (add == nullptr || add->fn != BinaryFn::kAdd) return;
   const Shape& shape = pass.shape(node.outputs[0]);
@@ -91,15 +151,16 @@ void match_rotation(Rewriter& pass, const Node& node) {
     for (const int turned_side : {0, 1}) {
       const ValueId x = half_turned(pass, turned->inputs[turned_side]);
       if (x == kNoValue) continue;
-      const int side = same_elements(pass, plain->inputs[0], x) ? 0 : 1;
+      const int side = pass.same_elements(plain->inputs[0], x) ? 0 : 1;
       const bool unbroadcast = std::ranges::all_of(
           std::array{node.inputs[0], node.inputs[1], plain->outputs[0], turned->outputs[0],
                      plain->inputs[side], turned->inputs[turned_side]},
           [&](ValueId value) { return pass.shape(value) == shape; });
-      if (!same_elements(pass, plain->inputs[side], x) || !unbroadcast) {
+      if (!pass.same_elements(plain->inputs[side], x) || !unbroadcast) {
         return pass.note(node, "not fused as RoPE: the two products are not of one tensor");
       }
-      return emit_rope(pass, node, x, plain->inputs[1 - side], turned->inputs[1 - turned_side]);
+      return emit_rope(pass, node,
+                       {x, plain->inputs[1 - side], turned->inputs[1 - turned_side], shape});
     }
   }
 }
@@ -113,7 +174,7 @@ void match_partial_rotation(Rewriter& pass, const Node& node) {
   const Dim size = pass.shape(node.outputs[0]).back();
   const ValueId front = sliced_from(pass, rope->inputs[0], 0, rotated[2]);
   const ValueId rest = sliced_from(pass, node.inputs[1], rotated[2], size - rotated[2]);
-  if (!same_elements(pass, front, rest) || pass.shape(front).back() != size ||
+  if (!pass.same_elements(front, rest) || pass.shape(front).back() != size ||
       pass.shape(rest).back() != size || pass.shape(node.inputs[0]).back() != rotated[2]) {
     return;
   }

@@ -10,6 +10,22 @@
 
 namespace minnow {
 
+/// A broadcast moves past the ops that would only repeat their work on it.
+[[nodiscard]] Graph defer_broadcasts(const Graph& graph, std::vector<std::string>& notes);
+
+/// MatMul, Softmax, MatMul becomes Attention, which needs no buffer of scores.
+[[nodiscard]] Graph fuse_attention(const Graph& graph, std::vector<std::string>& notes);
+
+/// A transposition moves past the ops that do not mind it, until it meets its inverse. This keeps
+/// pictures channels-last from one convolution to the next.
+[[nodiscard]] Graph defer_transposes(const Graph& graph, std::vector<std::string>& notes);
+
+/// RMS and L2 norms spelled with a reduction become Norm ops, which take in constant gains.
+[[nodiscard]] Graph fuse_norms(const Graph& graph, std::vector<std::string>& notes);
+
+/// A GatherNd that only repeats pixels becomes a Resize.
+[[nodiscard]] Graph fuse_upsampling(const Graph& graph, std::vector<std::string>& notes);
+
 /// Rotations spelled with slices, a negation and products become Rope ops.
 [[nodiscard]] Graph fuse_rope(const Graph& graph, std::vector<std::string>& notes);
 

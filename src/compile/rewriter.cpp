@@ -38,9 +38,13 @@ Graph Rewriter::apply(const Graph& graph, std::vector<std::string>& notes, const
     rewriter.builder_.output(port.name, rewriter.translated(port.value));
   }
   Graph result = rewriter.builder_.finish();
-  // Callers know inputs by their place.
-  result.inputs = graph.inputs;
-  for (Port& port : result.inputs) port.value = rewriter.translated(port.value);
+  // Callers know inputs by their place, so any that a rule has added go last.
+  std::vector<Port> inputs = graph.inputs;
+  for (Port& port : inputs) port.value = rewriter.translated(port.value);
+  for (const Port& port : result.inputs) {
+    if (std::ranges::find(inputs, port.value, &Port::value) == inputs.end()) inputs.push_back(port);
+  }
+  result.inputs = std::move(inputs);
   return result;
 }
 
@@ -52,6 +56,12 @@ const Node* Rewriter::source(ValueId old_value, UnaryFn fn) const {
 const Node* Rewriter::source(ValueId old_value, BinaryFn fn) const {
   const Node* node = source<op::Binary>(old_value);
   return node != nullptr && node->as<op::Binary>()->fn == fn ? node : nullptr;
+}
+
+std::optional<float> Rewriter::scalar(ValueId old_value) const {
+  if (old_.values[old_value].elements() != 1) return std::nullopt;
+  const auto known = old_.constant_floats(old_value);
+  return known ? std::optional(known->front()) : std::nullopt;
 }
 
 bool Rewriter::is_flat(const Node& node) const {
@@ -66,6 +76,11 @@ void Rewriter::replace(ValueId old_value, ValueId new_value) {
 
 void Rewriter::replace_by(Op op, std::vector<ValueId> inputs, const std::vector<ValueId>& results) {
   append({std::make_shared<const Op>(std::move(op)), std::move(inputs), {}, name_}, results);
+}
+
+ValueId Rewriter::repeat(const Node& node, std::vector<ValueId> inputs, Shape shape) {
+  return builder_.append({node.op, std::move(inputs), {}, node.name},
+                         {{old_.values[node.outputs[0]].type, std::move(shape)}})[0];
 }
 
 void Rewriter::note(const Node& node, std::string_view reason) {

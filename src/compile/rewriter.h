@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,14 @@ class Rewriter {
   [[nodiscard]] const Node* source(ValueId old_value, UnaryFn fn) const;
   [[nodiscard]] const Node* source(ValueId old_value, BinaryFn fn) const;
 
+  /// The one element of a constant; else nothing.
+  [[nodiscard]] std::optional<float> scalar(ValueId old_value) const;
+
+  /// Whether two values have the same elements in the same order. Either may be kNoValue.
+  [[nodiscard]] bool same_elements(ValueId a, ValueId b) const {
+    return a != kNoValue && b != kNoValue && old_.underlying(a) == old_.underlying(b);
+  }
+
   /// Whether no operand of an element-wise node is broadcast, so that shapes do not matter to it.
   [[nodiscard]] bool is_flat(const Node& node) const;
 
@@ -61,6 +70,9 @@ class Rewriter {
   void replace(ValueId old_value, ValueId new_value);
   /// Adds `op` on new values, to make what were the old values `results`.
   void replace_by(Op op, std::vector<ValueId> inputs, const std::vector<ValueId>& results);
+
+  /// Adds `node`'s op on new values, with one output of another shape.
+  ValueId repeat(const Node& node, std::vector<ValueId> inputs, Shape shape);
 
   /// Says why a pattern that nearly matched at `node` did not.
   void note(const Node& node, std::string_view reason);

@@ -117,4 +117,35 @@ bool treats_rows_independently(const Graph& graph, const Node& node, const Dim& 
          RowRule(graph, node, rows).holds();
 }
 
+std::optional<double> row_halo(const Graph& graph, const Node& node, const Dim& rows) {
+  if (treats_rows_independently(graph, node, rows)) return 0;
+  const auto* convolution = node.as<op::Conv2d>();
+  const auto* resize = node.as<op::Resize>();
+  if (convolution == nullptr && resize == nullptr) return std::nullopt;
+  // Lines of pixels in each row, if the rows are the picture's height.
+  const auto lines = [&](ValueId picture) -> int64_t {
+    const Shape& shape = graph.values[picture].shape;
+    const auto layout = row_layout(shape, rows);
+    const auto count = layout && layout->axis == 1 ? shape[1].divide_exactly(rows) : std::nullopt;
+    return count && count->is_constant() ? count->constant() : 0;
+  };
+  const int64_t lines_in = lines(node.inputs[0]);
+  const int64_t lines_out = lines(node.outputs[0]);
+  if (lines_in < 1 || lines_out < 1) return std::nullopt;
+  int64_t reach = 0;
+  if (resize != nullptr) {
+    using Filter = op::Resize::Filter;
+    if (resize->grid == op::Resize::Grid::kAlignCorners) return std::nullopt;
+    const bool repeats =
+        resize->filter == Filter::kNearestFloor && resize->grid == op::Resize::Grid::kAsymmetric;
+    reach = repeats ? 0 : resize->filter == Filter::kCubic ? 2 : 1;
+  } else {
+    const Window& window = convolution->window;
+    if (convolution->transposed || !window.pad_before[0].is_constant()) return std::nullopt;
+    const int64_t above = window.pad_before[0].constant();
+    reach = std::max(above, (window.kernel[0] - 1) * window.dilation[0] - above);
+  }
+  return static_cast<double>(reach) / static_cast<double>(lines_in);
+}
+
 }  // namespace minnow

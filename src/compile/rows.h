@@ -4,7 +4,8 @@
 
 #include "graph/graph.h"
 
-// Which ops treat rows independently: the fact on which batching and the trimming of rows rest.
+// Which ops treat rows independently: the fact on which batching, trimming rows, sharing a prefix
+// and working in bands all rest.
 
 namespace minnow {
 
@@ -23,5 +24,10 @@ struct RowLayout {
 /// Whether each row of the node's outputs is made from the same row of its inputs alone, and in the
 /// same way wherever it lies and however many there are. False when in doubt.
 [[nodiscard]] bool treats_rows_independently(const Graph& graph, const Node& node, const Dim& rows);
+
+/// How many rows on either side an output row also depends on: 0 if the node treats rows
+/// independently, and a fraction where a row is several lines of pixels. Nothing if it may depend
+/// on any row, or on where it lies.
+[[nodiscard]] std::optional<double> row_halo(const Graph& graph, const Node& node, const Dim& rows);
 
 }  // namespace minnow

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/checked.h"
+#include "graph/axes.h"
 #include "graph/builder.h"
 #include "graph/folding.h"
 
@@ -70,9 +71,7 @@ ValueId GraphBuilder::matmul(ValueId a, ValueId b) {
   for (ValueId* operand : {&a, &b}) {
     require_type(*operand, DType::kF32, "an operand of a matrix product");
     require_rank(*operand, 2, kMaxRank, "an operand of a matrix product");
-    Shape padded = shape(*operand);
-    padded.insert(padded.begin(), full_rank - rank(*operand), 1);
-    *operand = reshape(*operand, std::move(padded));
+    *operand = reshape(*operand, with_rank(shape(*operand), full_rank));
   }
   const Shape left = shape(a);
   const Shape right = shape(b);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "graph/axes.h"
 #include "graph/builder.h"
 #include "graph/folding.h"
 
@@ -19,43 +20,6 @@ bool moves_nothing(const Shape& shape, const std::vector<int>& order) {
     last = axis;
   }
   return true;
-}
-
-Shape permuted(const Shape& shape, const std::vector<int>& order) {
-  Shape result;
-  for (const int axis : order) result.push_back(shape[axis]);
-  return result;
-}
-
-std::vector<int> long_axes(const Shape& shape) {
-  std::vector<int> axes;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] != 1) axes.push_back(axis);
-  }
-  return axes;
-}
-
-// If `x` is a transposed tensor, give or take axes of extent 1: the order that applies `order` to
-// that tensor directly.
-std::optional<std::vector<int>> combined_order(const Graph& graph, ValueId x,
-                                               const std::vector<int>& order) {
-  const ValueId source = graph.underlying(x);
-  const auto* earlier = graph.made_by<op::Transpose>(source);
-  if (earlier == nullptr) return std::nullopt;
-  const Shape& before = graph.values[source].shape;
-  const Shape& after = graph.values[x].shape;
-  const std::vector<int> from = long_axes(before);
-  const std::vector<int> to = long_axes(after);
-  if (permuted(before, from) != permuted(after, to)) return std::nullopt;
-  std::vector<int> combined;
-  for (int axis = 0; axis < std::ssize(before); ++axis) {
-    if (before[axis] == 1) combined.push_back(earlier->order[axis]);
-  }
-  for (const int axis : order) {
-    const auto found = std::ranges::find(to, axis);
-    if (found != to.end()) combined.push_back(earlier->order[from[found - to.begin()]]);
-  }
-  return combined;
 }
 
 // The distance between neighbours, if it is one positive number throughout.
@@ -122,9 +86,11 @@ ValueId GraphBuilder::transpose(ValueId x, std::vector<int> order) {
   }
   Shape result = permuted(source, order);
   if (moves_nothing(source, order)) return reshape(x, std::move(result));
-  if (auto combined = combined_order(graph_, x, order)) {
+  if (const auto undo = untransposing_order(graph_, x)) {
     const ValueId original = graph_.producer(graph_.underlying(x)).inputs[0];
-    return reshape(transpose(original, *std::move(combined)), std::move(result));
+    const std::vector<int> earlier = inverse(*undo);
+    for (int& axis : order) axis = earlier[axis];
+    return transpose(reshape(original, permuted(source, *undo)), std::move(order));
   }
   const auto folded = fold_moved(x, result, [&](int64_t i) {
     int64_t from = 0;

@@ -65,6 +65,80 @@ TEST_F(Fusion, ANearMissRunsUnfusedAndSaysWhy) {
   EXPECT_THAT(program.notes, testing::ElementsAre(testing::StartsWith("odd: not fused as RoPE")));
 }
 
+TEST_F(Fusion, RopeOfAdjacentPairsIsRecognised) {
+  const ValueId x = b.reshape(input({1, rows, 3, 8}), {1, rows, 3, 4, 2});
+  const ValueId even = b.reshape(b.slice(x, -1, 0, 1), {1, rows, 3, 4});
+  const ValueId odd = b.reshape(b.slice(x, -1, 1, 1), {1, rows, 3, 4});
+  const ValueId cos = input({rows, 1, 4});
+  const ValueId sin = input({rows, 1, 4});
+  const ValueId real = b.binary(BinaryFn::kSub, b.mul(even, cos), b.mul(sin, odd));
+  const ValueId imaginary = b.add(b.mul(odd, cos), b.mul(even, sin));
+  const Shape stacked{1, rows, 3, 4, 1};
+  const ValueId y = b.concat({b.reshape(real, stacked), b.reshape(imaginary, stacked)}, -1);
+  EXPECT_EQ(count_ops<op::Rope>(fused({y}).graph), 1);
+}
+
+TEST_F(Fusion, SpelledAttentionWithSharedHeadsIsOneStep) {
+  const auto heads_first = [&](int64_t heads) {
+    const ValueId x = b.transpose(input({1, rows, heads, 8}), {0, 2, 1, 3});
+    const ValueId repeated = b.broadcast(b.reshape(x, {1, heads, 1, rows, 8}), {4 / heads, 1, 1});
+    return b.reshape(repeated, {1, 4, rows, 8});
+  };
+  const ValueId q = b.mul(b.scalar(0.7F), heads_first(4));
+  const ValueId product = b.matmul(q, b.transpose(heads_first(2), {0, 1, 3, 2}));
+  const ValueId mask = b.mask({{.causal = true, .causal_rows = 3}}, {1, 1, rows, rows});
+  const ValueId scores = b.add(mask, b.binary(BinaryFn::kDiv, product, b.scalar(2)));
+  const ValueId y = b.matmul(b.softmax(scores, -1), heads_first(2));
+  EXPECT_EQ(fused({b.transpose(y, {0, 2, 1, 3})}).steps.size(), 1);
+}
+
+TEST_F(Fusion, AMaskForEachHeadKeepsAttentionUnfused) {
+  const ValueId q = input({2, rows, 8});
+  const ValueId product = b.matmul(q, input({2, 8, rows}));
+  const ValueId weights = b.softmax(b.add(product, input({2, rows, rows})), -1);
+  const Program program = fused({b.matmul(weights, input({2, rows, 8}))});
+  EXPECT_THAT(program.notes, testing::ElementsAre(testing::HasSubstr("not fused as attention")));
+}
+
+TEST_F(Fusion, AChannelNormBetweenTransposesIsOneStep) {
+  const ValueId x = b.transpose(input({1, rows, 3, 6}), {0, 3, 1, 2});
+  const ValueId total = b.reduce(ReduceFn::kSum, b.unary(UnaryFn::kSquare, x), 1);
+  const ValueId length = b.binary(BinaryFn::kMax, b.unary(UnaryFn::kSqrt, total), b.scalar(1e-12F));
+  const ValueId unit = b.binary(BinaryFn::kDiv, x, b.broadcast(length, b.shape(x)));
+  const ValueId y = b.mul(b.mul(unit, b.scalar(3)), b.floats(random_floats(6, 9), {6, 1, 1}));
+  EXPECT_EQ(fused({b.transpose(y, {0, 2, 3, 1})}).steps.size(), 1);
+}
+
+TEST_F(Fusion, ASpelledRmsNormIsOneStep) {
+  const ValueId x = input({rows, 6});
+  const ValueId mean = b.reduce(ReduceFn::kMean, b.binary(BinaryFn::kPow, x, b.scalar(2)), -1);
+  const ValueId scale = b.unary(UnaryFn::kRsqrt, b.add(mean, b.scalar(0.1F)));
+  EXPECT_EQ(fused({b.mul(scale, x)}).steps.size(), 1);
+}
+
+TEST_F(Fusion, ALayerOnRepeatedRowsRunsOnce) {
+  const ValueId repeated = b.reshape(b.broadcast(input({16}), {1, rows, 16}), {rows, 1, 1, 16});
+  const ValueId y =
+      b.reshape(b.linear(b.norm(repeated, {}), random_projection(8, 16, 1)), {rows, 8});
+  const Program program = fused({b.add(y, input({rows, 8}))});
+  EXPECT_EQ(count_ops<op::Broadcast>(program.graph), 0);
+}
+
+TEST_F(Fusion, OnlyIndicesThatRepeatPixelsBecomeAResize) {
+  const ValueId x = input({rows, 3, 4});
+  const auto upsampled = [&](float shift) {
+    const auto coordinates = [&](const Dim& size, const Shape& shape) {
+      const ValueId steps = b.range(b.ints({0}, {}), b.ints({size * 2}, {}), b.ints({1}, {}));
+      const ValueId at = b.add(b.mul(b.cast(steps, DType::kF32), b.scalar(0.5F)), b.scalar(shift));
+      return b.broadcast(b.reshape(b.cast(at, DType::kI32), shape), {rows * 2, 6, 1});
+    };
+    return b.gather_nd(x, b.concat({coordinates(rows, {-1, 1, 1}), coordinates(3, {-1, 1})}, 2));
+  };
+  const Program program = fused({upsampled(0), upsampled(-0.5F)});
+  EXPECT_EQ(count_ops<op::Resize>(program.graph), 1);
+  EXPECT_EQ(count_ops<op::GatherNd>(program.graph), 1);
+}
+
 TEST_F(Fusion, AGatedLayerWithItsResidualIsTwoSteps) {
   const ValueId x = input({1, rows, 16});
   const ValueId gate = b.linear(b.reshape(x, {rows, 16}), random_projection(24, 16, 1));

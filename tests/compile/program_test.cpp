@@ -1,4 +1,6 @@
 #include "compile/select_rows.h"
+#include "compile/shared_prefix.h"
+#include "compile/stages.h"
 #include "execute/execute.h"
 #include "support/fixtures.h"
 
@@ -77,6 +79,41 @@ TEST_F(Compile, FindsTheOpsThatMixRows) {
   EXPECT_TRUE(mixes(b.reshape(x, {16, rows})));
   EXPECT_TRUE(mixes(b.matmul(x, b.transpose(x, {0, 2, 1}))));
   EXPECT_TRUE(mixes(b.mul(x, b.cast(b.ints({rows}, {}), DType::kF32))));
+}
+
+TEST_F(Compile, RowsAfterASharedPrefixEqualThoseOfAFullRun) {
+  const auto two_layers = [&](const MaskRule& rule) {
+    GraphBuilder copy(b.graph());
+    ValueId y = copy.reshape(x, {rows, 2, 8});
+    for (uint32_t layer = 0; layer < 2; ++layer) {
+      const ValueId keys = copy.linear(y, random_projection(8, 8, layer));
+      y = copy.add(y, copy.attention(y, keys, y, {.rule = rule}));
+    }
+    copy.output("y", y);
+    return copy.finish();
+  };
+  const Floats input = random_floats(7 * 16, 1);
+  const Graph whole = two_layers({.causal = true, .causal_rows = 3});
+  ASSERT_EQ(find_prefix_obstacle(whole, rows), nullptr);
+  std::vector<Elements> inputs{pick(input, 16, {3, 4, 5, 6})};
+  for (const Floats& kept : execute(output_keys(two_layers({.causal = true})), {3}, {input})) {
+    inputs.emplace_back(kept);
+  }
+  EXPECT_TRUE(all_close(execute(input_keys(two_layers({})), {4, 3}, inputs)[0],
+                        pick(execute(whole, {7}, {input})[0], 16, {3, 4, 5, 6}), 1e-6F));
+}
+
+TEST_F(Compile, StagesAreCutAfterGlobalOpsAndKnowTheirHalo) {
+  const auto convolve = [&](ValueId picture) {
+    const Window window{.kernel = {3, 3}, .pad_before = {1, 1}, .pad_after = {1, 1}};
+    return b.conv2d(picture, {.filter = random_projection(4, 36, 1), .window = window});
+  };
+  ValueId y = convolve(convolve(b.softmax(b.reshape(x, {1, rows, 4, 4}), 1)));
+  y = b.resize(y, rows * 2, 8, {});
+  b.output("y", b.add(y, convolve(convolve(convolve(y)))));
+  std::vector<std::optional<int64_t>> halos;
+  for (const Stage& stage : split_into_stages(b.finish(), rows)) halos.push_back(stage.halo);
+  EXPECT_EQ(halos, (std::vector<std::optional<int64_t>>{std::nullopt, 2, 2}));
 }
 
 }  // namespace
