@@ -1,0 +1,157 @@
+#include "hub/hub.h"
+
+#include <algorithm>
+
+#include "hub/cache.h"
+#include "hub/download.h"
+#include "hub/names.h"
+#include "hub/remote.h"
+#include "hub/selection.h"
+
+namespace minnow::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Runs `work`, and puts the model's name before the message of what it throws.
+template <typename Work>
+auto about(std::string_view name, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kCancelled) throw;
+    throw error.within(name);
+  }
+}
+
+bool holds_all(const RepositoryCache& cache, const std::string& commit, const Listing& files) {
+  return !files.empty() && std::all_of(files.begin(), files.end(), [&](const RemoteFile& file) {
+    return cache.holds(commit, file);
+  });
+}
+
+/// A snapshot that another program made without storing the commit's listing.
+std::optional<fs::path> find_unlisted(const ModelName& name, const Settings& settings) {
+  const RepositoryCache cache(settings.cache, name.repository);
+  const auto commit = cache.commit_of(name.revision_or_main());
+  if (!commit || cache.listing(*commit) || !looks_whole(cache.present_files(*commit))) return {};
+  return cache.snapshot(*commit);
+}
+
+/// Empty if the snapshot holds no model.
+std::optional<CachedModel> describe(const RepositoryCache& cache, const std::string& commit) {
+  const std::optional<Listing> listing = cache.listing(commit);
+  const Listing files = needed_files(listing ? *listing : cache.present_files(commit));
+  if (files.empty()) return std::nullopt;
+  CachedModel model{.commit = commit, .folder = cache.snapshot(commit)};
+  for (const RemoteFile& file : files) model.bytes += cache.bytes_held(commit, file);
+  model.complete = listing ? holds_all(cache, commit, files) : looks_whole(files);
+  return model;
+}
+
+/// The shortest name that leads to the commit.
+std::string name_of(const std::string& repository, const RepositoryCache& cache,
+                    const std::string& commit) {
+  if (cache.commit_of("main") == commit) return repository;
+  for (const auto& [revision, target] : cache.refs()) {
+    if (target == commit) return fmt::format("{}@{}", repository, revision);
+  }
+  return fmt::format("{}@{}", repository, commit);
+}
+
+}  // namespace
+
+std::optional<fs::path> find_cached(std::string_view name, const Settings& settings) {
+  const ModelName parsed = parse_name(name);
+  const RepositoryCache cache(settings.cache, parsed.repository);
+  const auto commit = cache.commit_of(parsed.revision_or_main());
+  const auto listing = commit ? cache.listing(*commit) : std::nullopt;
+  if (!listing || !holds_all(cache, *commit, needed_files(*listing))) return std::nullopt;
+  return cache.snapshot(*commit);
+}
+
+Plan plan_download(std::string_view name, const Settings& settings, const Monitor& monitor) {
+  const ModelName parsed = parse_name(name);
+  return about(name, [&] {
+    const RepositoryCache cache(settings.cache, parsed.repository);
+    Remote remote(parsed.repository, settings, monitor);
+    Plan plan{std::string(name), remote.commit_of(parsed.revision_or_main())};
+    plan.listing = remote.listing(plan.commit);
+    const Listing files = needed_files(plan.listing);
+    if (files.empty()) {
+      throw Error(ErrorCode::kUnsupported,
+                  "its {} files hold neither an MNN bundle nor a safetensors checkpoint; look for "
+                  "a copy of the model in one of those formats",
+                  plan.listing.size());
+    }
+    for (const RemoteFile& file : files) {
+      plan.total_bytes += file.size;
+      plan.missing_bytes += file.size - cache.bytes_held(plan.commit, file);
+    }
+    return plan;
+  });
+}
+
+fs::path download(const Plan& plan, const Settings& settings, const Monitor& monitor) {
+  const ModelName parsed = parse_name(plan.name);
+  MINNOW_ASSERT(is_sha1(plan.commit));
+  return about(plan.name, [&] {
+    for (const RemoteFile& file : plan.listing) validate(file);
+    const RepositoryCache cache(settings.cache, parsed.repository);
+    const std::string revision = parsed.revision_or_main();
+    cache.prepare(plan.commit, plan.listing);
+    // An earlier snapshot keeps the name, and stays usable, until this one is whole.
+    if (!cache.commit_of(revision)) cache.set_ref(revision, plan.commit);
+    download_files(parsed.repository, plan.commit, needed_files(plan.listing), settings, monitor);
+    cache.set_ref(revision, plan.commit);
+    return cache.snapshot(plan.commit);
+  });
+}
+
+fs::path fetch(std::string_view name, const Settings& settings, const Monitor& monitor) {
+  if (auto folder = find_cached(name, settings)) return *folder;
+  Plan plan;
+  try {
+    plan = plan_download(name, settings, monitor);
+  } catch (const Error& error) {
+    const auto folder = find_unlisted(parse_name(name), settings);
+    if (!folder || error.code() == ErrorCode::kCancelled) throw;
+    monitor.warn(
+        fmt::format("{}: using the cached files, which could not be checked with the hub", name));
+    return *folder;
+  }
+  return download(plan, settings, monitor);
+}
+
+std::vector<CachedModel> list_cached(const Settings& settings) {
+  std::vector<CachedModel> models;
+  for (const std::string& repository : RepositoryCache::repositories(settings.cache)) {
+    const RepositoryCache cache(settings.cache, repository);
+    for (const std::string& commit : cache.commits()) {
+      std::optional<CachedModel> model = describe(cache, commit);
+      if (!model) continue;
+      model->name = name_of(repository, cache, commit);
+      models.push_back(std::move(*model));
+    }
+  }
+  std::sort(models.begin(), models.end(),
+            [](const CachedModel& a, const CachedModel& b) { return a.name < b.name; });
+  return models;
+}
+
+int64_t remove_cached(std::string_view name, const Settings& settings) {
+  const ModelName parsed = parse_name(name);
+  return about(name, [&] {
+    const RepositoryCache cache(settings.cache, parsed.repository);
+    const auto commit = parsed.revision ? cache.commit_of(*parsed.revision) : std::nullopt;
+    std::error_code error;
+    if ((parsed.revision && !commit) ||
+        !fs::exists(commit ? cache.snapshot(*commit) : cache.folder(), error)) {
+      throw Error(ErrorCode::kNotFound, "it is not in {}; `minnow list` shows what is",
+                  settings.cache.string());
+    }
+    return cache.remove(commit);
+  });
+}
+
+}  // namespace minnow::hub

@@ -1,0 +1,63 @@
+#include "hub/names.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "hub/hub.h"
+
+namespace minnow::hub {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kMaxWordBytes = 96;
+constexpr size_t kMaxPathBytes = 1024;
+
+/// The hub's rule for an owner or a model. "--" stands for the slash in the cache's folder names.
+bool is_word(std::string_view word) {
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+  return !word.empty() && word.size() <= kMaxWordBytes &&
+         word.find_first_not_of(kAllowed) == kNowhere && word.find_first_not_of(".-") == 0 &&
+         word.find_last_not_of(".-") == word.size() - 1 && word.find("--") == kNowhere &&
+         word.find("..") == kNowhere;
+}
+
+bool is_hex(std::string_view text) {
+  return text.find_first_not_of("0123456789abcdef") == kNowhere;
+}
+
+}  // namespace
+
+bool is_model_name(std::string_view text) {
+  const size_t at = text.find('@');
+  const std::string_view repository = text.substr(0, at);
+  const size_t slash = repository.find('/');
+  return slash != kNowhere && is_word(repository.substr(0, slash)) &&
+         is_word(repository.substr(slash + 1)) &&
+         (at == kNowhere || is_inner_path(text.substr(at + 1)));
+}
+
+ModelName parse_name(std::string_view text) {
+  if (!is_model_name(text)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "'{}' is not a hub name; write owner/name or owner/name@revision", text);
+  }
+  const size_t at = text.find('@');
+  ModelName name{std::string(text.substr(0, at))};
+  if (at != kNowhere) name.revision = text.substr(at + 1);
+  return name;
+}
+
+bool is_inner_path(std::string_view path) {
+  const auto is_control = [](unsigned char byte) { return byte < 0x20 || byte == 0x7F; };
+  if (path.size() > kMaxPathBytes || std::any_of(path.begin(), path.end(), is_control))
+    return false;
+  const std::string framed = fmt::format("/{}/", path);
+  return framed.find("//") == kNowhere && framed.find("/./") == kNowhere &&
+         framed.find("/../") == kNowhere;
+}
+
+bool is_sha1(std::string_view text) { return text.size() == 40 && is_hex(text); }
+bool is_sha256(std::string_view text) { return text.size() == 64 && is_hex(text); }
+
+}  // namespace minnow::hub

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Names become paths in the cache, so each is checked before use, whoever supplied it.
+
+namespace minnow::hub {
+
+struct ModelName {
+  std::string repository;  // owner/name
+  std::optional<std::string> revision;
+
+  [[nodiscard]] std::string revision_or_main() const { return revision.value_or("main"); }
+};
+
+/// Throws kInvalidArgument.
+[[nodiscard]] ModelName parse_name(std::string_view text);
+
+/// Whether joining `path` to a folder always gives something inside that folder.
+[[nodiscard]] bool is_inner_path(std::string_view path);
+
+[[nodiscard]] bool is_sha1(std::string_view text);
+[[nodiscard]] bool is_sha256(std::string_view text);
+
+}  // namespace minnow::hub

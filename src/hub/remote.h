@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "hub/http.h"
+#include "hub/listing.h"
+
+namespace minnow::hub {
+
+/// One model's repository on the hub. `settings` and `monitor` must outlive it.
+class Remote {
+ public:
+  /// Throws kNotFound when offline.
+  Remote(std::string repository, const Settings& settings, const Monitor& monitor);
+
+  [[nodiscard]] std::string commit_of(const std::string& revision);
+  [[nodiscard]] Listing listing(const std::string& commit);
+
+  /// One attempt at a file from `first_byte` on. Returns false if the hub refuses that range.
+  bool read(const std::string& commit, const RemoteFile& file, int64_t first_byte,
+            decltype(Request::on_body) on_body);
+
+  [[nodiscard]] HttpClient& http() { return http_; }
+
+ private:
+  Response get_page(const std::string& url, std::string& body);
+  [[noreturn]] void refused(const Response& response) const;
+  [[noreturn]] void gated() const;
+
+  std::string repository_;
+  const Settings& settings_;
+  HttpClient http_;
+};
+
+}  // namespace minnow::hub
