@@ -32,13 +32,15 @@ struct PanelProduct {
 /// memory bus is busy for as long as the arithmetic lasts.
 struct Lookahead {
   uintptr_t address;
-  uintptr_t half_step;
+  uintptr_t step;
+  uintptr_t second_half;  // Two streams keep more lines in flight than one.
 
   void fetch() {
-    for (int half = 0; half < 2; ++half, address += half_step) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past the end of its allocation.
-      __builtin_prefetch(reinterpret_cast<const void*>(address));
-    }
+    // NOLINTBEGIN(performance-no-int-to-ptr): these may run past the end of their allocation.
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
+    __builtin_prefetch(reinterpret_cast<const void*>(address + second_half));
+    // NOLINTEND(performance-no-int-to-ptr)
+    address += step;
   }
 };
 
@@ -128,7 +130,8 @@ void multiply_panel(const PanelProduct& product, const Element* panel, uintptr_t
   constexpr int64_t kTileColumns = kTileVectors * kLanes;
   const int64_t halves = 2 * ((product.rows + kTileRows - 1) / kTileRows) *
                          ((product.columns + kTileColumns - 1) / kTileColumns);
-  const Lookahead ahead{next, (product.panel_stride * sizeof(Element) + halves - 1) / halves};
+  const uintptr_t row_bytes = product.panel_stride * sizeof(Element);
+  const Lookahead ahead{next, (row_bytes + halves - 1) / halves, row_bytes * product.depth / 2};
   if (sizeof(Element) == sizeof(float) || product.rows <= kDirectRows) {
     return multiply_all(product, panel, ahead);
   }

@@ -60,6 +60,8 @@ bool store_as(const HeadLayout& layout, const float* key_floats, const float* va
   if (!key.fits() || !value.fits()) return false;
 
   Element* keys = reinterpret_cast<Element*>(head) + slot;
+  // Each channel is in another cache line, and loads overlap their misses better than stores do.
+  for (int64_t i = 0; i < layout.key_size; ++i) __builtin_prefetch(keys + i * kPagePositions, 1);
   for (int64_t at = 0; at < layout.key_size; at += kLanes) {
     Element encoded[kLanes];
     key.encode(at, encoded);

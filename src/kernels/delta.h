@@ -29,6 +29,7 @@ struct DeltaRow {
   float overlap;    // key . query
   float decay;
   float beta;
+  bool cold;  // The strip is probably not in the cache yet.
 };
 
 struct DeltaKernels {

@@ -44,7 +44,7 @@ inline float scale_query_and_key(float* query, float* key, int64_t size, bool no
 }
 
 /// Applies an update, and shows `visit` each new vector with its row and its place in the row.
-template <typename Visit>
+template <bool kCold, typename Visit>
 [[gnu::always_inline]] inline void sweep(const DeltaUpdate& update, int64_t key_size,
                                          const float* from, float* to, Visit visit) {
   constexpr int64_t kFloatsAhead = 512;
@@ -52,8 +52,10 @@ template <typename Visit>
   const float* key = update.key;
   Floats change[kStripVectors];
   for (int v = 0; v < kStripVectors; ++v) change[v] = load(update.change + v * kLanes);
+#pragma GCC unroll 2
   for (int64_t row = 0; row < key_size; ++row, from += kDeltaColumns, to += kDeltaColumns) {
-    for (int at = 0; at < kDeltaColumns; at += 16) __builtin_prefetch(from + kFloatsAhead + at);
+    for (int at = 0; kCold && at < kDeltaColumns; at += 16)
+      __builtin_prefetch(from + kFloatsAhead + at);
     const Floats factor = splat(key[row]);
     Floats updated[kStripVectors];
     for (int v = 0; v < kStripVectors; ++v) {
@@ -66,7 +68,7 @@ template <typename Visit>
 
 inline void update_strip(const DeltaUpdate& update, int64_t key_size, const float* from,
                          float* to) {
-  sweep(update, key_size, from, to, [](int64_t /*row*/, int /*v*/, Floats /*updated*/) {});
+  sweep<true>(update, key_size, from, to, [](int64_t /*row*/, int /*v*/, Floats /*updated*/) {});
 }
 
 inline void step_strip(const DeltaUpdate& previous, const DeltaRow& row, int64_t key_size,
@@ -75,10 +77,18 @@ inline void step_strip(const DeltaUpdate& previous, const DeltaRow& row, int64_t
   const float* query = row.query;
   Floats along_key[kStripVectors] = {};
   Floats along_query[kStripVectors] = {};
-  sweep(previous, key_size, from, to, [&](int64_t channel, int v, Floats updated) {
+  const auto project = [&](int64_t channel, int v, Floats updated) {
     along_key[v] = mul_add(splat(key[channel]), updated, along_key[v]);
     along_query[v] = mul_add(splat(query[channel]), updated, along_query[v]);
-  });
+  };
+  // Stores retire in order, so a miss on the output would hold up the whole of the next sweep.
+  for (int64_t at = 0; at < row.columns; at += 16) __builtin_prefetch(out + at, 1);
+  if (row.cold) {
+    sweep<true>(previous, key_size, from, to, project);
+  } else {
+    sweep<false>(previous, key_size, from, to, project);
+  }
+#pragma GCC unroll 2
   for (int v = 0; v < kStripVectors; ++v) {
     const int64_t at = least(v * kLanes, row.columns);
     const Tail place{at, least(kLanes, row.columns - at)};

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/sequence/cpu_state.h"
+#include "backends/cpu/sequence/prefetch.h"
 #include "base/checked.h"
 #include "kernels/delta.h"
 #include "kernels/table.h"
@@ -135,6 +136,8 @@ class HeadTask {
     }
     float* next = row;
     for_each_channel_run([&](int64_t first, int64_t count) {
+      if (position + kRowsAhead < rows_.end)
+        prefetch(raw_row(position + kRowsAhead) + first, count);
       plan_.delta.convolve(window_, plan_.filter.data(), layout_.channels(), layout_.taps, first,
                            count, next);
       next += count;
@@ -171,7 +174,8 @@ class HeadTask {
           .columns = std::min(layout_.strip_columns, layout_.value_size - column),
           .overlap = decays[plan_.group],
           .decay = decays[head - first_head_],
-          .beta = rows_.beta[index]};
+          .beta = rows_.beta[index],
+          .cold = position == block.begin};
       float* change = position < block.first_logged
                           ? change_
                           : memory_.entry(position) + layout_.change_at(head, strip);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/sequence/prefetch.h"
 #include "base/checked.h"
 #include "base/memory.h"
 #include "kernels/table.h"
@@ -77,6 +78,11 @@ void TiledAttention::store(const PagedHeads& heads, const float* keys, const flo
     const int64_t stop = std::min(end, origin + kPagePositions);
     for (int64_t position = std::max(first_position, origin); position < stop; ++position) {
       const int64_t index = (position - first_position) * key_heads_ + heads.first + head;
+      if (position + kRowsAhead < stop) {
+        const int64_t later = index + kRowsAhead * key_heads_;
+        prefetch(keys + later * layout_.key_size, layout_.key_size);
+        prefetch(values + later * layout_.value_size, layout_.value_size);
+      }
       if (!kernels_.store(layout_, keys + index * layout_.key_size,
                           values + index * layout_.value_size, target, position - origin)) {
         throw Error(
@@ -108,6 +114,9 @@ kernels::QueryTile TiledAttention::gather(const AttentionJob& job, const Run& ru
   kernels::QueryTile tile{work.queries, work.visible, run.count, job.keys, 0};
   const int64_t size = layout_.key_size;
   for (int64_t query = 0; query < run.count; ++query) {
+    if (query + kRowsAhead < run.count) {
+      prefetch(job.queries + index_of(job, run, query + kRowsAhead) * size, size);
+    }
     vector_.binary(BinaryFn::kMul, job.queries + index_of(job, run, query) * size, 1,
                    &attention_.scale, 0, work.queries + query * size, size);
     work.visible[query] = visibility(job, (run.first + query) / group_);
@@ -130,9 +139,13 @@ void TiledAttention::start(const AttentionJob& job, const Run& run, float* runni
 }
 
 void TiledAttention::finish(const AttentionJob& job, const Run& run, const float* running) const {
+  const int64_t size = layout_.value_size;
   for (int64_t query = 0; query < run.count; ++query) {
+    if (query + kRowsAhead < run.count) {
+      prefetch(job.out + index_of(job, run, query + kRowsAhead) * size, size);
+    }
     kernels_.finish(layout_, running + query * layout_.partial_size,
-                    job.out + index_of(job, run, query) * layout_.value_size);
+                    job.out + index_of(job, run, query) * size);
   }
 }
 
