@@ -1,0 +1,2 @@
+minnow_test(llm minnow_llm minnow_cpu minnow_test_models)
+minnow_add_folders(.)
