@@ -233,7 +233,7 @@ def test_a_disk_that_fills_keeps_what_it_took(hub, client):
 @pytest.mark.parametrize(
     ("action", "damaged"),
     [("fetch", NEEDED[WEIGHTS][:-1]), ("pull", bytes(SIZE))],
-    ids=["cut", "0"],
+    ids=["cut", "zeroed"],
 )
 def test_a_damaged_cache_is_repaired(hub, client, action, damaged):
     client("fetch")
