@@ -3,7 +3,11 @@
 #include <system_error>
 
 #include "api/backends.h"
+#include "api/downloads.h"
 #include "base/json.h"
+#include "convert/checkpoint.h"
+#include "convert/convert.h"
+#include "convert/evaluate.h"
 
 namespace minnow::api {
 namespace {
@@ -19,12 +23,35 @@ void record_backend(const Backend& backend, llm::Settings& settings) {
   }
 }
 
+bool names_download(const std::string& model) {
+  std::error_code ignored;
+  return !fs::exists(model, ignored) && is_hub_name(model);
+}
+
+fs::path download(const ModelRequest& request, const Monitor& monitor) {
+  try {
+    return fetch_model(request.model, request.offline, monitor);
+  } catch (const Error& error) {
+    // A mistyped path such as models/qwen has the form of a name too.
+    std::error_code ignored;
+    if (!fs::is_directory(fs::path(request.model).parent_path(), ignored)) throw;
+    throw error.within(fmt::format("there is no folder {}, so the hub was tried", request.model));
+  }
+}
+
+fs::path as_bundle(const fs::path& source, const llm::Overrides& flags, const Monitor& monitor) {
+  if (!convert::is_checkpoint(source)) return source;
+  return convert::converted_bundle(source, {.head = convert::Head::kIfPresent,
+                                            .threads = flags.threads.value_or(0),
+                                            .monitor = monitor});
+}
+
 }  // namespace
 
 fs::path locate(const ModelRequest& request, const Monitor& monitor) {
+  if (names_download(request.model)) return download(request, monitor);
   std::error_code error;
   if (fs::exists(request.model, error)) return request.model;
-  (void)monitor;
   throw Error(ErrorCode::kNotFound,
               "{}: {}; a model is a folder, its config.json, or a hub name such as owner/name",
               request.model, error ? error.message() : "no such file or folder");
@@ -35,8 +62,10 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
   validate(request.flags);
   if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
 
-  llm::Bundle bundle = llm::Bundle::open(locate(request, monitor), monitor);
+  const fs::path source = locate(request, monitor);
+  llm::Bundle bundle = llm::Bundle::open(as_bundle(source, request.flags, monitor), monitor);
   llm::Settings settings = llm::resolve_settings(bundle, request.flags, {}, monitor);
+  if (names_download(request.model)) settings.cache_dir = packed_folder_of(source);
   auto backend = make_backend_or_cpu(settings.backend, settings.threads, monitor);
   record_backend(*backend, settings);
   return {std::move(bundle), std::move(settings), std::move(backend)};
@@ -47,8 +76,20 @@ std::shared_ptr<const llm::Model> load_model(const ModelRequest& request, const 
   return llm::Model::load(opened.bundle, std::move(opened.settings), opened.backend, monitor);
 }
 
+std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
+                                                 const Monitor& monitor) {
+  const fs::path source = locate(request, monitor);
+  if (!convert::is_checkpoint(source)) return load_model(request, monitor);
+  const llm::Overrides& flags = request.flags;
+  return convert::load_unquantised(
+      source, flags, make_backend(flags.backend.value_or("cpu"), flags.threads.value_or(0)),
+      monitor);
+}
+
 text::Tokenizer load_tokenizer(const ModelRequest& request, const Monitor& monitor) {
-  return llm::load_tokenizer(llm::Bundle::open(locate(request, monitor), monitor));
+  const fs::path source = locate(request, monitor);
+  if (convert::is_checkpoint(source)) return convert::Checkpoint(source).load_tokenizer();
+  return llm::load_tokenizer(llm::Bundle::open(source, monitor));
 }
 
 void validate(const llm::Overrides& flags) {

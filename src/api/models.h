@@ -35,6 +35,10 @@ struct OpenedModel {
 [[nodiscard]] std::shared_ptr<const llm::Model> load_model(const ModelRequest& request,
                                                            const Monitor& monitor = {});
 
+/// The same, except that a checkpoint is not converted: it runs unquantised, which suits scoring.
+[[nodiscard]] std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
+                                                               const Monitor& monitor = {});
+
 /// Reads only the tokenizer, and converts nothing.
 [[nodiscard]] text::Tokenizer load_tokenizer(const ModelRequest& request,
                                              const Monitor& monitor = {});

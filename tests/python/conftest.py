@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from tiny_models import tiny_bundle
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -56,3 +57,16 @@ class Minnow:
 @pytest.fixture(scope="session")
 def minnow(bin_dir, tmp_path_factory):
     return Minnow(bin_dir / "minnow", tmp_path_factory.mktemp("minnow-home"))
+
+
+@pytest.fixture(scope="session")
+def text_bundle(bin_dir, tmp_path_factory):
+    """A tiny Llama. Its checkpoint is at the same path plus -checkpoint."""
+    return tiny_bundle(bin_dir, tmp_path_factory.mktemp("text") / "model")
+
+
+@pytest.fixture(scope="session")
+def vision_bundle(bin_dir, tmp_path_factory):
+    """A tiny Qwen3.5, which can think and see."""
+    folder = tmp_path_factory.mktemp("vision") / "model"
+    return tiny_bundle(bin_dir, folder, family="qwen3_5", tower=True)

@@ -47,10 +47,14 @@ Json messages_of(Json file, const fs::path& source, const Monitor& monitor) {
   return std::move(file["messages"]);
 }
 
-void check_roles(const Json& messages) {
+/// A misspelt `content` would otherwise make an empty message.
+void check_keys(const Json& messages) {
   for (size_t i = 0; i < messages.size(); ++i) {
-    if (messages[i].contains("role") && messages[i]["role"].is_string()) continue;
-    throw Error(ErrorCode::kInvalidArgument, "messages[{}] must be an object with a \"role\"", i);
+    const Json& message = messages[i];
+    const bool has_role = message.contains("role") && message["role"].is_string();
+    if (has_role && (message.contains("content") || message.contains("tool_calls"))) continue;
+    throw Error(ErrorCode::kInvalidArgument,
+                R"(messages[{}] must be an object with a "role" and a "content")", i);
   }
 }
 
@@ -60,7 +64,7 @@ Json parse_messages(std::string_view text, const fs::path& source, const Monitor
   Json file = parse_json(text, source.string());
   try {
     Json messages = messages_of(std::move(file), source, monitor);
-    check_roles(messages);
+    check_keys(messages);
     api::embed_image_files(messages, source.parent_path());
     return messages;
   } catch (const Error& error) {

@@ -1,0 +1,70 @@
+#include "base/files.h"
+#include "base/json.h"
+#include "cli/command.h"
+#include "cli/format.h"
+#include "convert/evaluate.h"
+
+namespace minnow::cli {
+namespace {
+
+constexpr int64_t kMaxTextBytes = int64_t{256} << 20;
+
+Json as_json(const convert::Evaluation& result) {
+  Json object = {{"perplexity", result.perplexity}, {"tokens", result.tokens}};
+  if (result.against) {
+    object["kl"] = result.against->kl;
+    object["top1"] = result.against->top1;
+    object["reference_perplexity"] = result.against->reference_perplexity;
+  }
+  return object;
+}
+
+std::string as_text(const convert::Evaluation& result) {
+  Table rows = {{"Tokens", std::to_string(result.tokens)},
+                {"Perplexity", fmt::format("{:.3f}", result.perplexity)}};
+  if (const auto& against = result.against) {
+    rows.push_back(
+        {"Reference's perplexity", fmt::format("{:.3f}", against->reference_perplexity)});
+    rows.push_back({"Mean KL from it", fmt::format("{:.5f} nats", against->kl)});
+    rows.push_back({"Same top token", fmt::format("{:.1f}%", 100 * against->top1)});
+  }
+  return format_table(rows);
+}
+
+class EvalCommand final : public Command {
+ public:
+  void declare(Options& options, SharedFlags& /*shared*/) override {
+    declare_model(options, model_);
+    options.text("--text", "FILE", text_file_, "The text to predict (required)").required();
+    options.text("--against", "MODEL", reference_, "A reference, for KL and top-token agreement");
+    options.number("--window", options_.window,
+                   "The text is scored in separate runs of this many tokens (default: 512)", 2);
+    options.number("--max-tokens", options_.max_tokens, "Score no more than this many", 1);
+    options.examples("A checkpoint runs unquantised, at high precision.");
+  }
+
+  void run(const SharedFlags& shared, Console& console) override {
+    const std::string text = with_line_feeds(read_text_file(text_file_, kMaxTextBytes));
+    options_.monitor = console.monitor();
+    const auto load = [&](const std::string& name) {
+      return api::load_as_stored(shared.request(name), console.monitor());
+    };
+    const auto model = load(model_);
+    const auto reference = reference_ ? load(*reference_) : nullptr;
+    const convert::Evaluation result = convert::evaluate(model, reference, text, options_);
+    if (shared.json) return console.print_json(as_json(result));
+    console.print(as_text(result));
+  }
+
+ private:
+  std::string model_;
+  std::string text_file_;
+  std::optional<std::string> reference_;
+  convert::EvalOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_eval_command() { return std::make_unique<EvalCommand>(); }
+
+}  // namespace minnow::cli
