@@ -236,8 +236,11 @@ Projection StoredFilter::with_rows(int64_t rows) const {
     throw Error(ErrorCode::kBadModel, "its {} weights do not make {} rows", size(), rows);
   }
   Matrix matrix = weights_;
-  // A Matrix keeps each block within a row. The blocks of a deconvolution need not be.
-  if (matrix.is_quantised() && size() / rows % matrix.quantisation.block != 0) {
+  // A Matrix keeps each block within a row. The blocks of a deconvolution need not be, so it is
+  // widened; anything too large to be one is damaged, and fails validation.
+  constexpr int64_t kMostWidened = 1 << 26;
+  if (matrix.is_quantised() && size() / rows % matrix.quantisation.block != 0 &&
+      size() <= kMostWidened) {
     std::vector<float> values(size());
     matrix.fetch_row(0, values);
     matrix = Matrix::from_floats(matrix.name, 1, size(), std::move(values));

@@ -98,16 +98,22 @@ Dim scaled(const Dim& extent, float scale) {
   return floor_div(extent * numerator, denominator);
 }
 
-// Of the entries for all axes, those for height and width.
+// Of the entries for all axes, those for height and width. `unchanged` has the entries for batch
+// and channels that leave those axes alone.
 template <typename T>
-std::array<T, 2> spatial_entries(const OpContext& c, std::vector<T> entries) {
+std::array<T, 2> spatial_entries(const OpContext& c, std::vector<T> entries,
+                                 const std::array<T, 2>& unchanged) {
   if (entries.size() == 2) return {entries[0], entries[1]};
   if (std::ssize(entries) != c.builder.rank(c.input())) {
     throw Error(ErrorCode::kBadModel, "it has {} sizes for an input of rank {}", entries.size(),
                 c.builder.rank(c.input()));
   }
   const bool channels_last = c.operand().format == schema::Format::NHWC;
-  entries.erase(channels_last ? entries.end() - 1 : entries.begin() + 1);
+  const auto channels = channels_last ? entries.end() - 1 : entries.begin() + 1;
+  if (entries[0] != unchanged[0] || *channels != unchanged[1]) {
+    throw Error(ErrorCode::kUnsupported, "only height and width can be resized");
+  }
+  entries.erase(channels);
   return {entries[1], entries.size() > 2 ? entries[2] : T{1}};
 }
 
@@ -115,7 +121,7 @@ std::array<T, 2> spatial_entries(const OpContext& c, std::vector<T> entries) {
 // two agree if the scaled size is whole, which reshaping `picture` makes a requirement.
 Size size_from_scales(const OpContext& c, ValueId& picture) {
   const std::vector<float> entries = c.constant_floats(1);
-  const std::array<float, 2> scales = spatial_entries(c, entries);
+  const std::array<float, 2> scales = spatial_entries(c, entries, {1.0F, 1.0F});
   if (entries.size() == 2) return {truncate_to_int(scales[0]), truncate_to_int(scales[1])};
   Shape shape = c.builder.shape(picture);
   Size size;
@@ -132,7 +138,14 @@ Size size_from_scales(const OpContext& c, ValueId& picture) {
 Size resized_size(const OpContext& c, const schema::Interp& table, ValueId& picture) {
   if (c.has_input(1)) {
     if (c.builder.type(c.input(1)) == DType::kF32) return size_from_scales(c, picture);
-    return spatial_entries(c, c.extents(1));
+    const Shape shape = c.builder.shape(picture);
+    const std::vector<Dim> sizes = c.extents(1);
+    // Sizes that come from data cannot be compared at load.
+    if (!c.builder.known_ints(c.input(1)) && sizes.size() == 4) {
+      const int height = c.operand().format == schema::Format::NHWC ? 1 : 2;
+      return {sizes[height], sizes[height + 1]};
+    }
+    return spatial_entries(c, sizes, {shape[0], shape[3]});
   }
   if (table.output_height() > 0 && table.output_width() > 0) {
     return {table.output_height(), table.output_width()};

@@ -1,0 +1,1 @@
+minnow_test(plain minnow_test_execute)
