@@ -10,18 +10,6 @@ using namespace kernels::simd;
 // Enough independent sums to hide any multiplier's latency.
 constexpr int kChains = 12;
 
-// Makes the compiler forget what a vector holds, and keep the work that led to it.
-template <typename Vector>
-void obscure(Vector& x) {
-#if defined(__x86_64__)
-  asm volatile("" : "+v"(x));
-#elif defined(__aarch64__)
-  asm volatile("" : "+w"(x));
-#else
-  asm volatile("" : "+m"(x));
-#endif
-}
-
 // One sequential stream would show only about two thirds of what a core can draw.
 int64_t read(const std::byte* data, int64_t size) {
   constexpr int kStreams = kernels::kStripPanels;
@@ -35,7 +23,7 @@ int64_t read(const std::byte* data, int64_t size) {
       sum ^= read_as<Ints>(data + stream * length + at);
     }
   }
-  obscure(sum);
+  in_register(sum);
   return kStreams * length;
 }
 
@@ -46,9 +34,8 @@ int64_t repeat(int64_t rounds) {
   for (int64_t round = 0; round < rounds; ++round) {
     MINNOW_UNROLL
     for (Vector& sum : sums) {
-      obscure(operand);
-      sum = kStep(sum, operand, operand);
-      obscure(sum);
+      operand = in_register(operand);
+      sum = in_register(kStep(sum, operand, operand));
     }
   }
   return 2 * rounds * kChains * kLanes;

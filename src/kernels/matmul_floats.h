@@ -9,7 +9,8 @@ namespace {
 
 /// The inputs of one cache line of activations.
 inline constexpr int kRun = kCacheLineBytes / sizeof(float);
-inline constexpr int kPieceDepth = kDecodedBytes / (kTileVectors * sizeof(Floats));
+/// The inputs that are decoded at a time: 24 KiB, which leaves the first-level cache room for `x`.
+inline constexpr int kPieceDepth = (24 << 10) / (kTileVectors * sizeof(Floats));
 
 /// Float weights as they lie in the panels.
 template <PanelCode kCode, int kVectors>
@@ -65,7 +66,7 @@ template <int kRows, int kVectors, typename Weights, typename EachRun, typename 
       each_input(source);
       Floats weights[kVectors];
       MINNOW_UNROLL
-      for (int v = 0; v < kVectors; ++v) weights[v] = source.weights(v);
+      for (int v = 0; v < kVectors; ++v) weights[v] = in_register(source.weights(v));
       MINNOW_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const Floats input = splat(x.data[row * x.stride + k]);

@@ -43,6 +43,7 @@ struct GroupCursor {
 /// One plane of one group, as it lies in the panels.
 template <PanelCode kCode, int kVectors>
 struct PackedGroup {
+  static constexpr bool kSharesLines = kCode == PanelCode::kNibbles;  // Between two steps.
   const PanelFormat& format;
   TilePanels<kVectors> lines;
   int64_t header;  // From the first line.
@@ -79,6 +80,7 @@ struct PackedGroup {
 
 /// The same once decoded: [steps][kTileVectors] levels, then [kTileVectors] scalings.
 struct DecodedGroup {
+  static constexpr bool kSharesLines = false;
   const Ints* at;
 
   [[nodiscard]] Ints levels(int step, int vector) const { return at[step * kTileVectors + vector]; }
@@ -89,6 +91,41 @@ struct DecodedGroup {
 
   static int vectors(int cells) { return (cells * kStepsPerCell + 2) * kTileVectors; }
 };
+
+/// Scales a group's integer sums and adds them to a tile of `sums`. Loads set its pace, so it is
+/// ordered to load each scale only once.
+template <int kRows, int kVectors, typename Weights>
+[[gnu::always_inline]] inline void add_totals(const Ints (&totals)[kRows][kVectors],
+                                              const Weights& weights, const GroupHeader* headers,
+                                              float* sums) {
+  forget_memory();
+  Floats scaled[kRows][kVectors];
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const Floats scale = in_register(splat(headers[row].scale));
+    const Floats unbias = kWideDot ? in_register(splat(headers[row].unbias)) : Floats{};
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      scaled[row][v] = in_register(scale_sums(totals[row][v], scale, unbias));
+    }
+  }
+  Scaling scalings[kVectors];
+  MINNOW_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const Scaling scaling = weights.scaling(v);
+    scalings[v] = {in_register(scaling.scale), in_register(scaling.offset)};
+  }
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const Floats sum_of_x = in_register(splat(headers[row].sum));
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      float* sum = sums + row * kStripColumns + v * kLanes;
+      const Floats y = mul_add(scaled[row][v], scalings[v].scale, load(sum));
+      store(sum, mul_add(scalings[v].offset, sum_of_x, y));
+    }
+  }
+}
 
 /// Adds one group's products to a tile of `sums`. `each_cell(weights, x)` is for prefetching.
 template <int kRows, int kVectors, typename Weights, typename EachCell>
@@ -108,7 +145,7 @@ template <int kRows, int kVectors, typename Weights, typename EachCell>
     MINNOW_UNROLL
     for (int step = 0; step < kStepsPerCell; ++step) {
       // A full tile has no register to keep a line in for its second step.
-      if constexpr (kRows * kVectors > kRegisters / 2) asm volatile("" ::: "memory");
+      if constexpr (Weights::kSharesLines && kRows * kVectors > kRegisters / 2) forget_memory();
       Ints levels[kVectors];
       MINNOW_UNROLL
       for (int v = 0; v < kVectors; ++v) levels[v] = weights.levels(step, v);
@@ -121,16 +158,7 @@ template <int kRows, int kVectors, typename Weights, typename EachCell>
     }
     weights.next_cell();
   } while (x != last);
-  MINNOW_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const Scaling scaling = weights.scaling(v);
-    MINNOW_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      float* sum = sums + row * kStripColumns + v * kLanes;
-      const Floats y = mul_add(scale_sums(totals[row][v], headers[row]), scaling.scale, load(sum));
-      store(sum, mul_add(scaling.offset, splat(headers[row].sum), y));
-    }
-  }
+  add_totals(totals, weights, headers, sums);
 }
 
 /// One group of a whole strip, for one tile of rows.
@@ -203,12 +231,11 @@ GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int
 struct DecodedPiece {
   const Ints* data;
   int64_t groups;
-  int planes;
   int cells;
 };
 
 /// `next_x` is the distance from `x` to what the next call will read.
-template <int kRows>
+template <int kRows, int kPlaneCount>
 [[gnu::noinline]] void add_decoded_piece(DecodedPiece piece, const std::byte* x, int64_t next_x,
                                          NextPiece& next_piece, float* sums) {
   MINNOW_UNROLL
@@ -226,13 +253,13 @@ template <int kRows>
   };
   for (int64_t group = 0; group < piece.groups; ++group) {
     prefetch(x, next_x + kCacheLineBytes / 2);
-    for (int plane = 0; plane < piece.planes; ++plane) {
+    for (int plane = 0; plane < kPlaneCount; ++plane) {
       add_group<kRows, kTileVectors>(DecodedGroup{piece.data}, x, piece.cells, sums, read_ahead);
       piece.data += DecodedGroup::vectors(piece.cells);
     }
     x += (piece.cells + 1) * kRows * kCellBytes;
   }
-  next_piece.offset = next.offset;
+  next_piece.address = next.address;
 }
 
 template <PanelCode kCode>
@@ -243,24 +270,24 @@ void multiply_many_rows(const Strip& strip, const std::byte* x, int64_t rows, in
   const int64_t groups = format.depth / group;
   const int64_t group_bytes = kCellBytes + group;
   const int64_t row_tiles = (rows + kTileRows - 1) / kTileRows;
-  // An eighth more, for the scalings.
-  constexpr int kCapacity = kDecodedBytes / sizeof(Ints) * 9 / 8;
+  // 16 KiB of levels, and their scalings.
+  constexpr int kCapacity = (18 << 10) / sizeof(Ints);
   Ints decoded[kCapacity];
   const int64_t piece_groups = kCapacity / (kPlanes<kCode> * DecodedGroup::vectors(cells));
   GroupCursor start{0, format.header_bytes};
   for (int64_t first = 0; first < groups; first += piece_groups) {
-    const DecodedPiece piece{decoded, least(piece_groups, groups - first), kPlanes<kCode>, cells};
+    const DecodedPiece piece{decoded, least(piece_groups, groups - first), cells};
     GroupCursor end = start;
     for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
       end = decode_groups<kCode>(strip, panel, start, piece.groups, cells, decoded);
       const int64_t position = start.position(format);
       NextPiece next(strip, panel, position, end.position(format) - position,
-                     row_tiles * piece.groups * piece.planes * cells);
+                     row_tiles * piece.groups * kPlanes<kCode> * cells);
       for (int64_t row = 0; row < rows; row += kTileRows) {
         with_rows(rows - row, [&]<int kRows>() {
-          add_decoded_piece<kRows>(piece, x + (row * groups + first * kRows) * group_bytes,
-                                   kRows * groups * group_bytes, next,
-                                   sums + row * kStripColumns + panel * kPanelColumns);
+          add_decoded_piece<kRows, kPlanes<kCode>>(
+              piece, x + (row * groups + first * kRows) * group_bytes, kRows * groups * group_bytes,
+              next, sums + row * kStripColumns + panel * kPanelColumns);
         });
       }
     }

@@ -26,11 +26,11 @@ struct GroupHeader {
 static_assert(sizeof(GroupHeader) == kCellBytes);
 
 /// A finished lane of sums times its group's scale, rounded once.
-inline Floats scale_sums(Ints sums, const GroupHeader& header) {
+inline Floats scale_sums(Ints sums, Floats scale, Floats unbias) {
   if constexpr (kWideDot) {
-    return mul_add(from_bits(sums), splat(header.scale), splat(header.unbias));
+    return mul_add(from_bits(sums), scale, unbias);
   } else {
-    return __builtin_convertvector(add_halves(sums), Floats) * header.scale;
+    return __builtin_convertvector(add_halves(sums), Floats) * scale;
   }
 }
 

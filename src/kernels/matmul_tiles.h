@@ -17,15 +17,14 @@ inline constexpr int kCacheLineBytes = 64;
 /// Passes of up to this many rows decode weights in registers, since memory sets their pace. Larger
 /// ones decode a piece into the first-level cache, and run all their rows over it.
 inline constexpr int kFewRows = 2 * kTileRows;
-inline constexpr int kDecodedBytes = 24 << 10;
 
 /// How far ahead in each panel a pass of few rows asks for weights.
 inline constexpr int64_t kReadAheadBytes = 1024;
 
-/// With fewer rows there are registers for more columns, and more chains are needed to hide
+/// With one row there are registers for more columns, and more chains are needed to hide
 /// latency.
 template <int kRows>
-inline constexpr int kVectorsFor = kRows <= 2 ? 4 : kTileVectors;
+inline constexpr int kVectorsFor = kRows == 1 ? 4 : kTileVectors;
 
 /// Calls `body.operator()<rows>()`, for `rows` from 1 to kTileRows.
 template <int kRows = kTileRows, typename Body>
@@ -36,17 +35,36 @@ template <int kRows = kTileRows, typename Body>
   body.template operator()<kRows>();
 }
 
+/// `x`, computed here and once. Compilers would otherwise load it again for each of its uses.
+template <typename Vector>
+[[gnu::always_inline]] inline Vector in_register(Vector x) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(x));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(x));
+#else
+  asm volatile("" : "+m"(x));
+#endif
+  return x;
+}
+
+/// Stops compilers from carrying loaded values past this point, in registers or on the stack.
+inline void forget_memory() { asm volatile("" ::: "memory"); }
+
 inline void clear_sums(float* sums, int64_t rows) {
   __builtin_memset(sums, 0, rows * kStripColumns * sizeof(float));
 }
 
-/// The address may lie outside any object, so it is formed as a number.
+/// Addresses to prefetch may lie outside any object, so they are formed as numbers.
+inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
 template <int kLocality = 3>
-void prefetch(const void* base, int64_t offset) {
+void prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0,
-                     kLocality);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
 }
+
+inline void prefetch(const void* base, int64_t offset) { prefetch(address_of(base) + offset); }
 
 /// What to add to `position` in a panel to reach the bytes that its stream will want `distance`
 /// later: past the panel's end, they are in the same panel of the next strip.
@@ -88,24 +106,22 @@ struct TilePanels {
 
 /// Draws the next piece of a tile's panels into the second-level cache, a little on each call.
 struct NextPiece {
-  const std::byte* first_panel;
+  uintptr_t address;
   int64_t panel_bytes;
-  int64_t offset;
   int64_t pace;
 
   /// The piece in hand is `bytes` from `position`, and step() will be called `steps` times.
   NextPiece(const Strip& strip, int panel, int64_t position, int64_t bytes, int64_t steps)
-      : first_panel(strip.data + panel * strip.format->panel_bytes),
+      : address(address_of(strip.data) + panel * strip.format->panel_bytes + position +
+                stream_ahead(strip, position, bytes)),
         panel_bytes(strip.format->panel_bytes),
-        offset(position + stream_ahead(strip, position, bytes)),
         pace(least(bytes / steps + 1, kCacheLineBytes)) {}
 
   void step() {
     MINNOW_UNROLL
-    for (int i = 0; i < kTileVectors / kVectorsPerPanel; ++i) {
-      prefetch<2>(first_panel, offset + i * panel_bytes);
-    }
-    offset += pace;
+    for (int i = 0; i < kTileVectors / kVectorsPerPanel; ++i)
+      prefetch<2>(address + i * panel_bytes);
+    address += pace;
   }
 };
 

@@ -161,6 +161,8 @@ class LayerPass {
         pack_panels(matrix, first, count, pack_scratch_.in(call_.scratch, thread),
                     slab_panels(slab.first + index, operand));
         release_panels(matrix, first, count);
+        // The disk can bring the next slab while this one is multiplied.
+        prefetch_panels(matrix, first + slab.count * panel_count(width_), count);
       }
     });
   }

@@ -173,6 +173,18 @@ void pack_floats(const Matrix& matrix, int64_t panel, std::byte* out) {
   turn(rows_of(matrix, matrix.data, row_bytes, panel), 0, row_bytes, out);
 }
 
+// Gives a hint about the source's bytes of panels [first, end), if they lie in a file.
+void advise_source(const Matrix& matrix, int64_t first, int64_t end,
+                   void (MappedFile::*hint)(std::span<const std::byte>) const) {
+  const int64_t first_row = std::min(first * kPanelColumns, matrix.rows);
+  const int64_t rows = std::min(end * kPanelColumns, matrix.rows) - first_row;
+  for (const Bytes* bytes : {&matrix.data, &matrix.quantisation.scales}) {
+    if (bytes->file() == nullptr) continue;
+    const int64_t row_bytes = bytes->size() / matrix.rows;
+    (bytes->file()->*hint)(bytes->span().subspan(first_row * row_bytes, rows * row_bytes));
+  }
+}
+
 }  // namespace
 
 PanelFormat float_panel_format(Storage storage, int64_t depth) {
@@ -222,15 +234,13 @@ void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* 
   }
 }
 
+void prefetch_panels(const Matrix& matrix, int64_t first, int64_t count) {
+  advise_source(matrix, first, first + count, &MappedFile::prefetch);
+}
+
 void release_panels(const Matrix& matrix, int64_t first, int64_t count) {
   // Touching a page maps its neighbours too, so the rows before are released once more.
-  const int64_t begin = std::max<int64_t>(first - count, 0) * kPanelColumns;
-  const int64_t end = std::min((first + count) * kPanelColumns, matrix.rows);
-  for (const Bytes* bytes : {&matrix.data, &matrix.quantisation.scales}) {
-    if (bytes->file() == nullptr) continue;
-    const int64_t row_bytes = bytes->size() / matrix.rows;
-    bytes->file()->release(bytes->span().subspan(begin * row_bytes, (end - begin) * row_bytes));
-  }
+  advise_source(matrix, std::max<int64_t>(first - count, 0), first + count, &MappedFile::release);
 }
 
 }  // namespace minnow::cpu

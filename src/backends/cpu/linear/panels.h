@@ -27,7 +27,8 @@ constexpr uint64_t kPanelLayoutVersion = 1;
 void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch,
                  std::byte* out);
 
-/// Lets the source's pages of those panels leave memory.
+/// Hints about the source's pages of those panels: read them from the disk; let them leave memory.
+void prefetch_panels(const Matrix& matrix, int64_t first, int64_t count);
 void release_panels(const Matrix& matrix, int64_t first, int64_t count);
 
 }  // namespace minnow::cpu
