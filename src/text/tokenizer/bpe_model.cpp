@@ -109,9 +109,9 @@ class MergeBpeModel final : public BpeModel {
       : BpeModel(std::move(source)), slots_(std::bit_ceil(2 * description().merges.size() + 1)) {
     const std::vector<Merge>& merges = description().merges;
     results_.reserve(merges.size());
-    for (const Merge& merge : merges) {
-      results_.push_back(result_of(merge));
-      if (!is_reserved(results_.back())) slots_[probe(merge)] = results_.size();
+    for (const Merge& merge : merges) results_.push_back(result_of(merge));
+    for (size_t index = 0; index < merges.size(); ++index) {
+      if (!is_reserved(results_[index])) slots_[probe(merges[index])] = index + 1;
     }
   }
 

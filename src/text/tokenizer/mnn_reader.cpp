@@ -102,6 +102,7 @@ class TextReader {
       : lines_(lines), header_(header), hints_(hints) {
     lines_.next("header lines", 3, 4);
     count_ = lines_.number<uint32_t>("the number of tokens");
+    out_.model.pieces.reserve(count_, lines_.rest().size());
   }
 
   Description read() && {
@@ -147,6 +148,7 @@ class TextReader {
     const auto merges = lines_.number<uint32_t>("the number of merges");
     while (tokens_left()) out_.model.pieces.append(next_token());
     finish_tokens(as_stored);
+    out_.model.merges.reserve(std::min<size_t>(merges, lines_.rest().size()));
     for (uint32_t index = 0; index < merges; ++index) {
       const std::string_view line = lines_.next("merges", index, merges);
       if (!line.empty() && !line.starts_with("#version:")) add_merge(out_.model, line);

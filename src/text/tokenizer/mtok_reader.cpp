@@ -151,6 +151,7 @@ class MtokReader {
 
   void read_pieces(uint32_t pieces) {
     ModelDescription& model = out_.model;
+    model.pieces.reserve(pieces, rest_.size());
     for (; pieces > 0; --pieces) {
       const std::string_view piece = view();
       const TokenId id = checked_id(count());

@@ -1,5 +1,6 @@
 #include "text/tokenizer/piece_table.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/error.h"
@@ -8,6 +9,7 @@ namespace minnow::text {
 namespace {
 
 constexpr uint32_t kIdMask = kMaxTokens;
+constexpr TokenId kLookAhead = 16;  // Enough insertions to cover one miss of the cache.
 
 uint32_t hash_of(std::string_view piece) {
   return static_cast<uint32_t>(std::hash<std::string_view>()(piece));
@@ -23,6 +25,11 @@ TokenId checked_id(int64_t id) {
                 kMaxTokens - 1);
   }
   return static_cast<TokenId>(id);
+}
+
+void PieceTable::reserve(size_t pieces, size_t bytes) {
+  places_.reserve(std::min<size_t>(pieces, kMaxTokens));
+  text_.reserve(bytes);
 }
 
 void PieceTable::set(TokenId id, std::string_view piece) {
@@ -41,12 +48,13 @@ size_t PieceTable::probe(std::string_view piece, uint32_t hash) const {
 
 void PieceTable::build_index() {
   slots_.assign(std::bit_ceil(2 * places_.size() + 1), 0);
+  std::vector<uint32_t> hashes(places_.size() + kLookAhead);
+  for (TokenId id = 0; id < size(); ++id) hashes[id] = hash_of((*this)[id]);
   for (TokenId id = 0; id < size(); ++id) {
+    __builtin_prefetch(&slots_[hashes[id + kLookAhead] & (slots_.size() - 1)]);
     const std::string_view piece = (*this)[id];
-    if (piece.empty()) continue;
-    const uint32_t hash = hash_of(piece);
-    uint32_t& slot = slots_[probe(piece, hash)];
-    if (slot == 0) slot = (hash & ~kIdMask) | static_cast<uint32_t>(id + 1);
+    uint32_t& slot = slots_[probe(piece, hashes[id])];
+    if (slot == 0 && !piece.empty()) slot = (hashes[id] & ~kIdMask) | static_cast<uint32_t>(id + 1);
   }
 }
 

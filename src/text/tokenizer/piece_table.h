@@ -18,11 +18,14 @@ constexpr TokenId kMaxTokens = (1 << 22) - 1;
 /// Strings by id and ids by string, in three flat arrays.
 class PieceTable {
  public:
+  void reserve(size_t pieces, size_t bytes);
+
   /// Ids may come in any order. Those never set hold the empty string.
   void set(TokenId id, std::string_view piece);
   void append(std::string_view piece) { set(checked_id(size()), piece); }
 
   [[nodiscard]] TokenId size() const { return static_cast<TokenId>(places_.size()); }
+  [[nodiscard]] size_t text_bytes() const { return text_.size(); }
   [[nodiscard]] bool has(TokenId id) const { return id >= 0 && id < size(); }
   [[nodiscard]] std::string_view operator[](TokenId id) const {
     return {text_.data() + places_[id].offset, places_[id].size};

@@ -48,6 +48,8 @@ void append_spelt(std::string& out, std::string_view bytes) {
 
 void append_unspelt(std::string& out, std::string_view piece) {
   const size_t start = out.size();
+  out += piece;
+  char* end = out.data() + start;
   for (size_t at = 0; at < piece.size(); ++at) {
     unsigned code = static_cast<uint8_t>(piece[at]);
     // The alphabet has no character of over two bytes; a longer one lands beyond the table.
@@ -56,8 +58,9 @@ void append_unspelt(std::string& out, std::string_view piece) {
       out.replace(start, std::string::npos, piece);
       return;
     }
-    out += static_cast<char>(kAlphabet.byte_of[code]);
+    *end++ = static_cast<char>(kAlphabet.byte_of[code]);
   }
+  out.erase(end - out.data());
 }
 
 std::string byte_piece(unsigned char byte) { return fmt::format("<0x{:02X}>", byte); }

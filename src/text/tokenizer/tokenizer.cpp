@@ -30,6 +30,7 @@ PieceTable decode_pieces(const Description& description) {
   const bool byte_level = description.is_byte_level();
   const std::string_view space = space_mark(description);
   PieceTable decoded;
+  decoded.reserve(description.size(), model.pieces.text_bytes());
   std::string bytes;
   for (TokenId id = 0; id < model.pieces.size(); ++id) {
     const std::string_view piece = model.pieces[id];
