@@ -6,6 +6,14 @@
 namespace minnow::llm {
 namespace {
 
+void normalise(std::vector<Candidate>& candidates) {
+  double total = 0;
+  for (const Candidate& candidate : candidates) total += candidate.probability;
+  for (Candidate& candidate : candidates) {
+    candidate.probability = static_cast<float>(candidate.probability / total);
+  }
+}
+
 void keep_first(std::vector<Candidate>& candidates, size_t count) {
   candidates.resize(std::clamp<size_t>(count, 1, candidates.size()));
 }
@@ -41,14 +49,17 @@ void cut_tail(std::vector<Candidate>& candidates, float z) {
   keep_first(candidates, count);
 }
 
+double entropy_of(const std::vector<Candidate>& candidates) {
+  double entropy = 0;
+  for (const Candidate& one : candidates) {
+    if (one.probability > 0) entropy -= one.probability * std::log(one.probability);
+  }
+  return entropy;
+}
+
 // Keeps those whose surprise is nearest the entropy. In sorted order they are consecutive, so a
 // window grows from the nearest one.
-void keep_typical(std::vector<Candidate>& candidates, float mass) {
-  double entropy = 0;
-  for (const Candidate& candidate : candidates) {
-    if (candidate.probability > 0)
-      entropy -= candidate.probability * std::log(candidate.probability);
-  }
+void keep_typical(std::vector<Candidate>& candidates, float mass, double entropy) {
   const auto excess = [&](const Candidate& one) { return -std::log(one.probability) - entropy; };
   auto end = std::ranges::partition_point(candidates,
                                           [&](const Candidate& one) { return excess(one) < 0; });
@@ -76,19 +87,14 @@ bool is_active(Filter filter, const Sampling& sampling) {
   return false;
 }
 
-void normalise(std::vector<Candidate>& candidates) {
-  double total = 0;
-  for (const Candidate& candidate : candidates) total += candidate.probability;
-  for (Candidate& candidate : candidates) {
-    candidate.probability = static_cast<float>(candidate.probability / total);
-  }
-}
-
-void apply_filter(Filter filter, const Sampling& sampling, std::vector<Candidate>& candidates) {
+void apply_filter(Filter filter, const Sampling& sampling, std::vector<Candidate>& candidates,
+                  std::optional<double> entropy) {
   switch (filter) {
     case Filter::kTopK: keep_first(candidates, sampling.top_k); break;
     case Filter::kTailFree: cut_tail(candidates, sampling.tail_free); break;
-    case Filter::kTypical: keep_typical(candidates, sampling.typical); break;
+    case Filter::kTypical:
+      keep_typical(candidates, sampling.typical, entropy ? *entropy : entropy_of(candidates));
+      break;
     case Filter::kTopP: keep_mass(candidates, sampling.top_p); break;
     case Filter::kMinP:
       keep_at_least(candidates,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "llm/sampling.h"
@@ -19,10 +20,10 @@ struct Candidate {
 /// Whether the filter's setting can remove anything.
 [[nodiscard]] bool is_active(Filter filter, const Sampling& sampling);
 
-/// Scales the probabilities to a sum of 1.
-void normalise(std::vector<Candidate>& candidates);
-
 /// Keeps at least one candidate, and normalises. They are sorted by precedes(), before and after.
-void apply_filter(Filter filter, const Sampling& sampling, std::vector<Candidate>& candidates);
+/// They may be only the head of a distribution; the typical filter then needs the whole's
+/// `entropy`.
+void apply_filter(Filter filter, const Sampling& sampling, std::vector<Candidate>& candidates,
+                  std::optional<double> entropy = {});
 
 }  // namespace minnow::llm

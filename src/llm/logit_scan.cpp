@@ -89,6 +89,16 @@ float exponentiate(std::span<const float> logits, float top, float scale, std::s
   return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
+double weighted_gap(std::span<const float> logits, float top, std::span<const float> weights) {
+  const auto terms = [&](Floats logit, Floats weight) {
+    return weight > 0 ? weight * (top - logit) : splat(0);
+  };
+  const size_t whole = logits.size() / kLanes * kLanes;
+  Floats sum = terms(load_rest(logits, whole, 0), load_rest(weights, whole, 0));
+  for (size_t i = 0; i < whole; i += kLanes) sum += terms(load(&logits[i]), load(&weights[i]));
+  return (sum[0] + sum[1]) + (sum[2] + sum[3]);
+}
+
 ptrdiff_t arg_max(std::span<const float> values) {
   ptrdiff_t best = -1;
   float floor = kLowest;

@@ -17,6 +17,10 @@ namespace minnow::llm {
 /// Anything below 1e-35 becomes 0.
 float exponentiate(std::span<const float> logits, float top, float scale, std::span<float> out);
 
+/// The sum of weight * (top - logit), over the weights that are not 0.
+[[nodiscard]] double weighted_gap(std::span<const float> logits, float top,
+                                  std::span<const float> weights);
+
 /// Calls `visit(index)` for each value above `floor`, in order. `visit` may raise `floor`.
 template <typename Visit>
 void for_each_above(std::span<const float> values, const float& floor, const Visit& visit) {

@@ -164,7 +164,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
   prompt.images = chat.images;
   prompt.starts_turn = !chat.continue_final_message;
   prompt.starts_in_reasoning = text::opens_reasoning(prompt.text);
-  if (!model.can_cut_state()) {
+  if (!model.can_cut_state() && prompt.transcript.size() < model.context()) {
     prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
     prompt.branch_points = renderer.shared_with_edits(prompt.ids());
   }

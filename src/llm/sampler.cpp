@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "llm/logit_scan.h"
 
@@ -55,6 +56,7 @@ std::optional<TokenId> Sampler::choose(std::span<const float> logits,
     const auto best = static_cast<TokenId>(arg_max(logits));
     return best < 0 ? std::nullopt : std::optional(best);
   }
+  std::optional<double> entropy;  // Of the whole vocabulary, if the first filter needs it.
   if (!filters_.empty() && filters_[0] == Filter::kTopK) {
     gather_top(logits);
     if (candidates_.empty()) return std::nullopt;
@@ -63,9 +65,15 @@ std::optional<TokenId> Sampler::choose(std::span<const float> logits,
     if (top == kLowest) return std::nullopt;
     weigh(logits, top);
     if (filters_.empty()) return draw_weighted();
-    gather_for(filters_[0]);
+    if (filters_[0] == Filter::kTypical) {
+      entropy = std::log(total_weight_) +
+                inverse_temperature_ * weighted_gap(logits, top, weights_) / total_weight_;
+    }
+    gather_for(filters_[0], entropy.value_or(0));
   }
-  for (const Filter filter : filters_) apply_filter(filter, sampling_, candidates_);
+  for (const Filter filter : filters_) {
+    apply_filter(filter, sampling_, candidates_, std::exchange(entropy, std::nullopt));
+  }
   return draw_candidate();
 }
 
@@ -125,7 +133,7 @@ double Sampler::gather_above(float weight) {
 }
 
 // Gathers at least the tokens that the filter could keep, to spare sorting the whole vocabulary.
-void Sampler::gather_for(Filter filter) {
+void Sampler::gather_for(Filter filter, double entropy) {
   if (filter == Filter::kMinP) {
     const double floor =
         std::max<double>(sampling_.min_p, sampling_.min_probability * total_weight_);
@@ -133,6 +141,17 @@ void Sampler::gather_for(Filter filter) {
   } else if (filter == Filter::kTopP) {
     float floor = 1.0F / 256;
     while (gather_above(floor) < sampling_.top_p && floor > kNegligible) floor /= 8;
+  } else if (filter == Filter::kTypical) {
+    // What is gathered must hold the mass without the tokens that lie further above the typical
+    // probability than the floor lies below it.
+    const double typical = std::exp(-entropy);
+    for (double reach = 16;; reach *= 8) {
+      const auto floor = static_cast<float>(typical / reach * total_weight_);
+      double mass = gather_above(std::min(floor, 0.5F));
+      for (const Candidate& one : candidates_)
+        mass -= one.probability > typical * reach ? one.probability : 0;
+      if (mass >= sampling_.typical || floor <= kNegligible) break;
+    }
   } else {
     gather_above(kNegligible);
   }

@@ -33,7 +33,7 @@ class Sampler {
   void gather_top(std::span<const float> logits);
   void weigh(std::span<const float> logits, float top);
   double gather_above(float weight);
-  void gather_for(Filter filter);
+  void gather_for(Filter filter, double entropy);
   TokenId draw_candidate();
   TokenId draw_weighted();
   double uniform();

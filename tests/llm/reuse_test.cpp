@@ -30,8 +30,7 @@ class CheckedChat {
   Conversation conversation_;
 };
 
-TEST_P(EachFamily, TurnsRetriesAndEditsPrefillOnlyTheChangedTail) {
-  const auto model = tiny_model(GetParam());
+void expect_only_changed_tails(const std::shared_ptr<const Model>& model) {
   CheckedChat chat(model);
   std::vector<Message> messages = {{"system", std::string(2000, 'z')}};
   std::vector<Prompt> sent;
@@ -60,6 +59,19 @@ TEST_P(EachFamily, TurnsRetriesAndEditsPrefillOnlyTheChangedTail) {
   send();
   messages = {messages[0], {"user", "Goodbye"}};  // Another chat with the same system prompt.
   EXPECT_GT(send().stats.cached_tokens, 2000);
+}
+
+TEST_P(EachFamily, TurnsRetriesAndEditsPrefillOnlyTheChangedTail) {
+  expect_only_changed_tails(tiny_model(GetParam()));
+}
+
+TEST(Reuse, SuitsTheExportersBundles) {
+  const auto shared = test::shared_dir();
+  if (!shared) GTEST_SKIP() << "the conformance data is absent";
+  for (const char* name : {"llama32-tiny-v36", "qwen35-tiny-v34", "qwen35-tiny-v36"}) {
+    SCOPED_TRACE(name);
+    expect_only_changed_tails(load(*shared / "bundles" / name));
+  }
 }
 
 TEST_P(EachFamily, AReplySentBackIsNotRunAgain) {

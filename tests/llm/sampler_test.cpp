@@ -103,6 +103,25 @@ TEST(Sampler, EachFilterSeesWhatTheLastLeft) {
   expect_draws(sampling, {{602, 0.4}, {0, 0.25}});
 }
 
+TEST(Sampler, GatheringOnlyTheHeadChangesNoChoice) {
+  std::mt19937 random(3);
+  std::normal_distribution<float> bell(0, 3);
+  std::vector<float> logits(kVocabulary);
+  for (Sampling sampling :
+       {Sampling{.top_p = 0.97F}, {.min_p = 0.01F}, {.typical = 0.5F}, {.typical = 0.97F}}) {
+    sampling.temperature = 0.8F;
+    sampling.seed = 5;
+    Sampler direct(sampling, kVocabulary);
+    sampling.top_k = kVocabulary - 1;  // Sorts all but the banned token.
+    Sampler sorted(sampling, kVocabulary);
+    for (int round = 0; round < 50; ++round) {
+      for (float& logit : logits) logit = bell(random);
+      logits[9] = -INFINITY;
+      EXPECT_EQ(direct.choose(logits, {}), sorted.choose(logits, {}));
+    }
+  }
+}
+
 TEST(Sampler, BiasAndBans) {
   expect_draws({.temperature = 1,
                 .top_k = 2,
