@@ -98,6 +98,18 @@ std::vector<double> channel_values(const Config& processor, const char* key) {
   return values;
 }
 
+// Older processors have the limits as keys of their own; newer ones call the areas "edges".
+void add_pixel_limits(Json& keys, const Config& processor) {
+  for (const auto& [older, newer] :
+       {std::pair{"min_pixels", "shortest_edge"}, {"max_pixels", "longest_edge"}}) {
+    const Config holder = processor.has(older) ? processor : processor.section("size");
+    const char* key = processor.has(older) ? older : newer;
+    if (!holder.has(key)) continue;
+    keys[fmt::format("image_{}", older)] =
+        static_cast<int64_t>(std::clamp<double>(holder.positive(key), 1, INT32_MAX));
+  }
+}
+
 void add_vision(Json& keys, const Checkpoint& checkpoint) {
   constexpr double kWhite = 255;
   const Config combined = Config::read_if_present(checkpoint.folder / "processor_config.json");
@@ -113,6 +125,7 @@ void add_vision(Json& keys, const Checkpoint& checkpoint) {
     if (deviation <= 0) throw processor.fault("image_std", "must be above 0");
     keys["image_norm"].push_back(1 / (deviation * kWhite));
   }
+  add_pixel_limits(keys, processor);
   keys["image_size"] = 420;  // What MNN stretches a picture to when it is given no size.
   keys["num_grid_per_side"] = position_table_side(checkpoint);
   for (const auto& [ours, theirs] : {std::pair{"vision_start", "vision_start_token_id"},

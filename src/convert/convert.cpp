@@ -29,9 +29,8 @@ constexpr const char* kTowerFile = "visual.mnn";
 constexpr const char* kHeadFile = "mtp-v32k.mnn";
 constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
 
-// For measure_inputs(). A tied matrix is also read row by row, where only plain error counts.
-constexpr float kCaution = 0.1F;
-constexpr float kTiedCaution = 0.1F;
+// For measure_inputs(). On SmolLM2-135M 0.25 and 0.5 did equally well, and 0.1 a tenth worse.
+constexpr float kCaution = 0.3F;
 
 int64_t count_weights(const std::optional<Graph>& graph) {
   int64_t count = 0;
@@ -104,7 +103,12 @@ class Conversion {
                   checkpoint_.folder.string());
     }
     head_tokens_ = head_vocabulary(options_.head_vocabulary, tokenizer_, checkpoint_.vocabulary);
-    head_ = build_head(checkpoint_, head_tokens_, Host::kMnn);
+    try {
+      head_ = build_head(checkpoint_, head_tokens_, Host::kMnn);
+    } catch (const Error& error) {
+      if (options_.head != Head::kIfPresent) throw;
+      options_.monitor.warn(fmt::format("leaving out the MTP head: {}", error.what()));
+    }
   }
 
   // Progress is counted in millions of weights.
@@ -191,8 +195,7 @@ class Conversion {
     const ValueId input = run_->graph().nodes[node].inputs[0];
     if (std::exchange(measured_, input) != input) {
       try {
-        statistics_ = measure_inputs(run_->floats(input), weight.columns,
-                                     tied ? kTiedCaution : kCaution, pool_);
+        statistics_ = measure_inputs(run_->floats(input), weight.columns, kCaution, pool_);
       } catch (const Error& error) {
         if (error.code() != ErrorCode::kNumeric) throw;
         throw error.within(fmt::format("calibrating '{}'", weight.name));

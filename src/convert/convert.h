@@ -17,7 +17,7 @@ enum class Head : uint8_t {
   kLeaveOut,
   kInclude,    // --mtp
   kOnly,       // --mtp-only: just the head's three files.
-  kIfPresent,  // As kInclude, but a checkpoint without one is no error.
+  kIfPresent,  // As kInclude, but a missing or unusable one is no error.
 };
 
 struct Options {
@@ -60,7 +60,7 @@ Report convert_checkpoint(const std::filesystem::path& source, const std::filesy
 [[nodiscard]] std::filesystem::path converted_bundle(const std::filesystem::path& source,
                                                      const Options& options = {});
 
-/// Deletes what converted_bundle() has made from `source`. Call it while the source still exists.
+/// Deletes what converted_bundle() has made from `source`, which need no longer exist.
 void remove_conversions(const std::filesystem::path& source);
 
 }  // namespace minnow::convert

@@ -4,6 +4,10 @@
 #include <numeric>
 #include <utility>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace minnow::convert {
 namespace {
 
@@ -15,6 +19,13 @@ void append(Graph& graph, Node node) {
     graph.values[value].producer = static_cast<int>(graph.nodes.size());
   }
   graph.nodes.push_back(std::move(node));
+}
+
+// glibc keeps the large aligned blocks of past stages, yet seldom finds one that it can reuse.
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 template <typename T>
@@ -40,7 +51,10 @@ StagedRun::StagedRun(Graph graph, std::vector<Bytes> inputs, std::vector<int64_t
 }
 
 std::span<const float> StagedRun::floats(ValueId value) {
-  if (!held_.contains(value)) run_until(graph_.values[value].producer + 1);
+  if (!held_.contains(value)) {
+    run_until(graph_.values[value].producer + 1);
+    return_freed_memory();
+  }
   const Bytes& bytes = held_.at(value);
   return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
 }

@@ -104,7 +104,6 @@ class GraphWriter {
     for (const Node& node : graph_.nodes) {
       if (node.as<op::Input>() == nullptr) write(node);
     }
-    net_.set_prefix("output");
     // A reshape of its own gives each output a tensor that has no other name.
     for (const Port& output : graph_.outputs) {
       net_.mark_output(reshaped(output.value, shape(output.value)), output.name);
@@ -137,7 +136,6 @@ class GraphWriter {
   }
 
   void write(const Node& node) {
-    net_.set_prefix(node.name);
     const TensorId result = std::visit([&](const auto& op) { return spell(op, node); }, *node.op);
     if (!node.outputs.empty()) tensors_[node.outputs[0]] = result;
   }

@@ -22,7 +22,7 @@ TensorId NetWriter::add(OpType type, std::vector<TensorId> inputs) {
   const auto output = static_cast<TensorId>(net_.ops.size());
   auto op = std::make_unique<schema::OpT>();
   op->type = type;
-  op->name = fmt::format("{}/{}", prefix_, output);
+  op->name = std::to_string(output);
   op->inputs = std::move(inputs);
   op->outputs = {output};
   net_.tensor_names.push_back(op->name);

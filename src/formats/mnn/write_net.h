@@ -18,9 +18,7 @@ using TensorId = int;
 /// it is converted.
 class NetWriter {
  public:
-  /// What the names of the tensors added from now on start with.
-  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
-  /// Gives a tensor and its op exactly this name.
+  /// Until this is called, a tensor and its op are named by their number.
   void rename(TensorId tensor, const std::string& name);
   void mark_output(TensorId tensor, const std::string& name);
 
@@ -56,7 +54,6 @@ class NetWriter {
 
  private:
   schema::NetT net_;
-  std::string prefix_;
   std::map<std::pair<std::vector<int32_t>, std::vector<int32_t>>, TensorId> int_constants_;
 };
 

@@ -1,0 +1,1 @@
+minnow_test(convert minnow_test_models minnow_test_execute minnow_cpu minnow_kernels minnow_mnn)

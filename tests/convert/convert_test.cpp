@@ -1,0 +1,210 @@
+#include "convert/convert.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+#include <thread>
+
+#include "base/files.h"
+#include "convert/output_folder.h"
+#include "models/tiny_model.h"
+#include "support/fixtures.h"
+
+namespace minnow::convert {
+namespace {
+
+namespace fs = std::filesystem;
+using test::fails_with;
+using testing::ElementsAre;
+
+std::set<std::string> names_in(const fs::path& folder) {
+  std::set<std::string> names;
+  for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
+  return names;
+}
+
+class Convert : public testing::Test {
+ protected:
+  Convert() { test::write_tiny_checkpoint(source); }
+
+  Report run() { return convert_checkpoint(source, out, options); }
+
+  // Also checks that nothing at all was left behind.
+  testing::AssertionResult refused(std::initializer_list<std::string_view> parts) {
+    testing::AssertionResult result = fails_with([&] { run(); }, parts);
+    EXPECT_THAT(names_in(folder.path()), ElementsAre("source"));
+    return result;
+  }
+
+  test::TempDir folder;
+  fs::path source = folder / "source";
+  fs::path out = folder / "模型 é";
+  Options options{.fast = true, .threads = 1};
+};
+
+TEST_F(Convert, WritesABundleAndReportsIt) {
+  test::write_tiny_checkpoint(source,
+                              {.family = "qwen3_5", .tied = false, .tower = true, .head = true});
+  std::vector<std::string> finished;
+  options = {.head = Head::kInclude, .threads = 1};
+  options.monitor.on_progress = [&](const Progress& progress) {
+    if (progress.done == progress.total) finished.emplace_back(progress.task);
+  };
+  options.monitor.on_warning = [](std::string_view warning) { ADD_FAILURE() << warning; };
+  const Report report = run();
+  EXPECT_THAT(names_in(out), ElementsAre("config.json", "embeddings_bf16.bin", "llm.mnn",
+                                         "llm.mnn.weight", "llm_config.json", "mtp-v32k.mnn",
+                                         "mtp-v32k.mnn.vocab", "mtp-v32k.mnn.weight",
+                                         "tokenizer.mtok", "visual.mnn", "visual.mnn.weight"));
+  EXPECT_THAT(finished, ElementsAre("Converting", "Checking"));
+  EXPECT_EQ(report.family, "qwen3_5");
+  EXPECT_EQ(report.matrices, (8 + 7 + 1) + (1 + 2 * 4 + 2) + (1 + 7 + 1));
+  EXPECT_GT(report.calibration_tokens, 2000);
+  EXPECT_TRUE(is_checkpoint(source) && is_checkpoint(source / "config.json"));
+  EXPECT_FALSE(is_checkpoint(out) || is_checkpoint(folder / "nowhere"));
+}
+
+TEST_F(Convert, NamesAMatrixThatCameOutWrong) {
+  const std::string name = "model.layers.1.mlp.up_proj.weight";
+  const auto zero = [](Bytes& bytes) { bytes = Bytes(std::vector<std::byte>(bytes.size())); };
+  for (const int bits : {2, 4, 8, 16}) {
+    for (const bool scales : {false, true}) {
+      options.bits = bits;
+      options.tamper = [&](Matrix& matrix) {
+        if (matrix.name != name) return;
+        zero(scales && matrix.is_quantised() ? matrix.quantisation.scales : matrix.data);
+      };
+      EXPECT_TRUE(refused({name, "does not match its source"})) << bits;
+    }
+  }
+}
+
+TEST_F(Convert, PassesItsOwnCheckAtEveryWidthWhenCalibrated) {
+  write_file(folder / "text.txt", "A short text makes for poor statistics, but valid ones.");
+  for (const int bits : {2, 3, 5, 8}) {
+    options = {.bits = bits, .half_scales = true, .calibration = folder / "text.txt", .threads = 1};
+    EXPECT_GT(run().calibration_tokens, 20);
+  }
+}
+
+TEST_F(Convert, RefusesWhatItCannotHonourByName) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"({"model_type": "mamba", "architectures": ["MambaForCausalLM"]})", "MambaForCausalLM"},
+      {R"({"architectures": ["LlamaForSequenceClassification"]})", "SequenceClassification"},
+      {R"({"quantization_config": {"quant_method": "awq"}})", "unquantised checkpoint"},
+      {R"({"rope_scaling": {"rope_type": "longrope"}})", "longrope"},
+      {R"({"hidden_act": "gelu"})", "gelu"},
+      {R"({"use_sliding_window": true})", "use_sliding_window"},
+      {R"({"layer_types": ["full_attention", "sliding_attention"]})", "sliding_attention"},
+      {R"({"hidden_size": "64"})", "'hidden_size' must be a whole number"},
+      {R"({"num_attention_heads": 0})", "num_attention_heads"},
+      {R"({"vocab_size": null})", "'vocab_size' is missing"},
+      {R"({"vocab_size": 200})", "tokenizer.json"},
+      {R"({"eos_token_id": [5, 999]})", "999"},
+      {R"({"num_hidden_layers": 1})", "model.layers.1.input_layernorm.weight"},
+      {R"({"num_hidden_layers": 16000000})", "'model.layers.2.input_layernorm.weight' is missing"},
+      {R"({"tie_word_embeddings": false})", "'lm_head.weight' is missing"},
+      {R"({"intermediate_size": 96})", "'model.layers.0.mlp.gate_proj.weight' is [128, 64]"}};
+  for (const auto& [patch, reason] : cases) {
+    test::write_tiny_checkpoint(source, {.config_patch = patch});
+    EXPECT_TRUE(refused({reason})) << patch;
+  }
+}
+
+TEST_F(Convert, RefusesDamagedOrMissingFiles) {
+  const fs::path weights = source / "model.safetensors";
+  std::string bytes = read_file(weights);
+  write_file(weights, bytes.substr(0, bytes.size() - 1));
+  EXPECT_TRUE(refused({"model.safetensors", "download the file again"}));
+  write_file(weights, bytes.replace(bytes.size() - 1000, 4, "\xFF\xFF\xFF\xFF"));
+  EXPECT_TRUE(refused({"model.layers.1.mlp.down_proj.weight", "not finite"}));
+  fs::remove(source / "tokenizer.json");
+  EXPECT_TRUE(refused({"tokenizer.json", "missing"}));
+}
+
+TEST_F(Convert, RefusesBadOptions) {
+  const std::vector<std::pair<Options, std::string>> cases{
+      {{.bits = 9}, "--bits"},
+      {{.block = 20}, "--block"},
+      {{.fast = true, .calibration = "text"}, "--calibration"},
+      {{.calibration = folder / "absent.txt"}, "absent.txt"},
+      {{.head_vocabulary = "ids.json"}, "--mtp-vocab"},
+      {{.head = Head::kOnly}, "no MTP head"}};
+  for (const auto& [bad, reason] : cases) {
+    options = bad;
+    EXPECT_TRUE(refused({reason}));
+  }
+}
+
+TEST_F(Convert, LeavesNothingWhenInterrupted) {
+  CancelToken cancel;
+  options.monitor.cancel = &cancel;
+  options.tamper = [&](Matrix&) { cancel.cancel(); };
+  EXPECT_TRUE(refused({"interrupted"}));
+}
+
+TEST_F(Convert, ReplacesABundleOnlyOnSuccessAndKeepsOtherFiles) {
+  run();
+  write_file(out / "notes.txt", "mine");
+  const std::set<std::string> names = names_in(out);
+  const std::string before = read_file(out / "llm.mnn.weight");
+  options.bits = 8;
+  options.tamper = [](Matrix&) { throw Error(ErrorCode::kIo, "disk full"); };
+  EXPECT_TRUE(fails_with([&] { run(); }, {"disk full"}));
+  EXPECT_EQ(read_file(out / "llm.mnn.weight"), before);
+  options.tamper = nullptr;
+  out /= "";
+  run();
+  EXPECT_GT(fs::file_size(out / "llm.mnn.weight"), before.size());
+  EXPECT_EQ(names_in(out), names);
+  EXPECT_EQ(read_file(out / "notes.txt"), "mine");
+  EXPECT_TRUE(fails_with([&] { convert_checkpoint(out, folder / "again"); }, {"a bundle already"}));
+}
+
+TEST_F(Convert, WillNotWriteOverWhatIsNotABundle) {
+  out = source;
+  EXPECT_TRUE(refused({"not a bundle's"}));
+  out = source / "config.json";
+  EXPECT_TRUE(refused({"must be a folder"}));
+}
+
+TEST_F(Convert, WaitsItsTurnAndClearsUpAfterAKill) {
+  fs::path staging;
+  {
+    const OutputFolder other(out);
+    staging = other.path();
+    EXPECT_TRUE(fails_with([&] { run(); }, {"another conversion"}));
+    EXPECT_TRUE(fs::exists(staging));
+  }
+  make_folders(staging);
+  write_file(staging / "visual.mnn", "left by a killed process");
+  run();
+  EXPECT_FALSE(fs::exists(staging) || fs::exists(out / "visual.mnn"));
+}
+
+TEST_F(Convert, OnFirstUseConvertsOnceAndAgainOnlyWhenItMust) {
+  std::atomic<int> conversions = 0;
+  options.tamper = [&](Matrix& matrix) {
+    if (matrix.name == "model.embed_tokens.weight") ++conversions;
+  };
+  std::jthread rival([&] { std::ignore = converted_bundle(source / "config.json", options); });
+  const fs::path bundle = converted_bundle(source, options);
+  rival.join();
+  EXPECT_EQ(conversions, 1);
+
+  fs::resize_file(bundle / "llm.mnn.weight", 100);
+  EXPECT_EQ(converted_bundle(source, options), bundle);
+  EXPECT_EQ(conversions, 2);
+
+  const std::string before = read_file(bundle / "llm.mnn.weight");
+  test::write_tiny_checkpoint(source, {.seed = 2});
+  EXPECT_NE(read_file(converted_bundle(source, options) / "llm.mnn.weight"), before);
+
+  options.bits = 8;
+  EXPECT_NE(converted_bundle(source, options), bundle);
+  remove_conversions(source);
+  EXPECT_FALSE(fs::exists(bundle.parent_path()));
+}
+
+}  // namespace
+}  // namespace minnow::convert

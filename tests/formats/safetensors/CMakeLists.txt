@@ -1,0 +1,1 @@
+minnow_test(safetensors minnow_safetensors)
