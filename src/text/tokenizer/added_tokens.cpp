@@ -1,6 +1,7 @@
 #include "text/tokenizer/added_tokens.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "base/utf8.h"
@@ -18,7 +19,8 @@ bool stands_alone(std::string_view before, std::string_view after) {
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& token) { return token.text.empty(); });
-  std::ranges::stable_sort(tokens_, {}, &AddedToken::text);
+  std::ranges::sort(tokens_, {},
+                    [](const AddedToken& token) { return std::tie(token.text, token.id); });
   const auto repeats = std::ranges::unique(tokens_, {}, &AddedToken::text);
   tokens_.erase(repeats.begin(), repeats.end());
   for (const AddedToken& token : tokens_) first_bytes_.set(static_cast<uint8_t>(token.text[0]));

@@ -6,7 +6,7 @@
 
 // The tags of tokenizer.mtok's binary part.
 
-namespace minnow::text::mtok {
+namespace minnow::text {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -52,4 +52,4 @@ enum class DecoderTag : uint8_t {
 inline constexpr std::string_view kSettingsMark = "MINNOW";
 inline constexpr uint32_t kSettingsVersion = 1;
 
-}  // namespace minnow::text::mtok
+}  // namespace minnow::text

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -10,12 +9,6 @@
 
 namespace minnow::text {
 namespace {
-
-using mtok::DecoderTag;
-using mtok::ModelTag;
-using mtok::NormalizerTag;
-using mtok::PreTokenizerTag;
-using mtok::SplitTag;
 
 constexpr int kMaxNesting = 16;
 
@@ -35,7 +28,7 @@ class MtokReader {
     read_added_tokens();
     part_ = "chat settings";
     read_tail();
-    if (rest_.starts_with(mtok::kSettingsMark)) {
+    if (rest_.starts_with(kSettingsMark)) {
       read_settings();
     } else {
       restore_lost_settings(hints);
@@ -57,7 +50,7 @@ class MtokReader {
   template <typename T>
   T value() {
     T result{};
-    std::memcpy(&result, bytes(sizeof(T)).data(), sizeof(T));
+    bytes(sizeof(T)).copy(reinterpret_cast<char*>(&result), sizeof(T));
     return result;
   }
   bool flag() { return value<uint8_t>() != 0; }
@@ -251,8 +244,8 @@ class MtokReader {
 
   void read_settings() {
     part_ = "settings";
-    bytes(mtok::kSettingsMark.size());
-    if (const uint32_t version = count(); version != mtok::kSettingsVersion) {
+    bytes(kSettingsMark.size());
+    if (const uint32_t version = count(); version != kSettingsVersion) {
       throw Error(ErrorCode::kUnsupported, "its settings have version {}; update Minnow", version);
     }
     apply_settings_json(bytes(count()), out_);

@@ -14,12 +14,6 @@
 namespace minnow::text {
 namespace {
 
-using mtok::DecoderTag;
-using mtok::ModelTag;
-using mtok::NormalizerTag;
-using mtok::PreTokenizerTag;
-using mtok::SplitTag;
-
 /// No character beyond the compatibility ideographs has a decomposition.
 constexpr char32_t kLastDecomposable = 0x2FA1F;
 
@@ -164,7 +158,7 @@ class MtokWriter {
     const ModelDescription& model = source_.model;
     std::vector<TokenId> ids(model.pieces.size());
     std::iota(ids.begin(), ids.end(), 0);
-    std::ranges::stable_sort(ids, {}, [&](TokenId id) { return model.pieces[id]; });
+    std::ranges::sort(ids, {}, [&](TokenId id) { return model.pieces[id]; });
     for (const TokenId id : ids) {
       put(model.pieces[id], id);
       if (model.kind == ModelKind::kUnigram) put(model.scores[id]);
@@ -215,8 +209,8 @@ class MtokWriter {
     out_ += source_.chat.chat_template;
     put(source_.chat.eos, /*tidy_spaces=*/false, source_.chat.bos);
     put(uint16_t{0});  // No post-processor, so MNN uses the header's prefix.
-    out_ += mtok::kSettingsMark;
-    put(mtok::kSettingsVersion, count(source_.settings_json));
+    out_ += kSettingsMark;
+    put(kSettingsVersion, count(source_.settings_json));
     out_ += source_.settings_json;
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "base/utf8.h"
@@ -25,7 +26,11 @@ void order_marks(std::vector<Code>& codes) {
   for (auto end = codes.begin(); end != codes.end();) {
     const auto begin = std::find_if(end, codes.end(), is_mark);
     end = std::find_if_not(begin, codes.end(), is_mark);
-    if (end - begin > 1) std::ranges::stable_sort(begin, end, {}, combining_class);
+    if (std::ranges::is_sorted(begin, end, {}, combining_class)) continue;
+    std::map<int, std::vector<Code>> by_class;
+    for (auto at = begin; at != end; ++at) by_class[combining_class(*at)].push_back(*at);
+    auto out = begin;
+    for (const auto& [number, marks] : by_class) out = std::ranges::copy(marks, out).out;
   }
 }
 

@@ -14,7 +14,7 @@ struct NormalForm {
   bool compatibility = false;
 };
 
-/// Takes n log n time, however long a run of combining marks.
+/// Takes linear time, however long a run of combining marks.
 [[nodiscard]] std::string to_normal_form(std::string_view text, NormalForm form);
 
 /// Joins what `rewrite` appends for each character.

@@ -4,13 +4,15 @@
 
 #include "base/memory.h"
 #include "execute/execute.h"
+#include "formats/mnn/write_graph.h"
 #include "llm/vision/tower.h"
+#include "models/tiny_model.h"
 #include "support/fixtures.h"
 
 namespace minnow::llm {
 namespace {
 
-constexpr int64_t kWidth = 192;
+constexpr int64_t kWidth = 64;
 
 image::Image plain_picture(uint8_t grey) {
   image::Image image = image::make_image(64, 64);
@@ -18,18 +20,45 @@ image::Image plain_picture(uint8_t grey) {
   return image;
 }
 
-/// A folder in which a test puts together a bundle from the conformance data.
+/// A tower with Qwen2.5-VL's inputs and Qwen3-VL's extra output. Each patch becomes the sum of
+/// those that its window mask shows, and the rows stay in the order of the windows.
+Graph windowed_tower() {
+  constexpr int64_t kPatchSize = kPatchPlanes * 14 * 14;
+  GraphBuilder builder;
+  const Dim tokens = builder.symbol("tokens");
+  const Dim patches = tokens * kGroupPatches;
+  ValueId x = builder.input("patches", DType::kF32, {patches, kPatchSize});
+  builder.input("position_ids", DType::kI32, {2, patches});
+  const ValueId masks = builder.input("attention_mask", DType::kF32, {2, 1, patches, patches});
+  const ValueId order = builder.input("window_index", DType::kI32, {tokens});
+  x = builder.linear(x, test::random_projection(kWidth / kGroupPatches, kPatchSize, 1));
+  const ValueId groups = builder.gather(builder.reshape(x, {tokens, kWidth}), order, 0);
+  x = builder.transpose(builder.reshape(groups, {patches, -1}), {1, 0});
+  const ValueId visible = builder.unary(UnaryFn::kExp, builder.slice(masks, 0, 1, 1));
+  x = builder.reduce(ReduceFn::kSum, builder.mul(builder.reshape(x, {1, -1, 1, patches}), visible),
+                     3);
+  x = builder.transpose(builder.reshape(x, {-1, patches}), {1, 0});
+  builder.output("image_embeds", builder.reshape(x, {tokens, 1, kWidth}));
+  const ValueId layer = builder.reshape(groups, {1, tokens, kWidth});
+  builder.output("deepstack_feature", builder.concat({layer, layer}, 0));
+  return builder.finish();
+}
+
+/// A folder in which a test puts together a bundle, from the files of a tiny one.
 class VisionEncoderTest : public testing::Test {
  protected:
-  void SetUp() override {
-    if (!test::shared_dir()) GTEST_SKIP() << "the conformance data is absent";
+  VisionEncoderTest() {
     for (const char* name : {"config.json", "llm_config.json"}) link(name, name);
   }
 
   void link(const char* source, const char* name) {
-    std::filesystem::create_symlink(*test::shared_dir() / "bundles/qwen35-tiny-v34" / source,
-                                    folder_ / name);
+    static const test::TempDir kParent;
+    static const std::filesystem::path kTiny = test::write_tiny_bundle(
+        kParent / "tiny", {.family = "qwen3_5", .width = kWidth, .tower = true});
+    std::filesystem::create_symlink(kTiny / source, folder_ / name);
   }
+
+  void write_tower(const Graph& graph) { mnn::write_graph(graph, folder_ / "visual.mnn"); }
 
   void link_tower() {
     for (const char* name : {"visual.mnn", "visual.mnn.weight"}) link(name, name);
@@ -61,8 +90,8 @@ TEST_F(VisionEncoderTest, RefusesAnotherKindOfTowerByName) {
 
 TEST_F(VisionEncoderTest, RefusesATowerOfAnotherWidth) {
   link_tower();
-  EXPECT_TRUE(test::fails_with([&] { (void)encoder({.width = 64}).encode(plain_picture(0), {}); },
-                               {"visual.mnn", "192", "64"}));
+  EXPECT_TRUE(test::fails_with([&] { (void)encoder({.width = 96}).encode(plain_picture(0), {}); },
+                               {"visual.mnn", "rows of 64", "96"}));
 }
 
 TEST_F(VisionEncoderTest, NeedsNoMaskBuffer) {
@@ -79,6 +108,23 @@ TEST_F(VisionEncoderTest, TellsPicturesApartByContent) {
   EXPECT_EQ(std::ssize(dark->embeddings), 64 * kWidth);
   EXPECT_NE(vision.encode(plain_picture(200), {})->embeddings, dark->embeddings);
   EXPECT_EQ(vision.encode(plain_picture(10), {}), dark);
+}
+
+TEST_F(VisionEncoderTest, FeedsWindowsAndReturnsDeepstackLayers) {
+  write_tower(windowed_tower());
+  VisionEncoder vision = encoder();
+  image::Image image = image::make_image(12 * 28, 8 * 28);  // Three by two windows of 16 tokens.
+  const auto before = vision.encode(image, {});
+  image.row(0)[3 * 4 * 28] = 255;  // In the second window.
+  const auto after = vision.encode(image, {});
+  ASSERT_EQ(std::ssize(after->embeddings), 96 * kWidth);
+  EXPECT_EQ(after->deepstack.size(), 2 * after->embeddings.size());
+  for (int64_t token = 0; token < 96; ++token) {
+    const auto row = [&](const auto& result) {
+      return std::span(result->embeddings).subspan(token * kWidth, kWidth);
+    };
+    EXPECT_EQ(std::ranges::equal(row(before), row(after)), token / 16 != 1) << token;
+  }
 }
 
 TEST_F(VisionEncoderTest, WorksAfterBeingCancelled) {
