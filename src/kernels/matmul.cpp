@@ -1,5 +1,6 @@
 #include "kernels/matmul.h"
 
+#include <algorithm>
 #include <array>
 
 namespace minnow::kernels {
@@ -23,7 +24,8 @@ std::span<const MatmulKernels* const> matmul_table() {
 
 int activation_group(const MatmulKernels& kernels, const PanelFormat& format) {
   if (format.code != PanelCode::kNibbles && format.code != PanelCode::kBytes) return 0;
-  int group = kernels.max_group;
+  // Beside 8-bit weights the activations' rounding is the main error, and it grows with the group.
+  int group = std::min(kernels.max_group, format.code == PanelCode::kBytes ? 64 : 128);
   while (group > 0 && format.block % group != 0) group -= kCellBytes;
   return group;
 }

@@ -9,7 +9,7 @@
 //   mul_add(a, b, c)        a * b + c, fused where the hardware can
 //   larger, smaller(a, b)   b if either is NaN
 //   square_root(x)
-//   load(half or int8 pointer), store(half pointer, x)   halves are finite, and round to even
+//   load(half or int8 pointer), store(half pointer, x)   stored halves round to even
 //   load_first(from, count), store_first(to, x, count)   count <= kLanes; other lanes load as 0
 
 #include <cstdint>

@@ -259,6 +259,16 @@ TEST_P(MatmulTest, NonFiniteInputsSpoilTheirWholeRowAndNoOther) {
   }
 }
 
+TEST_P(MatmulTest, NonFiniteWeightsSpoilTheirColumn) {
+  for (const PanelCode code : {kF16, kBf16, kF32}) {
+    Weights w = float_weights(code, 3, 1);
+    w.put(0, 4, code, std::numeric_limits<float>::infinity());
+    w.put(0, 5, code, std::numeric_limits<float>::quiet_NaN());
+    const std::vector<float> out = multiply(w, exact_inputs(1, 3).data(), 1, 0);
+    for (size_t i = 0; i < out.size(); ++i) EXPECT_EQ(std::isfinite(out[i]), i != 4 && i != 5);
+  }
+}
+
 TEST_P(MatmulTest, ResultsDependOnNeitherTheNumberOfRowsNorTheirPlace) {
   for (const PanelCode code : {kNibbles, kBytes}) {
     for (const PanelFormat& format : {blocks(code, 128, 13, 0), blocks(code, 1680, 1, 3)}) {

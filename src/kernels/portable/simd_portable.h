@@ -41,7 +41,7 @@ inline Floats load(const uint16_t* from) {
   const Ints wide = __builtin_convertvector(halves, Ints);
   const Ints size = wide & 0x7FFF;
   const Ints subnormal = __builtin_bit_cast(Ints, __builtin_convertvector(size, Floats) * 0x1p-24F);
-  const Ints normal = (size << 13) + 0x38000000;
+  const Ints normal = (size << 13) + 0x38000000 + ((size >= 0x7C00) & 0x38000000);
   return __builtin_bit_cast(Floats, (size < 0x0400 ? subnormal : normal) | (wide & INT32_MIN));
 }
 

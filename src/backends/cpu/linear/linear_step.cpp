@@ -16,6 +16,13 @@ using kernels::kStripColumns;
 constexpr int64_t kSlabBytes = 8 << 20;
 // Fewer activations than this are quantised sooner than another thread could be asked to.
 constexpr int64_t kQuantiseGrain = 16 << 10;
+// A task's rows of output are too short and far apart for the CPU to foresee.
+constexpr int64_t kRowsAhead = 4;
+
+void prefetch_floats(const float* data, int64_t count) {
+  for (int64_t i = 0; i < count; i += kCacheLine / sizeof(float))
+    __builtin_prefetch(data + i, 1, 2);
+}
 
 // A quantised form of the input. Parts of one format share it.
 struct InputForm {
@@ -198,11 +205,15 @@ class LayerPass {
     const float* residual = call_.inputs.size() > 1 ? call_.input(1).as<const float>() : nullptr;
     const kernels::VectorKernels& vector = layer_.kernels.vector;
     const int64_t count = place.columns.count;
+    const int64_t stride = layer_.parts[place.output].columns();
     for (int64_t row = 0; row < rows.count; ++row) {
       float* first = sums + row * kStripColumns;
-      const int64_t at =
-          (rows.first + row) * layer_.parts[place.output].columns() + place.columns.first;
+      const int64_t at = (rows.first + row) * stride + place.columns.first;
       float* out = call_.output(place.output).as<float>() + at;
+      if (row + kRowsAhead < rows.count) {
+        prefetch_floats(out + kRowsAhead * stride, count);
+        if (residual != nullptr) prefetch_floats(residual + at + kRowsAhead * stride, count);
+      }
       if (layer_.gated) {
         vector.unary(UnaryFn::kSilu, first, first, count);
         vector.binary(BinaryFn::kMul, first, 1, second + row * kStripColumns, 1, out, count);

@@ -10,6 +10,12 @@
 #include "base/memory.h"
 
 namespace minnow::cpu {
+namespace {
+
+// No more than this lies between two matrices.
+constexpr int64_t kGapBytes = kCacheLine;
+
+}  // namespace
 
 PackingPlan::PackingPlan(std::span<const Matrix* const> matrices) : key_(kPanelLayoutVersion) {
   // The order of the source file is nearly the order of use, which suits reading from a disk.
@@ -62,8 +68,7 @@ void PackingPlan::pack_chunk(int64_t offset, int64_t bytes, std::byte* scratch,
     const int64_t end = std::min(panel_count(matrix.rows), ceil_div(bytes - start, panel_bytes));
     pack_panels(matrix, first, end - first, scratch, out + start + first * panel_bytes);
     release_panels(matrix, first, end - first);
-    // The gap that aligns the next matrix.
-    std::fill_n(out + start + end * panel_bytes, kCacheLine, std::byte{});
+    std::fill_n(out + start + end * panel_bytes, kGapBytes, std::byte{});
   }
 }
 
@@ -72,7 +77,8 @@ void PackingPlan::pack(ThreadPool& pool, const Monitor& monitor,
   int64_t margin = 0;
   int64_t scratch_bytes = 0;
   for (const Place& place : places_) {
-    margin = std::max(margin, round_up(panel_format(*place.matrix).panel_bytes + 64, kCacheLine));
+    const int64_t panel_bytes = panel_format(*place.matrix).panel_bytes;
+    margin = std::max(margin, round_up(panel_bytes, kCacheLine) + kGapBytes);
     scratch_bytes = std::max(scratch_bytes, pack_scratch_bytes(*place.matrix));
   }
   std::vector<AlignedBuffer> buffers(pool.size());

@@ -158,13 +158,22 @@ bool is_cache_file(const fs::path& path) {
          stem.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
+// What a killed writer leaves on a file system that has no unnamed files.
+bool is_abandoned(const fs::path& path) {
+  if (!path.filename().string().starts_with(".minnow-") || path.extension() != ".tmp") return false;
+  std::error_code error;
+  const fs::file_time_type written = fs::last_write_time(path, error);
+  return !error && written < fs::file_time_type::clock::now() - std::chrono::hours(1);
+}
+
 // A process that has such a file mapped keeps its contents.
 void remove_obsolete(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (!is_cache_file(entry->path()) || !is_obsolete(entry->path())) continue;
     std::error_code ignored;
+    if (is_abandoned(entry->path())) fs::remove(entry->path(), ignored);
+    if (!is_cache_file(entry->path()) || !is_obsolete(entry->path())) continue;
     fs::remove(stamp_path(entry->path()), ignored);
     fs::remove(entry->path(), ignored);
   }
