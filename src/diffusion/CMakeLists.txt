@@ -1,0 +1,1 @@
+minnow_library(diffusion PUBLIC minnow_backend minnow_text minnow_image minnow_mnn)

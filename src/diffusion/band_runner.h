@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "diffusion/bundle.h"
+#include "diffusion/device.h"
+
+namespace minnow::diffusion {
+
+/// Runs a graph from one picture to another in bands of rows, each with the halo that makes it
+/// exact. The graph is cut into stages, which pass rows on as they are needed, so no large tensor
+/// is ever whole and only one stage's weights and arena are resident.
+class BandRunner {
+ public:
+  /// The graph's symbols are the height and the width of a Grid. A stage is given the tallest band
+  /// whose arena fits in `arena_bytes`.
+  BandRunner(Graph graph, Device device, int64_t arena_bytes);
+
+  /// Gives `take` each row of the grid in order, as [planes, elements of a plane in that row].
+  void run(std::span<const float> input, const Grid& grid, const Monitor& monitor,
+           FunctionRef<void(int64_t row, std::span<const float>)> take) const;
+
+  /// The most bytes that run() holds at once, beyond the weights.
+  [[nodiscard]] int64_t memory_needed(const Grid& grid) const;
+
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  struct Part {
+    Program program;
+    std::optional<int64_t> halo;
+  };
+  class Flow;
+
+  [[nodiscard]] int64_t band_height(const Part& part, const Grid& grid) const;
+
+  Device device_;
+  int64_t arena_bytes_;
+  std::vector<std::string> notes_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace minnow::diffusion

@@ -1,0 +1,63 @@
+#include "diffusion/bundle.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+
+namespace minnow::diffusion {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kTransformer = "dit.mnn";
+constexpr const char* kTextEncoder = "text_encoder.mnn";
+constexpr const char* kDecoder = "vae_decoder.mnn";
+
+int64_t declared_width(const mnn::ModelFile& file, const char* input) {
+  const mnn::InputInfo* info = file.find_input(input);
+  if (info == nullptr || info->dims.empty() || info->dims.back() < 1) {
+    throw Error(ErrorCode::kUnsupported,
+                "{}: it has no input '{}' of a fixed width, as Qwen-Image 2.1 does",
+                file.path().string(), input);
+  }
+  return info->dims.back();
+}
+
+std::vector<float> channel_statistic(const Json& config, const fs::path& path, const char* key,
+                                     int64_t channels) {
+  const auto found = config.find(key);
+  if (found == config.end() || !found->is_array() || std::ssize(*found) != channels ||
+      !std::all_of(found->begin(), found->end(),
+                   [](const Json& item) { return item.is_number(); })) {
+    throw Error(ErrorCode::kBadModel, "{}: '{}' must be a list of {} numbers", path.string(), key,
+                channels);
+  }
+  return found->get<std::vector<float>>();
+}
+
+}  // namespace
+
+bool Bundle::is_at(const fs::path& folder) {
+  std::error_code ignored;
+  return std::ranges::any_of(std::array{kTransformer, kTextEncoder, kDecoder},
+                             [&](const char* name) { return fs::exists(folder / name, ignored); });
+}
+
+Bundle Bundle::open(const fs::path& folder) {
+  if (!is_at(folder)) {
+    throw Error(ErrorCode::kNotFound, "{}: not an image bundle: there is no {}", folder.string(),
+                kTransformer);
+  }
+  Bundle bundle{folder, text::Tokenizer::load(folder / "tokenizer.json"),
+                mnn::ModelFile(folder / kTextEncoder), mnn::ModelFile(folder / kTransformer),
+                mnn::ModelFile(folder / kDecoder)};
+  bundle.text_width = declared_width(bundle.transformer, "txt_joint");
+  bundle.latent_channels = declared_width(bundle.transformer, "lat_joint");
+  const fs::path path = folder / "vae_config.json";
+  const Json config = read_json_file(path, ErrorCode::kBadModel);
+  bundle.latent_mean = channel_statistic(config, path, "latents_mean", bundle.latent_channels);
+  bundle.latent_deviation = channel_statistic(config, path, "latents_std", bundle.latent_channels);
+  return bundle;
+}
+
+}  // namespace minnow::diffusion

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "diffusion/bundle.h"
+#include "diffusion/device.h"
+
+namespace minnow::diffusion {
+
+/// A prompt as the transformer uses it.
+struct Conditioning {
+  std::vector<float> states;  // [rows, text width].
+  /// Each block's keys and values for those rows; empty if they must run again in every step.
+  std::vector<std::vector<float>> keys;
+};
+
+/// The diffusion transformer. Its graph takes the text's rows and then the picture's, but the text
+/// never sees the picture or the noise level. So the text runs once, and a step runs only the
+/// picture.
+class Denoiser {
+ public:
+  /// Checks the graph against its weight file, but loads nothing.
+  Denoiser(const Bundle& bundle, Device device);
+
+  [[nodiscard]] Conditioning condition(std::vector<float> states, const Monitor& monitor) const;
+
+  /// The bytes that steps need beyond the mapped weights.
+  [[nodiscard]] int64_t memory_needed(const Grid& grid, int64_t text_rows) const;
+
+  /// What did not fuse, and why.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+
+  /// The steps of one picture under one prompt. The network is resident while it lives.
+  class Steps {
+   public:
+    /// `denoiser` and `text` must outlive it.
+    Steps(const Denoiser& denoiser, const Conditioning& text, const Grid& grid);
+
+    /// The velocity for `latents`; both are [pixels, channels].
+    [[nodiscard]] std::vector<float> velocity(std::span<const float> latents, float level,
+                                              const CancelToken* cancel);
+
+    /// Gives the arena back until the next step, so that two prompts' steps need only one.
+    void release() { runner_.reset(); }
+
+   private:
+    const Denoiser& denoiser_;
+    const Conditioning& text_;
+    int64_t text_rows_;
+    int64_t pixels_;
+    RotationTable rotation_;
+    std::unique_ptr<Runner> runner_;
+  };
+
+ private:
+  [[nodiscard]] std::vector<std::vector<float>> run_text(const Program& program,
+                                                         std::span<const float> states, float level,
+                                                         const Monitor& monitor) const;
+
+  struct Split {
+    Program text;
+    Program first_blocks_of_text;
+    Program picture;
+  };
+
+  Device device_;
+  int64_t text_width_;
+  int64_t channels_;
+  std::vector<std::string> notes_;
+  Program joint_;
+  std::optional<Split> split_;
+};
+
+}  // namespace minnow::diffusion

@@ -1,0 +1,50 @@
+#include "diffusion/device.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace minnow::diffusion {
+
+Program Device::compile(Graph graph) const {
+  return minnow::compile(std::move(graph), {.fuse = fuse, .targets = backend->targets()});
+}
+
+std::unique_ptr<Runner> Device::load(Program program) const {
+  return backend->load(std::move(program), {.precision = precision, .stream_weights = true})
+      ->new_runner();
+}
+
+Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,
+                     const std::map<std::string, ValueId>& inputs, const std::string& output) {
+  const auto bind = [&](const mnn::InputInfo& input) {
+    const auto found = inputs.find(input.name);
+    if (found == inputs.end()) {
+      throw Error(ErrorCode::kUnsupported,
+                  "it needs an input '{}', which Qwen-Image 2.1 does not have", input.name);
+    }
+    return found->second;
+  };
+  builder.output(output, file.import_into(builder, bind, std::span(&output, 1))[0]);
+  return builder.finish();
+}
+
+void require_finite(std::span<const float> values, std::string_view what) {
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    throw Error(ErrorCode::kNumeric, "{} are not all finite numbers; the weights may be damaged",
+                what);
+  }
+}
+
+void RotationTable::append(int64_t position, float base, int count) {
+  for (int column = 0; column < count; ++column) {
+    const float frequency =
+        1 / std::pow(base, static_cast<float>(column) / static_cast<float>(count));
+    const float angle = static_cast<float>(position) * frequency;
+    cos.push_back(std::cos(angle));
+    sin.push_back(std::sin(angle));
+  }
+}
+
+}  // namespace minnow::diffusion

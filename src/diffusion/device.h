@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "formats/mnn/model_file.h"
+
+namespace minnow::diffusion {
+
+/// Where and how the networks run.
+struct Device {
+  std::shared_ptr<Backend> backend;
+  Precision precision = Precision::kLow;
+  bool fuse = true;  // Without it every op runs plainly, on all rows and on the whole picture.
+
+  [[nodiscard]] Program compile(Graph graph) const;
+  /// The weights stay in their file's mapping, and the runner is all that keeps them loaded.
+  [[nodiscard]] std::unique_ptr<Runner> load(Program program) const;
+};
+
+/// Finishes `builder` with the file's graph, which has the one output `output`. `inputs` has a
+/// value for each of the file's inputs, by name.
+[[nodiscard]] Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,
+                                   const std::map<std::string, ValueId>& inputs,
+                                   const std::string& output);
+
+/// Throws kNumeric, saying that `what` holds a NaN or an infinity, if it does.
+void require_finite(std::span<const float> values, std::string_view what);
+
+/// Cosines and sines [rows, columns], built a group of columns at a time.
+struct RotationTable {
+  std::vector<float> cos;
+  std::vector<float> sin;
+
+  /// Adds the angles position / base^(j / count), for j below `count`, computed in fp32.
+  void append(int64_t position, float base, int count);
+};
+
+}  // namespace minnow::diffusion

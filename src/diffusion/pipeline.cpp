@@ -1,0 +1,141 @@
+#include "diffusion/pipeline.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/stopwatch.h"
+#include "diffusion/schedule.h"
+
+namespace minnow::diffusion {
+namespace {
+
+// For the steps' scratch memory and the weights in use, which no plan counts.
+constexpr int64_t kMemoryMargin = int64_t{256} << 20;
+
+void check_given(const std::vector<float>& values, std::string_view what, int64_t rows,
+                 int64_t width) {
+  if (values.empty()) return;
+  if (std::ssize(values) != rows * width) {
+    throw Error(ErrorCode::kInvalidArgument, "{} have {} values, but {} x {} are needed", what,
+                values.size(), rows, width);
+  }
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    throw Error(ErrorCode::kNumeric, "{} are not all finite numbers", what);
+  }
+}
+
+}  // namespace
+
+void Request::validate() const {
+  const auto fault = [](const std::string& reason) {
+    return Error(ErrorCode::kInvalidArgument, "{}", reason);
+  };
+  if (prompt.find_first_not_of(" \t\r\n") == std::string::npos) throw fault("the prompt is empty");
+  if (steps < 1 || steps > kMaxSteps) {
+    throw fault(fmt::format("the number of steps must be from 1 to {}, not {}", kMaxSteps, steps));
+  }
+  if (std::min(width, height) < kSideStep || std::max(width, height) > kMaxPictureSide) {
+    throw fault(fmt::format("each side must be from {} to {} pixels, not {} x {}", kSideStep,
+                            kMaxPictureSide, width, height));
+  }
+  if (!std::isfinite(guidance)) throw fault("the guidance scale is not a finite number");
+  if (steps_done < 0 || steps_done > steps || (steps_done > 0 && latents.empty())) {
+    throw fault(fmt::format("a render of {} steps cannot resume after step {}", steps, steps_done));
+  }
+}
+
+Pipeline::Pipeline(Bundle bundle, const Device& device)
+    : bundle_(std::move(bundle)),
+      encoder_(bundle_, device),
+      denoiser_(bundle_, device),
+      decoder_(bundle_, device) {}
+
+int64_t Pipeline::memory_needed(const Request& request) const {
+  int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();
+  if (request.is_guided()) text_rows += tokenize_prompt(bundle_, request.negative_prompt).rows();
+  return kMemoryMargin + std::max(denoiser_.memory_needed(request.grid(), text_rows),
+                                  decoder_.bands().memory_needed(request.grid()));
+}
+
+void Pipeline::check(const Request& request) const {
+  request.validate();
+  check_given(request.latents, "the given latents", request.grid().pixels(),
+              bundle_.latent_channels);
+  check_given(request.prompt_states, "the given prompt embeddings",
+              tokenize_prompt(bundle_, request.prompt).rows(), bundle_.text_width);
+  const int64_t needed = memory_needed(request);
+  if (const int64_t available = available_memory(); needed > available) {
+    throw Error(ErrorCode::kOutOfMemory,
+                "a picture of {} x {} needs about {} MB of memory, but {} MB are free; choose a "
+                "smaller size",
+                request.width, request.height, needed / 1'000'000, available / 1'000'000);
+  }
+}
+
+void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
+                       const Monitor& monitor) const {
+  if (given.empty() ? slot.prompt == prompt : slot.text.states == given) return;
+  constexpr std::string_view kTask = "Reading the prompt";
+  slot = {};
+  monitor.report({kTask, 0, 2});
+  std::vector<float> states =
+      given.empty() ? encoder_.encode(tokenize_prompt(bundle_, prompt), monitor) : given;
+  monitor.report({kTask, 1, 2});
+  slot = {given.empty() ? prompt : "", denoiser_.condition(std::move(states), monitor)};
+  monitor.report({kTask, 2, 2});
+}
+
+std::vector<float> Pipeline::denoise(const Request& request, const Monitor& monitor,
+                                     const RenderHooks& hooks, Render& render) const {
+  const Grid grid = request.grid();
+  const std::vector<float> levels = noise_levels(request.steps, grid.pixels());
+  std::vector<float> latents =
+      request.latents.empty() ? normal_noise(request.seed, grid.pixels() * bundle_.latent_channels)
+                              : request.latents;
+  Denoiser::Steps toward(denoiser_, positive_.text, grid);
+  std::optional<Denoiser::Steps> away;
+  if (request.is_guided()) away.emplace(denoiser_, negative_.text, grid);
+  monitor.report({"Denoising", request.steps_done, request.steps});
+  for (int step = request.steps_done; step < request.steps; ++step) {
+    const Stopwatch stopwatch;
+    std::vector<float> velocity = toward.velocity(latents, levels[step], monitor.cancel);
+    if (away) {
+      toward.release();
+      const std::vector<float> base = away->velocity(latents, levels[step], monitor.cancel);
+      away->release();
+      for (size_t i = 0; i < base.size(); ++i) {
+        velocity[i] = base[i] + request.guidance * (velocity[i] - base[i]);
+      }
+    }
+    std::vector<float> estimate(latents.size());
+    for (size_t i = 0; i < latents.size(); ++i) {
+      estimate[i] = latents[i] - levels[step] * velocity[i];
+      latents[i] += (levels[step + 1] - levels[step]) * velocity[i];
+    }
+    require_finite(latents, fmt::format("the latents after step {}", step + 1));
+    render.step_seconds.push_back(stopwatch.seconds());
+    if (hooks.on_step) hooks.on_step({step + 1, latents, estimate});
+    monitor.report({"Denoising", step + 1, request.steps});
+  }
+  return latents;
+}
+
+Render Pipeline::render(const Request& request, const Monitor& monitor, const RenderHooks& hooks) {
+  check(request);
+  Render render;
+  const Stopwatch encoding;
+  prepare(positive_, request.prompt, request.prompt_states, monitor);
+  if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
+  render.encode_seconds = encoding.seconds();
+  if (hooks.on_prompt_states) hooks.on_prompt_states(positive_.text.states);
+
+  const std::vector<float> latents = denoise(request, monitor, hooks, render);
+  const Stopwatch decoding;
+  render.picture = decoder_.decode(latents, request.grid(), monitor);
+  render.decode_seconds = decoding.seconds();
+  return render;
+}
+
+}  // namespace minnow::diffusion

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "diffusion/decoder.h"
+#include "diffusion/denoiser.h"
+#include "diffusion/noise.h"
+#include "diffusion/text_encoder.h"
+
+namespace minnow::diffusion {
+
+/// Sides are rounded down to a multiple of this.
+constexpr int64_t kSideStep = 32;
+constexpr int64_t kMaxPictureSide = 8192;
+constexpr int kMaxSteps = 1000;
+
+struct Request {
+  std::string prompt;
+  std::string negative_prompt;  // Used, at twice the cost, only with `guidance` above 1.
+  float guidance = 1;
+  int64_t width = 1024;
+  int64_t height = 1024;
+  int steps = 40;
+  Seed seed;
+
+  /// If not empty, these replace the seed's noise. They are [pixels, channels], as they were after
+  /// `steps_done` steps: so a render resumes, and ends with the same picture.
+  std::vector<float> latents;
+  int steps_done = 0;
+  /// If not empty, these replace the text encoder's states for `prompt`: [rows, text width].
+  std::vector<float> prompt_states;
+
+  [[nodiscard]] Grid grid() const { return {height / kSideStep * 2, width / kSideStep * 2}; }
+  [[nodiscard]] bool is_guided() const { return guidance > 1 && !negative_prompt.empty(); }
+
+  /// Throws kInvalidArgument for what would be wrong with any model.
+  void validate() const;
+};
+
+struct StepResult {
+  int steps_done = 0;
+  std::span<const float> latents;
+  std::span<const float> estimate;  // Of the final latents, for previews.
+};
+
+struct RenderHooks {
+  std::function<void(std::span<const float>)> on_prompt_states;
+  std::function<void(const StepResult&)> on_step;
+};
+
+struct Render {
+  image::Image picture;       // RGBA.
+  double encode_seconds = 0;  // All the work on the prompts.
+  std::vector<double> step_seconds;
+  double decode_seconds = 0;
+};
+
+/// Text to picture. One network is resident at a time, and none between renders. One thread at a
+/// time may use it.
+class Pipeline {
+ public:
+  /// Checks every graph against its weights, so that a damaged bundle fails before any long work.
+  Pipeline(Bundle bundle, const Device& device);
+
+  /// Throws if the request is invalid, does not fit the model, or needs more memory than is free.
+  void check(const Request& request) const;
+
+  /// Beyond the mapped weights, which give way when memory is short.
+  [[nodiscard]] int64_t memory_needed(const Request& request) const;
+
+  /// Calls check() first. The work on the prompts is kept for the next call.
+  [[nodiscard]] Render render(const Request& request, const Monitor& monitor = {},
+                              const RenderHooks& hooks = {});
+
+  [[nodiscard]] const Bundle& bundle() const { return bundle_; }
+  [[nodiscard]] const Decoder& decoder() const { return decoder_; }
+  [[nodiscard]] const Denoiser& denoiser() const { return denoiser_; }
+
+ private:
+  struct Remembered {
+    std::string prompt;  // Empty if the states were given.
+    Conditioning text;
+  };
+
+  void prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
+               const Monitor& monitor) const;
+  [[nodiscard]] std::vector<float> denoise(const Request& request, const Monitor& monitor,
+                                           const RenderHooks& hooks, Render& render) const;
+
+  Bundle bundle_;
+  TextEncoder encoder_;
+  Denoiser denoiser_;
+  Decoder decoder_;
+  Remembered positive_;
+  Remembered negative_;
+};
+
+}  // namespace minnow::diffusion
