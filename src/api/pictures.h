@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "api/models.h"
+#include "diffusion/pipeline.h"
+
+// From what a user calls an image model to a pipeline.
+
+namespace minnow::api {
+
+struct PictureModelRequest {
+  /// An empty `source.model` means the published Qwen-Image 2.1. Of the flags, only the threads,
+  /// the back end, the precision and fusion apply.
+  ModelRequest source;
+  /// Which of the published bundles: "fp16", "int8" or "int4". If empty, one that is already on
+  /// this machine, or else int8.
+  std::string quant;
+};
+
+/// Whether a path from locate() is meant as an image model, whole or not, rather than a chat model.
+[[nodiscard]] bool is_picture_model(const std::filesystem::path& path);
+
+/// The bundle's folder. Before a download, a warning states its size and any limit on its use.
+[[nodiscard]] std::filesystem::path locate_picture_model(const PictureModelRequest& request,
+                                                         const Monitor& monitor = {});
+
+/// Downloads as needed and checks every graph, but reads no weights. The back end is checked first.
+[[nodiscard]] std::unique_ptr<diffusion::Pipeline> open_pipeline(const PictureModelRequest& request,
+                                                                 const Monitor& monitor = {});
+
+/// What is needed to render a picture again, for image::EncodeOptions::text.
+[[nodiscard]] std::vector<std::pair<std::string, std::string>> picture_settings(
+    const diffusion::Request& request, const diffusion::Pipeline& pipeline);
+
+}  // namespace minnow::api
