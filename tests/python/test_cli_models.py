@@ -18,7 +18,7 @@ def checkpoint(text_bundle):
 def hub(text_bundle, checkpoint):
     hub = MockHub()
     for name, folder in [("owner/bundle", text_bundle), ("owner/checkpoint", checkpoint)]:
-        hub.publish(name, {path.name: path.read_bytes() for path in folder.iterdir()})
+        hub.publish(name, {path.name: path.read_bytes() for path in sorted(folder.iterdir())})
     yield hub
     hub.close()
 
@@ -52,7 +52,8 @@ def test_a_name_is_fetched_once_and_rm_leaves_nothing(minnow, hub, env, request,
 
     assert stored_bytes(tmp_path / "home") > 0
     assert minnow.json("rm", name, env=env)["bytes"] > 0
-    assert stored_bytes(tmp_path) == 0
+    assert stored_bytes(tmp_path / "home") == 0
+    assert list(tmp_path.rglob("models--*/blobs/*")) == []
     assert name in minnow("rm", name, env=env, expect=1).stderr
 
 
