@@ -36,6 +36,14 @@ void declare_model(Options& options, std::string& model) {
       .required();
 }
 
+void declare_drafting(Options& options, llm::Overrides& settings) {
+  options.group("Drafting (changes the speed, never the reply)");
+  options.text("--draft", "KIND", settings.draft,
+               "What guesses ahead: auto (default), off, mtp, lookup or a small MODEL");
+  options.number("--draft-depth", settings.draft_depth, "Most tokens guessed at a time", 1,
+                 llm::kMaxDraftDepth);
+}
+
 double peak_resident_mb() { return static_cast<double>(peak_resident_memory()) / 1e6; }
 
 void check_usage(const std::function<void()>& check) {

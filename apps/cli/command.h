@@ -41,6 +41,9 @@ class Command {
 /// Declares the positional argument MODEL.
 void declare_model(Options& options, std::string& model);
 
+/// Declares --draft and --draft-depth.
+void declare_drafting(Options& options, llm::Overrides& settings);
+
 /// Runs a check of values that came from flags, so that the Error it throws is a UsageError.
 void check_usage(const std::function<void()>& check);
 

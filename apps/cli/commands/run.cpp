@@ -1,3 +1,4 @@
+#include "api/drafting.h"
 #include "api/messages.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -55,6 +56,7 @@ class RunCommand final : public Command {
     declare_input(options, shared.settings);
     declare_reply(options, shared.settings);
     declare_sampling(options);
+    declare_drafting(options, shared.settings);
     options.examples(
         "Examples:\n"
         "  minnow run HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
@@ -69,7 +71,9 @@ class RunCommand final : public Command {
 
     const Stopwatch watch;
     const auto model = api::load_model(shared.request(model_), console.monitor());
-    llm::Conversation conversation(model, nullptr, chats ? llm::PrefixCache::default_budget() : 0);
+    llm::Conversation conversation(
+        model, api::make_drafter(model, {.offline = shared.offline}, console.monitor()),
+        chats ? llm::PrefixCache::default_budget() : 0);
     if (chats) return chat(conversation, reply_, messages_, image_urls_, console);
     reply_once(conversation, watch.seconds(), shared.json, console);
   }
