@@ -31,8 +31,8 @@ std::string_view name_of(std::string_view path) { return path.substr(path.rfind(
 class Selector {
  public:
   explicit Selector(const Listing& listing) {
+    for (const RemoteFile& file : listing) paths_.insert(file.path);
     for (const RemoteFile& file : listing) {
-      paths_.insert(file.path);
       if (file.path.ends_with(".mnn") && !in_other_model(file.path)) is_bundle_ = true;
       if (is_weights(name_of(file.path)) && in_checkpoint(file.path)) is_checkpoint_ = true;
     }
@@ -134,8 +134,8 @@ Listing needed_files(const Listing& listing) {
   for (const RemoteFile& file : listing) {
     if (selector.needs(file.path)) needed.push_back(file);
   }
-  std::stable_sort(needed.begin(), needed.end(),
-                   [](const RemoteFile& a, const RemoteFile& b) { return a.size < b.size; });
+  std::sort(needed.begin(), needed.end(),
+            [](const RemoteFile& a, const RemoteFile& b) { return a.size < b.size; });
   return needed;
 }
 

@@ -294,6 +294,7 @@ Value normalise_messages(const Json& messages, const Dialect& dialect,
   if (messages.empty()) fail("messages is empty; it must hold at least one message");
   MessageReader reader(dialect);
   std::vector<Message> chat;
+  chat.reserve(messages.size());
   for (size_t i = 0; i < messages.size(); ++i) {
     chat.push_back(reader.read(messages[i], fmt::format("messages[{}]", i)));
   }

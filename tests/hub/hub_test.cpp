@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,12 +21,15 @@ Listing listing_of(const Paths& paths) {
   return listing;
 }
 
+/// The order of a listing must not matter.
 void expect_selection(const Paths& needed, const Paths& others) {
   Paths all = needed;
   all.insert(all.end(), others.begin(), others.end());
-  Paths chosen;
-  for (const RemoteFile& file : needed_files(listing_of(all))) chosen.push_back(file.path);
-  EXPECT_EQ(chosen, needed);
+  for (const Paths& paths : {all, Paths(all.rbegin(), all.rend())}) {
+    std::set<std::string> chosen;
+    for (const RemoteFile& file : needed_files(listing_of(paths))) chosen.insert(file.path);
+    EXPECT_EQ(chosen, std::set<std::string>(needed.begin(), needed.end()));
+  }
 }
 
 TEST(Names, OnlyThoseThatStayInTheCachePass) {

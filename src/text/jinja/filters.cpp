@@ -117,8 +117,9 @@ std::optional<Number> parse_number(const Text& text, Base... base) {
   StepBudget::spend_bytes(digits.size());
   if (digits.starts_with('+')) digits.remove_prefix(1);
   Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
+  const char* begin = digits.data();
+  const char* end = begin + digits.size();
+  const auto [stop, error] = std::from_chars(begin, end, number, base...);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
@@ -160,7 +161,7 @@ Value round(const Value& self, const Arguments& arguments) {
     const double rounded = std::nearbyint(self.number() * scale) * std::pow(10.0, -places);
     return self.is_integral() ? Value(truncate_to_integer(rounded)) : rounded;
   }
-  if (self.is_integral()) return self;
+  if (self.is_integral()) return self.integer();
   // Printing rounds the exact value, as Python does; scaling first would round twice.
   return *parse_number<double>(Text(fmt::format("{:.{}f}", self.number(), places)));
 }

@@ -132,7 +132,8 @@ Value all_characters(const Value& self, const Arguments& /*arguments*/) {
 template <bool (*kWanted)(char32_t), bool (*kOther)(char32_t)>
 Value in_one_case(const Value& self, const Arguments& /*arguments*/) {
   const std::string_view text = self.text().view();
-  return any_character(text, kWanted) && !any_character(text, kOther);
+  return any_character(text, [](char32_t code) { return kWanted(code); }) &&
+         !any_character(text, [](char32_t code) { return kOther(code); });
 }
 
 Value dict_get(const Value& self, const Arguments& arguments) {

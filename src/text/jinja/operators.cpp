@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 #include <numeric>
 
 #include "base/scalar_ops.h"
@@ -169,12 +170,13 @@ bool less(const Value& a, const Value& b) {
 }
 
 std::vector<size_t> sorted_order(const Items& keys, bool descending) {
-  std::vector<size_t> order(keys.size());
+  // A list's sort is stable, and stays in bounds even when a NaN makes the order inconsistent.
+  std::list<size_t> order(keys.size());
   std::iota(order.begin(), order.end(), size_t{0});
-  std::stable_sort(order.begin(), order.end(), [&](size_t i, size_t j) {
+  order.sort([&](size_t i, size_t j) {
     return descending ? less(keys[j], keys[i]) : less(keys[i], keys[j]);
   });
-  return order;
+  return {order.begin(), order.end()};
 }
 
 int64_t truncate_to_integer(const Value& number) {

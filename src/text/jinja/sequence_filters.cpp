@@ -22,8 +22,9 @@ Value follow(Value item, const Value& path) {
   for (const Value& step : split(path.text(), Text("."), -1)) {
     const std::string_view name = step.text().view();
     int64_t index = 0;
-    const char* end = name.data() + name.size();
-    const bool numeric = !name.empty() && std::from_chars(name.data(), end, index).ptr == end;
+    const char* begin = name.data();
+    const char* end = begin + name.size();
+    const bool numeric = !name.empty() && std::from_chars(begin, end, index).ptr == end;
     item = get_item(item, numeric ? index : step);
   }
   return item;
