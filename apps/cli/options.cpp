@@ -17,7 +17,7 @@ bool is_positional(const Option& option) { return !option.names.starts_with('-')
 class HelpFormat : public CLI::Formatter {
  public:
   std::string make_option_opts(const CLI::Option* option) const override {
-    const std::string placeholder = option->get_option_text();
+    const std::string& placeholder = option->get_option_text();
     return placeholder.empty() ? placeholder : " " + placeholder;
   }
 };
@@ -39,9 +39,26 @@ void apply(const Option& option, const CLI::Option& parsed) {
   }
 }
 
+/// In the order that CLI11 wants. It would take the next word as the value of `--name=`, which is
+/// what `--name=$EMPTY` gives.
+std::vector<std::string> reversed_words(const CLI::App& app, std::span<const std::string> words) {
+  std::vector<std::string> split;
+  for (const std::string& word : words) {
+    const std::string name = word.substr(0, word.size() - 1);
+    const bool empty_value =
+        word.starts_with("--") && word.ends_with('=') && app.get_option_no_throw(name) != nullptr;
+    split.push_back(empty_value ? name : word);
+    if (empty_value) split.emplace_back();
+  }
+  return {split.rbegin(), split.rend()};
+}
+
 void refuse_extras(const std::vector<std::string>& extras) {
   for (const std::string& word : extras) {
-    if (word.starts_with('-') && word != "--") throw UsageError("unknown option " + word);
+    if (!word.starts_with('-') || word == "--") continue;
+    const bool is_text = word.find(' ') < word.find('=');
+    throw UsageError(is_text ? "put -- before text that starts with a dash"
+                             : "unknown option " + word);
   }
   for (const std::string& word : extras) {
     if (word == "--") continue;
@@ -90,7 +107,7 @@ std::optional<std::string> Options::parse(const std::string& command, const std:
   parsed.reserve(options_.size());
   for (const Option& option : options_) parsed.push_back(add(app, option));
 
-  std::vector<std::string> reversed(arguments.rbegin(), arguments.rend());
+  std::vector<std::string> reversed = reversed_words(app, arguments);
   try {
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {

@@ -61,7 +61,7 @@ std::optional<std::string> ProgressMeter::update(const Progress& progress, doubl
   if (columns == 0) return task + " " + numbers;
   // A line that wrapped could not be redrawn. Bytes are never fewer than the columns they fill.
   const auto room = static_cast<size_t>(columns - 1);
-  const std::string full = task + " " + bar(fraction_done(progress)) + numbers;
+  std::string full = task + " " + bar(fraction_done(progress)) + numbers;
   if (full.size() <= room) return full;
   if (numbers.size() >= room) return numbers.substr(0, room);
   return fmt::format("{} {}", head(task, room - numbers.size() - 1), numbers);

@@ -53,7 +53,7 @@ fs::path locate(const ModelRequest& request, const Monitor& monitor) {
   std::error_code error;
   if (fs::exists(request.model, error)) return request.model;
   throw Error(ErrorCode::kNotFound,
-              "{}: {}; a model is a folder, its config.json, or a hub name such as owner/name",
+              "\"{}\": {}; a model is a folder, its config.json, or a hub name such as owner/name",
               request.model, error ? error.message() : "no such file or folder");
 }
 

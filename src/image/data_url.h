@@ -5,8 +5,6 @@
 
 namespace minnow::image {
 
-[[nodiscard]] std::string encode_base64(std::string_view bytes);
-
 /// Takes either alphabet, with or without padding and line breaks. Throws kInvalidArgument.
 [[nodiscard]] std::string decode_base64(std::string_view text);
 

@@ -1,5 +1,6 @@
 #include "image/image.h"
 
+#include "base/base64.h"
 #include "image/data_url.h"
 #include "support/fixtures.h"
 
@@ -37,7 +38,7 @@ TEST(Base64, MatchesTheVectorsOfRfc4648) {
 TEST(Base64, TakesLineBreaksMissingPaddingAndTheUrlAlphabet) {
   EXPECT_EQ(decode_base64("Zm9v\r\nYg"), "foob");
   EXPECT_EQ(decode_base64("-_8"), "\xFB\xFF");
-  EXPECT_TRUE(fails_with([] { (void)decode_base64("Zm*v"); }, {"character 3"}));
+  EXPECT_TRUE(fails_with([] { (void)decode_base64("Zm*v"); }, {"not valid base64"}));
 }
 
 TEST(DataUrl, RoundTripsAndRefusesOtherForms) {

@@ -108,6 +108,10 @@ def test_a_prompt_that_looks_like_an_option(minnow, text_bundle):
     assert "--help me" in json.loads(done.stdout)["prompt_text"]
 
 
+def test_an_empty_value_does_not_swallow_the_next_word(reply):
+    assert reply("--stop=", "Hi")["ids"] == reply("Hi")["ids"]
+
+
 def test_stop_text_ends_the_reply(reply):
     whole = reply("Hi", "--max-tokens", 20)["text"]
     stop = whole[len(whole) // 2 :][:2]

@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/json.h"
 #include "text/tokenizer/pre_tokenizer.h"
 #include "text/tokenizer/readers.h"

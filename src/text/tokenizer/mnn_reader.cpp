@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "text/tokenizer/families.h"
 #include "text/tokenizer/readers.h"

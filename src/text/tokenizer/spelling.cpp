@@ -26,16 +26,6 @@ constexpr ByteAlphabet kAlphabet = [] {
   return alphabet;
 }();
 
-constexpr std::array<int8_t, 256> kBase64Values = [] {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::array<int8_t, 256> values{};
-  values.fill(-1);
-  int8_t value = 0;
-  for (const char digit : kDigits) values[static_cast<uint8_t>(digit)] = value++;
-  return values;
-}();
-
 }  // namespace
 
 void append_spelt(std::string& out, std::string_view bytes) {
@@ -70,22 +60,6 @@ std::optional<char> byte_of_piece(std::string_view piece) {
   uint8_t byte = 0;
   if (std::from_chars(&piece[3], &piece[5], byte, 16).ptr != &piece[5]) return std::nullopt;
   return static_cast<char>(byte);
-}
-
-bool append_base64_decoded(std::string& out, std::string_view base64) {
-  if (base64.size() % 4 != 0) return false;
-  for (int pad = 0; pad < 2 && base64.ends_with('='); ++pad) base64.remove_suffix(1);
-  unsigned bits = 0;
-  int count = 0;
-  for (const char digit : base64) {
-    if (kBase64Values[static_cast<uint8_t>(digit)] < 0) return false;
-    bits = bits << 6 | kBase64Values[static_cast<uint8_t>(digit)];
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    out += static_cast<char>(bits >> count);
-  }
-  return true;
 }
 
 void append_replaced(std::string& out, std::string_view text, std::string_view from,

@@ -18,9 +18,6 @@ void append_unspelt(std::string& out, std::string_view piece);
 [[nodiscard]] std::string byte_piece(unsigned char byte);
 [[nodiscard]] std::optional<char> byte_of_piece(std::string_view piece);
 
-/// Appends the bytes of padded base64. False if it is malformed.
-[[nodiscard]] bool append_base64_decoded(std::string& out, std::string_view base64);
-
 /// Appends `text` with each `from`, which is not empty, changed to `to`.
 void append_replaced(std::string& out, std::string_view text, std::string_view from,
                      std::string_view to);
