@@ -15,7 +15,7 @@
 namespace minnow::bench {
 namespace {
 
-constexpr int64_t kWeightBytes = 384 << 20;
+constexpr int64_t kWeightBytes = 1 << 30;
 
 struct Format {
   std::string_view name;

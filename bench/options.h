@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdio>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -35,8 +36,8 @@ class Options {
     const auto given = text(name);
     if (!given) return std::nullopt;
     int value = 0;
-    const char* end = given->data() + given->size();
-    if (std::from_chars(given->data(), end, value).ptr != end || value < 1) {
+    const char* end = std::to_address(given->end());
+    if (std::from_chars(std::to_address(given->begin()), end, value).ptr != end || value < 1) {
       throw Error(ErrorCode::kInvalidArgument, "{} needs a positive number, not '{}'", name,
                   *given);
     }

@@ -12,6 +12,10 @@ inline constexpr int kRun = kCacheLineBytes / sizeof(float);
 /// The inputs that are decoded at a time: 24 KiB, which leaves the first-level cache room for `x`.
 inline constexpr int kPieceDepth = (24 << 10) / (kTileVectors * sizeof(Floats));
 
+/// Half a tile, where that is whole panels, for the end of a strip.
+inline constexpr int kNarrowVectors =
+    kTileVectors > kVectorsPerPanel ? kTileVectors / 2 : kTileVectors;
+
 /// Float weights as they lie in the panels.
 template <PanelCode kCode, int kVectors>
 struct PackedFloats {
@@ -146,13 +150,14 @@ void decode_levels(const Strip& strip, int panel, int64_t first, int64_t end, Fl
   }
 }
 
-template <int kRows>
+/// Uses the first kVectors of each input's decoded vectors.
+template <int kRows, int kVectors>
 [[gnu::noinline]] void add_decoded_floats(const Floats* decoded, FloatRows x, int64_t depth,
                                           NextPiece& next, float* sums) {
   MINNOW_UNROLL
   for (int row = kRows; row < 2 * kRows; ++row) {
     MINNOW_UNROLL
-    for (int column = 0; column < kTileColumns; column += kPanelColumns) {
+    for (int column = 0; column < kVectors * kLanes; column += kPanelColumns) {
       prefetch(sums, (row * kStripColumns + column) * sizeof(float));
     }
   }
@@ -163,8 +168,8 @@ template <int kRows>
     }
     next.step();
   };
-  add_inputs<kRows, kTileVectors>(DecodedFloats{decoded}, x, depth, sums, read_ahead,
-                                  [](const DecodedFloats& /*source*/) {});
+  add_inputs<kRows, kVectors>(DecodedFloats{decoded}, x, depth, sums, read_ahead,
+                              [](const DecodedFloats& /*source*/) {});
 }
 
 using DecodeFloats = void (*)(const Strip&, int panel, int64_t first, int64_t end, Floats* out);
@@ -180,10 +185,13 @@ inline void multiply_decoded_floats(const Strip& strip, DecodeFloats decode, Flo
     for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
       decode(strip, panel, first, first + depth, decoded);
       NextPiece next(strip, panel, first / kPieceDepth * piece_bytes, piece_bytes, runs);
+      const bool narrow = (strip.panels - panel) * kVectorsPerPanel <= kNarrowVectors;
       for (int64_t row = 0; row < rows; row += kTileRows) {
         with_rows(rows - row, [&]<int kRows>() {
-          add_decoded_floats<kRows>(decoded, x.from(row, first), depth, next,
-                                    sums + row * kStripColumns + panel * kPanelColumns);
+          const auto add = narrow ? add_decoded_floats<kRows, kNarrowVectors>
+                                  : add_decoded_floats<kRows, kTileVectors>;
+          add(decoded, x.from(row, first), depth, next,
+              sums + row * kStripColumns + panel * kPanelColumns);
         });
       }
     }

@@ -21,6 +21,21 @@ inline constexpr int kPlanes = kCode == PanelCode::kBytes && !kWideDot ? 2 : 1;
 template <PanelCode kCode>
 inline constexpr int kLinesPerCell = kCode == PanelCode::kNibbles ? 2 : 4;
 
+/// What quantise() wrote.
+struct QuantisedRows {
+  const std::byte* data;
+  int64_t rows;
+  int64_t groups;  // In a row.
+  int cells;       // In a group, without its header.
+
+  [[nodiscard]] int64_t row_bytes() const { return groups * (cells + 1) * kCellBytes; }
+
+  /// One group of the tile of `count` rows from `row`.
+  [[nodiscard]] const std::byte* tile(int64_t row, int count, int64_t group) const {
+    return data + row * row_bytes() + group * count * (cells + 1) * kCellBytes;
+  }
+};
+
 /// Walks the groups of a panel.
 struct GroupCursor {
   int64_t header = 0;  // Offsets in the panel.
@@ -182,22 +197,17 @@ template <PanelCode kCode, int kRows>
 }
 
 template <PanelCode kCode>
-void multiply_few_rows(const Strip& strip, const std::byte* x, int64_t rows, int group,
-                       float* sums) {
+void multiply_few_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
   const PanelFormat& format = *strip.format;
-  const int cells = group / kCellBytes;
-  const int64_t groups = format.depth / group;
-  const int64_t group_bytes = kCellBytes + group;
   // In whole groups, so that the change to the next strip misses no line.
-  const int64_t stride = format.panel_bytes / groups;
+  const int64_t stride = format.panel_bytes / x.groups;
   const int64_t distance = (kReadAheadBytes + stride - 1) / stride * stride;
   GroupCursor cursor{0, format.header_bytes};
-  for (int64_t index = 0; index < groups; ++index, cursor.advance<kCode>(format, cells)) {
+  for (int64_t index = 0; index < x.groups; ++index, cursor.advance<kCode>(format, x.cells)) {
     const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
-    for (int64_t row = 0; row < rows; row += kTileRows) {
-      with_rows(rows - row, [&]<int kRows>() {
-        add_packed_group<kCode, kRows>(strip, cursor, ahead,
-                                       x + (row * groups + index * kRows) * group_bytes, cells,
+    for (int64_t row = 0; row < x.rows; row += kTileRows) {
+      with_rows(x.rows - row, [&]<int kRows>() {
+        add_packed_group<kCode, kRows>(strip, cursor, ahead, x.tile(row, kRows, index), x.cells,
                                        sums + row * kStripColumns);
       });
     }
@@ -263,31 +273,27 @@ template <int kRows, int kPlaneCount>
 }
 
 template <PanelCode kCode>
-void multiply_many_rows(const Strip& strip, const std::byte* x, int64_t rows, int group,
-                        float* sums) {
+void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
   const PanelFormat& format = *strip.format;
-  const int cells = group / kCellBytes;
-  const int64_t groups = format.depth / group;
-  const int64_t group_bytes = kCellBytes + group;
-  const int64_t row_tiles = (rows + kTileRows - 1) / kTileRows;
+  const int64_t row_tiles = (x.rows + kTileRows - 1) / kTileRows;
   // 16 KiB of levels, and their scalings.
   constexpr int kCapacity = (18 << 10) / sizeof(Ints);
   Ints decoded[kCapacity];
-  const int64_t piece_groups = kCapacity / (kPlanes<kCode> * DecodedGroup::vectors(cells));
+  const int64_t piece_groups = kCapacity / (kPlanes<kCode> * DecodedGroup::vectors(x.cells));
   GroupCursor start{0, format.header_bytes};
-  for (int64_t first = 0; first < groups; first += piece_groups) {
-    const DecodedPiece piece{decoded, least(piece_groups, groups - first), cells};
+  for (int64_t first = 0; first < x.groups; first += piece_groups) {
+    const DecodedPiece piece{decoded, least(piece_groups, x.groups - first), x.cells};
     GroupCursor end = start;
     for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
-      end = decode_groups<kCode>(strip, panel, start, piece.groups, cells, decoded);
+      end = decode_groups<kCode>(strip, panel, start, piece.groups, x.cells, decoded);
       const int64_t position = start.position(format);
       NextPiece next(strip, panel, position, end.position(format) - position,
-                     row_tiles * piece.groups * kPlanes<kCode> * cells);
-      for (int64_t row = 0; row < rows; row += kTileRows) {
-        with_rows(rows - row, [&]<int kRows>() {
+                     row_tiles * piece.groups * kPlanes<kCode> * x.cells);
+      for (int64_t row = 0; row < x.rows; row += kTileRows) {
+        with_rows(x.rows - row, [&]<int kRows>() {
           add_decoded_piece<kRows, kPlanes<kCode>>(
-              piece, x + (row * groups + first * kRows) * group_bytes, kRows * groups * group_bytes,
-              next, sums + row * kStripColumns + panel * kPanelColumns);
+              piece, x.tile(row, kRows, first), kRows * x.row_bytes(), next,
+              sums + row * kStripColumns + panel * kPanelColumns);
         });
       }
     }
@@ -302,7 +308,8 @@ inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, 
   const auto few = nibbles ? multiply_few_rows<kNibbles> : multiply_few_rows<kBytes>;
   const auto many = nibbles ? multiply_many_rows<kNibbles> : multiply_many_rows<kBytes>;
   clear_sums(sums, rows);
-  (rows <= kFewRows ? few : many)(strip, x, rows, group, sums);
+  (rows <= kFewRows ? few : many)(strip, {x, rows, strip.format->depth / group, group / kCellBytes},
+                                  sums);
 }
 
 }  // namespace

@@ -16,13 +16,6 @@ using kernels::kStripColumns;
 constexpr int64_t kSlabBytes = 8 << 20;
 // Fewer activations than this are quantised sooner than another thread could be asked to.
 constexpr int64_t kQuantiseGrain = 16 << 10;
-// A task's rows of output are too short and far apart for the CPU to foresee.
-constexpr int64_t kRowsAhead = 4;
-
-void prefetch_floats(const float* data, int64_t count) {
-  for (int64_t i = 0; i < count; i += kCacheLine / sizeof(float))
-    __builtin_prefetch(data + i, 1, 2);
-}
 
 // A quantised form of the input. Parts of one format share it.
 struct InputForm {

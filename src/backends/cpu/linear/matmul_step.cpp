@@ -27,6 +27,8 @@ const float* matrix_of(const Tensor& operand, const Tensor& out, int64_t batch) 
 // Copies some columns of `b` [depth, width] into panels, padded with zeros.
 void copy_panels(const float* b, int64_t depth, int64_t width, Range columns, float* panels) {
   for (int64_t k = 0; k < depth; ++k) {
+    if (k + kRowsAhead < depth)
+      prefetch_floats(b + (k + kRowsAhead) * width + columns.first, columns.count);
     for (int64_t column = 0; column < columns.count; column += kPanelColumns) {
       const float* from = b + k * width + columns.first + column;
       float* to = panels + column * depth + k * kPanelColumns;
@@ -69,6 +71,8 @@ void multiply(const kernels::MatmulKernels& matmul, const Invocation& call) {
                            depth, sums);
     float* to = out.as<float>() + (batch * rows + run.first) * width + columns.first;
     for (int64_t row = 0; row < run.count; ++row) {
+      if (row + kRowsAhead < run.count)
+        prefetch_floats(to + (row + kRowsAhead) * width, columns.count);
       std::copy_n(sums + row * kStripColumns, columns.count, to + row * width);
     }
   });

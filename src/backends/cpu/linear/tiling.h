@@ -61,6 +61,15 @@ struct Range {
   return rows * kernels::kStripColumns * static_cast<int64_t>(sizeof(float));
 }
 
+/// A strip's part of each row of a tensor is too short, and too far from the next, for the CPU to
+/// foresee. Loops over such parts ask for the one this many rows ahead.
+constexpr int64_t kRowsAhead = 4;
+
+inline void prefetch_floats(const float* data, int64_t count) {
+  constexpr int64_t kStep = kCacheLine / sizeof(float);
+  for (int64_t i = 0; i < count; i += kStep) __builtin_prefetch(data + i, 0, 2);
+}
+
 /// Shares out a step's scratch memory: reserve every part, then call ensure(size()).
 class ScratchLayout {
  public:
