@@ -233,7 +233,7 @@ std::optional<std::string> unmet_need(const Key& key, const Json& value) {
     case Kind::kNumber: break;
   }
   const bool whole = key.kind == Kind::kInteger;
-  const std::string noun = whole ? "a whole number" : "a number";
+  const char* const noun = whole ? "a whole number" : "a number";
   if (!value.is_number()) return noun;
   const auto number = value.get<double>();
   if (whole && number != std::floor(number)) return noun;

@@ -30,16 +30,20 @@ Memory PrefixCache::blank() const {
   return {model_->new_state(), drafter_ ? drafter_->fork() : nullptr};
 }
 
-PrefixCache::Match PrefixCache::resume(const Transcript& wanted) {
-  // The entries that lead up to this prompt are likely to serve again, for an edit; and most of all
-  // the shortest, which is often a system prompt that other chats share.
-  const auto others =
-      std::stable_partition(entries_.begin(), entries_.end(),
-                            [&](const Entry& entry) { return starts(wanted, entry.transcript); });
-  const auto shortest = std::ranges::min_element(
-      entries_.begin(), others, {}, [](const Entry& entry) { return entry.transcript.size(); });
+// The entries that lead up to a prompt are likely to serve again, for an edit; and most of all the
+// shortest, which is often a system prompt that other chats share.
+void PrefixCache::promote_prefixes_of(const Transcript& wanted) {
+  auto others = entries_.begin();
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (starts(wanted, entry->transcript)) std::rotate(others++, entry, entry + 1);
+  }
+  const auto length = [](const Entry& entry) { return entry.transcript.size(); };
+  const auto shortest = std::ranges::min_element(entries_.begin(), others, {}, length);
   if (shortest != others) std::rotate(entries_.begin(), shortest, shortest + 1);
+}
 
+PrefixCache::Match PrefixCache::resume(const Transcript& wanted) {
+  promote_prefixes_of(wanted);
   Match match;
   const Entry* best = nullptr;
   int64_t best_rows = 0;

@@ -56,6 +56,7 @@ class PrefixCache {
 
   [[nodiscard]] int64_t own_bytes(size_t index) const;
   [[nodiscard]] Memory blank() const;
+  void promote_prefixes_of(const Transcript& wanted);
   void evict();
 
   std::shared_ptr<const Model> model_;

@@ -154,7 +154,8 @@ class SamplingKeys {
   }
 
   void read_bias(LogitBias& bias) const {
-    const auto add = [&](std::string_view key, std::string_view id_text, std::optional<float> by) {
+    const auto add = [&](std::string_view key, const std::string& id_text,
+                         std::optional<float> by) {
       TokenId id = -1;
       const char* end = id_text.data() + id_text.size();
       if (std::from_chars(id_text.data(), end, id).ptr == end && id >= 0 && by) {

@@ -21,10 +21,9 @@ class Graft {
     std::filesystem::copy(tiny_bundle("llama"), dir_.path());
     const std::string bytes = read_file(dir_ / "llm.mnn");
     flatbuffers::GetRoot<schema::Net>(bytes.data())->UnPackTo(&net_);
-    std::ranges::stable_partition(net_.ops,
-                                  [](const auto& op) { return op->type == OpType::Input; });
-    next_ =
-        std::ranges::count_if(net_.ops, [](const auto& op) { return op->type == OpType::Input; });
+    for (auto op = net_.ops.begin(); op != net_.ops.end(); ++op) {
+      if ((*op)->type == OpType::Input) std::rotate(net_.ops.begin() + next_++, op, op + 1);
+    }
   }
 
   [[nodiscard]] int tensor(const std::string& name) const {
