@@ -21,6 +21,10 @@ constexpr int kLineBytes = 4 * kPanelColumns;
 /// Quantised activations come in cells: the bytes of 16 inputs, or the header of a group.
 constexpr int kCellBytes = 16;
 
+/// Winograd's convolution turns a square of this many inputs a side into one of this many outputs.
+constexpr int kWinogradInputs = 6;
+constexpr int kWinogradOutputs = 4;
+
 enum class PanelCode : uint8_t {
   kNibbles,  // A line has 8 consecutive levels of each column, high nibble first.
   kBytes,    // A line has 4.
@@ -76,6 +80,16 @@ struct MatmulKernels {
 
   /// sums[i] += a[i] * b[i], for depthwise convolutions.
   void (*add_products)(const float* a, const float* b, float* sums, int64_t count);
+
+  /// Winograd's transforms, to and from 36 planes that are `stride` floats apart. `pixels` point to
+  /// the channels of a square, row by row. Planes are read and written in whole runs of 16
+  /// channels. A filter's `panel` is fp32 [channels][3][3][16], and each plane gets a panel of that
+  /// depth.
+  void (*winograd_filter)(const float* panel, int64_t channels, float* planes, int64_t stride);
+  void (*winograd_input)(const float* const* pixels, int64_t channels, float* planes,
+                         int64_t stride);
+  void (*winograd_output)(const float* planes, int64_t stride, const float* bias, int64_t channels,
+                          float* const* pixels);
 };
 
 [[nodiscard]] std::span<const MatmulKernels* const> matmul_table();

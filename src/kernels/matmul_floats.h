@@ -9,6 +9,8 @@ namespace {
 
 /// The inputs of one cache line of activations.
 inline constexpr int kRun = kCacheLineBytes / sizeof(float);
+/// Calls of NextPiece::step() in each: enough for eight tiles of rows to fetch a piece of fp32.
+inline constexpr int kStepsPerRun = 2;
 /// The inputs that are decoded at a time: 24 KiB, which leaves the first-level cache room for `x`.
 inline constexpr int kPieceDepth = (24 << 10) / (kTileVectors * sizeof(Floats));
 
@@ -166,7 +168,7 @@ template <int kRows, int kVectors>
     for (int row = kRows; row < 2 * kRows; ++row) {
       prefetch(x.data, (row * x.stride + input) * sizeof(float));
     }
-    next.step();
+    for (int i = 0; i < kStepsPerRun; ++i) next.step();
   };
   add_inputs<kRows, kVectors>(DecodedFloats{decoded}, x, depth, sums, read_ahead,
                               [](const DecodedFloats& /*source*/) {});
@@ -177,14 +179,17 @@ using DecodeFloats = void (*)(const Strip&, int panel, int64_t first, int64_t en
 inline void multiply_decoded_floats(const Strip& strip, DecodeFloats decode, FloatRows x,
                                     int64_t rows, float* sums) {
   const PanelFormat& format = *strip.format;
-  const int64_t piece_bytes = format.panel_bytes * kPieceDepth / format.depth;
-  const int64_t runs = (rows + kTileRows - 1) / kTileRows * (kPieceDepth / kRun);
+  const int64_t pieces = (format.depth + kPieceDepth - 1) / kPieceDepth;
+  const int64_t piece_depth = (format.depth + pieces - 1) / pieces;
+  const int64_t piece_bytes = format.panel_bytes * piece_depth / format.depth;
+  const int64_t runs = (rows + kTileRows - 1) / kTileRows * ((piece_depth + kRun - 1) / kRun);
   Floats decoded[kPieceDepth * kTileVectors];
-  for (int64_t first = 0; first < format.depth; first += kPieceDepth) {
-    const int64_t depth = least(kPieceDepth, format.depth - first);
+  for (int64_t first = 0; first < format.depth; first += piece_depth) {
+    const int64_t depth = least(piece_depth, format.depth - first);
     for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
       decode(strip, panel, first, first + depth, decoded);
-      NextPiece next(strip, panel, first / kPieceDepth * piece_bytes, piece_bytes, runs);
+      NextPiece next(strip, panel, first / piece_depth * piece_bytes, piece_bytes,
+                     kStepsPerRun * runs);
       const bool narrow = (strip.panels - panel) * kVectorsPerPanel <= kNarrowVectors;
       for (int64_t row = 0; row < rows; row += kTileRows) {
         with_rows(rows - row, [&]<int kRows>() {

@@ -123,6 +123,29 @@ TEST(Conv2d, SeveralStripsAndRunsOfPixels) {
   check_conv({2, 2, 1, same, {13, 17}}, false);
 }
 
+TEST(Conv2d, WinogradAtEveryEdgeOfATile) {
+  for (const int64_t side : {1, 3, 4, 5, 6}) {
+    check_conv({16, 3, 1, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, {side, 9 - side}}, false);
+  }
+  check_conv({21, 133, 1, {{3, 3}, {1, 1}, {1, 1}, {0, 2}, {0, 0}}, {5, 3}}, false, true);
+  check_conv({17, 1, 1, {{3, 3}, {1, 1}, {1, 1}, {1, 0}, {3, 1}}, {25, 33}}, false);
+}
+
+TEST(Conv2d, WinogradWithSeveralSlabsAndNoBias) {
+  constexpr int64_t kInputs = 1000;
+  constexpr int64_t kOutputs = 260;
+  const Matrix filter = float_matrix(kOutputs, kInputs * 9);
+  const std::vector<float> weights = weights_of(filter);
+  // One pixel meets only the middle tap.
+  const Array x = Array::random({1, 1, 1, kInputs});
+  std::vector<double> expected(kOutputs);
+  for (int64_t i = 0; i < kOutputs * kInputs; ++i) {
+    expected[i / kInputs] += weights[9 * i + 4] * x.values[i % kInputs];
+  }
+  expect_result(op::Conv2d{projection(filter), {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}}, {x},
+                {1, 1, 1, kOutputs}, expected);
+}
+
 TEST(Conv2d, AFilterLargerThanOneSlab) {
   // Each group fills a panel of 4 MiB with its one output channel.
   check_conv({4096, 1, 5, {{4, 4}, {1, 1}, {1, 1}, {3, 3}, {0, 0}}, {1, 1}}, false);

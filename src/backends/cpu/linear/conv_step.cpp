@@ -20,7 +20,6 @@ constexpr int64_t kSlabBytes = 16 << 20;
 // A task's windows take about this much, unless that would leave it fewer than kLeastPixels.
 constexpr int64_t kWindowBytes = 512 << 10;
 constexpr int64_t kLeastPixels = 96;
-constexpr int64_t kFloatBytes = sizeof(float);
 
 int64_t taps_of(const op::Conv2d& conv) { return conv.window.kernel[0] * conv.window.kernel[1]; }
 
@@ -76,7 +75,7 @@ class PhaseProduct {
                  rows_per_task(phase.pixels(), 1, threads, tile_rows));
     ScratchLayout layout;
     slab_ = layout.reserve(strip_bytes, slab_strips_);
-    filter_rows_ = layout.reserve(kPanelColumns * conv.filter->columns * kFloatBytes, threads);
+    panel_ = layout.reserve(widen_panel_bytes(*conv.filter), threads);
     windows_ = layout.reserve(task_pixels_ * window_bytes, threads);
     sums_ = layout.reserve(sums_bytes(task_pixels_), threads);
     call.scratch.ensure(layout.size());
@@ -108,20 +107,16 @@ class PhaseProduct {
   void pack_panel(int64_t strip, int64_t panel, int thread) const {
     const Range columns = columns_of(strip);
     if (panel >= panel_count(columns.count)) return;
-    const int64_t length = conv_.filter->columns;
-    auto* rows = filter_rows_.in<float>(call_.scratch, thread);
-    for (int64_t i = 0; i < kPanelColumns; ++i) {
-      const int64_t channel =
-          columns.first + std::min(panel * kPanelColumns + i, columns.count - 1);
-      conv_.filter->read_row(channel, std::span(rows + i * length, length));
-    }
+    const Range part = Range::part(panel, kPanelColumns, columns.count);
+    const float* stored = widen_panel(*conv_.filter, columns.first + part.first, part.count,
+                                      panel_.in(call_.scratch, thread));
     const int64_t taps = taps_of(conv_.op);
     float* out = slab_.in<float>(call_.scratch, strip % slab_strips_) +
                  panel * kPanelColumns * format_.depth;
     for (int64_t tap = 0; tap < phase_.taps(); ++tap) {
-      const float* from = rows + phase_.filter_tap(tap);
+      const float* from = stored + phase_.filter_tap(tap) * kPanelColumns;
       for (int64_t input = 0; input < conv_.inputs; ++input) {
-        for (int64_t i = 0; i < kPanelColumns; ++i) *out++ = from[i * length + input * taps];
+        out = std::copy_n(from + input * taps * kPanelColumns, kPanelColumns, out);
       }
     }
   }
@@ -166,7 +161,7 @@ class PhaseProduct {
   int64_t slab_strips_ = 0;
   int64_t task_pixels_ = 0;
   ScratchLayout::Slots slab_;
-  ScratchLayout::Slots filter_rows_;
+  ScratchLayout::Slots panel_;
   ScratchLayout::Slots windows_;
   ScratchLayout::Slots sums_;
 };

@@ -7,6 +7,7 @@
 #include "backends/cpu/linear/linear_step.h"
 #include "backends/cpu/linear/matmul_step.h"
 #include "backends/cpu/linear/weight_cache.h"
+#include "backends/cpu/linear/winograd_step.h"
 
 namespace minnow::cpu {
 
@@ -37,8 +38,9 @@ std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa
 
 std::unique_ptr<Step> make_product_step(const StepSource& source) {
   if (source.node.as<op::MatMul>() != nullptr) return make_matmul_step(source.isa);
-  if (const auto* conv = source.node.as<op::Conv2d>()) return make_conv_step(*conv, source.isa);
-  return nullptr;
+  const auto* conv = source.node.as<op::Conv2d>();
+  if (conv == nullptr) return nullptr;
+  return (suits_winograd(*conv) ? make_winograd_step : make_conv_step)(*conv, source.isa);
 }
 
 }  // namespace minnow::cpu

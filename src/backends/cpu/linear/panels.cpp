@@ -234,6 +234,28 @@ void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* 
   }
 }
 
+const float* widen_panel(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch) {
+  const int64_t row_bytes = matrix.columns * storage_size(Storage::kF32);
+  Sources sources;
+  for (int column = 0; column < kPanelColumns; ++column) {
+    if (column >= count) {
+      sources[column] = sources[column - 1];
+    } else if (matrix.storage == Storage::kF32) {
+      sources[column] = matrix.data.data() + (first + column) * row_bytes;
+    } else {
+      std::byte* row = scratch + (kPanelColumns + column) * row_bytes;
+      matrix.read_row(first + column, std::span(reinterpret_cast<float*>(row), matrix.columns));
+      sources[column] = row;
+    }
+  }
+  transpose<Doublewords>(sources, 0, row_bytes, scratch);
+  return reinterpret_cast<const float*>(scratch);
+}
+
+int64_t widen_panel_bytes(const Matrix& matrix) {
+  return 2 * float_panel_format(Storage::kF32, matrix.columns).panel_bytes;
+}
+
 void prefetch_panels(const Matrix& matrix, int64_t first, int64_t count) {
   advise_source(matrix, first, first + count, &MappedFile::prefetch);
 }

@@ -27,7 +27,13 @@ constexpr uint64_t kPanelLayoutVersion = 1;
 void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch,
                  std::byte* out);
 
-/// Hints about the source's pages of those panels: read them from the disk; let them leave memory.
+/// An fp32 panel of the `count` rows from `first`, whatever their storage. It is made in `scratch`,
+/// which has widen_panel_bytes().
+[[nodiscard]] const float* widen_panel(const Matrix& matrix, int64_t first, int64_t count,
+                                       std::byte* scratch);
+[[nodiscard]] int64_t widen_panel_bytes(const Matrix& matrix);
+
+/// Hints about the source's pages of some panels: read them from the disk; let them leave memory.
 void prefetch_panels(const Matrix& matrix, int64_t first, int64_t count);
 void release_panels(const Matrix& matrix, int64_t first, int64_t count);
 

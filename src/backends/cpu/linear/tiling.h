@@ -15,6 +15,8 @@
 
 namespace minnow::cpu {
 
+constexpr int64_t kFloatBytes = sizeof(float);
+
 /// The kernels of one instruction set.
 struct ProductKernels {
   explicit ProductKernels(Isa isa)
@@ -58,7 +60,7 @@ struct Range {
 }
 
 [[nodiscard]] constexpr int64_t sums_bytes(int64_t rows) {
-  return rows * kernels::kStripColumns * static_cast<int64_t>(sizeof(float));
+  return rows * kernels::kStripColumns * kFloatBytes;
 }
 
 /// A strip's part of each row of a tensor is too short, and too far from the next, for the CPU to
@@ -66,7 +68,7 @@ struct Range {
 constexpr int64_t kRowsAhead = 4;
 
 inline void prefetch_floats(const float* data, int64_t count) {
-  constexpr int64_t kStep = kCacheLine / sizeof(float);
+  constexpr int64_t kStep = kCacheLine / kFloatBytes;
   for (int64_t i = 0; i < count; i += kStep) __builtin_prefetch(data + i, 0, 2);
 }
 
