@@ -37,9 +37,8 @@ def test_repaired_logits_match_transformers(minnow, bin_dir, tmp_path):
         path = tmp_path / "logits.npy"
         prompt = ["--prompt-ids", ",".join(map(str, ids)), "--max-tokens", 1]
         done = minnow("run", bundle, *prompt, "--precision", "high", "--logits", path, *flags)
-        return np.abs(np.load(path)[0] - wanted).max(), done.stderr.count(
-            "--rope-scaling llama3:32"
-        )
+        error = np.abs(np.load(path)[0] - wanted).max()
+        return error, done.stderr.count("--rope-scaling llama3:32")
 
     error, warnings = error_and_warnings("--rope-scaling", "llama3:32")
     assert error < 0.001
