@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "base/checked.h"
@@ -128,41 +130,57 @@ Sources widen_rows(const Matrix& matrix, const PanelFormat& format, int64_t pane
   return sources;
 }
 
-// Copies one stored number of each column; returns whether all are finite.
-template <typename Bits>
-bool gather_numbers(const Sources& sources, int64_t offset, std::byte* out) {
+// `Vector` says whether the `bytes` at `numbers` are halves or floats.
+template <typename Vector>
+bool are_finite(const std::byte* numbers, int64_t bytes) {
+  using Bits = std::decay_t<decltype(Vector{}[0])>;
   constexpr Bits kExponent = sizeof(Bits) == 2 ? 0x7C00U : 0x7F800000U;
-  bool finite = true;
-  for (int column = 0; column < kPanelColumns; ++column) {
-    Bits bits = 0;
-    std::memcpy(&bits, sources[column] + offset, sizeof bits);
-    std::memcpy(out + column * sizeof bits, &bits, sizeof bits);
-    finite &= (bits & kExponent) != kExponent;
+  Vector faults{};
+  for (int64_t at = 0; at < bytes; at += sizeof(Vector)) {
+    Vector bits;
+    std::memcpy(&bits, numbers + at, sizeof bits);
+    faults |= Vector((bits & kExponent) == kExponent);
   }
-  return finite;
+  return std::bit_cast<std::array<uint64_t, 2>>(faults) == std::array<uint64_t, 2>{};
+}
+
+// Writes the header of each block of a panel; returns false if a number is not finite.
+template <typename Vector>
+bool pack_headers(const Sources& scales, const PanelFormat& format, std::byte* out) {
+  constexpr int64_t kRunBytes = kPanelColumns * sizeof(Vector{}[0]);
+  constexpr int64_t kPieceBytes = 64;  // Of each source.
+  const int64_t row_bytes = format.depth / format.block * format.header_bytes / kPanelColumns;
+  std::array<std::byte, kPanelColumns * kPieceBytes> turned;
+  for (int64_t at = 0; at < row_bytes; at += kPieceBytes) {
+    const int64_t bytes = std::min(kPieceBytes, row_bytes - at) * kPanelColumns;
+    transpose<Vector>(scales, at, bytes / kPanelColumns, turned.data());
+    if (!are_finite<Vector>(turned.data(), bytes)) return false;
+    for (int64_t header = 0; header < bytes; header += format.header_bytes) {
+      // The source has the offset before the scale.
+      std::memcpy(out, &turned[header + format.header_bytes - kRunBytes], kRunBytes);
+      if (format.has_offset) std::memcpy(out + kRunBytes, &turned[header], kRunBytes);
+      out += format.block_bytes;
+    }
+  }
+  return true;
 }
 
 void pack_quantised(const Matrix& matrix, const PanelFormat& format, int64_t panel,
                     std::byte* scratch, std::byte* out) {
   const int64_t blocks = matrix.blocks_per_row();
+  const Bytes& scales = matrix.quantisation.scales;
+  const auto headers = format.half_scales ? pack_headers<Words> : pack_headers<Doublewords>;
+  if (!headers(rows_of(matrix, scales, scales.size() / matrix.rows, panel), format, out)) {
+    const Error error(ErrorCode::kBadModel,
+                      "the matrix '{}' has a scale or offset that is not finite; it is damaged",
+                      matrix.name);
+    throw scales.file() != nullptr ? error.within(scales.file()->path().string()) : error;
+  }
   const int64_t block_bytes = level_bytes(format);
-  const int stored = format.header_bytes / kPanelColumns;
-  const int size = format.half_scales ? 2 : 4;
-  const auto gather = format.half_scales ? gather_numbers<uint16_t> : gather_numbers<uint32_t>;
-  const Sources scales = rows_of(matrix, matrix.quantisation.scales, blocks * stored, panel);
   const Sources levels = is_stored_as_packed(matrix)
                              ? rows_of(matrix, matrix.data, blocks * block_bytes, panel)
                              : widen_rows(matrix, format, panel, scratch);
   for (int64_t block = 0; block < blocks; ++block, out += format.block_bytes) {
-    // The source has the offset before the scale.
-    if (!gather(scales, (block + 1) * stored - size, out) ||
-        (format.has_offset && !gather(scales, block * stored, out + size * kPanelColumns))) {
-      const MappedFile* file = matrix.quantisation.scales.file();
-      const Error error(ErrorCode::kBadModel,
-                        "the matrix '{}' has a scale or offset that is not finite; it is damaged",
-                        matrix.name);
-      throw file != nullptr ? error.within(file->path().string()) : error;
-    }
     transpose<Doublewords>(levels, block * block_bytes, block_bytes, out + format.header_bytes);
   }
 }
