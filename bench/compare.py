@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
+from programs import run_json
 
 HERE = Path(__file__).resolve().parent
 SHORT_PROMPT = 16
@@ -50,14 +51,6 @@ MEASURES = [
 def prompt_ids(count: int) -> list[int]:
     """Ordinary tokens that every vocabulary has."""
     return [10 + i % 200 for i in range(count)]
-
-
-def run_json(command: list[Any], env: dict[str, str] | None = None) -> Any:
-    words = [*map(str, command), "--json"]
-    done = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(words[:3])} failed with exit code {done.returncode}")
-    return json.loads(done.stdout)
 
 
 class Minnow:

@@ -11,6 +11,7 @@ std::unique_ptr<Command> make_remove_command();
 std::unique_ptr<Command> make_convert_command();
 std::unique_ptr<Command> make_eval_command();
 std::unique_ptr<Command> make_show_command();
+std::unique_ptr<Command> make_tune_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_tokenize_command();
 
@@ -23,6 +24,7 @@ std::span<const CommandEntry> commands() {
       {"convert", "Make a bundle from a Hugging Face checkpoint", make_convert_command, false},
       {"eval", "Measure how well a model predicts a text", make_eval_command, true},
       {"show", "Describe a model and the settings in force", make_show_command, true},
+      {"tune", "Measure settings on this device and save the best", make_tune_command, true},
       {"bench", "Measure the speed of prefill and decoding", make_bench_command, true},
       {"tokenize", "Print the token ids of a text", make_tokenize_command, false},
   });

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/stopwatch.h"
+#include "llm/draft/head.h"
 #include "llm/forward.h"
 #include "llm/picture_encoder.h"
 
@@ -88,6 +89,34 @@ double verify_cost(Workload& workload, int rows, int repeat) {
   return median(several) / median(single);
 }
 
+/// The head follows a decode step each time, as in use, so its weights are not left in a cache.
+double time_head(Workload& workload, llm::Head& head, int repeat) {
+  const std::vector<float> values(head.trunk().architecture().width, 1);
+  const llm::Position position{};
+  const std::unique_ptr<State> state = head.new_state();
+  std::vector<double> steps;
+  std::vector<double> guesses;
+  for (int64_t i = 0; i < int64_t{repeat} * kPassesInBlock; ++i) {
+    steps.push_back(workload.verify(1));
+    const Stopwatch watch;
+    head.guess(*state, {values, values, {&position, 1}});
+    guesses.push_back(watch.seconds());
+  }
+  return median(guesses) / median(steps);
+}
+
+std::optional<double> head_cost(Workload& workload, const std::shared_ptr<const llm::Model>& model,
+                                int repeat, const Monitor& monitor) try {
+  const auto file = llm::find_head(model->bundle());
+  if (!file) return std::nullopt;
+  llm::Head head(model, *file, llm::Head::Check::kShapesOnly, monitor);
+  return time_head(workload, head, repeat);
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::kCancelled) throw;
+  monitor.warn(fmt::format("the MTP head is not timed: {}", error.what()));
+  return std::nullopt;
+}
+
 /// Each picture differs, since embeddings are cached by content. The first loads the encoder.
 double image_seconds(const llm::Model& model, int side, int repeat, const Monitor& monitor) {
   image::Image picture = image::make_image(side, side);
@@ -137,6 +166,7 @@ BenchmarkResult benchmark(const std::shared_ptr<const llm::Model>& model,
   if (options.verify_rows > 0) {
     result.verify_cost = verify_cost(workload, options.verify_rows, options.repeat);
   }
+  if (options.head) result.head_cost = head_cost(workload, model, options.repeat, monitor);
   if (options.profile) {
     workload.profile(true);
     workload.prefill(prompt);

@@ -14,6 +14,7 @@ struct BenchmarkOptions {
   int64_t decode_tokens = 128;  // Decoded after the prompt.
   int repeat = 5;
   int verify_rows = 0;   // If not 0, a pass over this many tokens is timed too.
+  bool head = false;     // If set, so is a guess of the bundle's MTP head, whether it fits or not.
   int image_side = 0;    // If not 0, so is the encoding of a square picture.
   bool profile = false;  // Adds a round in which every op is timed.
 };
@@ -22,6 +23,7 @@ struct BenchmarkResult {
   std::vector<double> prefill_rates;  // Tokens a second, one for each round.
   std::vector<double> decode_rates;
   std::optional<double> verify_cost;  // In single decode steps.
+  std::optional<double> head_cost;    // Of one guess, likewise.
   std::optional<double> image_seconds;
   std::vector<StepTiming> prefill_profile;  // Slowest first.
   std::vector<StepTiming> decode_profile;

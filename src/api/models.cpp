@@ -1,5 +1,6 @@
 #include "api/models.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "api/backends.h"
@@ -8,6 +9,7 @@
 #include "convert/checkpoint.h"
 #include "convert/convert.h"
 #include "convert/evaluate.h"
+#include "tune/profile.h"
 
 namespace minnow::api {
 namespace {
@@ -46,6 +48,16 @@ fs::path as_bundle(const fs::path& source, const llm::Overrides& flags, const Mo
                                             .monitor = monitor});
 }
 
+/// Empty unless there is one that applies. What was measured on one back end is no guide to
+/// another.
+tune::Profile profile_for(const ModelRequest& request, const llm::Bundle& bundle,
+                          const Monitor& monitor) {
+  if (!request.use_profile) return {};
+  tune::Profile profile = tune::load_profile(bundle, monitor).value_or(tune::Profile{});
+  const bool applies = !request.flags.backend || request.flags.backend == profile.choices.backend;
+  return applies ? profile : tune::Profile{};
+}
+
 }  // namespace
 
 fs::path locate(const ModelRequest& request, const Monitor& monitor) {
@@ -64,11 +76,19 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
 
   const fs::path source = locate(request, monitor);
   llm::Bundle bundle = llm::Bundle::open(as_bundle(source, request.flags, monitor), monitor);
-  llm::Settings settings = llm::resolve_settings(bundle, request.flags, {}, monitor);
+  const tune::Profile profile = profile_for(request, bundle, monitor);
+  llm::Settings settings =
+      llm::resolve_settings(bundle, request.flags, profile.choices.overrides(), monitor);
+  const int decode_threads = request.flags.threads ? 0 : profile.choices.decode_threads.value_or(0);
+  if (decode_threads != 0) {
+    const auto threads = std::ranges::find(settings.report, "threads", &llm::Setting::name);
+    settings.report.insert(
+        threads + 1, {"decode_threads", std::to_string(decode_threads), llm::Origin::kProfile});
+  }
   if (names_download(request.model)) settings.cache_dir = packed_folder_of(source);
-  auto backend = make_backend_or_cpu(settings.backend, settings.threads, monitor);
+  auto backend = make_backend_or_cpu(settings.backend, settings.threads, monitor, decode_threads);
   record_backend(*backend, settings);
-  return {std::move(bundle), std::move(settings), std::move(backend)};
+  return {std::move(bundle), std::move(settings), std::move(backend), profile.file};
 }
 
 std::shared_ptr<const llm::Model> load_model(const ModelRequest& request, const Monitor& monitor) {

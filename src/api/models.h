@@ -16,6 +16,7 @@ struct ModelRequest {
   std::string model;
   llm::Overrides flags;
   bool offline = false;
+  bool use_profile = true;  // Whether what `minnow tune` saved applies.
 };
 
 /// The path itself, or the folder that a hub name is downloaded to. It may be a checkpoint.
@@ -26,6 +27,7 @@ struct OpenedModel {
   llm::Bundle bundle;
   llm::Settings settings;
   std::shared_ptr<Backend> backend;
+  std::filesystem::path profile;  // The tuned profile that was applied; empty if none was.
 };
 
 /// Downloads and converts as needed, but reads none of the bundle's weights. A back end named in

@@ -54,7 +54,7 @@ class BenchCommand final : public Command {
     options.number("--repeat", options_.repeat, "Rounds to take the median of (default: 5)", 1);
     options.flag("--profile", options_.profile, "Also show the time in each kind of op");
     options.number("--verify", options_.verify_rows,
-                   "Also time a pass over N tokens, in single decode steps", 1, 64);
+                   "Also time a pass over N tokens, and any MTP head, in decode steps", 1, 64);
     options.number("--image-size", options_.image_side,
                    "Also time the encoding of an N x N picture", 1, 4096);
   }
@@ -63,6 +63,7 @@ class BenchCommand final : public Command {
     const Stopwatch watch;
     const auto model = api::load_model(shared.request(model_), console.monitor());
     load_seconds_ = watch.seconds();
+    options_.head = options_.verify_rows > 0;
     const api::BenchmarkResult result = api::benchmark(model, options_, console.monitor());
     if (shared.json) return console.print_json(as_json(result, *model->backend()));
     console.print(as_text(result, *model->backend()));
@@ -78,6 +79,7 @@ class BenchCommand final : public Command {
                    {"isa", backend.device()},
                    {"threads", backend.threads()}};
     if (result.verify_cost) object["verify_cost"] = *result.verify_cost;
+    if (result.head_cost) object["head_cost"] = *result.head_cost;
     if (result.image_seconds) object["image_s"] = *result.image_seconds;
     if (options_.profile) {
       object["profile"] = {{"prefill", profile_json(result.prefill_profile)},
@@ -96,6 +98,9 @@ class BenchCommand final : public Command {
     if (result.verify_cost) {
       rows.push_back({fmt::format("Verify, {} tokens", options_.verify_rows),
                       fmt::format("{:.2f} decode steps", *result.verify_cost)});
+    }
+    if (result.head_cost) {
+      rows.push_back({"MTP head, a guess", fmt::format("{:.3f} decode steps", *result.head_cost)});
     }
     if (result.image_seconds) {
       rows.push_back({fmt::format("Picture, {0} x {0}", options_.image_side),

@@ -36,6 +36,7 @@ std::map<std::string, int64_t> list_files(const fs::path& folder) {
 Json as_json(const Description& model) {
   const llm::ModelFacts& facts = model.facts;
   const llm::Architecture& shape = facts.architecture;
+  const std::string profile = model.opened.profile.string();
   Json settings = Json::object();
   for (const llm::Setting& setting : model.opened.settings.report) {
     settings[setting.name] = {{"value", setting.value}, {"origin", name_of(setting.origin)}};
@@ -65,6 +66,7 @@ Json as_json(const Description& model) {
           {"isa", model.opened.backend->device()},
           {"threads", model.opened.backend->threads()},
           {"settings", settings},
+          {"profile", profile.empty() ? Json() : Json(profile)},
           {"ignored_keys", model.opened.bundle.ignored_keys()},
           {"unfused", facts.notes}};
 }
@@ -114,6 +116,12 @@ Table setting_rows(const llm::Settings& settings) {
   return rows;
 }
 
+Table profile_rows(const fs::path& profile) {
+  if (profile.empty()) return {{"none; `minnow tune` makes one"}};
+  return {{profile.string()},
+          {"Measured by `minnow tune`. Flags win over it; delete it to go back to the defaults."}};
+}
+
 std::string as_text(const Description& model) {
   const auto section = [](const std::string& heading, const Table& rows) {
     return heading + "\n" + format_table(rows.empty() ? Table{{"none"}} : rows, 2) + "\n";
@@ -127,6 +135,7 @@ std::string as_text(const Description& model) {
          section("Architecture", architecture_rows(model.facts)) +
          section("Memory", memory_rows(model)) +
          section("Settings, and where each came from", setting_rows(model.opened.settings)) +
+         section("Tuned profile", profile_rows(model.opened.profile)) +
          section("Keys of the bundle that have no effect", ignored) +
          section("Ops left unfused", unfused) +
          fmt::format("Runs as {} steps on {} ({}); threads: {}.\n", model.facts.steps,

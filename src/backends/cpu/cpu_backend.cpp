@@ -9,7 +9,8 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, Isa isa) : isa_(isa), workers_(std::make_shared<cpu::Workers>(threads)) {}
+  CpuBackend(int threads, int decode_threads, Isa isa)
+      : isa_(isa), workers_(std::make_shared<cpu::Workers>(threads, decode_threads)) {}
 
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string device() const override { return std::string(isa_name(isa_)); }
@@ -34,7 +35,7 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
     throw Error(ErrorCode::kUnsupported, "this CPU cannot run the {} kernels", isa_name(isa));
   }
   return std::make_shared<CpuBackend>(
-      options.threads != 0 ? options.threads : default_thread_count(), isa);
+      options.threads != 0 ? options.threads : default_thread_count(), options.decode_threads, isa);
 }
 
 }  // namespace minnow

@@ -11,6 +11,7 @@ namespace minnow {
 struct CpuOptions {
   int threads = 0;         // 0 means default_thread_count().
   std::optional<Isa> isa;  // Unset means default_isa().
+  int decode_threads = 0;  // For a conversation's passes of up to 16 rows; 0 means `threads`.
 };
 
 [[nodiscard]] std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options = {});

@@ -17,6 +17,14 @@ std::string kind_of(const Node& node) {
   return fmt::format("Linear {} x {}", outputs, linear->parts[0].weight->columns);
 }
 
+// A token with its drafts, or a few conversations' tokens.
+bool is_decoding(const Pass& pass) {
+  constexpr int64_t kMaxDecodingRows = 16;
+  int64_t rows = 0;
+  for (const Segment& segment : pass.segments) rows += segment.rows;
+  return rows >= 1 && rows <= kMaxDecodingRows;
+}
+
 class CpuRunner final : public Runner {
  public:
   explicit CpuRunner(std::shared_ptr<const CpuExecutable> executable)
@@ -33,6 +41,7 @@ class CpuRunner final : public Runner {
 
   void run(const Pass& pass) override {
     const FlushSubnormals flush;
+    decoding_ = is_decoding(pass);
     tensors_.bind(pass);
     begin_pass(executable_->state_layout(), pass.segments);
     try {
@@ -98,8 +107,8 @@ class CpuRunner final : public Runner {
     }
     const Workers::Turn turn(executable_->workers());
     try {
-      call.step->run(
-          {call.inputs, call.outputs, tensors_.symbols(), pass.segments, turn.pool(), scratch_});
+      call.step->run({call.inputs, call.outputs, tensors_.symbols(), pass.segments,
+                      turn.pool(decoding_), scratch_});
     } catch (const Error& error) {
       throw error.within(graph_.nodes[call.node].name);
     }
@@ -119,6 +128,7 @@ class CpuRunner final : public Runner {
   std::vector<Call> calls_;
   AlignedBuffer scratch_;
   bool profiling_ = false;
+  bool decoding_ = false;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "base/thread_pool.h"
 
@@ -11,7 +12,11 @@ namespace minnow::cpu {
 /// chat is never starved by a long render.
 class Workers {
  public:
-  explicit Workers(int threads) : pool_(threads) {}
+  /// Decoding is bound by memory rather than arithmetic, so another number of threads may suit it;
+  /// 0 means the same.
+  explicit Workers(int threads, int decode_threads = 0) : pool_(threads) {
+    if (decode_threads != 0 && decode_threads != threads) decode_pool_.emplace(decode_threads);
+  }
 
   [[nodiscard]] int size() const { return pool_.size(); }
 
@@ -27,7 +32,9 @@ class Workers {
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
 
-    [[nodiscard]] ThreadPool& pool() const { return workers_.pool_; }
+    [[nodiscard]] ThreadPool& pool(bool decoding = false) const {
+      return decoding && workers_.decode_pool_ ? *workers_.decode_pool_ : workers_.pool_;
+    }
 
    private:
     Workers& workers_;
@@ -35,6 +42,7 @@ class Workers {
 
  private:
   ThreadPool pool_;
+  std::optional<ThreadPool> decode_pool_;
   std::atomic<uint32_t> next_ticket_{0};
   std::atomic<uint32_t> serving_{0};
 };

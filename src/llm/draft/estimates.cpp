@@ -1,0 +1,103 @@
+#include "llm/draft/estimates.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace minnow::llm {
+namespace {
+
+constexpr double kPriorRowCost = 0.12;
+constexpr double kLeastRowCost = 0.02;
+constexpr int kDraftsOfFullTile = 7;  // By here a pass is bound by arithmetic on most machines.
+constexpr int64_t kPassesBetweenSteps = 64;
+// A size that once seemed slow is not used, and so not timed again, unless that is forgotten.
+constexpr int64_t kPassesToForget = 256;
+
+constexpr double kFading = 1 - 1.0 / 24;
+constexpr double kPriorWeight = 3;
+constexpr double kPriorAcceptance = 0.7;
+
+}  // namespace
+
+void RecentTimes::add(double value) {
+  std::shift_right(values_.begin(), values_.end(), 1);
+  values_[0] = value;
+  count_ = std::min(count_ + 1, kKept);
+}
+
+void RecentTimes::forget_oldest() { count_ = std::max(count_ - 1, 0); }
+
+double RecentTimes::typical(double prior) const {
+  std::array<double, kKept + 1> all{};
+  all.fill(HUGE_VAL);
+  std::copy_n(values_.begin(), count_, all.begin());
+  all.back() = prior;
+  std::ranges::sort(all);
+  return all[count_ / 2];
+}
+
+void PassCosts::observe(const DraftOutcome& outcome) {
+  // Each conversation of a shared pass reports it, and the first knows how many there were.
+  if (enlisted_ > 0) sharers_ = outcome.shared_pass ? std::max(enlisted_, 2) : 1;
+  enlisted_ = 0;
+  if (!outcome.shared_pass && outcome.pass_seconds > 0) {
+    if (outcome.pass_rows == 1) {
+      steps_.add(outcome.pass_seconds);
+      step_seconds_ = steps_.typical(outcome.pass_seconds);
+      passes_since_step_ = 0;
+    } else if (step_seconds_ > 0) {
+      measured_[outcome.pass_rows - 1].add(outcome.pass_seconds / step_seconds_);
+      ++passes_since_step_;
+    }
+    if (++passes_ % kPassesToForget == 0) {
+      for (RecentTimes& times : measured_) times.forget_oldest();
+    }
+  }
+  update_table();
+}
+
+bool PassCosts::needs_plain_step() const {
+  return sharers_ == 1 && (steps_.empty() || passes_since_step_ >= kPassesBetweenSteps);
+}
+
+void PassCosts::update_table() {
+  table_[0] = 1;
+  for (int drafts = 1; drafts <= kMaxDraftDepth; ++drafts) {
+    const double fewer = table_[drafts - 1];
+    const double row = drafts == 1 ? kPriorRowCost : (fewer - 1) / (drafts - 1);
+    table_[drafts] = std::max(measured_[drafts].typical(fewer + row), 1 + kLeastRowCost * drafts);
+  }
+  if (sharers_ == 1) return;
+  // Reading the weights is shared out, but each row's arithmetic is not, so a row weighs more.
+  const double row =
+      std::clamp((table_[kDraftsOfFullTile] - 1) / kDraftsOfFullTile, kPriorRowCost, 1.0);
+  const double share = row + (1 - row) / sharers_;
+  for (int drafts = 1; drafts <= kMaxDraftDepth; ++drafts)
+    table_[drafts] = 1 + drafts * row / share;
+}
+
+void Acceptance::Tally::add(bool was_right) {
+  right = right * kFading + (was_right ? 1 : 0);
+  tried = tried * kFading + 1;
+}
+
+double Acceptance::Tally::rate(double prior) const {
+  return (right + kPriorWeight * prior) / (tried + kPriorWeight);
+}
+
+int Acceptance::grade_of(float confidence) {
+  return std::clamp(static_cast<int>(confidence * kGrades), 0, kGrades - 1);
+}
+
+void Acceptance::record(float confidence, bool right) {
+  by_grade_[grade_of(confidence)].add(right);
+  overall_.add(right);
+}
+
+double Acceptance::chance(float confidence) const {
+  return by_grade_[grade_of(confidence)].rate(confidence);
+}
+
+double Acceptance::chance() const { return overall_.rate(kPriorAcceptance); }
+
+}  // namespace minnow::llm

@@ -1,0 +1,225 @@
+#include "llm/draft/governor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "llm/draft/estimates.h"
+
+namespace minnow::llm {
+namespace {
+
+// Estimates err, so a draft must promise this many times the speed of a plain step.
+constexpr double kLeastGain = 1.04;
+// The share of the time that may go on seeing whether a guesser that lost has begun to pay.
+constexpr double kProbingShare = 0.008;
+
+class FixedDrafter final : public Drafter {
+ public:
+  FixedDrafter(std::unique_ptr<Guesser> guesser, int depth)
+      : guesser_(std::move(guesser)), depth_(depth) {}
+
+  [[nodiscard]] bool wants_hidden() const override { return guesser_->wants_hidden(); }
+  void commit(const CommittedRows& rows) override { guesser_->commit(rows); }
+
+  void draft(const DraftRequest& request, std::vector<TokenId>& drafts) override {
+    guesser_->guess(request, [&](const Guess& guess) {
+      drafts.push_back(guess.token);
+      return std::ssize(drafts) < std::min(depth_, request.limit);
+    });
+  }
+
+  [[nodiscard]] std::unique_ptr<Drafter> fork() override {
+    return std::make_unique<FixedDrafter>(guesser_->fork(), depth_);
+  }
+  void rewind(int64_t rows) override { guesser_->rewind(rows); }
+
+ private:
+  std::unique_ptr<Guesser> guesser_;
+  int depth_;
+};
+
+/// What a pass with some drafts is expected to give.
+struct Prospect {
+  int drafts = 0;
+  double all_right = 1;  // The chance that every draft is accepted.
+  double tokens = 1;
+  double guessing = 0;  // The cost of the guesses that are still to be made.
+
+  [[nodiscard]] Prospect with_another(double chance, double cost = 0) const {
+    return {drafts + 1, all_right * chance, tokens + all_right * chance, guessing + cost};
+  }
+};
+
+class Governor final : public Drafter {
+ public:
+  struct Shared {
+    GovernorOptions options;
+    PassCosts passes;
+    std::vector<RecentTimes> guess_costs;  // By source.
+  };
+
+  struct Source {
+    std::unique_ptr<Guesser> guesser;  // Null once it has failed.
+    Acceptance acceptance;
+    std::vector<Guess> guesses;  // The latest, whether they were drafted or not.
+    double idle_steps = 0;       // Since it was last asked.
+    bool was_right = false;      // Its latest first guess.
+  };
+
+  Governor(std::shared_ptr<Shared> shared, std::vector<Source> sources)
+      : shared_(std::move(shared)), sources_(std::move(sources)) {}
+
+  [[nodiscard]] bool wants_hidden() const override {
+    return std::ranges::any_of(sources_, [](const Source& source) {
+      return source.guesser && source.guesser->wants_hidden();
+    });
+  }
+
+  void commit(const CommittedRows& rows) override {
+    for (Source& source : sources_) use(source, [&](Guesser& guesser) { guesser.commit(rows); });
+  }
+
+  void draft(const DraftRequest& request, std::vector<TokenId>& drafts) override {
+    learn(request.history);
+    shared_->passes.enlist();
+    const GovernorOptions& options = shared_->options;
+    limit_ = std::min(request.limit, options.depth > 0 ? options.depth : kMaxDraftDepth);
+    // A guesser that is insisted on leaves out its drafts only to time a plain step, and not until
+    // it has drafted once.
+    if (shared_->passes.needs_plain_step() && (!options.insist || std::exchange(begun_, true))) {
+      return;
+    }
+    best_speed_ = options.insist ? 0 : kLeastGain;
+    for (Source& source : sources_) {
+      if (source.guesser && worth_asking(source)) ask(source, request, drafts);
+    }
+  }
+
+  void observe(const DraftOutcome& outcome) override {
+    shared_->passes.observe(outcome);
+    const double step = shared_->passes.step_seconds();
+    for (size_t i = 0; i < sources_.size() && step > 0; ++i) {
+      const auto made = static_cast<double>(sources_[i].guesses.size());
+      if (made > 0) shared_->guess_costs[i].add(outcome.draft_seconds / made / step);
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<Drafter> fork() override {
+    std::vector<Source> copies;
+    copies.reserve(sources_.size());
+    for (const Source& source : sources_) {
+      copies.push_back({source.guesser ? source.guesser->fork() : nullptr, source.acceptance});
+    }
+    return std::make_unique<Governor>(shared_, std::move(copies));
+  }
+
+  void rewind(int64_t rows) override {
+    for (Source& source : sources_) {
+      source.guesses.clear();
+      use(source, [&](Guesser& guesser) { guesser.rewind(rows); });
+    }
+  }
+
+ private:
+  void use(Source& source, FunctionRef<void(Guesser&)> action) const {
+    try {
+      if (source.guesser) action(*source.guesser);
+    } catch (const Error&) {
+      if (shared_->options.insist) throw;
+      source = {};
+    }
+  }
+
+  /// Marks the latest guesses against what came. Those not drafted count too, so that a guesser
+  /// can prove itself without costing the model a row.
+  void learn(std::span<const TokenId> history) {
+    const auto came = history.subspan(std::min(guessed_at_, history.size()));
+    guessed_at_ = history.size();
+    for (Source& source : sources_) {
+      const size_t known = std::min(came.size(), source.guesses.size());
+      source.was_right = known > 0 && source.guesses[0].token == came[0];
+      bool right = true;
+      for (size_t i = 0; i < known && right; ++i) {
+        right = source.guesses[i].token == came[i];
+        source.acceptance.record(source.guesses[i].confidence, right);
+      }
+      source.guesses.clear();
+    }
+  }
+
+  [[nodiscard]] double guess_cost(const Source& source) const {
+    const double prior = source.guesser->step_cost();
+    return prior > 0 ? shared_->guess_costs[&source - sources_.data()].typical(prior) : 0;
+  }
+
+  /// Tokens for each plain step's worth of time.
+  [[nodiscard]] double speed_of(const Prospect& prospect) const {
+    return prospect.tokens / (shared_->passes.cost(prospect.drafts) + prospect.guessing);
+  }
+
+  /// The best that one or more further guesses can be expected to make of `prospect`.
+  [[nodiscard]] double speed_with_more(Prospect prospect, const Source& source) const {
+    const double cost = guess_cost(source);
+    double best = 0;
+    while (prospect.drafts < limit_) {
+      prospect = prospect.with_another(source.acceptance.chance(), cost);
+      best = std::max(best, speed_of(prospect));
+    }
+    return best;
+  }
+
+  [[nodiscard]] bool worth_asking(Source& source) const {
+    ++source.idle_steps;
+    if (source.idle_steps * kProbingShare >= guess_cost(source)) return true;
+    const bool nothing_better = best_speed_ <= kLeastGain;
+    return (source.was_right && nothing_better) || speed_with_more({}, source) > best_speed_;
+  }
+
+  /// Replaces `drafts` if the source's guesses promise more.
+  void ask(Source& source, const DraftRequest& request, std::vector<TokenId>& drafts) {
+    source.idle_steps = 0;
+    const bool free = guess_cost(source) == 0;
+    Prospect prospect;
+    const auto take = [&](const Guess& guess) {
+      source.guesses.push_back(guess);
+      prospect = prospect.with_another(source.acceptance.chance(guess.confidence));
+      if (const double speed = speed_of(prospect); speed > best_speed_) {
+        best_speed_ = speed;
+        drafts.clear();
+        for (const Guess& each : source.guesses) drafts.push_back(each.token);
+      }
+      return prospect.drafts < limit_ && (free || speed_with_more(prospect, source) > best_speed_);
+    };
+    use(source, [&](Guesser& guesser) { guesser.guess(request, take); });
+  }
+
+  std::shared_ptr<Shared> shared_;
+  std::vector<Source> sources_;
+  size_t guessed_at_ = 0;  // The history's length when the sources' guesses were made.
+  bool begun_ = false;
+
+  // Of the step being planned.
+  int limit_ = 0;
+  double best_speed_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> make_fixed_drafter(std::unique_ptr<Guesser> guesser, int depth) {
+  MINNOW_ASSERT(depth >= 1);
+  return std::make_unique<FixedDrafter>(std::move(guesser), depth);
+}
+
+std::unique_ptr<Drafter> make_governor(std::vector<std::unique_ptr<Guesser>> guessers,
+                                       const GovernorOptions& options) {
+  auto shared = std::make_shared<Governor::Shared>();
+  shared->options = options;
+  shared->guess_costs.resize(guessers.size());
+  std::vector<Governor::Source> sources;
+  sources.reserve(guessers.size());
+  for (std::unique_ptr<Guesser>& guesser : guessers) sources.push_back({std::move(guesser)});
+  return std::make_unique<Governor>(std::move(shared), std::move(sources));
+}
+
+}  // namespace minnow::llm

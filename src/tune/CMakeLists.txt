@@ -1,0 +1,1 @@
+minnow_library(tune PUBLIC minnow_llm)
