@@ -1,3 +1,3 @@
-minnow_library(convert
+minnow_library(convert FOLDERS image
   PUBLIC minnow_llm
-  PRIVATE minnow_cpu minnow_kernels minnow_mnn minnow_safetensors)
+  PRIVATE minnow_cpu minnow_diffusion minnow_kernels minnow_mnn minnow_safetensors)

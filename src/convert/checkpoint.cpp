@@ -1,7 +1,6 @@
 #include "convert/checkpoint.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "convert/convert.h"
 
@@ -17,9 +16,7 @@ Config read_main_config(const fs::path& folder) {
                 folder.string());
   }
   Config config = Config::read(folder / "config.json");
-  if (config.has("quantization_config")) {
-    throw config.unsupported("quantization_config", "use the unquantised checkpoint");
-  }
+  std::ignore = find_family(config);  // Its refusal says more than one about the weights would.
   return config;
 }
 
@@ -51,11 +48,12 @@ bool is_checkpoint(const fs::path& path) {
 }
 
 Checkpoint::Checkpoint(const fs::path& path)
-    : folder(checkpoint_folder(path)),
-      config(read_main_config(folder)),
+    : Checkpoint(Component(checkpoint_folder(path), read_main_config(checkpoint_folder(path)))) {}
+
+Checkpoint::Checkpoint(Component component, const Family* known)
+    : Component(std::move(component)),
       text_config(config.has("text_config") ? config.section("text_config") : config),
-      family(find_family(config)),
-      tensors(folder),
+      family(known != nullptr ? *known : find_family(config)),
       trunk_prefix(find_prefix(tensors, "embed_tokens.weight",
                                {"model.language_model.", "language_model.model.", "", "model."})),
       width(text_config.size("hidden_size")),
@@ -64,23 +62,6 @@ Checkpoint::Checkpoint(const fs::path& path)
   if (family.three_axis_rope && config.has("vision_config")) {
     tower_prefix = find_prefix(tensors, "pos_embed.weight", {"visual.", "model.visual."});
   }
-}
-
-Projection Checkpoint::projection(const std::string& name,
-                                  const std::vector<int64_t>& shape) const {
-  Projection projection{tensors.get(name + ".weight", shape).matrix()};
-  if (tensors.find(name + ".bias") != nullptr) projection.bias = floats(name + ".bias", {shape[0]});
-  return projection;
-}
-
-std::vector<float> Checkpoint::floats(const std::string& name,
-                                      const std::vector<int64_t>& shape) const {
-  std::vector<float> values = tensors.get(name, shape).floats();
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    throw Error(ErrorCode::kBadModel, "{}: tensor '{}' has a value that is not finite",
-                folder.string(), name);
-  }
-  return values;
 }
 
 std::shared_ptr<const Matrix> Checkpoint::embeddings() const {
@@ -97,18 +78,17 @@ Projection Checkpoint::output_projection() const {
                     {vocabulary, width});
 }
 
-text::Tokenizer Checkpoint::load_tokenizer() const {
+text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file) const {
   std::error_code error;
-  if (!fs::exists(tokenizer_file(), error)) {
+  if (!fs::exists(file, error)) {
     throw Error(ErrorCode::kNotFound,
                 "{}: the file is missing; transformers writes one in save_pretrained()",
-                tokenizer_file().string());
+                file.string());
   }
-  text::Tokenizer tokenizer =
-      text::Tokenizer::load(tokenizer_file(), {std::string(family.model_type)});
+  text::Tokenizer tokenizer = text::Tokenizer::load(file, {std::string(family.model_type)});
   if (tokenizer.size() > vocabulary) {
     throw Error(ErrorCode::kBadModel, "{}: it has {} tokens, but the model has only {}",
-                tokenizer_file().string(), tokenizer.size(), vocabulary);
+                file.string(), tokenizer.size(), vocabulary);
   }
   return tokenizer;
 }

@@ -4,10 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "convert/config.h"
+#include "convert/component.h"
 #include "convert/families.h"
-#include "formats/safetensors/tensor_set.h"
-#include "graph/ops.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace minnow::convert {
@@ -15,16 +13,11 @@ namespace minnow::convert {
 /// The folder, given it or its config.json.
 [[nodiscard]] std::filesystem::path checkpoint_folder(const std::filesystem::path& path);
 
-/// A Hugging Face checkpoint of a known family. Opening it reads no weight.
-struct Checkpoint {
+/// The checkpoint of a language model.
+struct Checkpoint : Component {
   explicit Checkpoint(const std::filesystem::path& path);
-
-  /// `name` + ".weight", of the given shape, with `name` + ".bias" if there is one.
-  [[nodiscard]] Projection projection(const std::string& name,
-                                      const std::vector<int64_t>& shape) const;
-  /// Throws kBadModel if one is not finite.
-  [[nodiscard]] std::vector<float> floats(const std::string& name,
-                                          const std::vector<int64_t>& shape) const;
+  /// Takes it to be of the `known` family, if one is given, whatever its `model_type`.
+  explicit Checkpoint(Component component, const Family* known = nullptr);
 
   [[nodiscard]] std::shared_ptr<const Matrix> embeddings() const;
   /// The embeddings, if they are tied.
@@ -34,13 +27,11 @@ struct Checkpoint {
 
   [[nodiscard]] std::filesystem::path tokenizer_file() const { return folder / "tokenizer.json"; }
   /// Throws kBadModel if it has more tokens than the model.
-  [[nodiscard]] text::Tokenizer load_tokenizer() const;
+  [[nodiscard]] text::Tokenizer load_tokenizer(const std::filesystem::path& file) const;
+  [[nodiscard]] text::Tokenizer load_tokenizer() const { return load_tokenizer(tokenizer_file()); }
 
-  std::filesystem::path folder;
-  Config config;
   Config text_config;  // The decoder's part of `config`, which may be all of it.
   Family family;
-  safetensors::TensorSet tensors;
   std::string trunk_prefix;  // What the names of the decoder's tensors start with.
   std::string tower_prefix;  // The same for the vision tower; empty if there is none.
   int64_t width;

@@ -97,9 +97,14 @@ std::string Config::text(std::string_view key, std::optional<std::string> fallba
 }
 
 std::vector<int64_t> Config::integers(std::string_view key) const { return many<int64_t>(key); }
+std::vector<bool> Config::flags(std::string_view key) const { return many<bool>(key); }
 std::vector<double> Config::numbers(std::string_view key) const { return many<double>(key); }
 std::vector<std::string> Config::texts(std::string_view key) const {
   return many<std::string>(key);
+}
+
+void Config::require_size(std::string_view key, int64_t wanted) const {
+  if (size(key, wanted) != wanted) throw unsupported(key, fmt::format("it must be {}", wanted));
 }
 
 Error Config::fault(std::string_view key, std::string_view complaint) const {

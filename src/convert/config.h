@@ -37,8 +37,12 @@ class Config {
 
   // A lone value counts as a list of one, and an absent one as an empty list.
   [[nodiscard]] std::vector<int64_t> integers(std::string_view key) const;
+  [[nodiscard]] std::vector<bool> flags(std::string_view key) const;
   [[nodiscard]] std::vector<double> numbers(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
+
+  /// Throws kUnsupported if the key is there with another value.
+  void require_size(std::string_view key, int64_t wanted) const;
 
   /// "FILE: 'KEY' `complaint`".
   [[nodiscard]] Error fault(std::string_view key, std::string_view complaint) const;

@@ -11,6 +11,7 @@
 #include "convert/calibration.h"
 #include "convert/decoder_graph.h"
 #include "convert/head_vocabulary.h"
+#include "convert/image/image_model.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
 #include "convert/tower_graph.h"
@@ -23,7 +24,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kHalfBits = 16;
 constexpr const char* kDecoderFile = "llm.mnn";
 constexpr const char* kTowerFile = "visual.mnn";
 constexpr const char* kHeadFile = "mtp-v32k.mnn";
@@ -31,17 +31,6 @@ constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
 
 // For measure_inputs(). On SmolLM2-135M 0.25 and 0.5 did equally well, and 0.1 a tenth worse.
 constexpr float kCaution = 0.3F;
-
-int64_t count_weights(const std::optional<Graph>& graph) {
-  int64_t count = 0;
-  if (!graph) return count;
-  for (const Node& node : graph->nodes) {
-    if (const auto* linear = node.as<op::Linear>()) {
-      count += linear->parts[0].weight->rows * linear->parts[0].weight->columns;
-    }
-  }
-  return count;
-}
 
 void refuse_foreign_config(const fs::path& out) {
   std::error_code error;
@@ -74,7 +63,9 @@ class Conversion {
                                              : samples_from_file(options.calibration, tokenizer_);
     }
     report_.family = checkpoint_.family.model_type;
-    report_.weights = count_weights(decoder_) + count_weights(tower_) + count_weights(head_);
+    for (const std::optional<Graph>* graph : {&decoder_, &tower_, &head_}) {
+      if (*graph) report_.weights += count_weights(**graph);
+    }
     for (const auto& sample : samples_) report_.calibration_tokens += std::ssize(sample) - 1;
   }
 
@@ -82,14 +73,11 @@ class Conversion {
     if (decoder_) refuse_foreign_config(out);
     OutputFolder folder(out);
     folder_ = folder.path();
-    advance("Converting", 0);
+    written_.emplace(options_.monitor, "Converting", report_.weights);
     if (decoder_) text::write_mtok(checkpoint_.tokenizer_file(), chat_, folder_ / kTokenizerFile);
     write_graphs();
     verify();
-    for (const fs::directory_entry& file : fs::directory_iterator(folder_)) {
-      report_.bytes += static_cast<int64_t>(file.file_size());
-    }
-    folder.commit();
+    report_.bytes = folder.commit();
     return report_;
   }
 
@@ -109,14 +97,6 @@ class Conversion {
       if (options_.head != Head::kIfPresent) throw;
       options_.monitor.warn(fmt::format("leaving out the MTP head: {}", error.what()));
     }
-  }
-
-  // Progress is counted in millions of weights.
-  void advance(std::string_view task, int64_t weights) {
-    constexpr int64_t kUnit = 1'000'000;
-    done_ += weights;
-    const int64_t total = report_.weights / kUnit + 1;
-    options_.monitor.report({task, done_ == report_.weights ? total : done_ / kUnit, total});
   }
 
   void write_graphs() {
@@ -176,7 +156,7 @@ class Conversion {
       Matrix stored = bits == kHalfBits ? weight : quantised(weight, bits);
       if (options_.tamper) options_.tamper(stored);
       ++report_.matrices;
-      advance("Converting", weight.rows * weight.columns);
+      written_->add(weight);
       return stored;
     };
     measured_ = kNoValue;
@@ -207,12 +187,9 @@ class Conversion {
   }
 
   void verify() {
-    done_ = 0;
+    Tally checked(options_.monitor, "Checking", report_.weights);
     const auto check = [&](const std::optional<Graph>& graph, const char* name) {
-      if (!graph) return;
-      verify_graph(*graph, folder_ / name, pool_, [&](const Matrix& weight) {
-        advance("Checking", weight.rows * weight.columns);
-      });
+      if (graph) verify_graph(*graph, folder_ / name, pool_, checked);
     };
     check(decoder_, kDecoderFile);
     check(tower_, kTowerFile);
@@ -247,7 +224,7 @@ class Conversion {
   std::optional<StagedRun> run_;  // Of the graph being written, if it is calibrated.
   ValueId measured_ = kNoValue;   // The value of `run_` that `statistics_` describes.
   InputStatistics statistics_;
-  int64_t done_ = 0;
+  std::optional<Tally> written_;
   Report report_;
 };
 
@@ -271,6 +248,7 @@ void Options::validate() const {
 
 Report convert_checkpoint(const fs::path& source, const fs::path& out, const Options& options) {
   options.validate();
+  if (is_image_checkpoint(source)) return convert_image_model(source, out, options);
   return Conversion(source, options).write(out);
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "base/monitor.h"
 #include "graph/matrix.h"
@@ -19,6 +20,8 @@ enum class Head : uint8_t {
   kOnly,       // --mtp-only: just the head's three files.
   kIfPresent,  // As kInclude, but a missing or unusable one is no error.
 };
+
+constexpr int kHalfBits = 16;
 
 struct Options {
   int bits = 4;              // 2 to 8, or 16 for unquantised halves.
@@ -39,16 +42,26 @@ struct Options {
 };
 
 struct Report {
-  std::string family;  // The checkpoint's `model_type`.
+  /// How far a graph's output is from its source's on one small input, as a share of its size.
+  struct GraphError {
+    std::string file;
+    double error = 0;
+  };
+
+  std::string family;  // The checkpoint's `model_type`, or "qwen_image".
   int64_t matrices = 0;
   int64_t weights = 0;
   int64_t bytes = 0;               // Of all the files written.
   int64_t calibration_tokens = 0;  // 0 if there was no calibration.
+  std::vector<GraphError> errors;  // Only for an image model.
 };
 
 /// Whether `path` is a folder with a config.json and safetensors weights but no bundle, or the
 /// config.json of one.
 [[nodiscard]] bool is_checkpoint(const std::filesystem::path& path);
+
+/// Whether `path` holds a diffusers pipeline, some of its parts, or one part alone.
+[[nodiscard]] bool is_image_checkpoint(const std::filesystem::path& path);
 
 /// Writes the bundle and checks it against the source. `out` changes only once all has passed. It
 /// may exist already: an earlier bundle's files are replaced, and other files are left alone.

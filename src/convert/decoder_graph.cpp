@@ -78,19 +78,9 @@ class DecoderBuilder {
   }
 
   Graph decoder() {
-    ValueId x = stream_input(llm::kEmbeddingsInput);
+    const ValueId x = stream_input(llm::kEmbeddingsInput);
     add_host_inputs();
-    const std::string& prefix = checkpoint_.trunk_prefix;
-    const std::vector<bool> is_delta = delta_layers(config_, family_);
-    for (size_t i = 0; i < is_delta.size(); ++i) {
-      x = layer(x, fmt::format("{}layers.{}.", prefix, i), is_delta[i]);
-    }
-    const std::string beyond =
-        fmt::format("{}layers.{}.input_layernorm.weight", prefix, is_delta.size());
-    if (checkpoint_.tensors.find(beyond) != nullptr) {
-      throw config_.fault("num_hidden_layers", fmt::format("leaves out the tensor '{}'", beyond));
-    }
-    const ValueId hidden = norm(kept_rows(x), prefix + "norm");
+    const ValueId hidden = norm(kept_rows(layers(x)), checkpoint_.trunk_prefix + "norm");
     builder_.output(llm::kLogitsOutput, linear(hidden, checkpoint_.output_projection()));
     builder_.output(llm::kHiddenOutput, hidden);
     return builder_.finish();
@@ -108,7 +98,30 @@ class DecoderBuilder {
     return builder_.finish();
   }
 
+  Graph text_encoder() {
+    const ValueId ids = builder_.input("input_ids", DType::kI32, {1, rows_});
+    rotary_.cos = builder_.input("cos", DType::kF32, {rows_, head_size_});
+    rotary_.sin = builder_.input("sin", DType::kF32, {rows_, head_size_});
+    mask_ = builder_.input("attn_bias", DType::kF32, {1, 1, rows_, rows_});
+    const std::shared_ptr<const Matrix> rows = checkpoint_.embeddings();
+    const ValueId table = builder_.constant(rows->storage, {rows->rows, width_}, rows->data);
+    builder_.output("hidden", layers(builder_.gather(table, ids, 0)));
+    return builder_.finish();
+  }
+
  private:
+  ValueId layers(ValueId x) {
+    const std::string& prefix = checkpoint_.trunk_prefix;
+    const std::vector<bool> is_delta = delta_layers(config_, family_);
+    for (size_t i = 0; i < is_delta.size(); ++i) {
+      x = layer(x, fmt::format("{}layers.{}.", prefix, i), is_delta[i]);
+    }
+    checkpoint_.refuse_left_out(
+        "num_hidden_layers",
+        fmt::format("{}layers.{}.input_layernorm.weight", prefix, is_delta.size()));
+    return x;
+  }
+
   ValueId stream_input(const char* name) {
     return builder_.reshape(builder_.input(name, DType::kF32, {rows_, 1, width_}),
                             {1, rows_, width_});
@@ -180,8 +193,9 @@ class DecoderBuilder {
         placed(project_heads(x, name + "k_proj", kv_heads_, head_size_), name + "k_norm");
     const ValueId v = project_heads(x, name + "v_proj", kv_heads_, head_size_);
     const Shape joined{1, rows_, heads_ * head_size_};
-    ValueId result = builder_.reshape(
-        builder_.attention(q, k, v, {.rule = {.causal = true}, .cache = caches_++}), joined);
+    op::Attention options;
+    if (mask_ == kNoValue) options = {.rule = {.causal = true}, .cache = caches_++};
+    ValueId result = builder_.reshape(builder_.attention(q, k, v, options, mask_), joined);
     if (family_.gated_attention) {
       const ValueId gates = builder_.slice(queries_and_gates, 2, head_size_, head_size_);
       result =
@@ -236,6 +250,7 @@ class DecoderBuilder {
   Dim rows_;
   RotaryTables rotary_;
   ValueId first_kept_ = kNoValue;
+  ValueId mask_ = kNoValue;  // If set, attention takes it and keeps no cache.
   int caches_ = 0;
 };
 
@@ -247,6 +262,10 @@ Graph build_decoder(const Checkpoint& checkpoint, Host host) {
 
 Graph build_head(const Checkpoint& checkpoint, std::span<const text::TokenId> tokens, Host host) {
   return DecoderBuilder(checkpoint, host).head(tokens);
+}
+
+Graph build_text_encoder(const Checkpoint& checkpoint) {
+  return DecoderBuilder(checkpoint, Host::kMinnow).text_encoder();
 }
 
 }  // namespace minnow::convert

@@ -27,4 +27,8 @@ enum class Host : uint8_t {
 [[nodiscard]] Graph build_head(const Checkpoint& checkpoint, std::span<const text::TokenId> tokens,
                                Host host);
 
+/// The layers alone, as an image model's text encoder: from `input_ids` i32 [1, rows], `cos` and
+/// `sin` [rows, head size] and `attn_bias` [1, 1, rows, rows] to `hidden`, before the final norm.
+[[nodiscard]] Graph build_text_encoder(const Checkpoint& checkpoint);
+
 }  // namespace minnow::convert

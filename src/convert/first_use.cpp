@@ -37,8 +37,11 @@ std::vector<fs::path> files_with(const fs::path& folder,
 
 // Changes whenever a file that the conversion reads does.
 std::string describe_source(const fs::path& folder, const Options& options) {
-  std::vector<fs::path> files = safetensors::weight_files(folder);
-  for (const fs::path& file : files_with(folder, {".json", ".jinja"})) files.push_back(file);
+  std::vector<fs::path> files;
+  for (const char* part : {"", "processor", "text_encoder", "transformer", "vae"}) {
+    std::ranges::copy(safetensors::weight_files(folder / part), std::back_inserter(files));
+    std::ranges::copy(files_with(folder / part, {".json", ".jinja"}), std::back_inserter(files));
+  }
   for (const fs::path& file : {options.calibration, options.head_vocabulary}) {
     if (!file.empty()) files.push_back(file);
   }
@@ -56,7 +59,7 @@ std::string describe_result(const fs::path& folder) {
   for (const fs::path& file : files_with(folder, {".mnn", ".weight", ".mtok", ".bin", ".vocab"})) {
     lines += fmt::format("{} {}\n", file.filename().string(), fs::file_size(file, error));
   }
-  for (const char* name : {"config.json", "llm_config.json"}) {
+  for (const char* name : {"config.json", "llm_config.json", "tokenizer.json", "vae_config.json"}) {
     if (fs::exists(folder / name, error)) lines += fmt::format("{}\n", name);
   }
   return lines;
@@ -104,7 +107,8 @@ fs::path converted_bundle(const fs::path& source, const Options& options) {
   const std::string stamp = describe_source(checkpoint_folder(source), options);
   if (is_current(folder, stamp)) return folder;
 
-  std::ignore = Checkpoint(source);  // So that nothing is made for a model that is refused.
+  // So that nothing is made for a model that is refused.
+  if (!is_image_checkpoint(source)) std::ignore = Checkpoint(source);
   make_folders(parent);
   const FileLock lock(folder.string() + ".lock");
   wait_for(lock, options.monitor);

@@ -48,7 +48,7 @@ std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
   std::iota(tokens.begin(), tokens.end(), 0);
   std::erase_if(tokens, [&](TokenId id) { return counts[id] == 0; });
   if (tokens.empty()) return tokens;
-  std::ranges::stable_sort(tokens, std::greater{}, [&](TokenId id) { return counts[id]; });
+  std::ranges::sort(tokens, {}, [&](TokenId id) { return std::pair(-counts[id], id); });
   tokens.resize(std::min(tokens.size(), kCommonTokens));
   for (TokenId id = 0; id < tokenizer.size(); ++id) {
     if (tokenizer.is_control(id)) tokens.push_back(id);

@@ -67,7 +67,7 @@ InputStatistics::Group factor(const Moments& moments, float caution, float floor
   const int64_t count = moments.count;
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](int64_t i) { return moments.at(i, i); });
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(-moments.at(i, i), i); });
 
   InputStatistics::Group group{.columns = order, .stride = round_up(count, kTileLines)};
   group.feedback.resize(group.stride * group.stride);

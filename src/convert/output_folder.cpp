@@ -57,11 +57,19 @@ OutputFolder::~OutputFolder() {
   fs::remove_all(staging_, ignored);
 }
 
-void OutputFolder::commit() {
-  if (existed_) return move_files();
-  move_to(staging_, destination_);
-  std::error_code ignored;
-  fs::remove(destination_ / kLockFile, ignored);
+int64_t OutputFolder::commit() {
+  int64_t bytes = 0;
+  for (const fs::path& name : contents_of(staging_)) {
+    bytes += static_cast<int64_t>(fs::file_size(staging_ / name));
+  }
+  if (existed_) {
+    move_files();
+  } else {
+    move_to(staging_, destination_);
+    std::error_code ignored;
+    fs::remove(destination_ / kLockFile, ignored);
+  }
+  return bytes;
 }
 
 void OutputFolder::move_files() const {

@@ -22,8 +22,8 @@ class OutputFolder {
 
   /// A new folder appears in one step. In one that exists, files of the same names are replaced and
   /// others stay; the old graphs go first and the new ones come last, so that no graph is ever
-  /// beside another's weights.
-  void commit();
+  /// beside another's weights. Returns the size of the files.
+  int64_t commit();
 
  private:
   void move_files() const;

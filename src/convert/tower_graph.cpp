@@ -22,12 +22,10 @@ constexpr double kRopeTheta = 10000;
 constexpr float kEpsilon = 1e-6F;
 
 void refuse_unsupported(const Config& config) {
-  for (const auto& [key, size] : {std::pair{"in_channels", kChannels},
-                                  {"temporal_patch_size", kFrames},
-                                  {"patch_size", kPatchSide},
-                                  {"spatial_merge_size", kGroupSide}}) {
-    if (config.size(key, size) != size) throw config.unsupported(key);
-  }
+  config.require_size("in_channels", kChannels);
+  config.require_size("temporal_patch_size", kFrames);
+  config.require_size("patch_size", kPatchSide);
+  config.require_size("spatial_merge_size", kGroupSide);
   if (config.text("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh") {
     throw config.unsupported("hidden_act");
   }

@@ -75,23 +75,20 @@ std::vector<const Node*> nodes_of(const Graph& graph) {
   return found;
 }
 
-// Visits the T nodes of two graphs in step.
+// Visits two lists in step.
 template <typename T, typename Visit>
-void compare_each(const Graph& source, const Graph& stored, const Visit& visit) {
-  const std::vector<const Node*> wanted = nodes_of<T>(source);
-  const std::vector<const Node*> found = nodes_of<T>(stored);
+void compare_each(std::string_view what, const std::vector<const T*>& wanted,
+                  const std::vector<const T*>& found, const Visit& visit) {
   if (wanted.size() != found.size()) {
-    throw Error(ErrorCode::kInternal, "the converted graph has {} {} ops, but its source has {}",
-                found.size(), T::kName, wanted.size());
+    throw Error(ErrorCode::kInternal, "the converted graph has {} {}, but its source has {}",
+                found.size(), what, wanted.size());
   }
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    visit(wanted[i]->name, *wanted[i]->as<T>(), *found[i]->as<T>());
-  }
+  for (size_t i = 0; i < wanted.size(); ++i) visit(*wanted[i], *found[i]);
 }
 
 Graph read_back(const Graph& source, const std::filesystem::path& path) {
   const mnn::ModelFile file(path);
-  GraphBuilder builder(Graph{.symbols = {source.symbols[0]}});
+  GraphBuilder builder(Graph{.symbols = source.symbols});
   const auto bind = [&](const mnn::InputInfo& input) {
     const Value& value = source.values[source.inputs[source.find_input(input.name)].value];
     if (input.name == kMaskInput) {
@@ -119,24 +116,26 @@ void verify_matrix(const Matrix& source, const Matrix& stored, ThreadPool& pool)
   stored.release();
 }
 
-void verify_graph(const Graph& source, const std::filesystem::path& path, ThreadPool& pool,
-                  FunctionRef<void(const Matrix&)> on_checked) {
-  const Graph stored = read_back(source, path);
-  compare_each<op::Linear>(
-      source, stored, [&](const std::string&, const op::Linear& wanted, const op::Linear& found) {
-        const Matrix& weight = *wanted.parts[0].weight;
-        verify_matrix(weight, *found.parts[0].weight, pool);
-        if (!same_floats(wanted.parts[0].bias, found.parts[0].bias)) {
-          throw mismatch(weight.name, "its bias differs");
-        }
-        on_checked(weight);
-      });
-  compare_each<op::Norm>(
-      source, stored, [](const std::string& name, const op::Norm& wanted, const op::Norm& found) {
-        if (!same_floats(wanted.gain, found.gain) || !same_floats(wanted.bias, found.bias)) {
-          throw mismatch(name, "its gain or bias differs");
-        }
-      });
+Graph verify_graph(const Graph& source, const std::filesystem::path& path, ThreadPool& pool,
+                   Tally& tally) {
+  Graph stored = read_back(source, path);
+  compare_each("matrices", projections_of(source), projections_of(stored),
+               [&](const Projection& wanted, const Projection& found) {
+                 verify_matrix(*wanted.weight, *found.weight, pool);
+                 if (!same_floats(wanted.bias, found.bias)) {
+                   throw mismatch(wanted.weight->name, "its bias differs");
+                 }
+                 tally.add(*wanted.weight);
+               });
+  compare_each("norms", nodes_of<op::Norm>(source), nodes_of<op::Norm>(stored),
+               [](const Node& wanted, const Node& found) {
+                 const op::Norm& a = *wanted.as<op::Norm>();
+                 const op::Norm& b = *found.as<op::Norm>();
+                 if (!same_floats(a.gain, b.gain) || !same_floats(a.bias, b.bias)) {
+                   throw mismatch(wanted.name, "its gain or bias differs");
+                 }
+               });
+  return stored;
 }
 
 }  // namespace minnow::convert

@@ -41,13 +41,18 @@ class ConvertCommand final : public Command {
     const Stopwatch watch;
     const convert::Report report = convert::convert_checkpoint(source, out_, options_);
     if (shared.json) {
-      return console.print_json({{"path", out_},
-                                 {"model_type", report.family},
-                                 {"weights", report.weights},
-                                 {"bytes", report.bytes},
-                                 {"calibration_tokens", report.calibration_tokens},
-                                 {"convert_s", watch.seconds()},
-                                 {"peak_rss_mb", peak_resident_mb()}});
+      Json object{{"path", out_},
+                  {"model_type", report.family},
+                  {"weights", report.weights},
+                  {"bytes", report.bytes},
+                  {"calibration_tokens", report.calibration_tokens},
+                  {"convert_s", watch.seconds()},
+                  {"peak_rss_mb", peak_resident_mb()}};
+      for (const auto& [file, error] : report.errors) object["errors"][file] = error;
+      return console.print_json(object);
+    }
+    for (const auto& [file, error] : report.errors) {
+      console.print(fmt::format("{}: relative error {:.2g} against its source\n", file, error));
     }
     console.print(fmt::format("Wrote {}: {}, {:.1f} million weights, {}, in {}.\n", out_,
                               report.family, static_cast<double>(report.weights) / 1e6,

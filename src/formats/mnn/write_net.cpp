@@ -1,12 +1,33 @@
 #include "formats/mnn/write_net.h"
 
-#include <algorithm>
-
 #include "base/error.h"
+#include "base/files.h"
 
 namespace minnow::mnn {
 
 using schema::OpType;
+
+namespace {
+
+constexpr int64_t kRoomForOps = 16 << 20;
+
+flatbuffers::Offset<schema::Op> pack_convolution(flatbuffers::FlatBufferBuilder& builder,
+                                                 const schema::OpT& op, const Matrix& matrix) {
+  const schema::ConvolutionT& settings = *op.parameters.AsConvolution();
+  float* elements = nullptr;
+  const auto weights = builder.CreateUninitializedVector(matrix.rows * matrix.columns, &elements);
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    matrix.read_row(row, {elements + row * matrix.columns, static_cast<size_t>(matrix.columns)});
+  }
+  matrix.release();
+  const auto bias = builder.CreateVector(settings.bias);
+  const auto common = schema::ConvCommon::Pack(builder, settings.common.get());
+  const auto table = schema::CreateConvolution(builder, common, weights, bias);
+  return schema::CreateOpDirect(builder, &op.inputs, schema::Parameters::Convolution, table.Union(),
+                                op.name.c_str(), &op.outputs, op.type);
+}
+
+}  // namespace
 
 void NetWriter::rename(TensorId tensor, const std::string& name) {
   net_.tensor_names[tensor] = name;
@@ -49,14 +70,14 @@ TensorId NetWriter::floats(std::vector<float> elements, std::vector<int32_t> dim
   return add(OpType::Const, {}, std::move(blob));
 }
 
-TensorId NetWriter::reshape(TensorId x, const Shape& shape) {
-  schema::ReshapeT reshape;
-  reshape.dims = dims_of(shape);
-  if (std::ranges::count(reshape.dims, -1) > 1) {
-    throw Error(ErrorCode::kUnsupported, "the shape {} varies along more than one axis",
-                to_string(shape));
-  }
-  return add(OpType::Reshape, {x}, std::move(reshape));
+TensorId NetWriter::shape(TensorId x) {
+  const TensorId extents = add(OpType::Shape, {x});
+  net_.ops.back()->default_format = schema::Format::NCHW;  // It becomes the result's tag.
+  return extents;
+}
+
+TensorId NetWriter::reshape(TensorId x, const Shape& to) {
+  return add(OpType::Reshape, {x}, schema::ReshapeT{.dims = dims_of(to)});
 }
 
 TensorId NetWriter::transpose(TensorId x, std::vector<int> order) {
@@ -90,14 +111,40 @@ TensorId NetWriter::convert(TensorId x, schema::Format from, schema::Format to) 
   return add(OpType::ConvertTensor, {x}, schema::ConvertT{.unused_from = from, .to = to});
 }
 
-std::string NetWriter::finish() {
-  net_.biz_code = "minnow";
-  net_.source = schema::Source::Onnx;
-  net_.extra_info = std::make_unique<schema::ExtraInfoT>();
-  net_.extra_info->version = "3.4.1";  // The oldest release that has every op written here.
-  flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(schema::Net::Pack(builder, &net_));
-  return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
+void NetWriter::embed_weights(TensorId convolution, Matrix weights) {
+  embedded_.emplace(convolution, std::move(weights));
+}
+
+void NetWriter::save(const std::filesystem::path& path) const {
+  // Room for it all from the start, since growing would hold two copies of the weights.
+  int64_t room = kRoomForOps;
+  for (const auto& [op, matrix] : embedded_) room += matrix.rows * matrix.columns * 4;
+  if (room > INT32_MAX) {
+    throw Error(ErrorCode::kUnsupported, "{}: {} bytes of weights are too many for one graph file",
+                path.filename().string(), room - kRoomForOps);
+  }
+  flatbuffers::FlatBufferBuilder builder(room);
+  std::vector<flatbuffers::Offset<schema::Op>> ops;
+  for (const auto& op : net_.ops) {
+    const auto weights = embedded_.find(op->outputs[0]);
+    ops.push_back(weights == embedded_.end() ? schema::Op::Pack(builder, op.get())
+                                             : pack_convolution(builder, *op, weights->second));
+  }
+  const auto op_list = builder.CreateVector(ops);
+  const auto outputs = builder.CreateVectorOfStrings(net_.output_names);
+  const auto tensors = builder.CreateVectorOfStrings(net_.tensor_names);
+  const auto writer = builder.CreateString("minnow");
+  // The oldest release that has every op written here.
+  const auto version = schema::CreateExtraInfoDirect(builder, nullptr, nullptr, "3.4.1");
+  schema::NetBuilder net(builder);
+  net.add_biz_code(writer);
+  net.add_extra_info(version);
+  net.add_ops(op_list);
+  net.add_output_names(outputs);
+  net.add_source(schema::Source::Onnx);
+  net.add_tensor_names(tensors);
+  builder.Finish(net.Finish());
+  write_file(path, {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()});
 }
 
 int32_t NetWriter::narrow(int64_t number) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "formats/mnn/schema_generated.h"
 #include "graph/dim.h"
+#include "graph/matrix.h"
 
 namespace minnow::mnn {
 
@@ -34,8 +36,9 @@ class NetWriter {
   /// A tensor [1].
   TensorId single(int64_t element) { return ints({narrow(element)}, {1}); }
   TensorId floats(std::vector<float> elements, std::vector<int32_t> dims);
+  TensorId shape(TensorId x);
   /// One extent may vary.
-  TensorId reshape(TensorId x, const Shape& shape);
+  TensorId reshape(TensorId x, const Shape& to);
   TensorId transpose(TensorId x, std::vector<int> order);
   /// ONNX's Slice along one axis, with bounds that are tensors [1].
   TensorId slice(TensorId x, int axis, TensorId start, TensorId end, int64_t step = 1);
@@ -44,8 +47,11 @@ class NetWriter {
   TensorId binary(schema::BinaryKind kind, TensorId a, TensorId b);
   TensorId convert(TensorId x, schema::Format from, schema::Format to);
 
-  /// The file's bytes.
-  [[nodiscard]] std::string finish();
+  /// Has a convolution hold these weights itself, as floats. They are read only by save().
+  void embed_weights(TensorId convolution, Matrix weights);
+
+  /// Throws kUnsupported if the file would be over the format's 2 GB.
+  void save(const std::filesystem::path& path) const;
 
   /// Throws kUnsupported if the number does not fit.
   [[nodiscard]] static int32_t narrow(int64_t number);
@@ -54,6 +60,7 @@ class NetWriter {
 
  private:
   schema::NetT net_;
+  std::map<TensorId, Matrix> embedded_;
   std::map<std::pair<std::vector<int32_t>, std::vector<int32_t>>, TensorId> int_constants_;
 };
 

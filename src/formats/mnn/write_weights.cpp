@@ -41,6 +41,20 @@ WeightWriter::Record WeightWriter::add_matrix(const Matrix& matrix, std::span<co
   return record;
 }
 
+std::vector<int64_t> WeightWriter::add_widened(Storage storage, const Bytes& bytes, int64_t count) {
+  const int64_t start = file_.size();
+  const int size = storage_size(storage);
+  std::vector<float> floats;
+  for (int64_t first = 0; first < count; first += kWeightsPerWrite) {
+    floats.resize(std::min(kWeightsPerWrite, count - first));
+    const Bytes part = bytes.slice(first * size, std::ssize(floats) * size);
+    read_floats(storage, part.data(), floats);
+    part.release();
+    file_.append(std::as_bytes(std::span(floats)));
+  }
+  return {start, file_.size() - start};
+}
+
 std::vector<int64_t> WeightWriter::add_floats(std::initializer_list<std::span<const float>> parts) {
   std::vector<int64_t> external{file_.size()};
   for (const std::span<const float> part : parts) {

@@ -24,7 +24,8 @@ class WeightWriter {
 
   /// An unquantised matrix is stored as halves if `as_halves`, else as floats.
   Record add_matrix(const Matrix& matrix, std::span<const float> bias, bool as_halves);
-  /// Returns the `external` vector.
+  // These two return the `external` vector.
+  std::vector<int64_t> add_widened(Storage storage, const Bytes& bytes, int64_t count);
   std::vector<int64_t> add_floats(std::initializer_list<std::span<const float>> parts);
   void commit() { file_.commit(); }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "convert/config.h"
+#include "formats/safetensors/tensor_set.h"
+#include "graph/ops.h"
+
+namespace minnow::convert {
+
+/// One saved network: a folder with a config.json and safetensors. Opening it reads no weight.
+struct Component {
+  /// `settings` is the folder's config.json.
+  Component(std::filesystem::path path, Config settings);
+
+  /// `name` + ".weight", of the given shape, with `name` + ".bias" if there is one.
+  [[nodiscard]] Projection projection(const std::string& name,
+                                      const std::vector<int64_t>& shape) const;
+  /// Throws kBadModel if one is not finite.
+  [[nodiscard]] std::vector<float> floats(const std::string& name,
+                                          const std::vector<int64_t>& shape) const;
+
+  /// Throws kBadModel if there is such a tensor, which the count `key` of layers does not reach.
+  void refuse_left_out(std::string_view key, const std::string& tensor) const;
+
+  std::filesystem::path folder;
+  Config config;
+  safetensors::TensorSet tensors;
+};
+
+}  // namespace minnow::convert
