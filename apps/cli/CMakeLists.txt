@@ -1,9 +1,12 @@
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 find_package(CLI11 CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp chat/*.cpp commands/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp chat/*.cpp commands/*.cpp image/*.cpp)
 add_executable(minnow ${sources})
 target_include_directories(minnow PRIVATE ${PROJECT_SOURCE_DIR}/apps)
 # Nothing here is hot, and optimising it would triple the time that it takes to compile.
 target_compile_options(minnow PRIVATE -Og)
 target_link_libraries(minnow PRIVATE minnow_api CLI11::CLI11 PkgConfig::LIBEDIT)
+if(MINNOW_CODECS)
+  target_link_libraries(minnow PRIVATE minnow_codecs)
+endif()

@@ -55,6 +55,10 @@ std::string format_table(const Table& rows, int indent) {
   return text;
 }
 
+std::string format_section(const std::string& heading, const Table& rows) {
+  return heading + "\n" + format_table(rows.empty() ? Table{{"none"}} : rows, 2) + "\n";
+}
+
 std::string harmless(std::string_view text) {
   constexpr char32_t kControlPictures = 0x2400;
   std::string shown;

@@ -18,6 +18,9 @@ using Table = std::vector<std::vector<std::string>>;
 /// Left-aligned columns, each row indented by `indent` spaces.
 [[nodiscard]] std::string format_table(const Table& rows, int indent = 0);
 
+/// A heading over indented rows, or over "none"; then an empty line.
+[[nodiscard]] std::string format_section(const std::string& heading, const Table& rows);
+
 /// Text that cannot drive a terminal: valid UTF-8 whose control characters, but for tabs and line
 /// feeds, are shown as symbols. Carriage returns are dropped.
 [[nodiscard]] std::string harmless(std::string_view text);

@@ -5,6 +5,8 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <utility>
 
 namespace minnow::cli {
 namespace {
@@ -95,6 +97,31 @@ Option& Options::choice(const char* names, const std::string& words, const char*
   });
 }
 
+const Option* Options::find(std::string_view long_name) const {
+  const auto found = std::ranges::find_if(
+      options_, [&](const Option& option) { return option.names.ends_with(long_name); });
+  return found == options_.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> Options::spelt_out(std::span<const std::string> arguments) const {
+  std::vector<std::string> words(arguments.begin(), arguments.end());
+  for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    std::string name = words[i].substr(0, words[i].find('='));
+    if (!name.starts_with("--") || name.size() == 2) continue;
+    std::vector<std::string> matches;
+    for (const std::string& full : abbreviated_) {
+      if (find(name) == nullptr && full.starts_with(name)) matches.push_back(full);
+    }
+    if (matches.size() > 1) {
+      throw UsageError(fmt::format("{} could be {} or {}", name, matches[0], matches[1]));
+    }
+    if (!matches.empty()) words[i].replace(0, std::exchange(name, matches[0]).size(), matches[0]);
+    const Option* option = find(words[i]);
+    if (option != nullptr && !option->placeholder.empty()) ++i;  // Its value is only text.
+  }
+  return words;
+}
+
 std::optional<std::string> Options::parse(const std::string& command, const std::string& summary,
                                           std::span<const std::string> arguments) const {
   CLI::App app(summary + "\n", "minnow " + command);
@@ -106,8 +133,9 @@ std::optional<std::string> Options::parse(const std::string& command, const std:
   std::vector<const CLI::Option*> parsed;
   parsed.reserve(options_.size());
   for (const Option& option : options_) parsed.push_back(add(app, option));
+  for (const std::string& name : hidden_) app.get_option(name)->group("");
 
-  std::vector<std::string> reversed = reversed_words(app, arguments);
+  std::vector<std::string> reversed = reversed_words(app, spelt_out(arguments));
   try {
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {

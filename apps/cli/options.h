@@ -68,6 +68,11 @@ class Options {
   /// Text for the end of the help.
   void examples(std::string text) { examples_ = std::move(text); }
 
+  /// Leaves these options, wherever they are declared, out of the help.
+  void hide(std::vector<std::string> names) { hidden_ = std::move(names); }
+  /// Each of these long options may be given by any prefix that no other of them has.
+  void abbreviate(std::vector<std::string> names) { abbreviated_ = std::move(names); }
+
   Option& custom(std::string names, std::string placeholder, std::string help,
                  std::function<void(const std::string&)> set);
 
@@ -105,7 +110,12 @@ class Options {
                                                  std::span<const std::string> arguments) const;
 
  private:
+  [[nodiscard]] const Option* find(std::string_view long_name) const;
+  [[nodiscard]] std::vector<std::string> spelt_out(std::span<const std::string> arguments) const;
+
   std::vector<Option> options_;
+  std::vector<std::string> hidden_;
+  std::vector<std::string> abbreviated_;
   std::string group_ = "Options";
   std::string examples_;
 };

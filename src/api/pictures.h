@@ -17,15 +17,16 @@ struct PictureModelRequest {
   /// An empty `source.model` means the published Qwen-Image 2.1. Of the flags, only the threads,
   /// the back end, the precision and fusion apply.
   ModelRequest source;
-  /// Which of the published bundles: "fp16", "int8" or "int4". If empty, one that is already on
-  /// this machine, or else int8.
+  /// "fp16", "int8" or "int4": which of the published bundles, or what a checkpoint is converted
+  /// to. If empty, a published one that is already on this machine, or else int8.
   std::string quant;
 };
 
 /// Whether a path from locate() is meant as an image model, whole or not, rather than a chat model.
 [[nodiscard]] bool is_picture_model(const std::filesystem::path& path);
 
-/// The bundle's folder. Before a download, a warning states its size and any limit on its use.
+/// The bundle's folder; a checkpoint is converted on first use. Before a download, a warning states
+/// its size and the licence.
 [[nodiscard]] std::filesystem::path locate_picture_model(const PictureModelRequest& request,
                                                          const Monitor& monitor = {});
 

@@ -120,11 +120,14 @@ BandRunner::BandRunner(Graph graph, Device device, int64_t arena_bytes)
     : device_(std::move(device)), arena_bytes_(arena_bytes) {
   if (!device_.fuse) {
     parts_.push_back({device_.compile(std::move(graph))});
-    return;
+  } else {
+    std::vector<std::string> repeated_notes;
+    graph = recognise(std::move(graph), repeated_notes);
+    for (Stage& stage : split_into_stages(graph, height_symbol())) {
+      parts_.push_back({device_.compile(std::move(stage.graph)), stage.halo});
+    }
   }
-  for (Stage& stage : split_into_stages(recognise(std::move(graph), notes_), height_symbol())) {
-    parts_.push_back({device_.compile(std::move(stage.graph)), stage.halo});
-  }
+  for (const Part& part : parts_) facts_.add(part.program);
 }
 
 int64_t BandRunner::band_height(const Part& part, const Grid& grid) const {

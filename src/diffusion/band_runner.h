@@ -26,7 +26,7 @@ class BandRunner {
   /// The most bytes that run() holds at once, beyond the weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid) const;
 
-  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  [[nodiscard]] const NetworkFacts& facts() const { return facts_; }
 
  private:
   struct Part {
@@ -39,7 +39,7 @@ class BandRunner {
 
   Device device_;
   int64_t arena_bytes_;
-  std::vector<std::string> notes_;
+  NetworkFacts facts_;
   std::vector<Part> parts_;
 };
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "base/json.h"
+#include "base/mapped_file.h"
 
 namespace minnow::diffusion {
 namespace {
@@ -35,6 +37,21 @@ std::vector<float> channel_statistic(const Json& config, const fs::path& path, c
   return found->get<std::vector<float>>();
 }
 
+// Pictures and resume files store the result, so the samples must never change.
+uint64_t hash_samples(const fs::path& path, uint64_t hash) {
+  constexpr int64_t kSamples = 64;
+  constexpr int64_t kSampleBytes = 1 << 17;
+  const auto file = MappedFile::open(path);
+  const int64_t stride = std::max(file->size() / kSamples, kSampleBytes);
+  std::vector<std::byte> sample;
+  for (int64_t offset = 0; offset < file->size(); offset += stride) {
+    sample.resize(std::min(kSampleBytes, file->size() - offset));
+    file->read(offset, sample);
+    hash = hash_bytes(sample, hash);
+  }
+  return hash_number(file->size(), hash);
+}
+
 }  // namespace
 
 bool Bundle::is_at(const fs::path& folder) {
@@ -58,6 +75,17 @@ Bundle Bundle::open(const fs::path& folder) {
   bundle.latent_mean = channel_statistic(config, path, "latents_mean", bundle.latent_channels);
   bundle.latent_deviation = channel_statistic(config, path, "latents_std", bundle.latent_channels);
   return bundle;
+}
+
+std::string Bundle::fingerprint() const {
+  uint64_t hash =
+      hash_samples(folder / "vae_config.json", hash_samples(folder / "tokenizer.json", 0));
+  for (const mnn::ModelFile* network : {&text_encoder, &transformer, &decoder}) {
+    hash = hash_samples(network->path(), hash);
+    const fs::path weights = network->path().string() + ".weight";
+    if (std::error_code ignored; fs::exists(weights, ignored)) hash = hash_samples(weights, hash);
+  }
+  return fmt::format("{:016x}", hash);
 }
 
 }  // namespace minnow::diffusion

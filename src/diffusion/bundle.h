@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "formats/mnn/model_file.h"
@@ -27,6 +28,10 @@ struct Bundle {
   [[nodiscard]] static bool is_at(const std::filesystem::path& folder);
   /// Throws, naming the file, if one is missing or they do not fit together.
   [[nodiscard]] static Bundle open(const std::filesystem::path& folder);
+
+  /// 16 hexadecimal digits, the same for a copy of the bundle and not for another model. They hash
+  /// small files whole, and samples of large ones.
+  [[nodiscard]] std::string fingerprint() const;
 
   std::filesystem::path folder;
   text::Tokenizer tokenizer;

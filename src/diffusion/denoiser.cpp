@@ -64,7 +64,7 @@ Denoiser::Denoiser(const Bundle& bundle, Device device)
       text_width_(bundle.text_width),
       channels_(bundle.latent_channels),
       joint_(device_.compile(import_transformer(bundle, Rows::kBoth))) {
-  notes_ = joint_.notes;
+  facts_.add(joint_);
   if (!device_.fuse) return;
   std::vector<std::string> repeated_notes;
   const Graph text = recognise(import_transformer(bundle, Rows::kText), repeated_notes);
@@ -72,7 +72,8 @@ Denoiser::Denoiser(const Bundle& bundle, Device device)
   for (const Graph* graph : {&text, &picture}) {
     if (const Node* obstacle =
             find_prefix_obstacle(*graph, Dim::symbol(0, {1, kDefaultSymbolMax}))) {
-      notes_.push_back(obstacle->name + ": it mixes rows, so the text runs again in every step");
+      facts_.notes.push_back(obstacle->name +
+                             ": it mixes rows, so the text runs again in every step");
       return;
     }
   }

@@ -31,8 +31,7 @@ class Denoiser {
   /// The bytes that steps need beyond the mapped weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid, int64_t text_rows) const;
 
-  /// What did not fuse, and why.
-  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  [[nodiscard]] const NetworkFacts& facts() const { return facts_; }
 
   /// The steps of one picture under one prompt. The network is resident while it lives.
   class Steps {
@@ -70,7 +69,7 @@ class Denoiser {
   Device device_;
   int64_t text_width_;
   int64_t channels_;
-  std::vector<std::string> notes_;
+  NetworkFacts facts_;
   Program joint_;
   std::optional<Split> split_;
 };

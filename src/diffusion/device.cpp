@@ -16,6 +16,26 @@ std::unique_ptr<Runner> Device::load(Program program) const {
       ->new_runner();
 }
 
+void NetworkFacts::add(const Program& program) {
+  const auto count = [&](const Matrix& matrix) {
+    parameters += matrix.rows * matrix.columns;
+    if (matrix.rows * matrix.columns <= largest_) return;
+    largest_ = matrix.rows * matrix.columns;
+    weights = matrix.is_quantised()              ? fmt::format("int{}", matrix.quantisation.bits)
+              : matrix.storage == Storage::kF16  ? "fp16"
+              : matrix.storage == Storage::kBf16 ? "bf16"
+                                                 : "fp32";
+  };
+  for (const Node& node : program.graph.nodes) {
+    if (const auto* linear = node.as<op::Linear>()) {
+      for (const Projection& part : linear->parts) count(*part.weight);
+    }
+    if (const auto* convolution = node.as<op::Conv2d>()) count(*convolution->filter.weight);
+    if (node.as<op::Attention>() != nullptr) ++attention_layers;
+  }
+  notes.insert(notes.end(), program.notes.begin(), program.notes.end());
+}
+
 Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,
                      const std::map<std::string, ValueId>& inputs, const std::string& output) {
   const auto bind = [&](const mnn::InputInfo& input) {

@@ -22,6 +22,20 @@ struct Device {
   [[nodiscard]] std::unique_ptr<Runner> load(Program program) const;
 };
 
+class NetworkFacts {
+ public:
+  int64_t parameters = 0;  // In its layers' matrices.
+  std::string weights;     // How the largest is stored: "fp16", "int4" and so on.
+  int attention_layers = 0;
+  std::vector<std::string> notes;  // What did not fuse, and why.
+
+  /// Counts in a program that is the network, or one part of it.
+  void add(const Program& program);
+
+ private:
+  int64_t largest_ = 0;
+};
+
 /// Finishes `builder` with the file's graph, which has the one output `output`. `inputs` has a
 /// value for each of the file's inputs, by name.
 [[nodiscard]] Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,

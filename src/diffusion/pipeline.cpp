@@ -48,6 +48,7 @@ void Request::validate() const {
 
 Pipeline::Pipeline(Bundle bundle, const Device& device)
     : bundle_(std::move(bundle)),
+      device_(device),
       encoder_(bundle_, device),
       denoiser_(bundle_, device),
       decoder_(bundle_, device) {}

@@ -76,6 +76,8 @@ class Pipeline {
                               const RenderHooks& hooks = {});
 
   [[nodiscard]] const Bundle& bundle() const { return bundle_; }
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] const TextEncoder& encoder() const { return encoder_; }
   [[nodiscard]] const Decoder& decoder() const { return decoder_; }
   [[nodiscard]] const Denoiser& denoiser() const { return denoiser_; }
 
@@ -91,6 +93,7 @@ class Pipeline {
                                            const RenderHooks& hooks, Render& render) const;
 
   Bundle bundle_;
+  Device device_;
   TextEncoder encoder_;
   Denoiser denoiser_;
   Decoder decoder_;

@@ -51,6 +51,12 @@ TextEncoder::TextEncoder(const Bundle& bundle, Device device)
       width_(bundle.text_width),
       program_(device_.compile(import_encoder(bundle))) {}
 
+NetworkFacts TextEncoder::facts() const {
+  NetworkFacts facts;
+  facts.add(program_);
+  return facts;
+}
+
 std::vector<float> TextEncoder::encode(const PromptTokens& prompt, const Monitor& monitor) const {
   const std::array<int64_t, 1> rows{std::ssize(prompt.ids)};
   RotationTable table;

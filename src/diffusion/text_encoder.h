@@ -30,6 +30,8 @@ class TextEncoder {
   /// during the call.
   [[nodiscard]] std::vector<float> encode(const PromptTokens& prompt, const Monitor& monitor) const;
 
+  [[nodiscard]] NetworkFacts facts() const;
+
  private:
   Device device_;
   int64_t width_;

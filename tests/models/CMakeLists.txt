@@ -1,4 +1,4 @@
-minnow_library(test_models PUBLIC minnow_convert)
+minnow_library(test_models PUBLIC minnow_convert PRIVATE minnow_mnn_schema)
 target_include_directories(minnow_test_models PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(minnow_test_models PRIVATE -O0)
 

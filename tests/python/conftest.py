@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tiny_models import tiny_bundle
+from tiny_models import tiny_bundle, tiny_image_bundle
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -70,3 +70,9 @@ def vision_bundle(bin_dir, tmp_path_factory):
     """A tiny Qwen3.5, which can think and see."""
     folder = tmp_path_factory.mktemp("vision") / "model"
     return tiny_bundle(bin_dir, folder, family="qwen3_5", tower=True)
+
+
+@pytest.fixture(scope="session")
+def image_bundle(bin_dir, tmp_path_factory):
+    """A tiny Qwen-Image."""
+    return tiny_image_bundle(bin_dir, tmp_path_factory.mktemp("image") / "model")

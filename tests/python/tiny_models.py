@@ -27,3 +27,8 @@ def tiny_checkpoint(bin_dir, folder, **settings):
 def tiny_bundle(bin_dir, folder, **settings):
     """Writes a bundle and returns its folder. Its checkpoint is at that path plus -checkpoint."""
     return _make(bin_dir, "bundle", folder, settings)
+
+
+def tiny_image_bundle(bin_dir, folder, seed=1):
+    """Writes a Qwen-Image bundle and returns its folder."""
+    return _make(bin_dir, "image", folder, {"seed": seed})

@@ -6,7 +6,7 @@
 #include "cli/chat/chat_file.h"
 #include "cli/command.h"
 #include "cli/format.h"
-#include "cli/logits_file.h"
+#include "cli/npy.h"
 #include "cli/reply_printer.h"
 #include "image/format.h"
 #include "llm/conversation.h"

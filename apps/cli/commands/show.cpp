@@ -3,9 +3,11 @@
 #include <map>
 #include <system_error>
 
+#include "api/pictures.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
+#include "cli/image/describe.h"
 
 namespace minnow::cli {
 namespace {
@@ -123,21 +125,18 @@ Table profile_rows(const fs::path& profile) {
 }
 
 std::string as_text(const Description& model) {
-  const auto section = [](const std::string& heading, const Table& rows) {
-    return heading + "\n" + format_table(rows.empty() ? Table{{"none"}} : rows, 2) + "\n";
-  };
   const Backend& backend = *model.opened.backend;
   Table unfused;
   for (const std::string& note : model.facts.notes) unfused.push_back({note});
   Table ignored;
   for (const std::string& key : model.opened.bundle.ignored_keys()) ignored.push_back({key});
-  return section("Files in " + model.opened.bundle.folder().string(), file_rows(model)) +
-         section("Architecture", architecture_rows(model.facts)) +
-         section("Memory", memory_rows(model)) +
-         section("Settings, and where each came from", setting_rows(model.opened.settings)) +
-         section("Tuned profile", profile_rows(model.opened.profile)) +
-         section("Keys of the bundle that have no effect", ignored) +
-         section("Ops left unfused", unfused) +
+  return format_section("Files in " + model.opened.bundle.folder().string(), file_rows(model)) +
+         format_section("Architecture", architecture_rows(model.facts)) +
+         format_section("Memory", memory_rows(model)) +
+         format_section("Settings, and where each came from", setting_rows(model.opened.settings)) +
+         format_section("Tuned profile", profile_rows(model.opened.profile)) +
+         format_section("Keys of the bundle that have no effect", ignored) +
+         format_section("Ops left unfused", unfused) +
          fmt::format("Runs as {} steps on {} ({}); threads: {}.\n", model.facts.steps,
                      backend.name(), backend.device(), backend.threads());
 }
@@ -149,6 +148,11 @@ class ShowCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
+    if (api::is_picture_model(api::locate(shared.request(model_), console.monitor()))) {
+      const auto pipeline = api::open_pipeline({shared.request(model_)}, console.monitor());
+      return describe_pipeline(*pipeline, list_files(pipeline->bundle().folder), shared.json,
+                               console);
+    }
     Description model{api::open_model(shared.request(model_), console.monitor())};
     model.facts = llm::inspect(model.opened.bundle, model.opened.settings, *model.opened.backend);
     model.file_sizes = list_files(model.opened.bundle.folder());

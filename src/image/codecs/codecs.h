@@ -20,7 +20,8 @@ namespace minnow::image {
 
 struct EncodeOptions {
   int quality = 95;  // 1 to 100, for JPEG and WebP. At 100, WebP is lossless.
-  /// Keywords (1 to 79 ASCII characters) and UTF-8 values. Only PNG keeps them.
+  /// Keywords (1 to 79 ASCII characters) and UTF-8 values. PNG keeps them as text chunks, and
+  /// the others as XMP, where a JPEG has room for 64 KB and longer values are cut.
   std::vector<std::pair<std::string, std::string>> text;
 };
 

@@ -23,6 +23,9 @@ struct Decoded {
 [[nodiscard]] std::string encode_png(const Image& image, const EncodeOptions& options);
 [[nodiscard]] std::string encode_webp(const Image& image, const EncodeOptions& options);
 
+/// The options' text as XMP, with values cut as far as needed.
+[[nodiscard]] std::string xmp_packet(const EncodeOptions& options, size_t max_bytes);
+
 [[nodiscard]] Error damaged(std::string_view format, std::string_view reason);
 
 /// Refuses a size beyond the limits, or one that `file_bytes` cannot hold when the format packs at

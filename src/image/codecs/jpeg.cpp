@@ -65,6 +65,17 @@ void inks_to_rgb(Image& image) {
   image.pixels.resize(3 * count);
 }
 
+/// As an APP1 segment, after the JFIF segment that opens the file.
+void insert_xmp(std::string& bytes, const EncodeOptions& options) {
+  const std::string name("http://ns.adobe.com/xap/1.0/\0", 29);
+  const std::string content = name + xmp_packet(options, UINT16_MAX - 2 - name.size());
+  const size_t length = content.size() + 2;
+  const std::string marker{'\xFF', '\xE1', static_cast<char>(length >> 8),
+                           static_cast<char>(length)};
+  const uint8_t* data = unsigned_data(bytes);
+  bytes.insert(4 + data[4] * 256 + data[5], marker + content);
+}
+
 }  // namespace
 
 Decoded decode_jpeg(std::string_view bytes) {
@@ -100,6 +111,7 @@ std::string encode_jpeg(const Image& image, const EncodeOptions& options) {
                 tjGetErrorStr2(codec.get()));
   }
   bytes.resize(size);
+  if (!options.text.empty()) insert_xmp(bytes, options);
   return bytes;
 }
 

@@ -1,6 +1,7 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 #include <webp/encode.h>
+#include <webp/mux.h>
 
 #include <algorithm>
 #include <memory>
@@ -45,6 +46,22 @@ void decode_still(const WebPData& data, Image& image) {
   }
 }
 
+Error no_room_for_webp() { return {ErrorCode::kOutOfMemory, "not enough memory to write a WebP"}; }
+
+std::string with_xmp(const WebPData& plain, const EncodeOptions& options) {
+  const std::string packet = xmp_packet(options, kMaxFileBytes);
+  const WebPData chunk{unsigned_data(packet), packet.size()};
+  const std::unique_ptr<WebPMux, decltype(&WebPMuxDelete)> file(WebPMuxCreate(&plain, 0),
+                                                                WebPMuxDelete);
+  WebPData whole{};
+  if (!file || WebPMuxSetChunk(file.get(), "XMP ", &chunk, 0) != WEBP_MUX_OK ||
+      WebPMuxAssemble(file.get(), &whole) != WEBP_MUX_OK) {
+    throw no_room_for_webp();
+  }
+  const std::unique_ptr<WebPData, decltype(&WebPDataClear)> owner(&whole, WebPDataClear);
+  return {whole.bytes, whole.bytes + whole.size};
+}
+
 }  // namespace
 
 Decoded decode_webp(std::string_view bytes) {
@@ -75,8 +92,8 @@ std::string encode_webp(const Image& image, const EncodeOptions& options) {
                           : lossy(image.row(0), image.width, image.height, stride,
                                   static_cast<float>(options.quality), &out);
   const std::unique_ptr<uint8_t, decltype(&WebPFree)> owner(out, WebPFree);
-  if (size == 0) throw Error(ErrorCode::kOutOfMemory, "not enough memory to write a WebP");
-  return {out, out + size};
+  if (size == 0) throw no_room_for_webp();
+  return options.text.empty() ? std::string(out, out + size) : with_xmp({out, size}, options);
 }
 
 }  // namespace minnow::image

@@ -1,13 +1,15 @@
-// make_tiny_model checkpoint|bundle FOLDER SETTINGS
+// make_tiny_model checkpoint|bundle|image FOLDER SETTINGS
 //
 // SETTINGS is a JSON object of TinyModel's members and, for a bundle, `bits`, `block`,
-// `half_scales` and `fast`. tests/python/tiny_models.py runs it.
+// `half_scales` and `fast`. For an image model it may hold `seed`. tests/python/tiny_models.py runs
+// it.
 
 #include <cstdio>
 #include <exception>
 #include <string_view>
 
 #include "base/json.h"
+#include "models/tiny_image_model.h"
 #include "models/tiny_model.h"
 
 namespace {
@@ -48,7 +50,9 @@ void run(std::string_view kind, const char* folder, Json settings) {
   if (!settings.empty()) {
     throw minnow::Error(minnow::ErrorCode::kInvalidArgument, "unknown: {}", settings.dump());
   }
-  if (kind == "bundle") {
+  if (kind == "image") {
+    minnow::test::write_tiny_image_bundle(folder, {.seed = static_cast<uint32_t>(model.seed)});
+  } else if (kind == "bundle") {
     write_tiny_bundle(folder, model, options);
   } else {
     write_tiny_checkpoint(folder, model);

@@ -1,0 +1,186 @@
+#include <system_error>
+
+#include "api/pictures.h"
+#include "base/environment.h"
+#include "base/json.h"
+#include "cli/command.h"
+#include "cli/image/job.h"
+#include "cli/npy.h"
+
+namespace minnow::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxPictureCount = 1000;
+
+/// A number, unless it is too large for one.
+Json seed_as_json(const diffusion::Seed& seed) {
+  return seed.words().size() > 2 ? Json(seed.to_string()) : Json(std::stoull(seed.to_string()));
+}
+
+class ImageCommand final : public Command {
+ public:
+  void declare(Options& options, SharedFlags& /*shared*/) override {
+    options.text("PROMPT", "", prompt_, "What the picture shows");
+    declare_picture(options);
+    declare_files(options);
+    declare_model_choice(options);
+    options.group("Options");
+    options.flag("--version", shows_version_, "Print the version");
+    options.hide({"--context", "--kv", "--chunk", "--rope-scaling"});
+    // The flags of the qwen-image-mnn command, so that what was unique there stays so.
+    options.abbreviate({"--size",           "--height",      "--width",
+                        "--steps",          "--seed",        "--negative-prompt",
+                        "--true-cfg-scale", "--out",         "--rgb",
+                        "--model-dir",      "--quant",       "--repo",
+                        "--backend",        "--precision",   "--threads",
+                        "--cache-file",     "--latents",     "--prompt-embeds",
+                        "--dump-latents",   "--dump-embeds", "--quiet",
+                        "--version",        "--help"});
+    options.examples(
+        "Example:\n  minnow image \"a red panda riding a bicycle\" --steps 40 --out panda.png\n\n"
+        "Qwen-Image 2.1 is downloaded on first use. Its licence is for research only.");
+  }
+
+  void run(const SharedFlags& shared, Console& console) override {
+    if (shows_version_) return console.print(fmt::format("minnow {}\n", version()));
+    settle_request(console);
+    job_.check_outputs();
+    const Stopwatch loading;
+    const auto pipeline = api::open_pipeline(model_request(shared), console.monitor());
+    const double load_seconds = loading.seconds();
+    read_arrays(pipeline->bundle());
+    const JobResult result = run_job(job_, *pipeline, console, shared.json);
+    if (shared.json) console.print_json(as_json(result, load_seconds, *pipeline->device().backend));
+  }
+
+ private:
+  void declare_picture(Options& options) {
+    constexpr int64_t kMost = diffusion::kMaxPictureSide;
+    diffusion::Request& request = job_.request;
+    options.group("Picture");
+    options.number("--size", size_, "Each side in pixels, a multiple of 32 (default: 1024)", 0,
+                   kMost);
+    options.number("--width", width_, "The width, if it is not --size", 0, kMost);
+    options.number("--height", height_, "The height, if it is not --size", 0, kMost);
+    options.number("--steps", request.steps, "Denoising steps (default: 40)", 1,
+                   diffusion::kMaxSteps);
+    options.custom("--seed", "N", "Picks the noise (default: 0)",
+                   [&request](const std::string& word) {
+                     check_usage([&] { request.seed = diffusion::Seed::parse(word); });
+                   });
+    options.number("--count", job_.count, "Pictures to make, with consecutive seeds", 1,
+                   kMaxPictureCount);
+    options.text("--negative-prompt", "TEXT", request.negative_prompt, "What to steer away from");
+    options.number("--true-cfg-scale", request.guidance,
+                   "How far to steer; above 1, a step takes twice as long");
+  }
+
+  void declare_files(Options& options) {
+    const auto array_path = [&](const char* name, fs::path& path, const char* help) {
+      options.custom(name, "FILE.npy", help, [&path](const std::string& word) {
+        path = word.empty() || word.ends_with(".npy") ? word : word + ".npy";
+      });
+    };
+    options.group("Files");
+    options.text("--out", "FILE", job_.out, "A .png, .jpg or .webp (default: qwen_image_mnn.png)");
+    options.flag("--rgb", job_.rgb, "Lay any transparency over white");
+    options.text("--preview", "FILE", job_.preview, "A rough picture, updated after each step");
+    options.flag("--resume", job_.resume, "Go on from where the same command was stopped");
+    options.text("--latents", "FILE.npy", latents_, "Start from this noise: [1, pixels / 256, 64]");
+    options.text("--prompt-embeds", "FILE.npy", embeds_, "Use these states for the prompt");
+    array_path("--dump-latents", job_.dump_latents, "Write the latents after each step");
+    array_path("--dump-embeds", job_.dump_embeds, "Write the prompt's states");
+  }
+
+  void declare_model_choice(Options& options) {
+    options.group("Model");
+    options.text("--model", "MODEL", model_, "A folder or owner/name (default: Qwen-Image 2.1)");
+    options.choice("--quant", "fp16|int8|int4", "Its variant (default: one that is here, or int8)",
+                   [this](const std::string& word) { quant_ = word; });
+    options.text("--model-dir", "DIR", model_dir_, "As --model, for a folder");
+    options.text("--repo", "NAME", repo_, "As --model, for a hub name");
+    options.custom("--cache-file", "FILE", "Accepted, and not needed", [](const std::string&) {});
+  }
+
+  void settle_request(Console& console) {
+    if (!prompt_) {
+      throw UsageError(job_.resume ? "--resume needs the whole command again, with its prompt"
+                                   : "a prompt is required");
+    }
+    diffusion::Request& request = job_.request;
+    request.prompt = *prompt_;
+    request.width = width_ > 0 ? width_ : size_;
+    request.height = height_ > 0 ? height_ : size_;
+    check_usage([&] { request.validate(); });
+    if (job_.count > 1 && !latents_.empty()) {
+      throw UsageError("with --latents, --count would make the same picture each time");
+    }
+    const int64_t width = request.grid().width * diffusion::kLatentScale;
+    const int64_t height = request.grid().height * diffusion::kLatentScale;
+    if (width != request.width || height != request.height) {
+      console.warn(fmt::format("each side is a multiple of {}, so {} x {} is rounded to {} x {}",
+                               diffusion::kSideStep, request.width, request.height, width, height));
+    }
+    if (!request.is_guided() && (request.guidance > 1 || !request.negative_prompt.empty())) {
+      console.warn("no guidance: it needs both --negative-prompt and a --true-cfg-scale above 1");
+    }
+  }
+
+  [[nodiscard]] api::PictureModelRequest model_request(const SharedFlags& shared) const {
+    if (!model_.empty() && (!model_dir_.empty() || !repo_.empty())) {
+      throw UsageError("give --model, or --model-dir or --repo, but not both");
+    }
+    std::error_code ignored;
+    if (!model_dir_.empty() && !fs::is_directory(model_dir_, ignored)) {
+      throw Error(ErrorCode::kNotFound, "{}: there is no such folder", model_dir_);
+    }
+    const std::string& model = !model_dir_.empty() ? model_dir_ : !repo_.empty() ? repo_ : model_;
+    return {shared.request(model), quant_};
+  }
+
+  void read_arrays(const diffusion::Bundle& bundle) {
+    diffusion::Request& request = job_.request;
+    if (!latents_.empty()) {
+      request.latents = read_npy(latents_, request.grid().pixels(), bundle.latent_channels);
+    }
+    if (!embeds_.empty()) {
+      request.prompt_states = read_npy(
+          embeds_, diffusion::tokenize_prompt(bundle, request.prompt).rows(), bundle.text_width);
+    }
+  }
+
+  static Json as_json(const JobResult& result, double load_seconds, const Backend& backend) {
+    Json pictures = Json::array();
+    for (const auto& [path, seed] : result.pictures) {
+      pictures.push_back({{"path", path.string()}, {"seed", seed_as_json(seed)}});
+    }
+    Json object = pictures[0];
+    object["images"] = pictures;
+    object["stats"] = {{"backend", backend.name()},         {"isa", backend.device()},
+                       {"threads", backend.threads()},      {"load_s", load_seconds},
+                       {"encode_s", result.encode_seconds}, {"step_s", result.step_seconds},
+                       {"decode_s", result.decode_seconds}, {"peak_rss_mb", peak_resident_mb()}};
+    return object;
+  }
+
+  PictureJob job_;
+  std::optional<std::string> prompt_;
+  int64_t size_ = 1024;
+  int64_t width_ = 0;
+  int64_t height_ = 0;
+  fs::path latents_;
+  fs::path embeds_;
+  std::string model_;
+  std::string model_dir_;
+  std::string repo_;
+  std::string quant_;
+  bool shows_version_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_image_command() { return std::make_unique<ImageCommand>(); }
+
+}  // namespace minnow::cli

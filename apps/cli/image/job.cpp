@@ -1,0 +1,253 @@
+#include "cli/image/job.h"
+
+#include <system_error>
+
+#include "api/pictures.h"
+#include "cli/npy.h"
+#include "cli/options.h"
+#include "diffusion/preview.h"
+#include "diffusion/resume_file.h"
+#include "image/codecs/codecs.h"
+
+namespace minnow::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// All the steps' latents go into the resume file when they are to be dumped.
+constexpr int64_t kMaxDumpBytes = diffusion::kMaxResumeBytes / 2;
+
+image::Format picture_format(const fs::path& path) {
+  if (const auto format = image::format_named(path.extension().string())) return *format;
+  throw UsageError(
+      fmt::format("{}: a picture's name must end in .png, .jpg or .webp", path.string()));
+}
+
+void save_picture(const fs::path& path, const image::Image& picture,
+                  const image::EncodeOptions& options = {}) {
+#ifdef MINNOW_HAS_CODECS
+  write_file(path, image::encode(picture, picture_format(path), options));
+#else
+  (void)path, (void)picture, (void)options;
+#endif
+}
+
+fs::path numbered(fs::path path, const PictureJob& job, int index) {
+  if (job.count == 1 || path.empty()) return path;
+  return path.replace_filename(
+      fmt::format("{}-{}{}", path.stem().string(), index + 1, path.extension().string()));
+}
+
+fs::path resume_path(const PictureJob& job) { return job.out.string() + ".resume"; }
+
+class JobRun {
+ public:
+  JobRun(const PictureJob& job, diffusion::Pipeline& pipeline, Console& console)
+      : job_(job),
+        pipeline_(pipeline),
+        console_(console),
+        grid_(job.request.grid()),
+        step_values_(grid_.pixels() * pipeline.bundle().latent_channels) {}
+
+  JobResult run(bool silent) {
+    check_dump_size();
+    pipeline_.check(job_.request);
+    find_start();
+    diffusion::Request request = job_.request;
+    for (int index = 0; index < job_.count; ++index, request.seed = request.seed.next()) {
+      result_.pictures.push_back({numbered(job_.out, job_, index), request.seed});
+      if (index < point_.pictures_done) continue;
+      const std::string summary = make_picture(request, index);
+      point_ = {point_.settings, index + 1};
+      if (index + 1 < job_.count) {
+        save_point();
+      } else {
+        std::error_code ignored;
+        fs::remove(resume_path(job_), ignored);
+      }
+      if (!silent) console_.print(summary);
+    }
+    return std::move(result_);
+  }
+
+  void say_how_to_resume() const {
+    if (!can_resume_) return;
+    console_.note(fmt::format("The work so far is in {}; to go on, add --resume to the command.",
+                              resume_path(job_).string()));
+  }
+
+ private:
+  [[nodiscard]] bool keeps_every_step() const { return !job_.dump_latents.empty(); }
+
+  void check_dump_size() const {
+    if (keeps_every_step() && job_.request.steps * step_values_ * 4 > kMaxDumpBytes) {
+      throw UsageError(fmt::format("--dump-latents: the latents would be over the limit of {} MiB",
+                                   kMaxDumpBytes >> 20));
+    }
+  }
+
+  void find_start() {
+    for (auto& [name, value] : api::picture_settings(job_.request, pipeline_)) {
+      if (name != "Software") point_.settings[name] = std::move(value);
+    }
+    if (job_.count > 1) point_.settings["count"] = std::to_string(job_.count);
+    if (keeps_every_step()) point_.settings["dump_latents"] = "on";
+    const std::string path = resume_path(job_).string();
+    std::error_code ignored;
+    if (!fs::exists(path, ignored)) {
+      if (job_.resume) console_.warn(fmt::format("there is no {}; starting afresh", path));
+    } else if (job_.resume) {
+      load_point(path);
+    } else {
+      console_.warn(fmt::format(
+          "{} holds an unfinished render, which the first step will replace; to go on with it "
+          "instead, press Ctrl-C and add --resume",
+          path));
+    }
+  }
+
+  void load_point(const std::string& path) {
+    diffusion::ResumePoint saved = diffusion::ResumePoint::load(path);
+    try {
+      saved.require_settings(point_.settings);
+    } catch (const Error& error) {
+      throw Error(error.code(),
+                  "{} is for another render: {}. Give the same model and settings, or leave out "
+                  "--resume to start afresh",
+                  path, error.what());
+    }
+    const int64_t kept = keeps_every_step() ? saved.steps_done : std::min(saved.steps_done, 1);
+    if (std::ssize(saved.latents) != kept * step_values_ || saved.pictures_done >= job_.count) {
+      throw Error(ErrorCode::kInvalidArgument, "{}: it is damaged", path);
+    }
+    point_ = std::move(saved);
+    can_resume_ = true;
+  }
+
+  // Returns the line that reports it.
+  std::string make_picture(diffusion::Request request, int index) {
+    const Stopwatch stopwatch;
+    const image::EncodeOptions options{.text = api::picture_settings(request, pipeline_)};
+    if (point_.steps_done > 0) {
+      request.steps_done = point_.steps_done;
+      request.latents.assign(point_.latents.end() - step_values_, point_.latents.end());
+    }
+    announce(request, index);
+    diffusion::Render render = pipeline_.render(
+        request, console_.monitor(),
+        {.on_prompt_states = [&](std::span<const float> states) { dump_embeds(states); },
+         .on_step = [&](const diffusion::StepResult& step) { record(step); }});
+    result_.encode_seconds += render.encode_seconds;
+    result_.decode_seconds += render.decode_seconds;
+    for (const double seconds : render.step_seconds) result_.step_seconds.push_back(seconds);
+
+    const fs::path& path = result_.pictures.back().path;
+    image::Image& picture = render.picture;
+    if (job_.rgb || picture_format(path) == image::Format::kJpeg) {
+      picture = image::over_white(std::move(picture));
+    }
+    save_picture(path, picture, options);
+    if (keeps_every_step()) {
+      write_npy(numbered(job_.dump_latents, job_, index),
+                {request.steps, grid_.pixels(), step_values_ / grid_.pixels()}, point_.latents);
+    }
+    if (!job_.preview.empty()) carry_on([&] { save_picture(job_.preview, picture, options); });
+    return fmt::format("saved {}  ({}x{}, {}) in {:.1f}s\n", fs::absolute(path).string(),
+                       picture.width, picture.height, picture.channels == 4 ? "RGBA" : "RGB",
+                       stopwatch.seconds());
+  }
+
+  void announce(const diffusion::Request& request, int index) const {
+    const std::string which =
+        job_.count > 1 ? fmt::format("Picture {} of {}: ", index + 1, job_.count) : "";
+    const std::string from =
+        request.steps_done > 0 ? fmt::format(", resuming after step {}", request.steps_done) : "";
+    console_.note(fmt::format(
+        "{}{} x {}, {} weights, seed {}, {} steps{}", which, grid_.width * diffusion::kLatentScale,
+        grid_.height * diffusion::kLatentScale, pipeline_.denoiser().facts().weights,
+        request.seed.to_string(), request.steps, from));
+  }
+
+  void dump_embeds(std::span<const float> states) const {
+    if (job_.dump_embeds.empty()) return;
+    const int64_t width = pipeline_.bundle().text_width;
+    write_npy(job_.dump_embeds, {1, std::ssize(states) / width, width}, states);
+  }
+
+  void record(const diffusion::StepResult& step) {
+    if (!keeps_every_step()) point_.latents.clear();
+    point_.latents.insert(point_.latents.end(), step.latents.begin(), step.latents.end());
+    point_.steps_done = step.steps_done;
+    save_point();
+    if (job_.preview.empty()) return;
+    if (!previewer_) {
+      previewer_ = diffusion::Previewer::fit(pipeline_.decoder(), step.estimate, grid_,
+                                             console_.monitor().cancel);
+    }
+    const image::Image small = previewer_->draw(step.estimate, grid_);
+    constexpr auto kScale = static_cast<int>(diffusion::kLatentScale);
+    carry_on([&] {
+      save_picture(job_.preview, image::resize(small, small.width * kScale, small.height * kScale));
+    });
+  }
+
+  void save_point() {
+    carry_on([&] {
+      point_.save(resume_path(job_));
+      can_resume_ = true;
+    });
+  }
+
+  // A full disk may have room again by the end, so it does not cost the render.
+  void carry_on(FunctionRef<void()> write) {
+    try {
+      write();
+    } catch (const Error& error) {
+      if (std::exchange(last_failure_, error.what()) != error.what()) console_.warn(error.what());
+    }
+  }
+
+  const PictureJob& job_;
+  diffusion::Pipeline& pipeline_;
+  Console& console_;
+  diffusion::Grid grid_;
+  int64_t step_values_;
+  diffusion::ResumePoint point_;
+  bool can_resume_ = false;
+  std::optional<diffusion::Previewer> previewer_;
+  std::string last_failure_;
+  JobResult result_;
+};
+
+}  // namespace
+
+void PictureJob::check_outputs() const {
+#ifndef MINNOW_HAS_CODECS
+  throw Error(ErrorCode::kUnsupported, "this build of Minnow cannot write pictures");
+#endif
+  (void)picture_format(out);
+  if (!preview.empty()) (void)picture_format(preview);
+  std::vector<fs::path> paths{preview, dump_embeds};
+  for (int index = 0; index < count; ++index) {
+    paths.push_back(numbered(out, *this, index));
+    paths.push_back(numbered(dump_latents, *this, index));
+  }
+  for (const fs::path& path : paths) {
+    // To open and close a pipe would end it for its reader.
+    std::error_code ignored;
+    if (!path.empty() && !fs::is_fifo(path, ignored)) const AtomicFile discarded(path);
+  }
+}
+
+JobResult run_job(const PictureJob& job, diffusion::Pipeline& pipeline, Console& console,
+                  bool silent) {
+  JobRun run(job, pipeline, console);
+  try {
+    return run.run(silent);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNumeric) run.say_how_to_resume();
+    throw;
+  }
+}
+
+}  // namespace minnow::cli

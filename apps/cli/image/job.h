@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+#include "diffusion/pipeline.h"
+
+// What `minnow image` does around the pipeline: its files, previews and resuming.
+
+namespace minnow::cli {
+
+struct PictureJob {
+  diffusion::Request request;  // For the first picture; each of the others takes the next seed.
+  int count = 1;
+  bool rgb = false;
+  bool resume = false;
+  // With several pictures, `out` and `dump_latents` get a number. The others may be empty.
+  std::filesystem::path out = "qwen_image_mnn.png";
+  std::filesystem::path preview;
+  std::filesystem::path dump_latents;
+  std::filesystem::path dump_embeds;
+
+  /// Throws UsageError for a file of no known format, and kIo for one that cannot be written.
+  void check_outputs() const;
+};
+
+struct JobResult {
+  struct Picture {
+    std::filesystem::path path;
+    diffusion::Seed seed;
+  };
+  std::vector<Picture> pictures;  // With those that were done before resuming.
+  // Of this process's work, for all the pictures.
+  double encode_seconds = 0;
+  std::vector<double> step_seconds;
+  double decode_seconds = 0;
+};
+
+/// Renders and saves the pictures. Unless `silent`, it prints a line for each.
+[[nodiscard]] JobResult run_job(const PictureJob& job, diffusion::Pipeline& pipeline,
+                                Console& console, bool silent);
+
+}  // namespace minnow::cli
