@@ -44,9 +44,14 @@ double measure_bandwidth(ThreadPool& pool, const MachineLoops& loops) {
   pool.run(tiles, [&](int64_t tile, int /*thread*/) {
     std::memset(memory.data() + tile * kTileBytes, 1, kTileBytes);
   });
-  return measure(pool, tiles, [&](int64_t tile) {
-    return loops.read(memory.data() + tile * kTileBytes, kTileBytes);
-  });
+  double best = 0;
+  for (const auto read : loops.reads) {
+    const auto work = [&](int64_t tile) {
+      return read(memory.data() + tile * kTileBytes, kTileBytes);
+    };
+    best = std::max(best, measure(pool, tiles, work));
+  }
+  return best;
 }
 
 void report(Options& options) {

@@ -10,7 +10,9 @@ using namespace kernels::simd;
 // Enough independent sums to hide any multiplier's latency.
 constexpr int kChains = 12;
 
-// One sequential stream would show only about two thirds of what a core can draw.
+// One sequential stream would show only about two thirds of what a core can draw. Loads that
+// run too far ahead cost some too, so `kIdle` empty instructions follow each.
+template <int kIdle>
 int64_t read(const std::byte* data, int64_t size) {
   constexpr int kStreams = kernels::kStripPanels;
   // An odd number of lines keeps the streams in different sets of the cache.
@@ -21,6 +23,8 @@ int64_t read(const std::byte* data, int64_t size) {
     for (int stream = 0; stream < kStreams; ++stream) {
       prefetch(data, stream * length + at + kReadAheadBytes);
       sum ^= read_as<Ints>(data + stream * length + at);
+      MINNOW_UNROLL
+      for (int i = 0; i < kIdle; ++i) asm volatile("nop");
     }
   }
   in_register(sum);
@@ -45,6 +49,7 @@ int64_t multiply_bytes(int64_t rounds) { return 4 * repeat<Ints, dot>(rounds); }
 
 }  // namespace
 
-const MachineLoops MINNOW_LOOPS{kMatmulIsa, read, repeat<Floats, mul_add>, multiply_bytes};
+const MachineLoops MINNOW_LOOPS{
+    kMatmulIsa, {read<0>, read<16>}, repeat<Floats, mul_add>, multiply_bytes};
 
 }  // namespace minnow::bench

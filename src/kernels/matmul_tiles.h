@@ -21,10 +21,10 @@ inline constexpr int kFewRows = 2 * kTileRows;
 /// How far ahead in each panel a pass of few rows asks for weights.
 inline constexpr int64_t kReadAheadBytes = 1024;
 
-/// With one row there are registers for more columns, and more chains are needed to hide
-/// latency.
+/// With one or two rows there are registers for more panels, and memory is read fastest when the
+/// streams take turns a line at a time.
 template <int kRows>
-inline constexpr int kVectorsFor = kRows == 1 ? 4 : kTileVectors;
+inline constexpr int kVectorsFor = kRows == 1 ? 8 : (kRows == 2 ? kRegisters / 4 : kTileVectors);
 
 /// Calls `body.operator()<rows>()`, for `rows` from 1 to kTileRows.
 template <int kRows = kTileRows, typename Body>
