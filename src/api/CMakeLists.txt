@@ -6,3 +6,5 @@ if(MINNOW_HUB)
   target_link_libraries(minnow_api PRIVATE minnow_hub)
   target_compile_definitions(minnow_api PRIVATE MINNOW_HAS_HUB)
 endif()
+
+add_subdirectory(c)

@@ -14,14 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-image::Image decode_picture([[maybe_unused]] std::string_view bytes, std::string_view name) {
-#ifdef MINNOW_HAS_CODECS
-  return image::decode(bytes, name);
-#else
-  throw Error(ErrorCode::kUnsupported, "{}: this build of Minnow cannot decode pictures", name);
-#endif
-}
-
 bool is_image_part(const Json& part) {
   if (!part.is_object()) return false;
   if (!part.contains("type")) return part.contains("image_url") || part.contains("image");
@@ -33,13 +25,13 @@ Node& location_in(Node& part) {
   for (const char* key : {"image_url", "image", "url", "path"}) {
     if (!part.contains(key)) continue;
     Node& value = part[key].contains("url") ? part[key]["url"] : part[key];
-    if (value.is_string()) return value;
+    if (value.is_string() || value.is_number_unsigned()) return value;
   }
   throw Error(ErrorCode::kInvalidArgument, "an image part needs a string in image_url.url");
 }
 
-/// Calls `visit` with the string that locates each picture, in order. Faults in the rest of the
-/// messages are left for the template to report.
+/// Calls `visit` with the string or the index that locates each picture, in order. Faults in the
+/// rest of the messages are left for the template to report.
 template <typename Node, typename Visit>
 void for_each_picture(Node& messages, const Visit& visit) {
   if (!messages.is_array()) return;
@@ -85,6 +77,14 @@ fs::path picture_path(std::string_view location, const fs::path& folder) {
 
 }  // namespace
 
+image::Image decode_picture([[maybe_unused]] std::string_view bytes, std::string_view name) {
+#ifdef MINNOW_HAS_CODECS
+  return image::decode(bytes, name);
+#else
+  throw Error(ErrorCode::kUnsupported, "{}: this build of Minnow cannot decode pictures", name);
+#endif
+}
+
 std::string image_file_url(const fs::path& path) {
   const std::string bytes = read_file(path, image::kMaxFileBytes);
   (void)decode_picture(bytes, path.string());
@@ -103,14 +103,23 @@ Json user_message(std::string_view text, std::span<const std::string> image_urls
 
 void embed_image_files(Json& messages, const fs::path& folder) {
   for_each_picture(messages, [&](Json& location) {
+    if (!location.is_string()) return;
     const auto& text = location.get_ref<const std::string&>();
     if (!image::is_data_url(text)) location = image_file_url(picture_path(text, folder));
   });
 }
 
-llm::Prompt PromptMaker::make(const llm::Model& model, llm::Chat chat) {
+llm::Prompt PromptMaker::make(const llm::Model& model, llm::Chat chat,
+                              std::span<const std::shared_ptr<const image::Image>> pixels) {
   decltype(decoded_) used;
   for_each_picture(*chat.messages, [&](const Json& location) {
+    if (!location.is_string()) {
+      if (location.get<size_t>() >= pixels.size()) {
+        throw Error(ErrorCode::kInvalidArgument, "there is no picture {}: {} were given as pixels",
+                    location.get<size_t>(), pixels.size());
+      }
+      return chat.images.push_back(pixels[location.get<size_t>()]);
+    }
     const auto& url = location.get_ref<const std::string&>();
     const uint64_t key = hash_text(url);
     auto& picture = decoded_[key];

@@ -14,9 +14,13 @@
 // OpenAI-style messages whose pictures travel inside them, as data: URLs.
 //
 // An image part has the type `image_url`, `input_image` or `image`. Its picture is under
-// `image_url.url`, `image_url`, `image`, `url` or `path`.
+// `image_url.url`, `image_url`, `image`, `url` or `path`; or `image` is the index of pixels given
+// beside the messages.
 
 namespace minnow::api {
+
+/// image::decode(), or kUnsupported in a build without the codecs.
+[[nodiscard]] image::Image decode_picture(std::string_view bytes, std::string_view name);
 
 /// A picture's file as a data: URL. One that cannot be decoded is refused, by name.
 [[nodiscard]] std::string image_file_url(const std::filesystem::path& path);
@@ -33,8 +37,10 @@ void embed_image_files(Json& messages, const std::filesystem::path& folder);
 class PromptMaker {
  public:
   /// Fills `chat.images` from the messages, and renders it. It opens no file and fetches nothing:
-  /// any picture that is not a data: URL throws kInvalidArgument, naming the part.
-  [[nodiscard]] llm::Prompt make(const llm::Model& model, llm::Chat chat);
+  /// a picture that is neither a data: URL nor in `pixels` throws kInvalidArgument, naming the
+  /// part.
+  [[nodiscard]] llm::Prompt make(const llm::Model& model, llm::Chat chat,
+                                 std::span<const std::shared_ptr<const image::Image>> pixels = {});
 
  private:
   std::map<uint64_t, std::shared_ptr<const image::Image>> decoded_;  // By the hash of the URL.

@@ -1,0 +1,25 @@
+"""Chat and text to picture from MNN model bundles, on your own device."""
+
+from . import _native
+from ._call import Delta, Progress
+from .chat import Model, Stream
+from .errors import ContextFullError, InvalidArgumentError, MinnowError, NotFoundError
+from .painter import Painter
+from .reply import Reply, Stats, ToolCall
+
+__version__ = _native.version()
+
+__all__ = [
+    "ContextFullError",
+    "Delta",
+    "InvalidArgumentError",
+    "MinnowError",
+    "Model",
+    "NotFoundError",
+    "Painter",
+    "Progress",
+    "Reply",
+    "Stats",
+    "Stream",
+    "ToolCall",
+]

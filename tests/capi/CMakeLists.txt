@@ -1,0 +1,1 @@
+minnow_test(capi minnow_shared minnow_test_models)

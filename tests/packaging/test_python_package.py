@@ -1,0 +1,154 @@
+import json
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import minnow
+import numpy as np
+import pytest
+from PIL import Image
+
+GREEDY = {"temperature": 0, "max_tokens": 16, "ignore_eos": True}
+ENDLESS = {"max_tokens": 10**6, "ignore_eos": True}
+
+
+def command(*args):
+    program = Path(sys.executable).with_name("minnow")
+    done = subprocess.run(
+        [program, *args], stdin=subprocess.DEVNULL, capture_output=True, check=True
+    )
+    return done.stdout.decode()
+
+
+@pytest.fixture(scope="module")
+def model(chat_bundle):
+    return minnow.Model(chat_bundle)
+
+
+def test_a_reply_equals_that_of_the_installed_command(model, chat_bundle):
+    flags = ["--temperature", "0", "--max-tokens", "16", "--ignore-eos", "--json"]
+    expected = json.loads(command("run", chat_bundle, "Hi 🦦", *flags))
+    stream = model.stream("Hi 🦦", **GREEDY)
+    assert "".join(delta.text for delta in stream) == expected["text"]
+    assert stream.reply.ids == expected["ids"]
+    assert minnow.__version__ in command("--version")
+
+
+def test_a_later_turn_runs_only_what_is_new(model):
+    messages = [{"role": "user", "content": "x" * 300}]
+    messages += [model.chat(messages, **GREEDY).message, {"role": "user", "content": "More"}]
+    assert model.chat(messages, **GREEDY).stats.cached_tokens > 300
+
+
+def test_every_form_of_a_picture_gives_one_reply(model, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 60, 3), dtype=np.uint8)
+    path = tmp_path / "photo.png"
+    Image.fromarray(pixels).save(path)
+    forms = [
+        pixels,
+        np.asfortranarray(pixels),
+        Image.open(path),
+        path,
+        str(path),
+        path.read_bytes(),
+    ]
+    replies = [model.chat("What?", images=[form], **GREEDY).ids for form in forms]
+    parts = [{"type": "image", "image": pixels}, "What?"]
+    replies.append(model.chat([{"role": "user", "content": parts}], **GREEDY).ids)
+    assert all(ids == replies[0] for ids in replies)
+    assert replies[0] != model.chat("What?", images=[255 - pixels], **GREEDY).ids
+
+
+def test_schemas_and_tools_bind_the_answer(model):
+    schema = {
+        "type": "object",
+        "properties": {"n": {"enum": [1, 2]}},
+        "required": ["n"],
+        "additionalProperties": False,
+    }
+    assert json.loads(model.chat("A poem", schema=schema).text)["n"] in (1, 2)
+    tools = [{"type": "function", "function": {"name": "count", "parameters": schema}}]
+    reply = model.chat("A poem", tools=tools, tool_choice="count")
+    assert [call.name for call in reply.tool_calls] == ["count"]
+    assert reply.tool_calls[0].arguments["n"] in (1, 2)
+    assert model.chat([{"role": "user", "content": "A"}, reply.message], tools=tools, **GREEDY).ids
+
+
+def test_mistakes_raise_and_name_their_cause(model, chat_bundle):
+    with pytest.raises(FileNotFoundError, match="nowhere"):
+        minnow.Model("/nowhere/at/all")
+    with pytest.raises(ValueError, match="temprature"):
+        model.chat("Hi", temprature=1)
+    with pytest.raises(ValueError, match="uint8"):
+        model.chat("Hi", images=[np.zeros((8, 8, 3))])
+    with pytest.raises(minnow.ContextFullError, match="too long"):
+        minnow.Model(chat_bundle, context=16).chat("x" * 100)
+
+
+def test_leaving_a_stream_stops_the_model(model):
+    with model.stream("Hi", **ENDLESS) as stream:
+        next(stream)
+    assert stream.reply.finish_reason == "cancelled"
+    for _ in model.stream("Hi", **ENDLESS):
+        break
+    assert not [thread for thread in threading.enumerate() if thread.name == "minnow"]
+
+
+def test_threads_share_a_model(model):
+    prompts = ["a", "b", "c", "d"]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda prompt: model.chat(prompt, **GREEDY).ids, prompts))
+    assert together == [model.chat(prompt, **GREEDY).ids for prompt in prompts]
+
+
+def test_ctrl_c_interrupts_and_an_open_stream_lets_python_exit(chat_bundle):
+    script = f"""
+import minnow, sys
+model = minnow.Model(sys.argv[1])
+try:
+    model.chat("Hi", on_progress=lambda now: now.done or print("started", flush=True), **{ENDLESS})
+except KeyboardInterrupt:
+    stream = model.stream("Hi", **{ENDLESS})
+    next(stream)
+    print("interrupted")
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script, chat_bundle], stdout=subprocess.PIPE
+    ) as child:
+        assert child.stdout.readline() == b"started\n"
+        child.send_signal(signal.SIGINT)
+        assert child.communicate(timeout=120)[0] == b"interrupted\n"
+    assert child.returncode == 0
+
+
+def test_a_picture_equals_that_of_the_installed_command(image_bundle):
+    command(
+        "image",
+        "a fish",
+        "--model",
+        image_bundle,
+        "--size",
+        "64",
+        "--steps",
+        "2",
+        "--seed",
+        "5",
+        "--out",
+        "fish.png",
+    )
+    seen = []
+    painter = minnow.Painter(image_bundle)
+    picture = painter.render(
+        "a fish", width=64, height=64, steps=2, seed=5, on_progress=seen.append
+    )
+    assert np.array_equal(picture, Image.open("fish.png"))
+    assert minnow.Progress("Denoising", 2, 2) in seen
+
+
+def test_the_example_chats_and_paints(examples, chat_bundle, image_bundle):
+    script = examples / "chat_and_paint.py"
+    subprocess.run([sys.executable, script, chat_bundle, image_bundle, "out.png", "32"], check=True)
+    assert Image.open("out.png").size == (32, 32)
