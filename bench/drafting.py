@@ -1,6 +1,6 @@
 """Measures how much each drafter speeds up decoding, alternating with plain decoding in one run.
 
-    python bench/drafting.py MODEL [--draft auto --draft SMALL_MODEL] [--task edit-code] [--rounds 3]
+    python bench/drafting.py MODEL [--draft auto --draft SMALL_MODEL] [--task edit-code]
 
 It needs a built Minnow, and fails if any drafter changes a reply.
 """
@@ -32,8 +32,9 @@ TEXT = (
     "The village library will be closed from Monday to Thursday while the roof is repared. Books "
     "that are due during those days can be returned the following week without a fine. The reading "
     "group will meet in the school hall insted, at the usual time, and the children's story hour "
-    "moves to Saturday morning. We are sorry for any trouble this may cause, and we hope to welcome "
-    "you back to a warmer and drier bilding. If you have questions, please ask at the front desk."
+    "moves to Saturday morning. We are sorry for any trouble this may cause, and we hope to "
+    "welcome you back to a warmer and drier bilding. If you have questions, please ask at the "
+    "front desk."
 )
 
 TASKS = {

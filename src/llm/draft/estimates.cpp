@@ -7,7 +7,7 @@ namespace minnow::llm {
 namespace {
 
 constexpr double kPriorRowCost = 0.12;
-constexpr double kLeastRowCost = 0.02;
+constexpr double kLeastRowCost = 0.03;
 constexpr int kDraftsOfFullTile = 7;  // By here a pass is bound by arithmetic on most machines.
 constexpr int64_t kPassesBetweenSteps = 64;
 // A size that once seemed slow is not used, and so not timed again, unless that is forgotten.
@@ -46,11 +46,14 @@ void PassCosts::observe(const DraftOutcome& outcome) {
       step_seconds_ = steps_.typical(outcome.pass_seconds);
       passes_since_step_ = 0;
     } else if (step_seconds_ > 0) {
-      measured_[outcome.pass_rows - 1].add(outcome.pass_seconds / step_seconds_);
+      const double cost = outcome.pass_seconds / step_seconds_;
+      measured_[outcome.pass_rows - 1].add(cost);
+      row_costs_.add((cost - 1) / (outcome.pass_rows - 1));
       ++passes_since_step_;
     }
     if (++passes_ % kPassesToForget == 0) {
       for (RecentTimes& times : measured_) times.forget_oldest();
+      row_costs_.forget_oldest();
     }
   }
   update_table();
@@ -61,11 +64,11 @@ bool PassCosts::needs_plain_step() const {
 }
 
 void PassCosts::update_table() {
+  const double usual_row = std::max(row_costs_.typical(kPriorRowCost), kLeastRowCost);
   table_[0] = 1;
   for (int drafts = 1; drafts <= kMaxDraftDepth; ++drafts) {
-    const double fewer = table_[drafts - 1];
-    const double row = drafts == 1 ? kPriorRowCost : (fewer - 1) / (drafts - 1);
-    table_[drafts] = std::max(measured_[drafts].typical(fewer + row), 1 + kLeastRowCost * drafts);
+    const double prior = table_[drafts - 1] + usual_row;
+    table_[drafts] = std::max(measured_[drafts].typical(prior), 1 + kLeastRowCost * drafts);
   }
   if (sharers_ == 1) return;
   // Reading the weights is shared out, but each row's arithmetic is not, so a row weighs more.

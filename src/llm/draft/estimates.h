@@ -49,6 +49,7 @@ class PassCosts {
   int64_t passes_ = 0;
   int64_t passes_since_step_ = 0;
   std::array<RecentTimes, kMaxDraftDepth + 1> measured_;  // By drafts.
+  RecentTimes row_costs_;  // Of each draft in passes of any size, to guess at the other sizes.
   std::array<double, kMaxDraftDepth + 1> table_{};
   int enlisted_ = 0;
   int sharers_ = 1;  // Of the latest pass.

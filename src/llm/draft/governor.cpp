@@ -13,6 +13,8 @@ namespace {
 constexpr double kLeastGain = 1.04;
 // The share of the time that may go on seeing whether a guesser that lost has begun to pay.
 constexpr double kProbingShare = 0.008;
+// The acceptance that a guesser on a winning streak is credited with.
+constexpr double kHopedFor = 0.7;
 
 class FixedDrafter final : public Drafter {
  public:
@@ -90,7 +92,8 @@ class Governor final : public Drafter {
     if (shared_->passes.needs_plain_step() && (!options.insist || std::exchange(begun_, true))) {
       return;
     }
-    best_speed_ = options.insist ? 0 : kLeastGain;
+    best_ = {.tokens = options.insist ? 0 : kLeastGain};
+    spent_ = 0;
     for (Source& source : sources_) {
       if (source.guesser && worth_asking(source)) ask(source, request, drafts);
     }
@@ -155,41 +158,42 @@ class Governor final : public Drafter {
 
   /// Tokens for each plain step's worth of time.
   [[nodiscard]] double speed_of(const Prospect& prospect) const {
-    return prospect.tokens / (shared_->passes.cost(prospect.drafts) + prospect.guessing);
+    return prospect.tokens / (shared_->passes.cost(prospect.drafts) + spent_ + prospect.guessing);
   }
 
-  /// The best that one or more further guesses can be expected to make of `prospect`.
-  [[nodiscard]] double speed_with_more(Prospect prospect, const Source& source) const {
+  /// Whether one or more further guesses, each with this chance, would make `prospect` the best.
+  [[nodiscard]] bool more_would_pay(Prospect prospect, const Source& source, double chance) const {
     const double cost = guess_cost(source);
-    double best = 0;
     while (prospect.drafts < limit_) {
-      prospect = prospect.with_another(source.acceptance.chance(), cost);
-      best = std::max(best, speed_of(prospect));
+      prospect = prospect.with_another(chance, cost);
+      if (speed_of(prospect) > speed_of(best_)) return true;
     }
-    return best;
+    return false;
   }
 
+  /// A guesser that has just been right is asked again, so that it can soon regain its place.
   [[nodiscard]] bool worth_asking(Source& source) const {
-    ++source.idle_steps;
-    if (source.idle_steps * kProbingShare >= guess_cost(source)) return true;
-    const bool nothing_better = best_speed_ <= kLeastGain;
-    return (source.was_right && nothing_better) || speed_with_more({}, source) > best_speed_;
+    if (++source.idle_steps * kProbingShare >= guess_cost(source)) return true;
+    const double usual = source.acceptance.chance();
+    return more_would_pay({}, source, source.was_right ? std::max(usual, kHopedFor) : usual);
   }
 
   /// Replaces `drafts` if the source's guesses promise more.
   void ask(Source& source, const DraftRequest& request, std::vector<TokenId>& drafts) {
     source.idle_steps = 0;
-    const bool free = guess_cost(source) == 0;
+    const double cost = guess_cost(source);
     Prospect prospect;
     const auto take = [&](const Guess& guess) {
       source.guesses.push_back(guess);
       prospect = prospect.with_another(source.acceptance.chance(guess.confidence));
-      if (const double speed = speed_of(prospect); speed > best_speed_) {
-        best_speed_ = speed;
+      spent_ += cost;
+      if (speed_of(prospect) > speed_of(best_)) {
+        best_ = prospect;
         drafts.clear();
         for (const Guess& each : source.guesses) drafts.push_back(each.token);
       }
-      return prospect.drafts < limit_ && (free || speed_with_more(prospect, source) > best_speed_);
+      if (cost == 0) return prospect.drafts < limit_;
+      return more_would_pay(prospect, source, source.acceptance.chance());
     };
     use(source, [&](Guesser& guesser) { guesser.guess(request, take); });
   }
@@ -201,7 +205,8 @@ class Governor final : public Drafter {
 
   // Of the step being planned.
   int limit_ = 0;
-  double best_speed_ = 0;
+  Prospect best_;
+  double spent_ = 0;  // On guesses.
 };
 
 }  // namespace

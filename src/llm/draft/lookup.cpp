@@ -20,9 +20,9 @@ constexpr int64_t kCopyLength = 8;
 constexpr int64_t kResumeWindow = 16;
 constexpr int64_t kResumeBonus = 3;
 
-// 0.18 for one token, 0.47 for four, 0.78 for sixteen. The governor corrects it as it learns.
+// 0.1 for one token, 0.44 for four, 0.78 for sixteen. The governor corrects it as it learns.
 float confidence_in(int64_t matched) {
-  return static_cast<float>(matched) / (static_cast<float>(matched) + 4.5F);
+  return (static_cast<float>(matched) - 0.5F) / (static_cast<float>(matched) + 4);
 }
 
 /// Hash chains over a text's n-grams of one length. An n-gram is known by its end: the number of

@@ -1,0 +1,2 @@
+minnow_test(draft minnow_llm minnow_cpu minnow_test_models)
+target_sources(draft_test PRIVATE ../harness.cpp)

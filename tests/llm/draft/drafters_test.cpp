@@ -1,0 +1,201 @@
+#include <map>
+
+#include "../harness.h"
+#include "guessing.h"
+#include "llm/draft/governor.h"
+#include "llm/draft/head.h"
+#include "llm/draft/lookup.h"
+#include "llm/draft/mtp.h"
+#include "llm/draft/small_model.h"
+#include "llm/forward.h"
+#include "models/tiny_model.h"
+
+namespace minnow::llm {
+
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EachFamily);
+
+namespace {
+
+/// "recurrent" is as Qwen3.5 is published; "attention" has a state that can be cut to any length.
+std::shared_ptr<const Model> with_head(const std::string& kind) {
+  static const test::TempDir root;
+  static std::map<std::string, std::shared_ptr<const Model>> models;
+  if (!models.contains(kind)) {
+    models[kind] = load(
+        test::write_tiny_bundle(root / kind, {.family = "qwen3_5",
+                                              .tied = false,
+                                              .attention_interval = kind == "attention" ? 1 : 2,
+                                              .tower = true,
+                                              .head = true}));
+  }
+  return models[kind];
+}
+
+/// The model serves as its own small model, so that most of those drafts are accepted.
+std::unique_ptr<Guesser> guesser_for(const std::shared_ptr<const Model>& model,
+                                     const std::string& name) {
+  if (name == "lookup") return make_lookup_guesser();
+  if (name == "model") return make_model_guesser(*model, model);
+  return make_head_guesser(model, find_head(model->bundle()).value_or(""));
+}
+
+/// A depth of 0 leaves it to the governor.
+std::unique_ptr<Drafter> drafter_for(const std::shared_ptr<const Model>& model,
+                                     const std::string& name, int depth) {
+  std::vector<std::unique_ptr<Guesser>> guessers;
+  for (const std::string each : {"lookup", "mtp", "model"}) {
+    if (name == each || name == "all") guessers.push_back(guesser_for(model, each));
+  }
+  if (name != "all" && depth > 0) return make_fixed_drafter(std::move(guessers[0]), depth);
+  return make_governor(std::move(guessers), {.depth = depth, .insist = name != "all"});
+}
+
+class EachTrunk : public testing::TestWithParam<std::string> {
+ protected:
+  /// Runs rows [first, end) of `text` through the trunk, and commits them.
+  void commit(Guesser& guesser, const std::vector<TokenId>& text, int64_t first, int64_t end) {
+    const auto state = model_->new_state();
+    forward_.run({.state = state.get(), .tokens = std::span(text).first(end), .hidden_rows = end});
+    std::vector<Position> positions;
+    for (auto row = static_cast<int32_t>(first); row < end; ++row) {
+      positions.push_back({row, row, row});
+    }
+    const int64_t skipped = first * model_->architecture().width;
+    guesser.commit({first, std::span(text).subspan(first, end - first), positions,
+                    forward_.embeddings().subspan(skipped), forward_.hidden().subspan(skipped)});
+  }
+
+  /// Its confidences, which depend on every bit of its state, are those of one that has only ever
+  /// been given `history`.
+  void expect_as_fresh(Guesser& guesser, const std::string& name,
+                       const std::vector<TokenId>& history) {
+    const auto fresh = guesser_for(model_, name);
+    commit(*fresh, history, 0, std::ssize(history) - 1);
+    const std::vector<Guess> wanted = guesses_of(*fresh, history, 4);
+    const std::vector<Guess> found = guesses_of(guesser, history, 4);
+    ASSERT_EQ(found.size(), 4);
+    EXPECT_EQ(tokens_of(found), tokens_of(wanted));
+    for (size_t i = 0; i < 4; ++i) EXPECT_EQ(found[i].confidence, wanted[i].confidence) << name;
+  }
+
+  std::shared_ptr<const Model> model_ = with_head(GetParam());
+  Forward forward_{model_};
+};
+
+INSTANTIATE_TEST_SUITE_P(, EachTrunk, testing::Values("recurrent", "attention"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(EachTrunk, EveryDrafterAtEveryDepthGivesThePlainReply) {
+  const Prompt text = ids_prompt(*model_, some_ids(150));
+  auto picture = std::make_shared<image::Image>(image::make_image(256, 320));
+  for (size_t i = 0; i < picture->pixels.size(); ++i) picture->pixels[i] = i * i % 251;
+  ReplyOptions sampled = greedy(30);
+  sampled.sampling = {
+      .temperature = 0.8F, .top_k = 3, .repeat_penalty = 1.2F, .presence_penalty = 0.3F, .seed = 5};
+  ReplyOptions stopped = greedy(40);
+  const std::string whole = cold(model_, text, stopped).reply.text;
+  stopped.stop = {
+      std::string(1, *std::find_if(whole.begin() + 12, whole.end(), [](char c) { return c > 0; }))};
+  ASSERT_TRUE(cold(model_, text, stopped).reply.stop_string);
+
+  const std::vector<std::pair<Prompt, ReplyOptions>> cases = {
+      {text, greedy(30)},
+      {text, greedy(7)},
+      {text, sampled},
+      {text, stopped},
+      {ids_prompt(*model_, {9}), greedy(12)},
+      {prompt_of(*model_, {{"user", "What is it?", {picture}}}), sampled}};
+  std::map<std::string, ReplyStats> totals;
+  for (const auto& [prompt, options] : cases) {
+    const Recorded plain = cold(model_, prompt, options);
+    for (const std::string name : {"lookup", "mtp", "model", "all"}) {
+      for (int depth = 0; depth <= 4; ++depth) {
+        Warnings warnings;
+        Conversation conversation(model_, drafter_for(model_, name, depth), 0);
+        const Recorded drafted = record(conversation, prompt, options, warnings.monitor);
+        EXPECT_TRUE(identical(drafted, plain)) << name << " at " << depth;
+        EXPECT_EQ(warnings.all, std::vector<std::string>{});
+        totals[name].drafted += drafted.reply.stats.drafted;
+        totals[name].accepted += drafted.reply.stats.accepted;
+      }
+    }
+  }
+  totals.erase("all");  // Whether it drafts depends on the clock.
+  for (const auto& [name, total] : totals) EXPECT_GT(total.drafted, total.accepted) << name;
+  EXPECT_GT(totals["model"].accepted, 100);
+}
+
+TEST_P(EachTrunk, AModelAcceptsAllItsOwnDraftsThroughRetriesAndEdits) {
+  Conversation conversation(model_, drafter_for(model_, "model", 3));
+  int64_t cached = 0;
+  for (const char* last : {"Why?", "Why?", "Why not, then?"}) {
+    const Prompt prompt =
+        prompt_of(*model_, {{"user", "Hello"}, {"assistant", "Good day"}, {"user", last}});
+    const ReplyStats stats = conversation.reply(prompt, greedy(21)).stats;
+    EXPECT_EQ(stats.drafted, 15);
+    EXPECT_EQ(stats.accepted, 15);
+    cached += stats.cached_tokens;
+  }
+  EXPECT_GT(cached, 40);
+}
+
+TEST_P(EachTrunk, GuessesDoNotDependOnHowRowsCameOrOnEarlierGuesses) {
+  const std::vector<TokenId> text = some_ids(120);
+  for (const std::string name : {"mtp", "model"}) {
+    const auto guesser = guesser_for(model_, name);
+    int64_t done = 0;
+    for (const int64_t rows : {1, 2, 3, 40, 1, 1, 4, 33, 2}) {
+      commit(*guesser, text, done, done + rows);
+      done += rows;
+      std::vector<TokenId> history(text.begin(), text.begin() + done + 1);
+      if (rows == 4) history.back() ^= 1;  // A token that is chosen, but never taken in.
+      if (rows != 2) expect_as_fresh(*guesser, name, history);
+    }
+  }
+}
+
+TEST_P(EachTrunk, AForkGoesItsOwnWay) {
+  const std::vector<TokenId> text = some_ids(90);
+  for (const std::string name : {"mtp", "model"}) {
+    const auto guesser = guesser_for(model_, name);
+    commit(*guesser, text, 0, 60);
+    commit(*guesser, text, 60, 70);
+    for (const int64_t kept : {70, 65, 60, 59, 30, 1, 0}) {
+      if (kept < 70 && kept > 0 && name == "mtp" && !model_->can_cut_state()) continue;
+      const auto fork = guesser->fork();
+      fork->rewind(kept);
+      std::vector<TokenId> other(text.begin(), text.begin() + kept);
+      for (const TokenId id : some_ids(10, 2)) other.push_back(id);
+      commit(*fork, other, kept, kept + 9);
+      expect_as_fresh(*fork, name, other);
+    }
+    commit(*guesser, text, 70, 89);
+    expect_as_fresh(*guesser, name, text);
+  }
+}
+
+TEST_P(EachTrunk, DeeperGuessesFeedTheHeadItsOwnHiddenState) {
+  const std::vector<TokenId> text = {5, 6};
+  const auto guesser = guesser_for(model_, "mtp");
+  commit(*guesser, text, 0, 1);
+  Head head(model_, find_head(model_->bundle()).value_or(""), Head::Check::kAgainstTrunk);
+  const auto state = head.new_state();
+  std::vector<float> hidden(forward_.hidden().begin(), forward_.hidden().end());
+  std::vector<float> embedding(hidden.size());
+  TokenId token = text[1];
+  int32_t row = 0;
+  for (const Guess& found : guesses_of(*guesser, text, 5)) {
+    model_->embeddings().fetch_row(token, embedding);
+    const Position position{row, row, row};
+    const Guess wanted = head.guess(*state, {embedding, hidden, {&position, 1}});
+    EXPECT_EQ(found.token, wanted.token);
+    EXPECT_EQ(found.confidence, wanted.confidence);
+    hidden.assign(head.hidden().begin(), head.hidden().end());
+    token = wanted.token;
+    ++row;
+  }
+  EXPECT_EQ(row, 5);
+}
+
+}  // namespace
+}  // namespace minnow::llm

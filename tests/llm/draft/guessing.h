@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "llm/draft/guesser.h"
+
+namespace minnow::llm {
+
+/// Up to `count` guesses at what follows `history`, all but the last of which must be committed.
+inline std::vector<Guess> guesses_of(Guesser& guesser, std::span<const TokenId> history,
+                                     int count) {
+  const auto last = static_cast<int32_t>(history.size() - 1);
+  std::vector<Guess> guesses;
+  guesser.guess({history, {last, last, last}, count}, [&](const Guess& guess) {
+    guesses.push_back(guess);
+    return std::ssize(guesses) < count;
+  });
+  return guesses;
+}
+
+inline std::vector<TokenId> tokens_of(const std::vector<Guess>& guesses) {
+  std::vector<TokenId> tokens;
+  tokens.reserve(guesses.size());
+  for (const Guess& guess : guesses) tokens.push_back(guess.token);
+  return tokens;
+}
+
+}  // namespace minnow::llm

@@ -1,0 +1,1 @@
+minnow_test(tune minnow_tune)
