@@ -10,12 +10,37 @@ function(minnow_add_folders parent)
   endforeach()
 endfunction()
 
+# minnow_sources(VARIABLE [FOLDER...])
+# Sets VARIABLE to the sources of the current folder and of the FOLDERs below it. Under
+# MINNOW_JOIN_SOURCES each folder is one unit, which takes a third of the time to compile. CMake's own
+# unity builds write absolute paths, which would keep checkouts from sharing the compiler cache.
+function(minnow_sources variable)
+  set(sources)
+  foreach(folder . ${ARGN})
+    file(GLOB files CONFIGURE_DEPENDS ${folder}/*.cpp)
+    if(MINNOW_JOIN_SOURCES AND files)
+      set(joined ${CMAKE_CURRENT_BINARY_DIR}/${folder}/joined.cpp)
+      cmake_path(NORMAL_PATH joined)
+      set(text)
+      foreach(file IN LISTS files)
+        file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${file})
+        string(APPEND text "#include \"${name}\"  // NOLINT(bugprone-suspicious-include)\n")
+      endforeach()
+      file(CONFIGURE OUTPUT ${joined} CONTENT "${text}" @ONLY)
+      set_source_files_properties(${joined} PROPERTIES
+        COMPILE_OPTIONS "-iquote;${PROJECT_SOURCE_DIR};-Wno-subobject-linkage")
+      set(files ${joined})
+    endif()
+    list(APPEND sources ${files})
+  endforeach()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
 # minnow_library(NAME [FOLDERS sub...] [PUBLIC target...] [PRIVATE target...])
 # Defines `minnow_NAME` from the .cpp files of the current folder and of FOLDERS.
 function(minnow_library name)
   cmake_parse_arguments(ARG "" "" "FOLDERS;PUBLIC;PRIVATE" ${ARGN})
-  list(TRANSFORM ARG_FOLDERS APPEND "/*.cpp")
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${ARG_FOLDERS})
+  minnow_sources(sources ${ARG_FOLDERS})
   add_library(minnow_${name} STATIC ${sources})
   target_include_directories(minnow_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(minnow_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
@@ -24,7 +49,7 @@ endfunction()
 # minnow_test(NAME target...)
 # Defines the GoogleTest program `NAME_test` from the .cpp files of the current folder.
 function(minnow_test name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  minnow_sources(sources)
   add_executable(${name}_test ${sources})
   # Test bodies take four times as long to compile with optimisation, and gain nothing from it.
   target_compile_options(${name}_test PRIVATE -O0)

@@ -67,7 +67,8 @@ def main() -> int:
     sources = [
         path
         for path in commands
-        if not path.is_relative_to(build) and (not wanted or path in wanted)
+        if (path.name == "joined.cpp" or not path.is_relative_to(build))
+        and (not wanted or not wanted.isdisjoint([path, *included_by(path)]))
     ]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(int(os.environ.get("JOBS") or os.cpu_count() or 1)) as pool:

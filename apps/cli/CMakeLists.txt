@@ -1,7 +1,7 @@
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 find_package(CLI11 CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp chat/*.cpp commands/*.cpp image/*.cpp)
+minnow_sources(sources chat commands image)
 add_executable(minnow ${sources})
 target_include_directories(minnow PRIVATE ${PROJECT_SOURCE_DIR}/apps)
 # Nothing here is hot, and optimising it would triple the time that it takes to compile.

@@ -12,7 +12,7 @@ namespace {
 using text::TokenId;
 
 constexpr size_t kCommonTokens = 32768;
-constexpr int64_t kMaxFileBytes = 64 << 20;
+constexpr int64_t kMaxListBytes = 64 << 20;
 constexpr const char* kSpace = " \t\r\n";
 
 // By its name or by its look, so that a list with a slip in it is refused, not taken for prose.
@@ -66,7 +66,7 @@ std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
 std::vector<TokenId> head_vocabulary(const std::filesystem::path& file,
                                      const text::Tokenizer& tokenizer, int64_t vocabulary) {
   if (file.empty()) return commonest(std::vector<int64_t>(tokenizer.size(), 1), tokenizer);
-  const std::string contents = read_text_file(file, kMaxFileBytes);
+  const std::string contents = read_text_file(file, kMaxListBytes);
   std::vector<TokenId> tokens;
   if (is_list(file, contents)) {
     tokens = listed_tokens(file.string(), contents, vocabulary);

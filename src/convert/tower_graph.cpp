@@ -21,7 +21,7 @@ constexpr int64_t kCorners = 4;
 constexpr double kRopeTheta = 10000;
 constexpr float kEpsilon = 1e-6F;
 
-void refuse_unsupported(const Config& config) {
+void refuse_unsupported_tower(const Config& config) {
   config.require_size("in_channels", kChannels);
   config.require_size("temporal_patch_size", kFrames);
   config.require_size("patch_size", kPatchSide);
@@ -43,7 +43,7 @@ class TowerBuilder {
         width_(config_.size("hidden_size")),
         heads_(config_.size("num_heads")),
         patches_(builder_.symbol("groups") * kGroupPatches) {
-    refuse_unsupported(config_);
+    refuse_unsupported_tower(config_);
     if (width_ % (4 * heads_) != 0) throw config_.unsupported("num_heads");
   }
 

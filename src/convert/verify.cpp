@@ -11,7 +11,7 @@
 namespace minnow::convert {
 namespace {
 
-constexpr int64_t kBandRows = 128;
+constexpr int64_t kCheckedRows = 128;
 // Bounds on a band's root-mean-square error. Rounding to nearest leaves 0.29 of a step, and
 // cancelling errors in the outputs leaves more in the weights. Zeros are off by the whole size.
 constexpr double kMostSteps = 2;
@@ -109,7 +109,7 @@ void verify_matrix(const Matrix& source, const Matrix& stored, ThreadPool& pool)
   if (stored.rows != source.rows || stored.columns != source.columns) {
     throw mismatch(source.name, fmt::format("it is {} x {}", stored.rows, stored.columns));
   }
-  pool.run_ranges(source.rows, kBandRows, [&](int64_t first, int64_t end, int) {
+  pool.run_ranges(source.rows, kCheckedRows, [&](int64_t first, int64_t end, int) {
     verify_band(source, stored, first, end);
   });
   source.release();

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kSystemTurn =
     "<|im_start|>system\nComprehend and analyze the provided prompt.<|im_end|>\n";
-constexpr float kRopeBase = 5'000'000;
+constexpr float kEncoderRopeBase = 5'000'000;
 constexpr int kHeadSize = 128;
 
 Graph import_encoder(const Bundle& bundle) {
@@ -62,7 +62,7 @@ std::vector<float> TextEncoder::encode(const PromptTokens& prompt, const Monitor
   RotationTable table;
   // Both halves of a head have the same angles.
   for (int64_t half = 0; half < 2 * rows[0]; ++half)
-    table.append(half / 2, kRopeBase, kHeadSize / 2);
+    table.append(half / 2, kEncoderRopeBase, kHeadSize / 2);
   const std::array<const void*, 3> inputs{prompt.ids.data(), table.cos.data(), table.sin.data()};
   const auto runner = device_.load(program_);
   runner->run({.symbols = rows, .inputs = inputs, .cancel = monitor.cancel});

@@ -10,6 +10,7 @@ set(folders portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND folders x86)
 endif()
+set(MINNOW_JOIN_SOURCES OFF)
 minnow_library(kernels FOLDERS ${folders} PUBLIC minnow_base)
 target_compile_options(minnow_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 

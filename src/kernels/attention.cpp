@@ -51,8 +51,8 @@ void read_position(const HeadLayout& layout, const std::byte* head, int64_t slot
   for (int64_t channel = 0; channel < layout.key_size; ++channel) {
     out = std::copy_n(head + (channel * kPagePositions + slot) * size, size, out);
   }
-  for (int64_t column = 0; column < layout.padded_value_size; column += kStripColumns) {
-    const int64_t width = std::min(kStripColumns, layout.padded_value_size - column);
+  for (int64_t column = 0; column < layout.padded_value_size; column += kValueStripColumns) {
+    const int64_t width = std::min(kValueStripColumns, layout.padded_value_size - column);
     const int64_t first = column * kPagePositions + slot * width;
     out = std::copy_n(head + layout.values_offset + first * size, width * size, out);
   }

@@ -17,8 +17,8 @@ namespace minnow::kernels {
 
 constexpr int64_t kPagePositions = 64;
 constexpr int64_t kSpanPositions = 256;
-constexpr int64_t kValueAlignment = 16;  // Values are padded with zeros to a multiple of this.
-constexpr int64_t kStripColumns = 64;    // The last strip of values may be narrower.
+constexpr int64_t kValueAlignment = 16;     // Values are padded with zeros to a multiple of this.
+constexpr int64_t kValueStripColumns = 64;  // The last strip of values may be narrower.
 
 enum class PageFormat : uint8_t { kF32, kF16, kI8 };
 

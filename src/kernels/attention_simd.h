@@ -69,8 +69,8 @@ bool store_as(const HeadLayout& layout, const float* key_floats, const float* va
     for (int64_t i = 0; i < count; ++i) keys[(at + i) * kPagePositions] = encoded[i];
   }
   auto* values = reinterpret_cast<Element*>(head + layout.values_offset);
-  for (int64_t column = 0; column < layout.padded_value_size; column += kStripColumns) {
-    const int64_t width = least(kStripColumns, layout.padded_value_size - column);
+  for (int64_t column = 0; column < layout.padded_value_size; column += kValueStripColumns) {
+    const int64_t width = least(kValueStripColumns, layout.padded_value_size - column);
     Element* row = values + column * kPagePositions + slot * width;
     for (int64_t at = 0; at < width; at += kLanes) value.encode(column + at, row + at);
   }
@@ -220,8 +220,8 @@ class SpanAttention {
                            : origin_ + following < tile_.end ? address(following, 0)
                                                              : address(at, layout_.values_offset);
     const int64_t first = most(begin_, at);
-    for (int64_t column = 0; column < layout_.padded_value_size; column += kStripColumns) {
-      const int64_t width = least(kStripColumns, layout_.padded_value_size - column);
+    for (int64_t column = 0; column < layout_.padded_value_size; column += kValueStripColumns) {
+      const int64_t width = least(kValueStripColumns, layout_.padded_value_size - column);
       const PanelProduct product{.left = scores_ + first,
                                  .left_stride = kScoreStride,
                                  .out = partials_ + column,

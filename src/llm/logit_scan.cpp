@@ -11,7 +11,7 @@ namespace {
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
 constexpr size_t kLanes = 4;
-constexpr float kLowest = -std::numeric_limits<float>::infinity();
+constexpr float kLowestLogit = -std::numeric_limits<float>::infinity();
 
 Floats splat(float value) { return Floats{value, value, value, value}; }
 
@@ -61,7 +61,7 @@ bool all_finite(std::span<const float> values) {
 }
 
 float largest(std::span<const float> values) {
-  Floats top = splat(kLowest);
+  Floats top = splat(kLowestLogit);
   size_t i = 0;
   for (; i + 4 * kLanes <= values.size(); i += 4 * kLanes) {
     const float* at = &values[i];
@@ -82,7 +82,7 @@ float exponentiate(std::span<const float> logits, float top, float scale, std::s
     sum += weights;
   }
   if (whole < logits.size()) {
-    const Floats weights = exp_negative((load_rest(logits, whole, kLowest) - top) * scale);
+    const Floats weights = exp_negative((load_rest(logits, whole, kLowestLogit) - top) * scale);
     for (size_t i = whole; i < logits.size(); ++i) out[i] = weights[i - whole];
     sum += weights;
   }
@@ -101,7 +101,7 @@ double weighted_gap(std::span<const float> logits, float top, std::span<const fl
 
 ptrdiff_t arg_max(std::span<const float> values) {
   ptrdiff_t best = -1;
-  float floor = kLowest;
+  float floor = kLowestLogit;
   for_each_above(values, floor, [&](size_t index) {
     best = static_cast<ptrdiff_t>(index);
     floor = values[index];

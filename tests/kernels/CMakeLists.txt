@@ -1,3 +1,5 @@
+# Each file may have flags of its own.
+set(MINNOW_JOIN_SOURCES OFF)
 minnow_test(kernels minnow_kernels)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -13,7 +13,7 @@ namespace {
 namespace schema = mnn::schema;
 using schema::OpType;
 
-constexpr int kWidth = 64;
+constexpr int kGraftWidth = 64;
 
 class Graft {
  public:
@@ -50,7 +50,7 @@ class Graft {
 
   void add_to_embeddings(int tensor) {
     schema::ReshapeT reshape;
-    reshape.dims = {-1, 1, kWidth};
+    reshape.dims = {-1, 1, kGraftWidth};
     const int rows = add(OpType::Reshape, {tensor}, std::move(reshape));
     const int embeddings = this->tensor(kEmbeddingsInput);
     replace(embeddings, add(OpType::BinaryOp, {embeddings, rows}, schema::BinaryT()));
@@ -106,7 +106,7 @@ std::vector<float> logits_of(const std::shared_ptr<const Model>& model,
 // The plain model's logits after tokens 1 and 2, with `extra` added to the second's embedding.
 std::vector<float> logits_with_extra(float extra) {
   const auto model = tiny_model("llama");
-  std::vector<float> row(kWidth);
+  std::vector<float> row(kGraftWidth);
   model->embeddings().fetch_row(2, row);
   for (float& value : row) value += extra;
   return logits_of(model, std::array{1, 2}, std::array{EmbeddedRows{.first = 1, .values = row}});
@@ -139,10 +139,10 @@ TEST(GraphInputs, MixedMasksHaveAFullPlaneAndASlidingOne) {
 
 TEST(GraphInputs, LayerEmbeddingsComeFromASecondTable) {
   Graft graft;
-  graft.add_to_embeddings(graft.input(kLayerEmbeddingsInput, {1, -1, kWidth}));
+  graft.add_to_embeddings(graft.input(kLayerEmbeddingsInput, {1, -1, kGraftWidth}));
   EXPECT_TRUE(test::fails_with([&] { graft.load_with("{}"); }, {"ple_embed_file"}));
-  std::vector<uint16_t> table(320 * kWidth);
-  std::fill_n(table.begin() + 2 * kWidth, kWidth, float_to_bfloat(0.125F));
+  std::vector<uint16_t> table(320 * kGraftWidth);
+  std::fill_n(table.begin() + 2 * kGraftWidth, kGraftWidth, float_to_bfloat(0.125F));
   write_file(graft.folder() / "ple.bin",
              {reinterpret_cast<const char*>(table.data()), 2 * table.size()});
   const auto model = graft.load_with(R"({"ple_embed_file": "ple.bin", "ple_embed_scale": 4})");
@@ -151,22 +151,22 @@ TEST(GraphInputs, LayerEmbeddingsComeFromASecondTable) {
 
 TEST(GraphInputs, DeepstackRowsAreZeroForText) {
   Graft graft;
-  graft.add_to_embeddings(graft.pick(graft.input(kDeepstackInput, {3, -1, kWidth}), 1));
+  graft.add_to_embeddings(graft.pick(graft.input(kDeepstackInput, {3, -1, kGraftWidth}), 1));
   const auto model = graft.load_with("{}");
   EXPECT_EQ(logits_of(model, std::array{1, 2}), logits_with_extra(0));
 
-  std::vector<float> row(kWidth);
+  std::vector<float> row(kGraftWidth);
   model->embeddings().fetch_row(2, row);
-  std::vector<float> layers(3 * 5 * kWidth, 9);  // Of a picture with five rows.
-  std::fill_n(layers.begin() + 5 * kWidth, kWidth, 0.25F);
+  std::vector<float> layers(3 * 5 * kGraftWidth, 9);  // Of a picture with five rows.
+  std::fill_n(layers.begin() + 5 * kGraftWidth, kGraftWidth, 0.25F);
   const EmbeddedRows given{
-      .first = 1, .values = row, .deepstack = layers, .deepstack_stride = 5 * kWidth};
+      .first = 1, .values = row, .deepstack = layers, .deepstack_stride = 5 * kGraftWidth};
   EXPECT_EQ(logits_of(model, std::array{1, 2}, {&given, 1}), logits_with_extra(0.25F));
 }
 
 TEST(GraphInputs, AnUnknownOneIsRefusedByName) {
   Graft graft;
-  graft.add_to_embeddings(graft.input("speaker", {1, -1, kWidth}));
+  graft.add_to_embeddings(graft.input("speaker", {1, -1, kGraftWidth}));
   EXPECT_TRUE(test::fails_with([&] { graft.load_with("{}"); }, {"llm.mnn", "speaker"}));
 }
 

@@ -14,11 +14,11 @@ namespace {
 
 using Shares = std::map<TokenId, double>;
 
-constexpr int kVocabulary = 603;  // Ends in a partial block and a partial vector.
+constexpr int kCandidates = 603;  // Ends in a partial block and a partial vector.
 const Shares kShares = {{602, 0.4}, {0, 0.25}, {300, 0.2}, {64, 0.1}, {255, 0.05}};
 
 std::vector<float> logits_of(const Shares& shares) {
-  std::vector<float> logits(kVocabulary, -40);
+  std::vector<float> logits(kCandidates, -40);
   for (const auto& [id, share] : shares) logits[id] = static_cast<float>(std::log(share) + 3);
   return logits;
 }
@@ -27,7 +27,7 @@ std::vector<float> logits_of(const Shares& shares) {
 void expect_draws(Sampling sampling, const Shares& wanted) {
   constexpr int kDraws = 6000;
   sampling.seed = 7;
-  Sampler sampler(sampling, kVocabulary);
+  Sampler sampler(sampling, kCandidates);
   const std::vector<float> logits = logits_of(kShares);
   Shares found;
   for (int i = 0; i < kDraws; ++i) found[*sampler.choose(logits, {})] += 1.0 / kDraws;
@@ -106,14 +106,14 @@ TEST(Sampler, EachFilterSeesWhatTheLastLeft) {
 TEST(Sampler, GatheringOnlyTheHeadChangesNoChoice) {
   std::mt19937 random(3);
   std::normal_distribution<float> bell(0, 3);
-  std::vector<float> logits(kVocabulary);
+  std::vector<float> logits(kCandidates);
   for (Sampling sampling :
        {Sampling{.top_p = 0.97F}, {.min_p = 0.01F}, {.typical = 0.5F}, {.typical = 0.97F}}) {
     sampling.temperature = 0.8F;
     sampling.seed = 5;
-    Sampler direct(sampling, kVocabulary);
-    sampling.top_k = kVocabulary - 1;  // Sorts all but the banned token.
-    Sampler sorted(sampling, kVocabulary);
+    Sampler direct(sampling, kCandidates);
+    sampling.top_k = kCandidates - 1;  // Sorts all but the banned token.
+    Sampler sorted(sampling, kCandidates);
     for (int round = 0; round < 50; ++round) {
       for (float& logit : logits) logit = bell(random);
       logits[9] = -INFINITY;
@@ -130,7 +130,7 @@ TEST(Sampler, BiasAndBans) {
   const auto forbid_all = [](std::span<float> logits) { std::ranges::fill(logits, -INFINITY); };
   for (const Sampling& sampling :
        {Sampling{}, {.temperature = 1}, {.temperature = 1, .top_k = 3}}) {
-    EXPECT_FALSE(Sampler(sampling, kVocabulary).choose(logits_of(kShares), {}, forbid_all));
+    EXPECT_FALSE(Sampler(sampling, kCandidates).choose(logits_of(kShares), {}, forbid_all));
   }
 }
 

@@ -7,7 +7,7 @@
 namespace minnow::cli {
 namespace {
 
-constexpr int64_t kMaxTextBytes = int64_t{256} << 20;
+constexpr int64_t kMaxEvalBytes = int64_t{256} << 20;
 
 Json as_json(const convert::Evaluation& result) {
   Json object = {{"perplexity", result.perplexity}, {"tokens", result.tokens}};
@@ -44,7 +44,7 @@ class EvalCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const std::string text = with_line_feeds(read_text_file(text_file_, kMaxTextBytes));
+    const std::string text = with_line_feeds(read_text_file(text_file_, kMaxEvalBytes));
     options_.monitor = console.monitor();
     const auto load = [&](const std::string& name) {
       return api::load_as_stored(shared.request(name), console.monitor());

@@ -1,5 +1,5 @@
 # libminnow: the whole engine behind include/minnow/minnow.h, exporting nothing else.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+minnow_sources(sources)
 add_library(minnow_shared SHARED ${sources})
 target_include_directories(minnow_shared PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

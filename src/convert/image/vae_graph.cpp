@@ -12,7 +12,7 @@ constexpr int64_t kMostMultiple = 1024;
 // The model divides by max(length, 1e-12); this is that as an RMS norm's epsilon.
 constexpr float kEpsilon = 1e-24F;
 
-void refuse_unsupported(const Config& config) {
+void refuse_unsupported_vae(const Config& config) {
   config.require_size("z_dim", kLatentChannels);
   config.require_size("in_channels", kColours);
   config.require_size("out_channels", kColours);
@@ -40,7 +40,7 @@ class VaeBuilder {
         blocks_(part.config.size("num_res_blocks", 2)),
         height_(builder_.symbol("height")),
         width_(builder_.symbol("width")) {
-    refuse_unsupported(part.config);
+    refuse_unsupported_vae(part.config);
   }
 
   Graph decoder() {

@@ -18,25 +18,25 @@ namespace {
 constexpr int64_t kMaxBitsPerByte = int64_t{1032} * 8;
 
 /// libpng's state for reading or writing one file, with its errors turned into exceptions.
-class Codec {
+class PngCodec {
  public:
   enum class Mode { kRead, kWrite };
 
-  explicit Codec(Mode mode) : mode_(mode) {
+  explicit PngCodec(Mode mode) : mode_(mode) {
     const auto create = mode == Mode::kRead ? png_create_read_struct : png_create_write_struct;
     png = create(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {});
     if (png == nullptr) throw std::bad_alloc();
     info = png_create_info_struct(png);
   }
-  ~Codec() {
+  ~PngCodec() {
     if (mode_ == Mode::kRead) {
       png_destroy_read_struct(&png, &info, nullptr);
     } else {
       png_destroy_write_struct(&png, &info);
     }
   }
-  Codec(const Codec&) = delete;
-  Codec& operator=(const Codec&) = delete;
+  PngCodec(const PngCodec&) = delete;
+  PngCodec& operator=(const PngCodec&) = delete;
 
   /// libpng leaves `calls` by longjmp, so they must create nothing that has a destructor.
   void run(FunctionRef<void()> calls) {
@@ -51,7 +51,7 @@ class Codec {
 
  private:
   static void on_error(png_structp png, png_const_charp message) {
-    auto& kept = static_cast<Codec*>(png_get_error_ptr(png))->message_;
+    auto& kept = static_cast<PngCodec*>(png_get_error_ptr(png))->message_;
     std::snprintf(kept.data(), kept.size(), "%s", message);
     png_longjmp(png, 1);
   }
@@ -76,7 +76,7 @@ void put_bytes(png_structp png, png_bytep bytes, size_t count) {
   png_error(png, "out of memory");
 }
 
-void set_text(const Codec& codec, const std::string& keyword, const std::string& value) {
+void set_text(const PngCodec& codec, const std::string& keyword, const std::string& value) {
   const bool ascii = std::ranges::all_of(value, [](unsigned char c) { return c < 0x80; });
   png_text entry{};
   entry.compression = ascii ? PNG_TEXT_COMPRESSION_NONE : PNG_ITXT_COMPRESSION_NONE;
@@ -88,7 +88,7 @@ void set_text(const Codec& codec, const std::string& keyword, const std::string&
 }  // namespace
 
 Decoded decode_png(std::string_view bytes) {
-  Codec codec(Codec::Mode::kRead);
+  PngCodec codec(PngCodec::Mode::kRead);
   png_structp png = codec.png;
   png_infop info = codec.info;
   std::string_view rest = bytes;
@@ -128,7 +128,7 @@ Decoded decode_png(std::string_view bytes) {
 }
 
 std::string encode_png(const Image& image, const EncodeOptions& options) {
-  Codec codec(Codec::Mode::kWrite);
+  PngCodec codec(PngCodec::Mode::kWrite);
   auto text = options.text;
   for (auto& entry : text) entry.second = repair_utf8(entry.second);
   std::string bytes;

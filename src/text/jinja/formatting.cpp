@@ -10,7 +10,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 constexpr size_t kMaxWidthDigits = 3;
 

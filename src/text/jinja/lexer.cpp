@@ -11,9 +11,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-using Kind = Token::Kind;
-constexpr size_t kNowhere = std::string_view::npos;
-
 bool is_ascii_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
 bool is_name_byte(char byte) {
@@ -42,7 +39,7 @@ class Lexer {
       read_data(tag);
       if (tag < source_.size()) read_tag();
     }
-    emit(Kind::kEnd, "the end of the template");
+    emit(Token::Kind::kEnd, "the end of the template");
     return std::move(tokens_);
   }
 
@@ -56,7 +53,7 @@ class Lexer {
     at_ += passed.size();
   }
 
-  void emit(Kind kind, std::string_view spelling, Value value = {}) {
+  void emit(Token::Kind kind, std::string_view spelling, Value value = {}) {
     tokens_.push_back({kind, line_, std::string(spelling), std::move(value)});
   }
 
@@ -85,7 +82,7 @@ class Lexer {
         data = data.substr(0, last_line);
       }
     }
-    if (!data.empty()) emit(Kind::kData, "text", Text(data));
+    if (!data.empty()) emit(Token::Kind::kData, "text", Text(data));
     advance(tag - at_);
   }
 
@@ -117,7 +114,7 @@ class Lexer {
     const char type = source_[at_ + 1];
     advance(tag_inside(at_) - at_);
     if (type == '#') return skip_comment();
-    emit(type == '{' ? Kind::kOutputBegin : Kind::kBlockBegin, "a tag");
+    emit(type == '{' ? Token::Kind::kOutputBegin : Token::Kind::kBlockBegin, "a tag");
     const std::string_view closer = type == '{' ? "}}" : "%}";
     for (open_braces_ = 0;;) {
       advance(leading_space(rest()));
@@ -125,7 +122,7 @@ class Lexer {
       if (open_braces_ == 0 && accept_closer(closer, type == '%')) break;
       read_token();
     }
-    emit(Kind::kTagEnd, closer);
+    emit(Token::Kind::kTagEnd, closer);
   }
 
   void skip_comment() {
@@ -156,7 +153,7 @@ class Lexer {
     size_t size = 0;
     while (is_name_byte(byte_at(at_ + size))) ++size;
     if (size == 0) return read_symbol();
-    emit(Kind::kName, rest().substr(0, size));
+    emit(Token::Kind::kName, rest().substr(0, size));
     advance(size);
   }
 
@@ -167,7 +164,7 @@ class Lexer {
       symbol = symbol.substr(0, 1);
     if (symbol == "{") ++open_braces_;
     if (symbol == "}" && open_braces_ > 0) --open_braces_;
-    emit(Kind::kSymbol, symbol);
+    emit(Token::Kind::kSymbol, symbol);
     advance(symbol.size());
   }
 
@@ -194,7 +191,7 @@ class Lexer {
     if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) {
       fail("the number {} is out of range", digits);
     }
-    emit(Kind::kConstant, digits, number);
+    emit(Token::Kind::kConstant, digits, number);
     advance(end - at_);
   }
 
@@ -220,7 +217,7 @@ class Lexer {
       }
     }
     advance(1);
-    emit(Kind::kConstant, "a string", Text(text));
+    emit(Token::Kind::kConstant, "a string", Text(text));
   }
 
   /// Python's escapes. An unknown one keeps its backslash.
@@ -276,7 +273,8 @@ const Token& TokenStream::take() {
 
 bool TokenStream::at(std::string_view spelling, size_t ahead) const {
   const Token& token = peek(ahead);
-  return (token.kind == Kind::kName || token.kind == Kind::kSymbol) && token.spelling == spelling;
+  return (token.kind == Token::Kind::kName || token.kind == Token::Kind::kSymbol) &&
+         token.spelling == spelling;
 }
 
 bool TokenStream::accept(std::string_view spelling) {
@@ -290,18 +288,19 @@ void TokenStream::expect(std::string_view spelling) {
 }
 
 Text TokenStream::expect_name() {
-  if (peek().kind != Kind::kName) unexpected("a name");
+  if (peek().kind != Token::Kind::kName) unexpected("a name");
   return Text(take().spelling);
 }
 
 void TokenStream::expect_tag_end() {
-  if (peek().kind != Kind::kTagEnd) unexpected("the end of the tag");
+  if (peek().kind != Token::Kind::kTagEnd) unexpected("the end of the tag");
   ++next_;
 }
 
 void TokenStream::unexpected(std::string_view wanted) const {
   const Token& token = peek();
-  const std::string_view quote = at(token.spelling) || token.kind == Kind::kTagEnd ? "'" : "";
+  const std::string_view quote =
+      at(token.spelling) || token.kind == Token::Kind::kTagEnd ? "'" : "";
   fail("expected {}, found {}{}{}", wanted, quote, token.spelling, quote);
 }
 

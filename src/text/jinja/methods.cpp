@@ -10,8 +10,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 template <Ends kEnds>
 Value strip_method(const Value& self, const Arguments& arguments) {
   return strip(self.text(), arguments.optional(0, "chars"), kEnds);

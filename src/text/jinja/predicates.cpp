@@ -10,9 +10,7 @@
 namespace minnow::text::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
-template <Kind... kKinds>
+template <Value::Kind... kKinds>
 Value is_kind(const Value& self, const Arguments& /*arguments*/) {
   return ((self.kind() == kKinds) || ...);
 }
@@ -21,7 +19,7 @@ Value is_defined(const Value& self, const Arguments& /*arguments*/) { return !se
 
 template <bool kTruth>
 Value is_boolean(const Value& self, const Arguments& /*arguments*/) {
-  return self.kind() == Kind::kBool && self.truth() == kTruth;
+  return self.kind() == Value::Kind::kBool && self.truth() == kTruth;
 }
 
 template <Operator kOperator>
@@ -52,18 +50,19 @@ Value has_case(const Value& self, const Arguments& arguments) {
 // Jinja's Undefined has a length, items and a call operator, so it passes the tests for them.
 constexpr auto kTests = std::to_array<NamedBuiltin>({
     {"defined", is_defined},
-    {"undefined", is_kind<Kind::kUndefined>},
-    {"none", is_kind<Kind::kNone>},
-    {"string", is_kind<Kind::kText>},
-    {"mapping", is_kind<Kind::kDict>},
-    {"boolean", is_kind<Kind::kBool>},
-    {"integer", is_kind<Kind::kInteger>},
-    {"float", is_kind<Kind::kFloat>},
-    {"number", is_kind<Kind::kBool, Kind::kInteger, Kind::kFloat>},
-    {"callable", is_kind<Kind::kUndefined, Kind::kObject>},
-    {"sequence", is_kind<Kind::kUndefined, Kind::kText, Kind::kList, Kind::kTuple, Kind::kDict>},
-    {"iterable", is_kind<Kind::kUndefined, Kind::kText, Kind::kList, Kind::kTuple, Kind::kDict,
-                         Kind::kGenerator>},
+    {"undefined", is_kind<Value::Kind::kUndefined>},
+    {"none", is_kind<Value::Kind::kNone>},
+    {"string", is_kind<Value::Kind::kText>},
+    {"mapping", is_kind<Value::Kind::kDict>},
+    {"boolean", is_kind<Value::Kind::kBool>},
+    {"integer", is_kind<Value::Kind::kInteger>},
+    {"float", is_kind<Value::Kind::kFloat>},
+    {"number", is_kind<Value::Kind::kBool, Value::Kind::kInteger, Value::Kind::kFloat>},
+    {"callable", is_kind<Value::Kind::kUndefined, Value::Kind::kObject>},
+    {"sequence", is_kind<Value::Kind::kUndefined, Value::Kind::kText, Value::Kind::kList,
+                         Value::Kind::kTuple, Value::Kind::kDict>},
+    {"iterable", is_kind<Value::Kind::kUndefined, Value::Kind::kText, Value::Kind::kList,
+                         Value::Kind::kTuple, Value::Kind::kDict, Value::Kind::kGenerator>},
     {"true", is_boolean<true>},
     {"false", is_boolean<false>},
     {"sameas", is_same_as},

@@ -11,8 +11,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 std::string float_repr(double number) {
   if (std::isnan(number)) return "nan";
   std::string digits = fmt::format("{}", number);
@@ -55,7 +53,7 @@ void write_repr(const Value& value, TextBuilder& out);
 
 void write_items_repr(const Value& value, TextBuilder& out) {
   const Items& items = value.items();
-  const bool tuple = value.kind() == Kind::kTuple;
+  const bool tuple = value.kind() == Value::Kind::kTuple;
   out.append(tuple ? "(" : "[");
   for (const Value& item : items) {
     if (&item != items.data()) out.append(", ");
@@ -78,17 +76,17 @@ void write_entries_repr(const Entries& entries, TextBuilder& out) {
 
 void write_repr(const Value& value, TextBuilder& out) {
   switch (value.kind()) {
-    case Kind::kUndefined: return out.append("Undefined");
-    case Kind::kNone: return out.append("None");
-    case Kind::kBool: return out.append(value.truth() ? "True" : "False");
-    case Kind::kInteger: return out.append(std::to_string(value.integer()));
-    case Kind::kFloat: return out.append(float_repr(value.number()));
-    case Kind::kText: return write_string_repr(value.text(), out);
-    case Kind::kList:
-    case Kind::kTuple:
-    case Kind::kGenerator: return write_items_repr(value, out);
-    case Kind::kDict: return write_entries_repr(value.entries(), out);
-    case Kind::kObject: return out.append("<object>");
+    case Value::Kind::kUndefined: return out.append("Undefined");
+    case Value::Kind::kNone: return out.append("None");
+    case Value::Kind::kBool: return out.append(value.truth() ? "True" : "False");
+    case Value::Kind::kInteger: return out.append(std::to_string(value.integer()));
+    case Value::Kind::kFloat: return out.append(float_repr(value.number()));
+    case Value::Kind::kText: return write_string_repr(value.text(), out);
+    case Value::Kind::kList:
+    case Value::Kind::kTuple:
+    case Value::Kind::kGenerator: return write_items_repr(value, out);
+    case Value::Kind::kDict: return write_entries_repr(value.entries(), out);
+    case Value::Kind::kObject: return out.append("<object>");
   }
 }
 
@@ -108,7 +106,7 @@ class JsonWriter {
  private:
   static std::string scalar(const Value& value) {
     if (value.is_none()) return "null";
-    if (value.kind() == Kind::kBool) return value.truth() ? "true" : "false";
+    if (value.kind() == Value::Kind::kBool) return value.truth() ? "true" : "false";
     if (value.is_integral()) return std::to_string(value.integer());
     if (!value.is_number()) value.reject("a value that JSON can hold");
     if (std::isnan(value.number())) return "NaN";

@@ -11,7 +11,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-using Kind = Statement::Kind;
 using ScopePointer = std::shared_ptr<Scope>;
 
 enum class Flow { kNext, kBreak, kContinue };
@@ -88,22 +87,24 @@ class Renderer {
  private:
   Flow execute(const Statement& statement, const ScopePointer& scope, TextBuilder& out) {
     switch (statement.kind) {
-      case Kind::kOutput: out.append(to_text(evaluator_.evaluate(statement.value, *scope))); break;
-      case Kind::kSet:
+      case Statement::Kind::kOutput:
+        out.append(to_text(evaluator_.evaluate(statement.value, *scope)));
+        break;
+      case Statement::Kind::kSet:
         evaluator_.assign(statement.target, evaluator_.evaluate(statement.value, *scope), *scope);
         break;
-      case Kind::kMacro:
+      case Statement::Kind::kMacro:
         evaluator_.assign(statement.target, macro(statement, scope), *scope);
         break;
-      case Kind::kCall: run_call(statement, scope, out); break;
-      case Kind::kIf: return run_branch(statement, scope, out);
-      case Kind::kFor:
+      case Statement::Kind::kCall: run_call(statement, scope, out); break;
+      case Statement::Kind::kIf: return run_branch(statement, scope, out);
+      case Statement::Kind::kFor:
         return run_loop(statement, evaluator_.evaluate(statement.value, *scope), 0, scope, out);
-      case Kind::kSetBlock:
-      case Kind::kFilter: return run_captured(statement, scope, out);
-      case Kind::kScope: return run_scoped(statement, scope, out);
-      case Kind::kBreak: return Flow::kBreak;
-      case Kind::kContinue: return Flow::kContinue;
+      case Statement::Kind::kSetBlock:
+      case Statement::Kind::kFilter: return run_captured(statement, scope, out);
+      case Statement::Kind::kScope: return run_scoped(statement, scope, out);
+      case Statement::Kind::kBreak: return Flow::kBreak;
+      case Statement::Kind::kContinue: return Flow::kContinue;
     }
     return Flow::kNext;
   }
@@ -161,7 +162,7 @@ class Renderer {
     if (const Flow flow = run(statement.body, inner, captured); flow != Flow::kNext) return flow;
     inner->captured = captured.finish();
     const Value value = evaluator_.evaluate(statement.value, *inner);
-    if (statement.kind == Kind::kFilter) {
+    if (statement.kind == Statement::Kind::kFilter) {
       out.append(to_text(value));
     } else {
       evaluator_.assign(statement.target, value, *scope);

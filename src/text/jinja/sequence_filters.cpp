@@ -176,7 +176,7 @@ Value select(const Value& self, const Arguments& arguments) {
   return generator(std::move(kept));
 }
 
-constexpr auto kFilters = std::to_array<NamedBuiltin>({
+constexpr auto kSequenceFilters = std::to_array<NamedBuiltin>({
     {"batch", batch},
     {"count", length_filter},
     {"dictsort", dictsort},
@@ -201,6 +201,6 @@ constexpr auto kFilters = std::to_array<NamedBuiltin>({
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_builtin(kSequenceFilters, name); }
 
 }  // namespace minnow::text::jinja

@@ -10,8 +10,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 class StatementParser {
  public:
   explicit StatementParser(TokenStream& tokens) : tokens_(tokens), expressions_(tokens) {}
@@ -55,7 +53,8 @@ class StatementParser {
     if (tokens_.accept("generation")) return read_scope(statement, "endgeneration");
     if (!tokens_.at("break") && !tokens_.at("continue")) tokens_.unexpected("a known tag");
     if (!in_loop_) fail("'{}' is outside a loop", tokens_.peek().spelling);
-    statement.kind = tokens_.take().spelling == "break" ? Kind::kBreak : Kind::kContinue;
+    statement.kind =
+        tokens_.take().spelling == "break" ? Statement::Kind::kBreak : Statement::Kind::kContinue;
   }
 
   Block body_before(std::initializer_list<std::string_view> closers, bool in_loop) {
@@ -81,7 +80,7 @@ class StatementParser {
   }
 
   void read_if(Statement& statement) {
-    statement.kind = Kind::kIf;
+    statement.kind = Statement::Kind::kIf;
     do {
       statement.branches.push_back(
           {expressions_.tuple(false), body_before({"endif", "elif", "else"}, in_loop_)});
@@ -90,7 +89,7 @@ class StatementParser {
   }
 
   void read_for(Statement& statement) {
-    statement.kind = Kind::kFor;
+    statement.kind = Statement::Kind::kFor;
     statement.target = expressions_.target();
     tokens_.expect("in");
     statement.value = expressions_.tuple(false);
@@ -108,17 +107,17 @@ class StatementParser {
   void read_set(Statement& statement) {
     statement.target = expressions_.target();
     if (tokens_.accept("=")) {
-      statement.kind = Kind::kSet;
+      statement.kind = Statement::Kind::kSet;
       statement.value = expressions_.tuple();
       return;
     }
-    statement.kind = Kind::kSetBlock;
+    statement.kind = Statement::Kind::kSetBlock;
     statement.value = filters_after({.kind = Expression::Kind::kCaptured});
     statement.body = body_through("endset", in_loop_);
   }
 
   void read_filter(Statement& statement) {
-    statement.kind = Kind::kFilter;
+    statement.kind = Statement::Kind::kFilter;
     statement.value = filters_after(expressions_.filter({.kind = Expression::Kind::kCaptured}));
     statement.body = body_through("endfilter", in_loop_);
   }
@@ -141,14 +140,14 @@ class StatementParser {
   }
 
   void read_macro(Statement& statement) {
-    statement.kind = Kind::kMacro;
+    statement.kind = Statement::Kind::kMacro;
     statement.target = {.kind = Expression::Kind::kVariable, .name = tokens_.expect_name()};
     statement.parameters = signature();
     statement.body = body_through("endmacro", false);
   }
 
   void read_call(Statement& statement) {
-    statement.kind = Kind::kCall;
+    statement.kind = Statement::Kind::kCall;
     if (tokens_.at("(")) statement.parameters = signature();
     statement.value = expressions_.expression();
     if (statement.value.kind != Expression::Kind::kCall) fail("'call' needs a call");
@@ -156,7 +155,7 @@ class StatementParser {
   }
 
   void read_scope(Statement& statement, std::string_view closer) {
-    statement.kind = Kind::kScope;
+    statement.kind = Statement::Kind::kScope;
     statement.parameters = parameters();
     statement.body = body_through(closer, in_loop_);
   }

@@ -11,7 +11,6 @@
 namespace minnow::text::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
 using CharacterTest = FunctionRef<bool(char32_t)>;
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }

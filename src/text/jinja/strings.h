@@ -9,6 +9,8 @@
 
 namespace minnow::text::jinja {
 
+constexpr size_t kNowhere = std::string_view::npos;
+
 enum class Ends { kLeft, kRight, kBoth };
 enum class LetterCase {
   kLower,

@@ -8,7 +8,7 @@
 namespace minnow::text {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
+using FamilyNames = std::initializer_list<std::string_view>;
 
 constexpr std::string_view kContractions = R"((?i:'s|'t|'re|'ve|'m|'ll|'d))";
 constexpr std::string_view kWhiteSpace = R"(\s*[\r\n]+|\s+(?!\S)|\s+)";
@@ -27,7 +27,7 @@ std::string cased_word_pattern(std::string_view suffix, std::string_view number)
                      R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])", suffix, number, kWhiteSpace);
 }
 
-std::vector<PreTokenizerStep> splitting_at(Names patterns) {
+std::vector<PreTokenizerStep> splitting_at(FamilyNames patterns) {
   std::vector<PreTokenizerStep> steps;
   for (const std::string_view pattern : patterns) {
     steps.push_back({.kind = PreTokenizerStep::Kind::kSplit, .pattern = std::string(pattern)});
@@ -89,12 +89,12 @@ ByteLevelFamily starcoder() {
   return family;
 }
 
-bool has_any(const Description& description, Names tokens) {
+bool has_any(const Description& description, FamilyNames tokens) {
   return std::ranges::any_of(tokens,
                              [&](std::string_view text) { return description.has_added(text); });
 }
 
-bool type_starts_with(const TokenizerHints& hints, Names prefixes) {
+bool type_starts_with(const TokenizerHints& hints, FamilyNames prefixes) {
   return std::ranges::any_of(
       prefixes, [&](std::string_view prefix) { return hints.model_type.starts_with(prefix); });
 }
@@ -103,8 +103,8 @@ bool type_starts_with(const TokenizerHints& hints, Names prefixes) {
 
 // Fine-tunes add tokens of other families, above all ChatML's, so the surest signs come first.
 ByteLevelFamily byte_level_family(const Description& description, const TokenizerHints& hints) {
-  const auto has = [&](Names tokens) { return has_any(description, tokens); };
-  const auto is = [&](Names prefixes) { return type_starts_with(hints, prefixes); };
+  const auto has = [&](FamilyNames tokens) { return has_any(description, tokens); };
+  const auto is = [&](FamilyNames prefixes) { return type_starts_with(hints, prefixes); };
   if (is({"qwen3_5"})) return qwen35();
   if (has({"<|begin_of_text|>", "<|start_header_id|>"})) return llama3();
   if (is({"qwen"}) || has({"<|object_ref_start|>", "<|extra_0|>"})) return qwen2();

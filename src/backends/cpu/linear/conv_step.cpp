@@ -16,7 +16,7 @@ using kernels::kStripColumns;
 using kernels::kStripPanels;
 
 // How much of a filter is packed at a time.
-constexpr int64_t kSlabBytes = 16 << 20;
+constexpr int64_t kConvSlabBytes = 16 << 20;
 // A task's windows take about this much, unless that would leave it fewer than kLeastPixels.
 constexpr int64_t kWindowBytes = 512 << 10;
 constexpr int64_t kLeastPixels = 96;
@@ -69,7 +69,7 @@ class PhaseProduct {
     const int tile_rows = conv.kernels.matmul.tile_rows;
     const int64_t window_bytes = std::max<int64_t>(format_.depth, 1) * kFloatBytes;
     const int64_t strip_bytes = window_bytes * kPanelColumns * panel_count(columns_of(0).count);
-    slab_strips_ = std::min(strips(), ceil_div(kSlabBytes, strip_bytes));
+    slab_strips_ = std::min(strips(), ceil_div(kConvSlabBytes, strip_bytes));
     task_pixels_ =
         std::min(round_up(std::max(kWindowBytes / window_bytes, kLeastPixels), tile_rows),
                  rows_per_task(phase.pixels(), 1, threads, tile_rows));

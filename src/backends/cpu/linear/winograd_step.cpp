@@ -20,7 +20,7 @@ using kernels::kWinogradOutputs;
 constexpr int kPlanes = kWinogradInputs * kWinogradInputs;
 constexpr int64_t kLeastChannels = 16;
 // How much of the transformed filter is held at a time.
-constexpr int64_t kSlabBytes = 32 << 20;
+constexpr int64_t kWinogradSlabBytes = 32 << 20;
 // More would repay reading the filter better, but push a task's planes out of the cache.
 constexpr int64_t kTaskTiles = 96;
 
@@ -55,7 +55,7 @@ class WinogradPass {
         left_(filter.op.window.pad_before[1].evaluate(call.symbols)) {
     const int threads = call.pool.size();
     const int64_t strip_bytes = planes_bytes(filter_stride(0));
-    slab_strips_ = std::min(strips(), ceil_div(kSlabBytes, strip_bytes));
+    slab_strips_ = std::min(strips(), ceil_div(kWinogradSlabBytes, strip_bytes));
     ScratchLayout layout;
     slab_ = layout.reserve(strip_bytes, slab_strips_);
     panel_ = layout.reserve(widen_panel_bytes(*filter.op.filter.weight), threads);
