@@ -49,6 +49,9 @@ class OutputPlan {
   std::shared_ptr<const Parts> parts_;
 };
 
+/// Throws what OutputPlanner::plan would throw for the schema, but needs no model.
+void check_schema(const Json& schema);
+
 /// Keep one beside each model: it indexes the vocabulary when first needed, and remembers recent
 /// grammars. Making one costs nothing, it does not keep the model loaded, and threads may share it.
 class OutputPlanner {

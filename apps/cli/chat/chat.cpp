@@ -52,10 +52,11 @@ Json assistant_message(const llm::Reply& reply) {
 /// The chat's messages change only when a turn or a command has succeeded.
 class Session {
  public:
-  Session(llm::Conversation& conversation, llm::ReplyOptions options, Json messages,
-          std::vector<std::string> image_urls, Console& console)
+  Session(llm::Conversation& conversation, llm::ReplyOptions options, const api::OutputPlan& plan,
+          Json messages, std::vector<std::string> image_urls, Console& console)
       : conversation_(conversation),
         options_(std::move(options)),
+        plan_(plan),
         console_(console),
         messages_(std::move(messages)),
         attached_(std::move(image_urls)) {
@@ -108,6 +109,7 @@ class Session {
   bool answer(Json messages) {
     ReplyPrinter printer(console_);
     llm::ReplyOptions options = options_;
+    plan_.constrain(options);
     options.on_delta = [&](const llm::Delta& delta) { printer.show(delta); };
     const llm::Reply reply =
         conversation_.reply(make_prompt(messages), options, console_.monitor());
@@ -200,6 +202,7 @@ class Session {
 
   llm::Conversation& conversation_;
   llm::ReplyOptions options_;
+  const api::OutputPlan& plan_;
   Console& console_;
   api::PromptMaker prompts_;
   Json messages_;
@@ -223,9 +226,10 @@ const std::array<Session::SlashCommand, 10> Session::kCommands = {{
 
 }  // namespace
 
-void chat(llm::Conversation& conversation, const llm::ReplyOptions& options, Json messages,
-          std::vector<std::string> image_urls, Console& console) {
-  Session session(conversation, options, std::move(messages), std::move(image_urls), console);
+void chat(llm::Conversation& conversation, const llm::ReplyOptions& options,
+          const api::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
+          Console& console) {
+  Session session(conversation, options, plan, std::move(messages), std::move(image_urls), console);
   LineEditor editor;
   exit_on_second_interrupt(false);
   console.note("Type a message, /help for commands, or Ctrl-D to leave.");

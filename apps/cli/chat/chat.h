@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "api/structured.h"
 #include "base/json_fwd.h"
 #include "cli/console.h"
 #include "llm/conversation.h"
@@ -11,7 +12,8 @@ namespace minnow::cli {
 
 /// Chats on the terminal until the user leaves. It starts from `messages`, with `image_urls`
 /// attached to the first message typed.
-void chat(llm::Conversation& conversation, const llm::ReplyOptions& options, Json messages,
-          std::vector<std::string> image_urls, Console& console);
+void chat(llm::Conversation& conversation, const llm::ReplyOptions& options,
+          const api::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
+          Console& console);
 
 }  // namespace minnow::cli

@@ -1,5 +1,6 @@
 #include "api/drafting.h"
 #include "api/messages.h"
+#include "api/structured.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "cli/chat/chat.h"
@@ -27,6 +28,23 @@ std::vector<llm::TokenId> parse_ids(std::string_view text) {
   }
   if (ids.empty()) throw UsageError("expected token ids such as 1,2,3");
   return ids;
+}
+
+/// The file may also hold OpenAI's `response_format`, or just its `json_schema`.
+Json read_schema(const std::string& path) {
+  Json schema = read_json_file(path);
+  for (const char* wrapper : {"json_schema", "schema"}) {
+    if (schema.contains(wrapper)) schema = Json(schema[wrapper]);
+  }
+  if (!schema.is_object()) {
+    throw Error(ErrorCode::kInvalidArgument, "{}: a schema must be a JSON object", path);
+  }
+  try {
+    api::check_schema(schema);
+  } catch (const Error& error) {
+    throw error.within(path);
+  }
+  return schema;
 }
 
 Json reply_json(const llm::Reply& reply, const llm::Prompt& prompt, const Backend& backend,
@@ -71,10 +89,12 @@ class RunCommand final : public Command {
 
     const Stopwatch watch;
     const auto model = api::load_model(shared.request(model_), console.monitor());
+    const api::OutputPlan plan = api::OutputPlanner().plan(*model, {.schema = &schema_});
     llm::Conversation conversation(
         model, api::make_drafter(model, {.offline = shared.offline}, console.monitor()),
         chats ? llm::PrefixCache::default_budget() : 0);
-    if (chats) return chat(conversation, reply_, messages_, image_urls_, console);
+    if (chats) return chat(conversation, reply_, plan, messages_, image_urls_, console);
+    plan.constrain(reply_);
     reply_once(conversation, watch.seconds(), shared.json, console);
   }
 
@@ -102,6 +122,7 @@ class RunCommand final : public Command {
                    [&settings](const std::string& word) { settings.thinking = word == "on"; });
     options.number("--thinking-budget", reply_.thinking_budget,
                    "Tokens of reasoning after which the model must answer");
+    options.text("--schema", "FILE", schema_file_, "A JSON Schema that the answer must fit");
     options.text("--logits", "FILE.npy", logits_path_,
                  "Write the raw logits: float32 [generated tokens, vocabulary]");
   }
@@ -145,6 +166,7 @@ class RunCommand final : public Command {
   /// Comes before the model is loaded, so that a wrong file is refused at once.
   void read_inputs(bool chats, Console& console) {
     if (logits_path_) logits_.emplace(*logits_path_);
+    if (schema_file_) schema_ = read_schema(*schema_file_);
     if (ids_) return;
     for (const std::string& file : image_files_) image_urls_.push_back(api::image_file_url(file));
     if (messages_are_piped()) {
@@ -212,6 +234,7 @@ class RunCommand final : public Command {
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
   std::optional<std::string> messages_file_;
+  std::optional<std::string> schema_file_;
   std::optional<std::string> logits_path_;
   std::optional<std::vector<llm::TokenId>> ids_;
   std::vector<std::string> image_files_;
@@ -220,6 +243,7 @@ class RunCommand final : public Command {
 
   // What read_inputs() makes of the above.
   std::string text_;
+  Json schema_;
   Json messages_ = Json::array();
   std::vector<std::string> image_urls_;
   std::optional<LogitsFile> logits_;

@@ -1,0 +1,201 @@
+#include "api/structured.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "base/json.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/reply_grammar.h"
+#include "text/output/tool_call_history.h"
+
+namespace minnow::api {
+namespace {
+
+using text::CallForm;
+using text::grammar::ReplyRules;
+using text::grammar::TokenGrammar;
+
+constexpr size_t kRememberedGrammars = 8;
+constexpr size_t kMaxSchemaBytes = size_t{1} << 20;
+
+class GrammarConstraint final : public llm::TokenConstraint {
+ public:
+  explicit GrammarConstraint(std::shared_ptr<TokenGrammar> grammar)
+      : matcher_(std::move(grammar)) {}
+
+  void mask(std::span<float> logits) override { matcher_.mask(logits); }
+  void advance(llm::TokenId token) override { matcher_.advance(token); }
+
+ private:
+  text::grammar::Matcher matcher_;
+};
+
+bool is_given(const Json* value) { return value != nullptr && !value->is_null(); }
+
+bool has_calls_or_results(const Json& messages) {
+  return std::any_of(messages.begin(), messages.end(), [](const Json& message) {
+    return (message.contains("tool_calls") && !message["tool_calls"].empty()) ||
+           (message.contains("role") && message["role"] == "tool");
+  });
+}
+
+/// Equal for rules that give the same grammar.
+std::string key_of(const ReplyRules& rules) {
+  std::string key = rules.schema != nullptr ? dump_json(*rules.schema) : "";
+  if (rules.toolbox != nullptr) {
+    key += fmt::format("\n{} {} {}", rules.must_call, rules.several_calls, rules.only_tool);
+    for (const text::Tool& tool : rules.toolbox->tools) {
+      key += fmt::format("\n{} {}\n{}", tool.strict, tool.name, dump_json(*tool.parameters));
+    }
+  }
+  if (key.size() > kMaxSchemaBytes) {
+    throw Error(ErrorCode::kInvalidArgument, "the schemas have {} bytes; the limit is {}",
+                key.size(), kMaxSchemaBytes);
+  }
+  return key;
+}
+
+ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox) {
+  const bool named = !request.tool_name.empty();
+  const bool must_call = named || request.tool_choice == ToolChoice::kRequired;
+  if (must_call && toolbox == nullptr) {
+    throw Error(ErrorCode::kInvalidArgument, "tool_choice asks for a call, but there are no tools");
+  }
+  if (named && toolbox->find(request.tool_name) == nullptr) {
+    throw Error(ErrorCode::kInvalidArgument, "tool_choice names '{}', which is not among the tools",
+                request.tool_name);
+  }
+  return {.schema = is_given(request.schema) ? request.schema : nullptr,
+          .toolbox = toolbox,
+          .must_call = must_call,
+          .only_tool = request.tool_name,
+          .several_calls = request.parallel_calls && !named};
+}
+
+/// Whether the request was promised a reply that keeps the rules.
+bool is_binding(const ReplyRules& rules) {
+  return rules.schema != nullptr || rules.must_call ||
+         (rules.toolbox != nullptr &&
+          std::ranges::any_of(rules.toolbox->tools, &text::Tool::strict));
+}
+
+/// A model that was never taught the form needs help, and one call must stay one.
+bool needs_guidance(const ReplyRules& rules) {
+  return rules.toolbox != nullptr &&
+         (rules.toolbox->form == CallForm::kGeneric || !rules.several_calls);
+}
+
+}  // namespace
+
+struct OutputPlan::Parts {
+  std::optional<text::ChatTemplate> chat_template;  // Unset if the model's cannot be read.
+  CallForm form = CallForm::kGeneric;
+  std::string system_prompt;
+  Json tools;
+  std::shared_ptr<const text::Toolbox> toolbox;  // Null unless a tool may be called.
+  std::shared_ptr<TokenGrammar> grammar;
+};
+
+OutputPlan::OutputPlan(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+const Json* OutputPlan::adapt(Json& messages) const {
+  if (!messages.is_array() || messages.empty() || !parts_->chat_template) return nullptr;
+  const bool offers = parts_->toolbox != nullptr;
+  if (parts_->form == CallForm::kBareJson) text::separate_calls(messages);
+  if (parts_->form != CallForm::kGeneric) return offers ? &parts_->tools : nullptr;
+  if (has_calls_or_results(messages) && (offers || !parts_->chat_template->knows_tool_calls())) {
+    text::write_calls_as_text(messages);
+  }
+  if (offers) text::describe_tools(messages, parts_->tools, parts_->system_prompt);
+  return nullptr;
+}
+
+void OutputPlan::constrain(llm::ReplyOptions& options) const {
+  if (parts_->grammar) options.constraint = std::make_shared<GrammarConstraint>(parts_->grammar);
+}
+
+text::ToolCallParser OutputPlan::make_parser() const {
+  return text::ToolCallParser(parts_->toolbox);
+}
+
+void check_schema(const Json& schema) {
+  const ReplyRules rules{.schema = &schema};
+  (void)key_of(rules);
+  (void)text::grammar::reply_grammar(rules);
+}
+
+struct OutputPlanner::Memory {
+  void probe(const llm::Model& model) {
+    std::call_once(probed, [&] {
+      try {
+        chat_template = model.chat_template();
+      } catch (const Error&) {
+        return;  // A raw prompt needs none, and a chat reports the fault.
+      }
+      form = text::find_call_form(*chat_template);
+    });
+  }
+
+  std::shared_ptr<TokenGrammar> grammar_for(const llm::Model& model, const ReplyRules& rules) {
+    std::string key = key_of(rules);
+    if (std::shared_ptr<TokenGrammar> known = recall(key)) return known;
+    text::grammar::Grammar built = text::grammar::reply_grammar(rules);
+    std::call_once(indexed, [&] {
+      index = std::make_shared<const text::grammar::TokenIndex>(model.tokenizer());
+    });
+    auto grammar = std::make_shared<TokenGrammar>(std::move(built), index);
+    const std::scoped_lock lock(mutex);
+    recent.emplace_front(std::move(key), grammar);
+    if (recent.size() > kRememberedGrammars) recent.pop_back();
+    return grammar;
+  }
+
+  std::shared_ptr<TokenGrammar> recall(const std::string& key) {
+    const std::scoped_lock lock(mutex);
+    const auto found = std::ranges::find(recent, key, &Entry::first);
+    if (found == recent.end()) return nullptr;
+    recent.splice(recent.begin(), recent, found);
+    return found->second;
+  }
+
+  using Entry = std::pair<std::string, std::shared_ptr<TokenGrammar>>;
+
+  std::once_flag probed;
+  std::optional<text::ChatTemplate> chat_template;
+  CallForm form = CallForm::kGeneric;
+  std::once_flag indexed;
+  std::shared_ptr<const text::grammar::TokenIndex> index;
+  std::mutex mutex;
+  std::list<Entry> recent;  // The latest used is first.
+};
+
+OutputPlanner::OutputPlanner() : memory_(std::make_unique<Memory>()) {}
+OutputPlanner::~OutputPlanner() = default;
+
+OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& request) const {
+  memory_->probe(model);
+  OutputPlan::Parts parts{.chat_template = memory_->chat_template,
+                          .form = memory_->form,
+                          .system_prompt = model.settings().system_prompt};
+  if (is_given(request.tools)) {
+    text::Toolbox toolbox{parts.form, text::read_tools(*request.tools)};
+    if (!toolbox.tools.empty() && request.tool_choice != ToolChoice::kNone) {
+      parts.tools = *request.tools;
+      parts.toolbox = std::make_shared<const text::Toolbox>(std::move(toolbox));
+    }
+  }
+  const ReplyRules rules = rules_for(request, parts.toolbox.get());
+  try {
+    if (is_binding(rules) || needs_guidance(rules)) {
+      parts.grammar = memory_->grammar_for(model, rules);
+    }
+  } catch (const Error&) {
+    if (is_binding(rules)) throw;
+  }
+  return OutputPlan(std::make_shared<const OutputPlan::Parts>(std::move(parts)));
+}
+
+}  // namespace minnow::api

@@ -1,0 +1,206 @@
+#include "text/grammar/json_rules.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "text/grammar/validation.h"
+
+namespace minnow::text::grammar {
+namespace {
+
+// Counting characters beside a pattern multiplies its states, so a far limit is brought nearer.
+constexpr int32_t kMaxCountedStates = 20'000;
+constexpr int32_t kLeastCountedLength = 256;
+
+Count less_by(Count count, int32_t done) {
+  return {std::max(count.least - done, 0),
+          count.most == kUnbounded ? kUnbounded : count.most - done};
+}
+
+/// `count` items with separators between them, and before the first if `follows`.
+RuleId separated(Grammar& grammar, RuleId item, RuleId separator, Count count, bool follows) {
+  const RuleId later = grammar.sequence({separator, item});
+  if (follows) return grammar.repeat(later, count);
+  const RuleId some = grammar.sequence({item, grammar.repeat(later, less_by(count, 1))});
+  return count.least == 0 ? grammar.optional(some) : some;
+}
+
+}  // namespace
+
+JsonRules::JsonRules(const Schema& schema, Grammar& grammar, Speller& speller, Spacing spacing)
+    : schema_(schema), grammar_(grammar), speller_(speller) {
+  const RuleId space = spacing == Spacing::kCompact ? Grammar::kEmpty : grammar.optional(' ');
+  colon_ = grammar.sequence({':', space});
+  comma_ = grammar.sequence({',', space});
+}
+
+// Inner values wait in a list, so that a long chain of references cannot exhaust the stack.
+RuleId JsonRules::value(const Subschemas& parts, Types types) {
+  const auto [entry, added] = values_.try_emplace({parts, types});
+  if (!added) return entry->second;
+  entry->second = grammar_.choice();
+  unfilled_.emplace_back(&entry->first, entry->second);
+  if (std::exchange(filling_, true)) return entry->second;
+  while (!unfilled_.empty()) {
+    const auto [request, rule] = unfilled_.back();
+    unfilled_.pop_back();
+    for (const Shape& shape : shapes_of(schema_, request->first)) {
+      grammar_.extend(rule, shape_rule(shape, request->second));
+    }
+  }
+  filling_ = false;
+  return entry->second;
+}
+
+RuleId JsonRules::shape_rule(const Shape& shape, Types types) {
+  const Writable written = writable(schema_, shape);
+  std::vector<std::string> texts;
+  for (const Json* value : written.values) {
+    if ((type_of(*value) & types) != 0) texts.push_back(dump_json(*value));
+  }
+  std::vector<RuleId> ways{speller_.language(one_of(texts, grammar_.budget()), Spelling::kRaw)};
+  types &= written.types;
+  if ((types & kNumber) != 0) ways.push_back(number_rule(shape.parts));
+  if ((types & kString) != 0) ways.push_back(string_rule(shape));
+  if ((types & kArray) != 0) ways.push_back(array_rule(shape.parts));
+  if ((types & kObject) != 0) ways.push_back(object_rule(shape));
+  return grammar_.choice(ways);
+}
+
+RuleId JsonRules::number_rule(const Subschemas& parts) {
+  const auto [entry, added] = numbers_.try_emplace(number_rules(parts));
+  if (added) {
+    entry->second = speller_.language(numbers(entry->first, grammar_.budget()), Spelling::kRaw);
+  }
+  return entry->second;
+}
+
+RuleId JsonRules::quoted(const Language& language) {
+  return grammar_.sequence({'"', speller_.language(language, Spelling::kInJsonString), '"'});
+}
+
+RuleId JsonRules::string_rule(const Shape& shape) {
+  const auto is_free = [&](const Json* part) { return schema_.languages(*part).empty(); };
+  if (!std::ranges::all_of(shape.parts, is_free)) return quoted(strings(shape, any_text()));
+  const RuleId any = speller_.character({{0, kLastChar}}, Spelling::kInJsonString);
+  return grammar_.sequence({'"', grammar_.repeat(any, count_of(shape.parts, "Length")), '"'});
+}
+
+Language JsonRules::strings(const Shape& shape, const Language& within) {
+  Budget& budget = grammar_.budget();
+  const Writable written = writable(schema_, shape);
+  if ((written.types & kString) == 0) {
+    std::vector<std::string> texts;
+    for (const Json* value : written.values) {
+      if (value->is_string()) texts.push_back(*value);
+    }
+    return both(within, one_of(texts, budget), budget);
+  }
+  Language language =
+      both(within, string_language(schema_, shape.parts).value_or(any_text()), budget);
+  Count length = count_of(shape.parts, "Length");
+  if (length == Count()) return language;
+  if (length.most != kUnbounded) {
+    const auto room = static_cast<int32_t>(kMaxCountedStates / language.states.size());
+    length.most = std::min(length.most, std::max({room, kLeastCountedLength, length.least}));
+  }
+  return with_length(language, length, budget);
+}
+
+RuleId JsonRules::array_rule(const Subschemas& parts) {
+  const Count count = count_of(parts, "Items");
+  if (count.least > count.most) return Grammar::kNothing;
+  const auto prefix = static_cast<int32_t>(std::min<size_t>(prefix_length(parts), count.most));
+  RuleId rest = separated(grammar_, value(item_schemas(parts, prefix)), comma_,
+                          less_by(count, prefix), prefix > 0);
+  for (int32_t i = prefix - 1; i >= 0; --i) {
+    rest =
+        grammar_.sequence({i > 0 ? comma_ : Grammar::kEmpty, value(item_schemas(parts, i)), rest});
+    if (i >= count.least) rest = grammar_.optional(rest);
+  }
+  return grammar_.sequence({'[', rest, ']'});
+}
+
+RuleId JsonRules::object_rule(const Shape& shape) {
+  const auto member = [&](const Language& names, const Subschemas& schemas) {
+    return grammar_.sequence({quoted(names), colon_, value(schemas)});
+  };
+  return grammar_.sequence({'{', members(shape, comma_, member), '}'});
+}
+
+RuleId JsonRules::members(const Shape& shape, RuleId separator, MemberRule member) {
+  const std::vector<Property> named = named_properties(shape.parts);
+  const Count count = count_of(shape.parts, "Properties");
+  const RuleId other = other_members(shape, named, member);
+  // rest[n] is what may follow when n members are written. The last stands for any greater number.
+  const bool capped = count.most != kUnbounded;
+  const int32_t last =
+      std::min(static_cast<int32_t>(named.size()), capped ? count.most : std::max(count.least, 1));
+  std::vector<RuleId> rest;
+  for (int32_t done = 0; done <= last; ++done) {
+    // Other keys might repeat, so only one of them can count towards a minimum.
+    const Count more = less_by(count, done);
+    rest.push_back(more.least > 1 ? Grammar::kNothing
+                                  : separated(grammar_, other, separator, more, done > 0));
+  }
+  if (other != Grammar::kNothing && count.least > last + 1) {
+    schema_.fail(*shape.parts[0], "'minProperties' cannot be enforced on keys that are not listed");
+  }
+  for (auto property = named.rbegin(); property != named.rend(); ++property) {
+    const auto takes_name = [&](const Json* part) {
+      const Json* names = keyword(*part, "propertyNames");
+      return names == nullptr || fits(schema_, property->name, *names);
+    };
+    const RuleId one = std::ranges::all_of(shape.parts, takes_name)
+                           ? member(one_of({&property->name, 1}, grammar_.budget()),
+                                    property_schemas(schema_, shape.parts, property->name))
+                           : Grammar::kNothing;
+    for (int32_t done = 0; done <= last; ++done) {
+      const RuleId then = done == count.most ? Grammar::kNothing : rest[std::min(done + 1, last)];
+      const RuleId with = grammar_.sequence({done > 0 ? separator : Grammar::kEmpty, one, then});
+      rest[done] = property->required ? with : grammar_.choice({with, rest[done]});
+    }
+  }
+  return rest[0];
+}
+
+// Each pattern splits the keys that are not named into those that match it and those that do not.
+RuleId JsonRules::other_members(const Shape& shape, const std::vector<Property>& named,
+                                MemberRule member) {
+  if (!invites_other_keys(shape.parts)) return Grammar::kNothing;
+  struct Keys {
+    Language names;
+    Subschemas schemas;
+    bool matched = false;  // By a pattern of the part in hand.
+  };
+  Budget& budget = grammar_.budget();
+  std::vector<std::string> taken(named.size());
+  std::ranges::transform(named, taken.begin(), &Property::name);
+  std::vector<Keys> classes{{all_but(one_of(taken, budget))}};
+  Subschemas name_schemas;
+  for (const Json* part : shape.parts) {
+    if (const Json* names = keyword(*part, "propertyNames")) name_schemas.push_back(names);
+    for (const auto& entry : entries_of(*part, "patternProperties").items()) {
+      const Language* pattern = schema_.pattern(entry.key());
+      for (size_t i = classes.size(); pattern != nullptr && i-- > 0;) {
+        Keys matches{both(classes[i].names, *pattern, budget), classes[i].schemas, true};
+        matches.schemas.push_back(&entry.value());
+        classes[i].names = both(classes[i].names, all_but(*pattern), budget);
+        classes.push_back(std::move(matches));
+      }
+      std::erase_if(classes, [](const Keys& keys) { return keys.names.empty(); });
+    }
+    const Json* other = keyword(*part, "additionalProperties");
+    for (Keys& keys : classes) {
+      if (!std::exchange(keys.matched, false) && other != nullptr) keys.schemas.push_back(other);
+    }
+  }
+  std::vector<RuleId> ways;
+  for (const Shape& names : shapes_of(schema_, name_schemas)) {
+    for (const Keys& keys : classes)
+      ways.push_back(member(strings(names, keys.names), keys.schemas));
+  }
+  return grammar_.choice(ways);
+}
+
+}  // namespace minnow::text::grammar

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "text/grammar/shapes.h"
+#include "text/grammar/speller.h"
+
+namespace minnow::text::grammar {
+
+/// Whether a space may follow each `:` and `,`, as models write in tool calls.
+enum class Spacing : uint8_t { kCompact, kOptional };
+
+/// Adds to a grammar the JSON that is valid by one schema, with properties in the schema's order.
+class JsonRules {
+ public:
+  JsonRules(const Schema& schema, Grammar& grammar, Speller& speller, Spacing spacing);
+
+  /// The values, of these types only, that fit the subschemas.
+  [[nodiscard]] RuleId value(const Subschemas& parts, Types types = kAnyType);
+
+  /// An object's members in another syntax: each is `member(names, schemas)`, and `separator` parts
+  /// them.
+  using MemberRule = FunctionRef<RuleId(const Language& names, const Subschemas& schemas)>;
+  [[nodiscard]] RuleId members(const Shape& shape, RuleId separator, MemberRule member);
+
+  /// The strings that are among `within` and may be written for the shape.
+  [[nodiscard]] Language strings(const Shape& shape, const Language& within);
+
+ private:
+  using Request = std::pair<Subschemas, Types>;
+
+  RuleId shape_rule(const Shape& shape, Types types);
+  RuleId number_rule(const Subschemas& parts);
+  RuleId string_rule(const Shape& shape);
+  RuleId array_rule(const Subschemas& parts);
+  RuleId object_rule(const Shape& shape);
+  RuleId other_members(const Shape& shape, const std::vector<Property>& named, MemberRule member);
+  RuleId quoted(const Language& language);
+
+  const Schema& schema_;
+  Grammar& grammar_;
+  Speller& speller_;
+  RuleId colon_;
+  RuleId comma_;
+  std::map<Request, RuleId> values_;
+  std::vector<std::pair<const Request*, RuleId>> unfilled_;
+  bool filling_ = false;
+  std::map<NumberRules, RuleId> numbers_;
+};
+
+}  // namespace minnow::text::grammar

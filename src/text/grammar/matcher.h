@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "text/grammar/token_index.h"
+
+namespace minnow::text::grammar {
+
+/// A grammar over one vocabulary, with the states and masks that its replies have needed so far.
+/// Threads may share one.
+class TokenGrammar {
+ public:
+  static constexpr size_t kDefaultCacheBytes = size_t{16} << 20;
+
+  /// The grammar is finished. Past `cache_bytes`, what was learnt is forgotten.
+  TokenGrammar(Grammar grammar, std::shared_ptr<const TokenIndex> index,
+               size_t cache_bytes = kDefaultCacheBytes);
+
+ private:
+  friend class Matcher;
+
+  const std::shared_ptr<const Grammar> grammar_;
+  const std::shared_ptr<const TokenIndex> index_;
+  const size_t cache_bytes_;
+  std::mutex mutex_;
+  std::shared_ptr<Automaton> automaton_;
+  std::map<StateId, TokenSet> masks_;
+};
+
+/// One reply's place in a grammar.
+class Matcher {
+ public:
+  explicit Matcher(std::shared_ptr<TokenGrammar> grammar);
+
+  /// Sets the logit of each token that may not come next to minus infinity.
+  void mask(std::span<float> logits);
+
+  /// After a stop token, or one that was not allowed, nothing is allowed.
+  void advance(TokenId token);
+
+ private:
+  void catch_up();
+
+  std::shared_ptr<TokenGrammar> shared_;
+  std::shared_ptr<Automaton> automaton_;  // Whose state state_ is.
+  StateId state_ = Automaton::kStart;
+};
+
+}  // namespace minnow::text::grammar

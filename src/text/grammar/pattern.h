@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "text/grammar/language.h"
+
+namespace minnow::text::grammar {
+
+/// The texts that hold a match of the regular expression anywhere, as JSON Schema's `pattern` asks.
+/// What is malformed or cannot be enforced throws kInvalidArgument, saying why.
+[[nodiscard]] Language matching(std::string_view pattern, Budget& budget);
+
+}  // namespace minnow::text::grammar

@@ -1,0 +1,124 @@
+#include "text/grammar/reply_grammar.h"
+
+#include <utility>
+
+#include "base/json.h"
+#include "text/grammar/json_rules.h"
+#include "text/grammar/pattern.h"
+
+namespace minnow::text::grammar {
+namespace {
+
+class ReplyGrammarBuilder {
+ public:
+  explicit ReplyGrammarBuilder(const ReplyRules& rules) : rules_(rules) {}
+
+  Grammar build() {
+    RuleId root = Grammar::kNothing;
+    try {
+      root = reply();
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).starts_with(source_)) throw;
+      throw error.within(source_);
+    }
+    if (!grammar_.finish(root)) {
+      throw Error(ErrorCode::kInvalidArgument, "{}: no value fits it", source_);
+    }
+    return std::move(grammar_);
+  }
+
+ private:
+  RuleId reply() {
+    if (rules_.toolbox == nullptr) return answer();
+    if (rules_.must_call) return calls();
+    const RuleId called = calls();
+    return grammar_.choice({called, rules_.schema != nullptr ? answer() : prose(called)});
+  }
+
+  RuleId answer() {
+    source_ = "the schema";
+    const Schema schema(*rules_.schema, source_, Unenforceable::kRefuse, grammar_.budget());
+    return JsonRules(schema, grammar_, speller_, Spacing::kCompact).value({rules_.schema});
+  }
+
+  RuleId without(std::string_view pattern) {
+    return speller_.language(all_but(matching(pattern, grammar_.budget())), Spelling::kRaw);
+  }
+
+  /// Text that opens no call, though calls may follow it where the form has a tag.
+  RuleId prose(RuleId called) {
+    if (rules_.toolbox->form == CallForm::kBareJson) return without(R"(^\s*\{\s*"name")");
+    return grammar_.sequence({without(kCallOpen), grammar_.optional(called)});
+  }
+
+  RuleId calls() {
+    std::vector<RuleId> tools;
+    for (const Tool& tool : rules_.toolbox->tools) {
+      if (rules_.only_tool.empty() || tool.name == rules_.only_tool) tools.push_back(call(tool));
+    }
+    const RuleId any = grammar_.choice(tools);
+    if (rules_.toolbox->form == CallForm::kBareJson) return any;
+    const RuleId one =
+        grammar_.sequence({grammar_.text(kCallOpen), '\n', any, '\n', grammar_.text(kCallClose)});
+    if (!rules_.several_calls) return one;
+    return grammar_.sequence({one, grammar_.repeat(grammar_.sequence({'\n', one}))});
+  }
+
+  RuleId call(const Tool& tool) {
+    source_ = fmt::format("the schema of tool '{}'", tool.name);
+    const bool exact = tool.strict || rules_.must_call;
+    const Schema schema(*tool.parameters, source_,
+                        exact ? Unenforceable::kRefuse : Unenforceable::kIgnore, grammar_.budget());
+    JsonRules json(schema, grammar_, speller_, Spacing::kOptional);
+    const CallForm form = rules_.toolbox->form;
+    if (form == CallForm::kTags) {
+      return grammar_.sequence({grammar_.text(fmt::format("{}{}>\n", kFunctionOpen, tool.name)),
+                                tagged_arguments(schema, json), grammar_.text(kFunctionClose)});
+    }
+    const std::string opening =
+        fmt::format(R"({{"name": {}, "{}": )", dump_json(tool.name),
+                    form == CallForm::kBareJson ? "parameters" : "arguments");
+    return grammar_.sequence({grammar_.text(opening), json.value({&schema.root()}, kObject), '}'});
+  }
+
+  RuleId tagged_arguments(const Schema& schema, JsonRules& json) {
+    const Language plain_names = matching(R"(^[^<>\n]+$)", grammar_.budget());
+    const auto member = [&](const Language& names, const Subschemas& schemas) {
+      const Language name = both(names, plain_names, grammar_.budget());
+      return grammar_.sequence(
+          {grammar_.text(kParameterOpen), speller_.language(name, Spelling::kRaw), '>', '\n',
+           tagged_value(schema, json, schemas), '\n', grammar_.text(kParameterClose), '\n'});
+    };
+    std::vector<RuleId> ways;
+    for (const Shape& shape : shapes_of(schema, {&schema.root()})) {
+      if ((writable(schema, shape).types & kObject) == 0) continue;
+      ways.push_back(json.members(shape, Grammar::kEmpty, member));
+    }
+    return grammar_.choice(ways);
+  }
+
+  /// A string is written raw; null and the booleans as JSON or Python has them; the rest as JSON.
+  RuleId tagged_value(const Schema& schema, JsonRules& json, const Subschemas& schemas) {
+    std::vector<RuleId> ways{json.value(schemas, kAnyType & ~kString)};
+    for (const Shape& shape : shapes_of(schema, schemas)) {
+      ways.push_back(speller_.language(json.strings(shape, raw_values_), Spelling::kRaw));
+      for (const Json* value : writable(schema, shape).values) {
+        if (value->is_null()) ways.push_back(grammar_.text("None"));
+        if (value->is_boolean()) ways.push_back(grammar_.text(*value == true ? "True" : "False"));
+      }
+    }
+    return grammar_.choice(ways);
+  }
+
+  const ReplyRules& rules_;
+  Grammar grammar_;
+  Speller speller_{grammar_};
+  const Language raw_values_ = all_but(matching(kParameterClose, grammar_.budget()));
+  std::string source_;  // What is being read, for errors.
+};
+
+}  // namespace
+
+Grammar reply_grammar(const ReplyRules& rules) { return ReplyGrammarBuilder(rules).build(); }
+
+}  // namespace minnow::text::grammar

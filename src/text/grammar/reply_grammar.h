@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "base/json_fwd.h"
+#include "text/grammar/grammar.h"
+#include "text/output/tool_call_form.h"
+
+namespace minnow::text::grammar {
+
+/// What a reply may be. The pointers are borrowed, and one at least is not null.
+struct ReplyRules {
+  const Json* schema = nullptr;  // For an answer. With none, an answer is any text.
+  const Toolbox* toolbox = nullptr;
+  bool must_call = false;
+  std::string only_tool;  // If not empty, no other may be called.
+  bool several_calls = true;
+};
+
+/// A finished grammar. What cannot be enforced, or allows nothing, throws kInvalidArgument. If the
+/// reply need not be a call, that is ignored in the tools that are not strict.
+[[nodiscard]] Grammar reply_grammar(const ReplyRules& rules);
+
+}  // namespace minnow::text::grammar

@@ -1,0 +1,148 @@
+#include "text/grammar/token_index.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/utf8.h"
+#include "text/grammar/speller.h"
+
+namespace minnow::text::grammar {
+namespace {
+
+constexpr std::array<CharRange, 4> kNotPlain = {{{0, 0x1F}, {'"', '"'}, {'<', '<'}, {'\\', '\\'}}};
+constexpr size_t kMaxFollowedStates = 8;
+
+/// In characters; kUnbounded if the text is not plain.
+int plain_length(std::string_view text) {
+  int length = 0;
+  for (; !text.empty(); ++length) {
+    const Utf8Char next = first_char(text);
+    const auto holds = [&](CharRange set) {
+      return set.first <= next.code && next.code <= set.last;
+    };
+    if (next.status != Utf8Char::Status::kValid || std::ranges::any_of(kNotPlain, holds)) {
+      return kUnbounded;
+    }
+    text.remove_prefix(next.bytes);
+  }
+  return length;
+}
+
+void add_token(TokenSet& set, TokenId token) { set[token / 64] |= uint64_t{1} << (token % 64); }
+
+void add_state(std::vector<StateId>& states, StateId state) {
+  if (std::ranges::find(states, state) == states.end()) states.push_back(state);
+}
+
+/// Moves the states over every byte of the span; false if one of them refuses one.
+bool step_all(Automaton& automaton, std::vector<StateId>& states, ByteSpan span) {
+  std::vector<StateId> reached;
+  for (const StateId state : states) {
+    for (int byte = span.first; byte <= span.last; ++byte) {
+      const StateId next = automaton.step(state, static_cast<uint8_t>(byte));
+      if (next == Automaton::kDead) return false;
+      add_state(reached, next);
+    }
+  }
+  states = std::move(reached);
+  return true;
+}
+
+}  // namespace
+
+TokenIndex::TokenIndex(Tokenizer tokenizer)
+    : tokenizer_(std::move(tokenizer)),
+      plain_spans_(utf8_spans(inverse({kNotPlain.begin(), kNotPlain.end()}))) {
+  std::array<std::vector<TokenId>, kPlainLengths.size() + 1> tokens;
+  const std::span<const TokenId> stops = tokenizer_.stop_ids();
+  for (TokenId id = 0; id < tokenizer_.size(); ++id) {
+    const std::string_view bytes = tokenizer_.bytes(id);
+    const bool stops_reply = std::ranges::find(stops, id) != stops.end();
+    if (bytes.empty() || tokenizer_.is_control(id) || stops_reply) continue;
+    longest_ = std::max(longest_, bytes.size());
+    const auto* length = std::ranges::lower_bound(kPlainLengths, plain_length(bytes));
+    tokens[length - kPlainLengths.begin()].push_back(id);
+  }
+  for (size_t i = 0; i < groups_.size(); ++i) fill(groups_[i], std::move(tokens[i]));
+}
+
+void TokenIndex::fill(Group& group, std::vector<TokenId> tokens) {
+  std::vector<std::pair<std::string_view, TokenId>> sorted(tokens.size());
+  std::ranges::transform(tokens, sorted.begin(),
+                         [&](TokenId id) { return std::pair(tokenizer_.bytes(id), id); });
+  std::ranges::sort(sorted);
+  group.members.resize((tokenizer_.size() + 63) / 64);
+  std::vector<size_t> path;
+  const auto climb_to = [&](size_t depth) {
+    for (; path.size() > depth; path.pop_back()) group.trie[path.back()].end = group.trie.size();
+  };
+  std::string_view previous;
+  for (const auto& [bytes, token] : sorted) {
+    // A token that is spelt as the one before it gets a last node of its own.
+    const size_t shared = std::ranges::mismatch(bytes, previous).in1 - bytes.begin();
+    climb_to(std::min(shared, bytes.size() - 1));
+    while (path.size() < bytes.size()) {
+      const auto depth = static_cast<uint32_t>(path.size());
+      path.push_back(group.trie.size());
+      group.trie.push_back({static_cast<uint8_t>(bytes[depth]), depth, -1, 0});
+    }
+    group.trie.back().token = token;
+    add_token(group.members, token);
+    previous = bytes;
+  }
+  climb_to(0);
+  group.trie.shrink_to_fit();
+}
+
+TokenSet TokenIndex::allowed(Automaton& automaton, StateId state) const {
+  TokenSet set(groups_[0].members.size());
+  const int reach = plain_reach(automaton, state);
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    if (i < kPlainLengths.size() && kPlainLengths[i] <= reach) {
+      for (size_t word = 0; word < set.size(); ++word) set[word] |= groups_[i].members[word];
+    } else {
+      walk(groups_[i], automaton, state, set);
+    }
+  }
+  if (automaton.accepts(state)) {
+    for (const TokenId stop : tokenizer_.stop_ids()) add_token(set, stop);
+  }
+  return set;
+}
+
+void TokenIndex::walk(const Group& group, Automaton& automaton, StateId state,
+                      TokenSet& set) const {
+  std::vector<StateId> by_depth(longest_ + 1, state);
+  for (size_t at = 0; at < group.trie.size();) {
+    const Node& node = group.trie[at];
+    const StateId next = automaton.step(by_depth[node.depth], node.byte);
+    if (next == Automaton::kDead) {
+      at = node.end;
+      continue;
+    }
+    if (node.token >= 0) add_token(set, node.token);
+    by_depth[node.depth + 1] = next;
+    ++at;
+  }
+}
+
+// A length up to which the state reads every plain text.
+int TokenIndex::plain_reach(Automaton& automaton, StateId state) const {
+  std::vector<StateId> states{state};
+  for (int reach = 0; reach < kPlainLengths.back(); ++reach) {
+    if (states.size() > kMaxFollowedStates) return reach;
+    std::vector<StateId> next;
+    for (const std::vector<ByteSpan>& character : plain_spans_) {
+      std::vector<StateId> reached = states;
+      for (const ByteSpan span : character) {
+        if (!step_all(automaton, reached, span)) return reach;
+      }
+      for (const StateId one : reached) add_state(next, one);
+    }
+    if (next == states) break;
+    states = std::move(next);
+  }
+  return kPlainLengths.back();
+}
+
+}  // namespace minnow::text::grammar

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "text/grammar/automaton.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace minnow::text::grammar {
+
+/// Bit `id % 64` of word `id / 64` stands for a token.
+using TokenSet = std::vector<uint64_t>;
+
+/// A vocabulary as tries. Immutable, so threads may share one.
+///
+/// Most tokens are plain: whole characters with no meaning in JSON or in tags. Inside a string all
+/// of them may come next, so they are grouped by length, and a group is walked only in a state that
+/// does not take every plain text of its length.
+class TokenIndex {
+ public:
+  explicit TokenIndex(Tokenizer tokenizer);
+
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+
+  /// The tokens that `state` can read, with the stop tokens if it accepts. No other control token.
+  [[nodiscard]] TokenSet allowed(Automaton& automaton, StateId state) const;
+
+ private:
+  struct Node {
+    uint8_t byte;
+    uint32_t depth;  // Bytes before it.
+    TokenId token;   // That ends here; negative if none does.
+    uint32_t end;    // The first node that is not below it.
+  };
+  struct Group {
+    std::vector<Node> trie;  // In pre-order.
+    TokenSet members;
+  };
+  static constexpr std::array<int, 6> kPlainLengths = {2, 4, 6, 9, 16, 32};  // In characters.
+
+  void fill(Group& group, std::vector<TokenId> tokens);
+  void walk(const Group& group, Automaton& automaton, StateId state, TokenSet& set) const;
+  [[nodiscard]] int plain_reach(Automaton& automaton, StateId state) const;
+
+  Tokenizer tokenizer_;
+  std::array<Group, kPlainLengths.size() + 1> groups_;  // The last has all other tokens.
+  std::vector<std::vector<ByteSpan>> plain_spans_;
+  size_t longest_ = 0;  // In bytes.
+};
+
+}  // namespace minnow::text::grammar

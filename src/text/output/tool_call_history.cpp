@@ -1,0 +1,123 @@
+#include "text/output/tool_call_history.h"
+
+#include <utility>
+
+#include "base/json.h"
+#include "text/output/tool_call_form.h"
+
+namespace minnow::text {
+namespace {
+
+/// Null if `object` is not one, or lacks the key.
+const Json& field_of(const Json& object, const char* key) {
+  static const Json kAbsent;
+  return object.contains(key) ? object[key] : kAbsent;
+}
+
+const Json& function_of(const Json& entry) {
+  return field_of(entry, "function").is_object() ? entry["function"] : entry;
+}
+
+bool is_result(const Json& message) {
+  const Json& role = field_of(message, "role");
+  return role == "tool" || role == "function" || role == "ipython";
+}
+
+/// Joins text to text with `gap`; other parts stay as they are.
+void extend_content(Json& content, const Json& more, const char* gap) {
+  if (more.is_null() || more == "") return;
+  if (content.is_null() || content == "") {
+    content = more;
+  } else if (content.is_string() && more.is_string()) {
+    content.get_ref<std::string&>() += gap + more.get<std::string>();
+  } else {
+    if (!content.is_array()) content = Json::array({content});
+    for (const Json& part : more.is_array() ? more : Json::array({more})) content.push_back(part);
+  }
+}
+
+std::string call_text(const Json& call, const std::string& field) {
+  const Json& name = field_of(function_of(call), "name");
+  if (!name.is_string()) {
+    throw Error(ErrorCode::kInvalidArgument, "{}.function.name must be a string", field);
+  }
+  const Json& given = field_of(function_of(call), "arguments");
+  std::string arguments = given.is_string() ? given.get<std::string>() : dump_json(given);
+  if (arguments.empty() || given.is_null()) arguments = "{}";
+  return fmt::format("{}\n{{\"name\": {}, \"arguments\": {}}}\n{}", kCallOpen, dump_json(name),
+                     arguments, kCallClose);
+}
+
+}  // namespace
+
+void write_calls_as_text(Json& messages) {
+  Json written = Json::array();
+  bool after_result = false;
+  for (size_t m = 0; m < messages.size(); ++m) {
+    Json message = std::move(messages[m]);
+    const bool result = is_result(message);
+    if (result) {
+      Json content = "<tool_response>";
+      extend_content(content, message["content"], "\n");
+      extend_content(content, "</tool_response>", "\n");
+      message = {{"role", "user"}, {"content", std::move(content)}};
+    } else if (field_of(message, "tool_calls").is_array()) {
+      const Json calls = message["tool_calls"];
+      message.erase("tool_calls");
+      for (size_t c = 0; c < calls.size(); ++c) {
+        const std::string field = fmt::format("messages[{}].tool_calls[{}]", m, c);
+        extend_content(message["content"], call_text(calls[c], field), "\n");
+      }
+    }
+    // Some templates insist that the user and the assistant take turns.
+    if (after_result && field_of(message, "role") == "user") {
+      extend_content(written.back()["content"], message["content"], "\n");
+    } else {
+      written.push_back(std::move(message));
+    }
+    after_result = result;
+  }
+  messages = std::move(written);
+}
+
+void describe_tools(Json& messages, const Json& tools, const std::string& default_system) {
+  std::string text = "You can call these tools:\n";
+  for (const Json& tool : tools) text += dump_json(function_of(tool)) + "\n";
+  text += fmt::format(
+      "\nTo call one, write:\n{}\n{{\"name\": \"NAME\", \"arguments\": {{\"KEY\": VALUE}}}}\n{}\n"
+      "Its result will come inside <tool_response> tags. If you need no tool, just answer.",
+      kCallOpen, kCallClose);
+  const Json& role = field_of(messages[0], "role");
+  if (role != "system" && role != "developer") {
+    messages.insert(messages.begin(),
+                    Json::object({{"role", "system"}, {"content", default_system}}));
+  }
+  extend_content(messages[0]["content"], text, "\n\n");
+}
+
+void separate_calls(Json& messages) {
+  Json written = Json::array();
+  for (size_t m = 0; m < messages.size(); ++m) {
+    const Json calls = field_of(messages[m], "tool_calls");
+    if (!calls.is_array() || calls.size() < 2) {
+      if (!messages[m].is_discarded()) written.push_back(std::move(messages[m]));
+      continue;
+    }
+    size_t end = m + 1;
+    while (end < messages.size() && is_result(messages[end])) ++end;
+    Json turn = std::move(messages[m]);
+    for (const Json& call : calls) {
+      turn["tool_calls"] = Json::array({call});
+      written.push_back(std::exchange(turn, Json::object({{"role", "assistant"}})));
+      for (size_t r = m + 1; r < end; ++r) {
+        if (!is_result(messages[r])) continue;
+        if (field_of(messages[r], "tool_call_id") != field_of(call, "id")) continue;
+        written.push_back(std::exchange(messages[r], Json::value_t::discarded));
+        break;
+      }
+    }
+  }
+  messages = std::move(written);
+}
+
+}  // namespace minnow::text

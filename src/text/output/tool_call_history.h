@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "base/json_fwd.h"
+
+// Rewrites OpenAI-style messages for templates that cannot show them as they are. A message that
+// is malformed is left for the template to report.
+
+namespace minnow::text {
+
+/// Writes calls into the assistant's text in the generic form, and results as the user's turns.
+void write_calls_as_text(Json& messages);
+
+/// Adds the tools, and how to call them, to the system message. If the chat has none, it gets one
+/// that begins with `default_system`.
+void describe_tools(Json& messages, const Json& tools, const std::string& default_system);
+
+/// Gives each of a turn's several calls a turn of its own, followed by its result.
+void separate_calls(Json& messages);
+
+}  // namespace minnow::text

@@ -1,0 +1,136 @@
+#include "text/output/tool_call_reader.h"
+
+#include <optional>
+
+#include "base/json.h"
+#include "text/grammar/shapes.h"
+#include "text/grammar/validation.h"
+#include "text/tokenizer/unicode.h"
+
+namespace minnow::text {
+namespace {
+
+std::optional<Json> json_in(std::string_view text) {
+  try {
+    return parse_json(text, "a tool call");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// What the text is if it is not a string: strict JSON, or one of Python's constants.
+std::optional<Json> typed_value(std::string_view text) {
+  text = trim_right(trim_left(text));
+  if (text == "None") return std::make_optional<Json>(nullptr);
+  if (text == "True" || text == "False") return std::make_optional<Json>(text == "True");
+  if (text.starts_with('"') || !Json::accept(text)) return std::nullopt;
+  return json_in(text);
+}
+
+/// `quoted` says that the model wrote the text as a JSON string, which stands if strings may.
+bool prefers(const Json& typed, bool quoted, const Tool& tool, const std::string& name) {
+  using namespace grammar;
+  try {
+    Budget budget;
+    const Schema schema(*tool.parameters, tool.name, Unenforceable::kIgnore, budget);
+    bool may_be_text = false;
+    bool is_valid = false;
+    for (const Shape& shape : shapes_of(schema, {&schema.root()})) {
+      const Subschemas parts = property_schemas(schema, shape.parts, name);
+      is_valid |= fits_all(schema, typed, parts);
+      for (const Shape& one : shapes_of(schema, parts)) {
+        const Writable written = writable(schema, one);
+        may_be_text |= (written.types & kString) != 0;
+        for (const Json* value : written.values) may_be_text |= value->is_string();
+      }
+    }
+    return !may_be_text || (is_valid && !quoted);
+  } catch (const Error&) {
+    return !quoted;  // The schema cannot be read.
+  }
+}
+
+Json restored(std::string_view text, bool quoted, const Tool& tool, const std::string& name) {
+  const std::optional<Json> typed = typed_value(text);
+  return typed && prefers(*typed, quoted, tool, name) ? *typed : Json(text);
+}
+
+std::optional<ToolCall> read_json_call(const Json& call, const Toolbox& toolbox) {
+  if (!call.contains("name") || !call["name"].is_string()) return std::nullopt;
+  const Tool* tool = toolbox.find(call["name"].get_ref<const std::string&>());
+  const char* key = call.contains("arguments") ? "arguments" : "parameters";
+  // With no tag around it, only the arguments tell a call from an answer that has a name.
+  const bool omitted = call.size() == 1 && toolbox.form != CallForm::kBareJson;
+  if (tool == nullptr || !(call.contains(key) || omitted)) return std::nullopt;
+  Json arguments = omitted || call[key].is_null() ? Json::object() : call[key];
+  if (arguments.is_string()) arguments = json_in(arguments.get<std::string>()).value_or(Json());
+  if (!arguments.is_object()) return std::nullopt;
+  for (auto& [name, value] : arguments.get_ref<Json::object_t&>()) {
+    if (value.is_string()) value = restored(value.get_ref<const std::string&>(), true, *tool, name);
+  }
+  return ToolCall{tool->name, dump_json(arguments)};
+}
+
+bool skip_tag(std::string_view& text, std::string_view tag) {
+  if (!trim_left(text).starts_with(tag)) return false;
+  text = trim_left(text).substr(tag.size());
+  return true;
+}
+
+/// Takes `opening`, a name and `>`.
+std::optional<std::string> take_name(std::string_view& text, std::string_view opening) {
+  std::string_view rest = text;
+  if (!skip_tag(rest, opening) || rest.find('>') == std::string_view::npos) return std::nullopt;
+  text = rest.substr(rest.find('>') + 1);
+  return std::string(rest.substr(0, rest.find('>')));
+}
+
+/// Takes a value and its closing tag, which is the first that another tag of the call follows.
+std::optional<std::string_view> take_value(std::string_view& text) {
+  for (size_t end = text.find(kParameterClose); end != std::string_view::npos;
+       end = text.find(kParameterClose, end + 1)) {
+    const std::string_view rest = trim_left(text.substr(end + kParameterClose.size()));
+    if (!rest.starts_with(kParameterOpen) && !rest.starts_with(kFunctionClose)) continue;
+    std::string_view value = text.substr(0, end);
+    if (value.starts_with('\n')) value.remove_prefix(1);
+    if (value.ends_with('\n')) value.remove_suffix(1);
+    text = rest;
+    return value;
+  }
+  return std::nullopt;
+}
+
+std::optional<ToolCall> take_function(std::string_view& text, const Toolbox& toolbox) {
+  const Tool* tool = toolbox.find(take_name(text, kFunctionOpen).value_or(""));
+  if (tool == nullptr) return std::nullopt;
+  Json arguments = Json::object();
+  while (const std::optional<std::string> name = take_name(text, kParameterOpen)) {
+    const std::optional<std::string_view> value = take_value(text);
+    if (!value) return std::nullopt;
+    arguments[*name] = restored(*value, false, *tool, *name);
+  }
+  if (!skip_tag(text, kFunctionClose)) return std::nullopt;
+  return ToolCall{tool->name, dump_json(arguments)};
+}
+
+}  // namespace
+
+std::vector<ToolCall> read_calls(std::string_view text, const Toolbox& toolbox) {
+  std::vector<ToolCall> calls;
+  if (const std::optional<Json> json = json_in(text)) {
+    for (const Json& one : json->is_array() ? *json : Json::array({*json})) {
+      const std::optional<ToolCall> call = read_json_call(one, toolbox);
+      if (!call) return {};
+      calls.push_back(*call);
+    }
+    return calls;
+  }
+  while (!trim_left(text).empty()) {
+    const std::optional<ToolCall> call = take_function(text, toolbox);
+    if (!call) return {};
+    calls.push_back(*call);
+  }
+  return calls;
+}
+
+}  // namespace minnow::text
