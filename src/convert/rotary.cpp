@@ -82,7 +82,7 @@ Rotary read_rotary(const Config& config, const Family& family, int64_t head_size
   const Config scaling =
       config.section(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
   const auto holder = [&](const char* key) {
-    if (scaling.has(key)) return scaling;
+    if (scaling.has(key)) return Config(scaling);
     return config.has(key) ? config : config.section("rope_parameters");
   };
   const double theta = holder("rope_theta").positive("rope_theta", 10000);
