@@ -185,7 +185,9 @@ class Search {
       const double tokens = (1 - std::pow(kBestAcceptance, kDepths[i] + 1)) / (1 - kBestAcceptance);
       gains.push_back(tokens / speeds[i].verify_cost);
     }
-    const size_t chosen = winner(gains);
+    // Depths that there was no time for may yet pay, so then nothing is ruled out.
+    const bool complete = speeds.size() == kDepths.size();
+    const size_t chosen = complete ? winner(gains) : 0;
     for (size_t i = 0; i < speeds.size(); ++i) {
       profile_.measurements.push_back({"draft_depth", std::to_string(kDepths[i]),
                                        speeds[i].verify_cost, kSteps, i + 1 == chosen});
@@ -193,10 +195,8 @@ class Search {
     if (const auto cost = speeds[0].head_cost) {
       profile_.measurements.push_back({"mtp_head", "a guess", *cost, kSteps});
     }
-    // Depths that there was no time for may yet pay.
-    const bool complete = speeds.size() == kDepths.size();
     profile_.choices.draft = chosen == 0 && complete ? "off" : "auto";
-    if (chosen > 0 && complete) profile_.choices.draft_depth = kDepths[chosen - 1];
+    if (chosen > 0) profile_.choices.draft_depth = kDepths[chosen - 1];
   }
 
   /// The prompt is as long as the largest chunk, so those too large for the time are left out; and

@@ -8,7 +8,7 @@ from mnn_graphs import SCHEMA
 
 
 def _complete_schema(path):
-    """flatc cannot print a parameter table that the schema leaves out, so each gets an empty one."""
+    """flatc cannot print a table that the schema leaves out, so each gets an empty one."""
     text = SCHEMA.read_text()
     union = re.search(r"union Parameters \{(.*?)\}", text, re.S)
     known = {int(number): name for name, number in re.findall(r"(\w+) = (\d+)", union[1])}
