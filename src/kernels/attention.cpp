@@ -10,6 +10,7 @@ namespace minnow::kernels {
 
 extern const AttentionKernels kAttentionAvx512;
 extern const AttentionKernels kAttentionAvx2;
+extern const AttentionKernels kAttentionNeon;
 extern const AttentionKernels kAttentionPortable;
 
 std::span<const AttentionKernels* const> attention_table() {
@@ -17,6 +18,8 @@ std::span<const AttentionKernels* const> attention_table() {
 #if defined(__x86_64__)
       &kAttentionAvx512,
       &kAttentionAvx2,
+#elif defined(__aarch64__)
+      &kAttentionNeon,
 #endif
       &kAttentionPortable,
   };

@@ -11,12 +11,18 @@ extern const MatmulKernels kMatmulAvx2;
 extern const MatmulKernels kMatmulAvxVnni;
 extern const MatmulKernels kMatmulAvx512;
 extern const MatmulKernels kMatmulAvx512Vnni;
+#elif defined(__aarch64__)
+extern const MatmulKernels kMatmulNeon;
+extern const MatmulKernels kMatmulDotProd;
+extern const MatmulKernels kMatmulI8mm;
 #endif
 
 std::span<const MatmulKernels* const> matmul_table() {
   static constexpr std::array kTable{
 #if defined(__x86_64__)
       &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni, &kMatmulAvx2,
+#elif defined(__aarch64__)
+      &kMatmulI8mm, &kMatmulDotProd, &kMatmulNeon,
 #endif
       &kMatmulPortable};
   return kTable;

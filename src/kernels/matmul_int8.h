@@ -18,42 +18,14 @@ inline constexpr int kStepsPerCell = kCellBytes / 4;
 template <PanelCode kCode>
 inline constexpr int kPlanes = kCode == PanelCode::kBytes && !kWideDot ? 2 : 1;
 
-template <PanelCode kCode>
-inline constexpr int kLinesPerCell = kCode == PanelCode::kNibbles ? 2 : 4;
-
-/// What quantise() wrote.
-struct QuantisedRows {
-  const std::byte* data;
-  int64_t rows;
-  int64_t groups;  // In a row.
-  int cells;       // In a group, without its header.
-
-  [[nodiscard]] int64_t row_bytes() const { return groups * (cells + 1) * kCellBytes; }
-
-  /// One group of the tile of `count` rows from `row`.
-  [[nodiscard]] const std::byte* tile(int64_t row, int count, int64_t group) const {
-    return data + row * row_bytes() + group * count * (cells + 1) * kCellBytes;
+/// A finished lane of sums times its group's scale, rounded once.
+inline Floats scale_sums(Ints sums, Floats scale, Floats unbias) {
+  if constexpr (kWideDot) {
+    return mul_add(from_bits(sums), scale, unbias);
+  } else {
+    return __builtin_convertvector(add_halves(sums), Floats) * scale;
   }
-};
-
-/// Walks the groups of a panel.
-struct GroupCursor {
-  int64_t header = 0;  // Offsets in the panel.
-  int64_t lines = 0;
-
-  template <PanelCode kCode>
-  void advance(const PanelFormat& format, int cells) {
-    lines += cells * kLinesPerCell<kCode> * kLineBytes;
-    if (lines < header + format.block_bytes) return;
-    header = lines;
-    lines += format.header_bytes;
-  }
-
-  /// The first byte that has not been read.
-  [[nodiscard]] int64_t position(const PanelFormat& format) const {
-    return lines == header + format.header_bytes ? header : lines;
-  }
-};
+}
 
 /// One plane of one group, as it lies in the panels.
 template <PanelCode kCode, int kVectors>
@@ -197,24 +169,6 @@ template <PanelCode kCode, int kRows>
 }
 
 template <PanelCode kCode>
-void multiply_few_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
-  const PanelFormat& format = *strip.format;
-  // In whole groups, so that the change to the next strip misses no line.
-  const int64_t stride = format.panel_bytes / x.groups;
-  const int64_t distance = (kReadAheadBytes + stride - 1) / stride * stride;
-  GroupCursor cursor{0, format.header_bytes};
-  for (int64_t index = 0; index < x.groups; ++index, cursor.advance<kCode>(format, x.cells)) {
-    const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
-    for (int64_t row = 0; row < x.rows; row += kTileRows) {
-      with_rows(x.rows - row, [&]<int kRows>() {
-        add_packed_group<kCode, kRows>(strip, cursor, ahead, x.tile(row, kRows, index), x.cells,
-                                       sums + row * kStripColumns);
-      });
-    }
-  }
-}
-
-template <PanelCode kCode>
 GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int64_t groups,
                           int cells, Ints* out) {
   for (int64_t index = 0; index < groups; ++index, cursor.advance<kCode>(*strip.format, cells)) {
@@ -301,16 +255,7 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
   }
 }
 
-inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, int group,
-                          float* sums) {
-  using enum PanelCode;
-  const bool nibbles = strip.format->code == kNibbles;
-  const auto few = nibbles ? multiply_few_rows<kNibbles> : multiply_few_rows<kBytes>;
-  const auto many = nibbles ? multiply_many_rows<kNibbles> : multiply_many_rows<kBytes>;
-  clear_sums(sums, rows);
-  (rows <= kFewRows ? few : many)(strip, {x, rows, strip.format->depth / group, group / kCellBytes},
-                                  sums);
-}
+inline constexpr auto kQuantise = quantise;
 
 }  // namespace
 }  // namespace minnow::kernels::simd

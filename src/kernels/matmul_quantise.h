@@ -25,14 +25,42 @@ struct GroupHeader {
 };
 static_assert(sizeof(GroupHeader) == kCellBytes);
 
-/// A finished lane of sums times its group's scale, rounded once.
-inline Floats scale_sums(Ints sums, Floats scale, Floats unbias) {
-  if constexpr (kWideDot) {
-    return mul_add(from_bits(sums), scale, unbias);
-  } else {
-    return __builtin_convertvector(add_halves(sums), Floats) * scale;
+template <PanelCode kCode>
+inline constexpr int kLinesPerCell = kCode == PanelCode::kNibbles ? 2 : 4;
+
+/// What quantise() wrote.
+struct QuantisedRows {
+  const std::byte* data;
+  int64_t rows;
+  int64_t groups;  // In a row.
+  int cells;       // In a group, without its header.
+
+  [[nodiscard]] int64_t row_bytes() const { return groups * (cells + 1) * kCellBytes; }
+
+  /// One group of the tile of `count` rows from `row`.
+  [[nodiscard]] const std::byte* tile(int64_t row, int count, int64_t group) const {
+    return data + row * row_bytes() + group * count * (cells + 1) * kCellBytes;
   }
-}
+};
+
+/// Walks the groups of a panel.
+struct GroupCursor {
+  int64_t header = 0;  // Offsets in the panel.
+  int64_t lines = 0;
+
+  template <PanelCode kCode>
+  void advance(const PanelFormat& format, int cells) {
+    lines += cells * kLinesPerCell<kCode> * kLineBytes;
+    if (lines < header + format.block_bytes) return;
+    header = lines;
+    lines += format.header_bytes;
+  }
+
+  /// The first byte that has not been read.
+  [[nodiscard]] int64_t position(const PanelFormat& format) const {
+    return lines == header + format.header_bytes ? header : lines;
+  }
+};
 
 inline Ints larger_ints(Ints a, Ints b) { return a > b ? a : b; }
 

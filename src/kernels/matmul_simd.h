@@ -12,6 +12,7 @@
 //   add_halves(sums)          each lane's two signed halves, added
 //   load_bfloats(from)
 //   narrow(lanes)             the bytes of 16 integers, each within +-127
+// Arm has integer tiles of its own, so its dot products are in arm/matmul_dots.h instead.
 
 #include <cstddef>
 #include <cstdint>
@@ -37,6 +38,8 @@ T read_as(const void* from) {
 
 #if defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #include "kernels/x86/matmul_simd_x86.h"
+#elif defined(MINNOW_NEON)
+#include "kernels/arm/matmul_simd_arm.h"
 #else
 #include "kernels/portable/matmul_simd_portable.h"
 #endif

@@ -6,6 +6,7 @@ namespace minnow::kernels {
 
 extern const QuantiseKernels kQuantiseAvx512;
 extern const QuantiseKernels kQuantiseAvx2;
+extern const QuantiseKernels kQuantiseNeon;
 extern const QuantiseKernels kQuantisePortable;
 
 std::span<const QuantiseKernels* const> quantise_table() {
@@ -13,6 +14,8 @@ std::span<const QuantiseKernels* const> quantise_table() {
 #if defined(__x86_64__)
       &kQuantiseAvx512,
       &kQuantiseAvx2,
+#elif defined(__aarch64__)
+      &kQuantiseNeon,
 #endif
       &kQuantisePortable,
   };

@@ -19,6 +19,8 @@
 #include "kernels/x86/simd_avx512.h"
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #include "kernels/x86/simd_avx2.h"
+#elif defined(MINNOW_NEON)
+#include "kernels/arm/simd_neon.h"
 #else
 #include "kernels/portable/simd_portable.h"
 #endif

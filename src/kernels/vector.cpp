@@ -6,6 +6,7 @@ namespace minnow::kernels {
 
 extern const VectorKernels kVectorAvx512;
 extern const VectorKernels kVectorAvx2;
+extern const VectorKernels kVectorNeon;
 extern const VectorKernels kVectorPortable;
 
 std::span<const VectorKernels* const> vector_table() {
@@ -13,6 +14,8 @@ std::span<const VectorKernels* const> vector_table() {
 #if defined(__x86_64__)
       &kVectorAvx512,
       &kVectorAvx2,
+#elif defined(__aarch64__)
+      &kVectorNeon,
 #endif
       &kVectorPortable,
   };
