@@ -4,6 +4,9 @@ target_link_libraries(minnow-kernels PRIVATE minnow_cpu)
 add_executable(minnow-attention attention.cpp)
 target_link_libraries(minnow-attention PRIVATE minnow_cpu)
 
+add_executable(minnow-image image.cpp)
+target_link_libraries(minnow-image PRIVATE minnow_cpu minnow_diffusion)
+
 add_executable(minnow-machine machine.cpp)
 target_link_libraries(minnow-machine PRIVATE minnow_cpu)
 

@@ -5,6 +5,7 @@
 
 #include "api/backends.h"
 #include "api/downloads.h"
+#include "api/pictures.h"
 #include "base/json.h"
 #include "convert/checkpoint.h"
 #include "convert/convert.h"
@@ -75,6 +76,10 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
   if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
 
   const fs::path source = locate(request, monitor);
+  if (is_picture_model(source)) {
+    throw Error(ErrorCode::kInvalidArgument, "{} is an image model, which `minnow image` runs",
+                request.model);
+  }
   llm::Bundle bundle = llm::Bundle::open(as_bundle(source, request.flags, monitor), monitor);
   const tune::Profile profile = profile_for(request, bundle, monitor);
   llm::Settings settings =

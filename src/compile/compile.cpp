@@ -12,6 +12,12 @@ bool has(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<T>() != nullptr; });
 }
 
+bool has_tanh(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.as<op::Unary>() != nullptr && node.as<op::Unary>()->fn == UnaryFn::kTanh;
+  });
+}
+
 void partition(Program& program, const std::vector<Target>& targets) {
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     const Node& node = program.graph.nodes[program.steps[step]];
@@ -38,6 +44,7 @@ Graph recognise(Graph graph, std::vector<std::string>& notes) {
   if (has<op::Broadcast>(graph)) graph = defer_broadcasts(graph, notes);
   if (has<op::Slice>(graph)) graph = fuse_rope(graph, notes);
   if (has<op::Softmax>(graph)) graph = fuse_attention(graph, notes);
+  if (has_tanh(graph)) graph = fuse_gelu(graph, notes);
   if (has<op::GatherNd>(graph)) graph = fuse_upsampling(graph, notes);
   if (has<op::Transpose>(graph)) graph = defer_transposes(graph, notes);
   if (has<op::Reduce>(graph)) graph = fuse_norms(graph, notes);

@@ -11,13 +11,9 @@ namespace {
 // `scale`. What is returned has the same elements, but perhaps another shape.
 ValueId unscaled(const Rewriter& pass, ValueId value, double& scale) {
   for (;;) {
-    const Node* product = pass.source(value, BinaryFn::kMul);
     const Node* quotient = pass.source(value, BinaryFn::kDiv);
-    if (product != nullptr &&
-        (pass.scalar(product->inputs[0]) || pass.scalar(product->inputs[1]))) {
-      const int side = pass.scalar(product->inputs[1]) ? 1 : 0;
-      scale *= *pass.scalar(product->inputs[side]);
-      value = product->inputs[1 - side];
+    if (const auto factor = pass.peel(value, BinaryFn::kMul)) {
+      scale *= *factor;
     } else if (quotient != nullptr && pass.scalar(quotient->inputs[1])) {
       scale /= *pass.scalar(quotient->inputs[1]);
       value = quotient->inputs[0];
@@ -25,6 +21,34 @@ ValueId unscaled(const Rewriter& pass, ValueId value, double& scale) {
       return value;
     }
   }
+}
+
+// The rule beneath the clips that an fp16 export puts on a mask, if that is what `mask` is; else
+// `mask`. A score this far below the others weighs exactly nothing.
+ValueId unclipped(const Rewriter& pass, ValueId mask) {
+  constexpr float kHidingFloor = -60'000;
+  for (ValueId inner = mask;;) {
+    const ValueId outer = inner;
+    if (pass.peel(inner, BinaryFn::kMin).value_or(0) < 0 ||
+        pass.peel(inner, BinaryFn::kMax).value_or(kHidingFloor) > kHidingFloor || inner == outer) {
+      return mask;
+    }
+    if (pass.source<op::Mask>(inner) != nullptr) return inner;
+  }
+}
+
+// x, if `weights` is x with each NaN replaced; else `weights`. PyTorch's attention guards so
+// against a row that sees no key.
+ValueId unguarded(const Rewriter& pass, ValueId weights) {
+  const Node* select = pass.source<op::Select>(weights);
+  const Node* test =
+      select == nullptr ? nullptr : pass.source(select->inputs[0], BinaryFn::kNotEqual);
+  if (test == nullptr || !pass.scalar(select->inputs[1]) || !pass.is_flat(*test)) return weights;
+  const ValueId x = select->inputs[2];
+  const bool fits = pass.same_elements(test->inputs[0], x) &&
+                    pass.same_elements(test->inputs[1], x) &&
+                    pass.shape(select->inputs[0]) == pass.shape(x);
+  return fits ? x : weights;
 }
 
 struct Scores {
@@ -72,7 +96,8 @@ ValueId by_head(GraphBuilder& builder, ValueId x, bool flip) {
 
 void match_attention(Rewriter& pass, const Node& node) {
   if (node.as<op::MatMul>() == nullptr) return;
-  const Node* softmax = pass.source<op::Softmax>(node.inputs[0]);
+  const ValueId weights = unguarded(pass, node.inputs[0]);
+  const Node* softmax = pass.source<op::Softmax>(weights);
   if (softmax == nullptr) return;
   Scores scores = find_scores(pass, softmax->inputs[0]);
   if (scores.product == nullptr) {
@@ -98,6 +123,12 @@ void match_attention(Rewriter& pass, const Node& node) {
   }
 
   GraphBuilder& builder = pass.builder();
+  const ValueId mask =
+      scores.mask == kNoValue ? kNoValue : pass.translated(unclipped(pass, scores.mask));
+  // Under a rule, every row sees a key.
+  if (weights != node.inputs[0] && mask != kNoValue && !builder.known_mask(mask)) {
+    return pass.note(node, "not fused as attention: it guards against a mask that hides every key");
+  }
   const auto operand = [&](int index) {
     const ValueId scaled = scores.product->inputs[index];
     const ValueId plain = pass.translated(unscaled(pass, scaled, scores.scale));
@@ -115,7 +146,6 @@ void match_attention(Rewriter& pass, const Node& node) {
     values = shared_values;
   }
   const auto swapped = [&](ValueId x) { return builder.transpose(x, {1, 0, 2}); };
-  const ValueId mask = scores.mask == kNoValue ? kNoValue : pass.translated(scores.mask);
   pass.replace(node.outputs[0],
                swapped(builder.attention(swapped(queries), swapped(keys), swapped(values),
                                          {.scale = scale}, mask)));

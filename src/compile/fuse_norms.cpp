@@ -11,18 +11,6 @@ namespace {
 constexpr float kNegligibleLength = 1e-10F;
 constexpr float kUnreachableLength = 1e30F;
 
-// If `value` is fn(other, a constant number), sets `value` to the other and returns the number.
-std::optional<float> peel(const Rewriter& pass, ValueId& value, BinaryFn fn) {
-  const Node* node = pass.source(value, fn);
-  for (int side = 0; node != nullptr && side < 2; ++side) {
-    if (const auto number = pass.scalar(node->inputs[side])) {
-      value = node->inputs[1 - side];
-      return number;
-    }
-  }
-  return std::nullopt;
-}
-
 bool is_square_of(const Rewriter& pass, ValueId value, ValueId x) {
   if (const Node* square = pass.source(value, UnaryFn::kSquare)) {
     return pass.same_elements(square->inputs[0], x);
@@ -44,14 +32,14 @@ std::optional<op::Norm> as_norm(const Rewriter& pass, ValueId x, ValueId divisor
   const Node* inverted = reciprocal ? pass.source(divisor, UnaryFn::kReciprocal) : nullptr;
   if (inverted != nullptr) divisor = inverted->inputs[0];
   const bool is_root = !reciprocal || inverted != nullptr;
-  const float ceiling = peel(pass, divisor, BinaryFn::kMin).value_or(kUnreachableLength);
-  const float floor = peel(pass, divisor, BinaryFn::kMax).value_or(0);
+  const float ceiling = pass.peel(divisor, BinaryFn::kMin).value_or(kUnreachableLength);
+  const float floor = pass.peel(divisor, BinaryFn::kMax).value_or(0);
   const Node* root = pass.source(divisor, is_root ? UnaryFn::kSqrt : UnaryFn::kRsqrt);
   if (root == nullptr || ceiling < kUnreachableLength || std::abs(floor) > kNegligibleLength) {
     return std::nullopt;
   }
   ValueId total = root->inputs[0];
-  const float epsilon = peel(pass, total, BinaryFn::kAdd).value_or(0) + floor * floor;
+  const float epsilon = pass.peel(total, BinaryFn::kAdd).value_or(0) + floor * floor;
   const Node* sum = pass.source<op::Reduce>(total);
   if (sum == nullptr || !is_square_of(pass, sum->inputs[0], x)) return std::nullopt;
   const auto [fn, axis] = *sum->as<op::Reduce>();

@@ -39,13 +39,38 @@ ValueId half_turned(const Rewriter& pass, ValueId value) {
   return fits ? lower : kNoValue;
 }
 
+// x, if `part` is every other element of x from `parity`; else kNoValue.
+ValueId every_other(const Rewriter& pass, ValueId part, int parity) {
+  const Node* node = pass.source<op::Slice>(part);
+  if (node == nullptr) return kNoValue;
+  const op::Slice& slice = *node->as<op::Slice>();
+  const Shape& whole = pass.shape(node->inputs[0]);
+  const Dim count = pass.shape(node->outputs[0])[slice.axis];
+  const bool fits = slice.axis == std::ssize(whole) - 1 && slice.start == parity &&
+                    whole.back() == count * 2 && (slice.step == 2 || count == 1);
+  return fits ? node->inputs[0] : kNoValue;
+}
+
+// x, if `value` is x with each adjacent pair (even, odd) made (-odd, even); else kNoValue.
+ValueId pair_turned(const Rewriter& pass, ValueId value) {
+  const Node* join = joined_halves(pass, value);
+  const Node* negated = join == nullptr ? nullptr : pass.source(join->inputs[0], UnaryFn::kNeg);
+  if (negated == nullptr || pass.shape(value).empty()) return kNoValue;
+  const ValueId x = every_other(pass, join->inputs[1], 0);
+  const bool fits = pass.same_elements(every_other(pass, negated->inputs[0], 1), x) &&
+                    pass.shape(join->outputs[0]).back() == 2 &&
+                    floor_mod(pass.shape(value).back(), 2) == 0;
+  return fits ? x : kNoValue;
+}
+
 // The operands of a rotation, as values of the old graph.
 struct Rotation {
   ValueId x = kNoValue;
   ValueId cos = kNoValue;
   ValueId sin = kNoValue;
-  Shape shape;  // What the tables broadcast to: x's, but for one entry a pair if `interleaved`.
+  Shape shape;  // What the tables broadcast to: x's, but for one entry a pair if `by_pairs`.
   bool interleaved = false;
+  bool by_pairs = false;
 };
 
 // Replaces `root` by a Rope. Its rows are the axes along which the tables vary; its heads, the
@@ -71,7 +96,7 @@ void emit_rope(Rewriter& pass, const Node& root, const Rotation& rotation) {
   order.push_back(last);
 
   GraphBuilder& builder = pass.builder();
-  const int64_t repeats = rotation.interleaved ? 2 : 1;
+  const int64_t repeats = rotation.by_pairs ? 2 : 1;
   const auto per_channel = [&](ValueId angles) {
     const ValueId column = builder.reshape(pass.translated(angles), {rows, table[last], 1});
     return builder.reshape(builder.broadcast(column, {repeats}), {rows, shape[last]});
@@ -84,18 +109,6 @@ void emit_rope(Rewriter& pass, const Node& root, const Rotation& rotation) {
                                        {rotation.interleaved});
   pass.replace(root.outputs[0],
                builder.transpose(builder.reshape(rotated, builder.shape(x)), inverse(order)));
-}
-
-// x, if `part` is every other element of x from `parity`; else kNoValue.
-ValueId every_other(const Rewriter& pass, ValueId part, int parity) {
-  const Node* node = pass.source<op::Slice>(part);
-  if (node == nullptr) return kNoValue;
-  const op::Slice& slice = *node->as<op::Slice>();
-  const Shape& whole = pass.shape(node->inputs[0]);
-  const Dim count = pass.shape(node->outputs[0])[slice.axis];
-  const bool fits = slice.axis == std::ssize(whole) - 1 && slice.start == parity &&
-                    whole.back() == count * 2 && (slice.step == 2 || count == 1);
-  return fits ? node->inputs[0] : kNoValue;
 }
 
 // x and the table, if `value` is every_other(x, parity) * table with the given shape.
@@ -132,12 +145,12 @@ void match_pair_rotation(Rewriter& pass, const Node& node) {
   for (const int side : {0, 1}) {
     if (pass.same_elements(x, odd_x) && is_product(imaginary->inputs[side], 0, x, sin) &&
         is_product(imaginary->inputs[1 - side], 1, x, cos)) {
-      return emit_rope(pass, node, {x, cos, sin, shape, /*interleaved=*/true});
+      return emit_rope(pass, node, {x, cos, sin, shape, /*interleaved=*/true, /*by_pairs=*/true});
     }
   }
 }
 
-// x * cos + half_turned(x) * sin, with the operands in any order.
+// x * cos + turned(x) * sin, for either kind of turn, with the operands in any order.
 void match_rotation(Rewriter& pass, const Node& node) {
   if (node.as<op::Concat>() != nullptr) return match_pair_rotation(pass, node);
   const auto* add = node.as<op::Binary>();
@@ -149,7 +162,9 @@ void match_rotation(Rewriter& pass, const Node& node) {
     const Node* turned = pass.source(node.inputs[1 - term], BinaryFn::kMul);
     if (plain == nullptr || turned == nullptr) return;
     for (const int turned_side : {0, 1}) {
-      const ValueId x = half_turned(pass, turned->inputs[turned_side]);
+      const ValueId by_halves = half_turned(pass, turned->inputs[turned_side]);
+      const bool interleaved = by_halves == kNoValue;
+      const ValueId x = interleaved ? pair_turned(pass, turned->inputs[turned_side]) : by_halves;
       if (x == kNoValue) continue;
       const int side = pass.same_elements(plain->inputs[0], x) ? 0 : 1;
       const bool unbroadcast = std::ranges::all_of(
@@ -159,8 +174,9 @@ void match_rotation(Rewriter& pass, const Node& node) {
       if (!pass.same_elements(plain->inputs[side], x) || !unbroadcast) {
         return pass.note(node, "not fused as RoPE: the two products are not of one tensor");
       }
-      return emit_rope(pass, node,
-                       {x, plain->inputs[1 - side], turned->inputs[1 - turned_side], shape});
+      return emit_rope(
+          pass, node,
+          {x, plain->inputs[1 - side], turned->inputs[1 - turned_side], shape, interleaved});
     }
   }
 }

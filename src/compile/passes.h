@@ -23,6 +23,9 @@ namespace minnow {
 /// RMS and L2 norms spelled with a reduction become Norm ops, which take in constant gains.
 [[nodiscard]] Graph fuse_norms(const Graph& graph, std::vector<std::string>& notes);
 
+/// The tanh form of GELU, spelled with products and sums, becomes one Unary op.
+[[nodiscard]] Graph fuse_gelu(const Graph& graph, std::vector<std::string>& notes);
+
 /// A GatherNd that only repeats pixels becomes a Resize.
 [[nodiscard]] Graph fuse_upsampling(const Graph& graph, std::vector<std::string>& notes);
 

@@ -64,6 +64,17 @@ std::optional<float> Rewriter::scalar(ValueId old_value) const {
   return known ? std::optional(known->front()) : std::nullopt;
 }
 
+std::optional<float> Rewriter::peel(ValueId& old_value, BinaryFn fn) const {
+  const Node* node = source(old_value, fn);
+  for (int side = 0; node != nullptr && side < 2; ++side) {
+    if (const auto number = scalar(node->inputs[side])) {
+      old_value = node->inputs[1 - side];
+      return number;
+    }
+  }
+  return std::nullopt;
+}
+
 bool Rewriter::is_flat(const Node& node) const {
   const Dim elements = old_.values[node.outputs[0]].elements();
   return std::ranges::all_of(

@@ -55,6 +55,10 @@ class Rewriter {
   /// The one element of a constant; else nothing.
   [[nodiscard]] std::optional<float> scalar(ValueId old_value) const;
 
+  /// If `old_value` is fn(other, a constant number), in either order, sets it to the other and
+  /// returns the number.
+  std::optional<float> peel(ValueId& old_value, BinaryFn fn) const;
+
   /// Whether two values have the same elements in the same order. Either may be kNoValue.
   [[nodiscard]] bool same_elements(ValueId a, ValueId b) const {
     return a != kNoValue && b != kNoValue && old_.underlying(a) == old_.underlying(b);

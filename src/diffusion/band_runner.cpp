@@ -97,9 +97,9 @@ class BandRunner::Flow {
       if (row < end - halo || end == grid_.height) queues_[stage][row] = std::vector<float>();
     }
     const auto runner = owner_.device_.load(part.program);
-    runner->run({.symbols = symbols_for(part.program, bottom - top, grid_),
-                 .inputs = std::array<const void*, 1>{band.data()},
-                 .cancel = monitor_.cancel});
+    owner_.device_.run(*runner, {.symbols = symbols_for(part.program, bottom - top, grid_),
+                                 .inputs = std::array<const void*, 1>{band.data()},
+                                 .cancel = monitor_.cancel});
     band = std::vector<float>();
     const Planes out(graph, graph.outputs[0], grid_);
     for (int64_t row = first; row < end; ++row) {

@@ -65,7 +65,15 @@ Denoiser::Denoiser(const Bundle& bundle, Device device)
       channels_(bundle.latent_channels),
       joint_(device_.compile(import_transformer(bundle, Rows::kBoth))) {
   facts_.add(joint_);
-  if (!device_.fuse) return;
+  try {
+    if (device_.fuse) split_off_text(bundle);
+  } catch (const Error& error) {
+    // A graph need not accept text without a picture, or a picture without text.
+    facts_.notes.push_back(fmt::format("the text runs again in every step: {}", error.what()));
+  }
+}
+
+void Denoiser::split_off_text(const Bundle& bundle) {
   std::vector<std::string> repeated_notes;
   const Graph text = recognise(import_transformer(bundle, Rows::kText), repeated_notes);
   const Graph picture = recognise(import_transformer(bundle, Rows::kPicture), repeated_notes);
@@ -93,7 +101,7 @@ std::vector<std::vector<float>> Denoiser::run_text(const Program& program,
   const std::array<const void*, 4> inputs{&level, table.cos.data(), table.sin.data(),
                                           states.data()};
   const auto runner = device_.load(program);
-  runner->run({.symbols = rows, .inputs = inputs, .cancel = monitor.cancel});
+  device_.run(*runner, {.symbols = rows, .inputs = inputs, .cancel = monitor.cancel});
   std::vector<std::vector<float>> keys(program.graph.outputs.size());
   for (int output = 0; output < std::ssize(keys); ++output) {
     keys[output].assign(runner->floats(output).begin(), runner->floats(output).end());
@@ -146,7 +154,8 @@ std::vector<float> Denoiser::Steps::velocity(std::span<const float> latents, flo
                                   latents.data()};
   if (joint) inputs.push_back(text_.states.data());
   for (const std::vector<float>& keys : text_.keys) inputs.push_back(keys.data());
-  runner_->run({.symbols = std::array{pixels_, text_rows_}, .inputs = inputs, .cancel = cancel});
+  denoiser_.device_.run(
+      *runner_, {.symbols = std::array{pixels_, text_rows_}, .inputs = inputs, .cancel = cancel});
   const std::span<const float> sample = runner_->floats(0);
   if (std::ssize(sample) != (pixels_ + (joint ? text_rows_ : 0)) * denoiser_.channels_) {
     throw Error(ErrorCode::kBadModel, "the transformer's output is not of the size of its input");

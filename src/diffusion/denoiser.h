@@ -56,6 +56,7 @@ class Denoiser {
   };
 
  private:
+  void split_off_text(const Bundle& bundle);
   [[nodiscard]] std::vector<std::vector<float>> run_text(const Program& program,
                                                          std::span<const float> states, float level,
                                                          const Monitor& monitor) const;

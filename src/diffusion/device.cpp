@@ -16,6 +16,12 @@ std::unique_ptr<Runner> Device::load(Program program) const {
       ->new_runner();
 }
 
+void Device::run(Runner& runner, const Pass& pass) const {
+  if (on_timings) runner.profile(true);
+  runner.run(pass);
+  if (on_timings) on_timings(runner.profile(false));
+}
+
 void NetworkFacts::add(const Program& program) {
   const auto count = [&](const Matrix& matrix) {
     parameters += matrix.rows * matrix.columns;

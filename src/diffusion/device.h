@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -16,10 +17,13 @@ struct Device {
   std::shared_ptr<Backend> backend;
   Precision precision = Precision::kLow;
   bool fuse = true;  // Without it every op runs plainly, on all rows and on the whole picture.
+  /// If set, it is given the time in each kind of op after every pass.
+  std::function<void(const std::vector<StepTiming>&)> on_timings;
 
   [[nodiscard]] Program compile(Graph graph) const;
   /// The weights stay in their file's mapping, and the runner is all that keeps them loaded.
   [[nodiscard]] std::unique_ptr<Runner> load(Program program) const;
+  void run(Runner& runner, const Pass& pass) const;
 };
 
 class NetworkFacts {

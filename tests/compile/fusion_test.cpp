@@ -109,6 +109,60 @@ TEST_F(Fusion, AChannelNormBetweenTransposesIsOneStep) {
   EXPECT_EQ(fused({b.transpose(y, {0, 2, 3, 1})}).steps.size(), 1);
 }
 
+TEST_F(Fusion, RopeOfAdjacentPartnersIsOneStep) {
+  const ValueId x = input({rows, 3, 8});
+  const ValueId pairs = b.reshape(x, {rows, 3, 4, 2});
+  const ValueId odd = b.unary(UnaryFn::kNeg, b.slice(pairs, -1, 1, 1));
+  const ValueId partners = b.reshape(b.concat({odd, b.slice(pairs, -1, 0, 1)}, -1), b.shape(x));
+  const ValueId direct = b.mul(x, input({rows, 1, 8}));
+  EXPECT_EQ(fused({b.add(direct, b.mul(partners, input({rows, 1, 8})))}).steps.size(), 1);
+}
+
+TEST_F(Fusion, AClipThatWeakensTheMaskIsKept) {
+  const auto attend = [&](float floor) {
+    const ValueId q = input({2, rows, 8});
+    const ValueId rule = b.mask({{.causal = true}}, {rows, rows});
+    const ValueId mask = b.binary(BinaryFn::kMax, rule, b.scalar(floor));
+    const ValueId weights = b.softmax(b.add(b.matmul(q, input({2, 8, rows})), mask), -1);
+    return b.matmul(weights, q);
+  };
+  const Program program = fused({attend(-65504), attend(-2)});
+  EXPECT_EQ(count_ops<op::Attention>(program.graph), 2);
+  EXPECT_EQ(count_ops<op::Mask>(program.graph), 1);
+}
+
+TEST_F(Fusion, AGuardAgainstRowsThatSeeNothingIsKept) {
+  const ValueId q = input({2, rows, 8});
+  const ValueId hidden = b.mul(b.unary(UnaryFn::kAbs, input({rows, rows})), b.scalar(-INFINITY));
+  const ValueId weights = b.softmax(b.add(b.matmul(q, input({2, 8, rows})), hidden), -1);
+  const ValueId is_nan = b.binary(BinaryFn::kNotEqual, weights, weights);
+  const Program program = fused({b.matmul(b.select(is_nan, b.scalar(0), weights), q)});
+  EXPECT_THAT(program.notes, testing::ElementsAre(testing::HasSubstr("hides every key")));
+}
+
+TEST_F(Fusion, GeluInAnyOrderIsOneOpButANearMissIsNot) {
+  const ValueId x = b.add(b.mul(input({rows, 16}), b.scalar(4)), b.scalar(0.5F));
+  const auto one_plus_tanh = [&](ValueId cubic) {
+    return b.add(b.scalar(1), b.unary(UnaryFn::kTanh, b.mul(b.scalar(0.7978846F), cubic)));
+  };
+  const auto by_power = [&](float coefficient) {
+    const ValueId cube = b.binary(BinaryFn::kPow, x, b.scalar(3));
+    return b.mul(b.mul(x, b.scalar(0.5F)),
+                 one_plus_tanh(b.add(x, b.mul(cube, b.scalar(coefficient)))));
+  };
+  const ValueId square = b.mul(b.mul(b.scalar(0.044715F), x), x);
+  const ValueId doubled = b.mul(one_plus_tanh(b.mul(b.add(square, b.scalar(1)), x)), x);
+  const Program program = fused(
+      {by_power(0.044715F), b.binary(BinaryFn::kDiv, doubled, b.scalar(2)), by_power(0.045F)});
+  const auto is_gelu = [&](int output) {
+    const auto* unary = program.graph.made_by<op::Unary>(program.graph.outputs[output].value);
+    return unary != nullptr && unary->fn == UnaryFn::kGeluTanh;
+  };
+  EXPECT_TRUE(is_gelu(0));
+  EXPECT_TRUE(is_gelu(1));
+  EXPECT_FALSE(is_gelu(2));
+}
+
 TEST_F(Fusion, ASpelledRmsNormIsOneStep) {
   const ValueId x = input({rows, 6});
   const ValueId mean = b.reduce(ReduceFn::kMean, b.binary(BinaryFn::kPow, x, b.scalar(2)), -1);

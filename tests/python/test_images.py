@@ -4,6 +4,7 @@ import io
 import struct
 import subprocess
 import zlib
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -206,3 +207,11 @@ def test_jpeg_and_webp_are_written(driver, kind, quality, mean_error):
     written = Image.open(io.BytesIO(data))
     assert written.format == kind.upper()
     assert np.abs(np.asarray(written).astype(int) - np.asarray(source)).mean() <= mean_error
+
+
+def test_text_too_long_for_a_jpeg_is_cut(driver):
+    steps = ["text", "prompt", "é&" * 20_000, "text", "seed", 42, "encode", "jpg", 95]
+    written = Image.open(io.BytesIO(driver.run(saved(picture(), "PNG"), *steps).stdout))
+    prompt, seed = ElementTree.fromstring(written.info["xmp"])[0][0]
+    assert prompt.text.startswith("é&" * 8000) and prompt.text.endswith("…")
+    assert seed.text == "42"

@@ -1,0 +1,4 @@
+minnow_test(diffusion minnow_diffusion minnow_test_execute minnow_test_models)
+
+add_executable(noise_driver driver/noise_driver.cpp)
+target_link_libraries(noise_driver PRIVATE minnow_diffusion)
