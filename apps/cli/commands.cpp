@@ -6,6 +6,7 @@ namespace minnow::cli {
 
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_image_command();
+std::unique_ptr<Command> make_serve_command();
 std::unique_ptr<Command> make_pull_command();
 std::unique_ptr<Command> make_list_command();
 std::unique_ptr<Command> make_remove_command();
@@ -20,6 +21,7 @@ std::span<const CommandEntry> commands() {
   static constexpr auto kCommands = std::to_array<CommandEntry>({
       {"run", "Answer a prompt, or chat", make_run_command, true},
       {"image", "Make a picture from a text", make_image_command, true},
+      {"serve", "Offer models over HTTP, with a web page", make_serve_command, true},
       {"pull", "Download a model, or bring it up to date", make_pull_command, false},
       {"list", "List the downloaded models", make_list_command, false},
       {"rm", "Delete a downloaded model", make_remove_command, false},

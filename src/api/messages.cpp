@@ -112,6 +112,7 @@ void embed_image_files(Json& messages, const fs::path& folder) {
 llm::Prompt PromptMaker::make(const llm::Model& model, llm::Chat chat,
                               std::span<const std::shared_ptr<const image::Image>> pixels) {
   decltype(decoded_) used;
+  int64_t area = 0;
   for_each_picture(*chat.messages, [&](const Json& location) {
     if (!location.is_string()) {
       if (location.get<size_t>() >= pixels.size()) {
@@ -126,6 +127,11 @@ llm::Prompt PromptMaker::make(const llm::Model& model, llm::Chat chat,
     if (!picture) {
       picture = std::make_shared<const image::Image>(
           decode_picture(image::data_url_bytes(url), "data: URL"));
+    }
+    area += int64_t{picture->width} * picture->height;
+    if (area > max_pixels_) {
+      throw Error(ErrorCode::kInvalidArgument, "the pictures have more than {} pixels in all",
+                  max_pixels_);
     }
     chat.images.push_back(used[key] = picture);
   });

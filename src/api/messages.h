@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <map>
 #include <memory>
 #include <span>
@@ -36,6 +37,10 @@ void embed_image_files(Json& messages, const std::filesystem::path& folder);
 /// decode them again. One thread at a time may use it.
 class PromptMaker {
  public:
+  /// A chat whose pictures have more pixels than this in all is refused.
+  explicit PromptMaker(int64_t max_pixels = std::numeric_limits<int64_t>::max())
+      : max_pixels_(max_pixels) {}
+
   /// Fills `chat.images` from the messages, and renders it. It opens no file and fetches nothing:
   /// a picture that is neither a data: URL nor in `pixels` throws kInvalidArgument, naming the
   /// part.
@@ -43,6 +48,7 @@ class PromptMaker {
                                  std::span<const std::shared_ptr<const image::Image>> pixels = {});
 
  private:
+  int64_t max_pixels_;
   std::map<uint64_t, std::shared_ptr<const image::Image>> decoded_;  // By the hash of the URL.
 };
 

@@ -1,0 +1,98 @@
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <thread>
+
+#include "base/environment.h"
+#include "cli/command.h"
+#include "cli/interrupt.h"
+#include "server/server.h"
+
+namespace minnow::cli {
+namespace {
+
+// After SIGTERM, for requests in progress. Docker kills a process ten seconds after the signal.
+constexpr double kGraceSeconds = 8;
+
+constinit std::atomic<bool> terminated{false};
+
+class ServeCommand final : public Command {
+ public:
+  void declare(Options& options, SharedFlags& shared) override {
+    options.list("MODEL", "", models_, "Chat models and image models, named as for run").required();
+    declare_network(options);
+    declare_capacity(options);
+    declare_defaults(options, shared.settings);
+    declare_drafting(options, shared.settings);
+    options.examples(
+        "Examples:\n"
+        "  minnow serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
+        "  MINNOW_API_KEY=secret minnow serve MODEL OTHER --host 0.0.0.0");
+  }
+
+  void run(const SharedFlags& shared, Console& console) override {
+    if (key_ && key_->empty()) throw UsageError("--api-key is empty");
+    server_.access.key = key_.value_or(environment("MINNOW_API_KEY").value_or(""));
+    for (const std::string& model : models_) server_.pool.models.push_back(shared.request(model));
+    server_.log = [&console](std::string_view line) { console.note(line); };
+    server_.warn = [&console](std::string_view line) { console.warn(line); };
+
+    server::Server server(server_, console.monitor());
+    std::signal(SIGTERM, [](int) { terminated = true; });
+    console.print(shared.json ? fmt::format("{{\"url\":\"{}\"}}\n", server.url())
+                              : fmt::format("Listening on {}\n", server.url()));
+    while (!terminated && !interruption().cancelled()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+    if (terminated) server.drain(kGraceSeconds);
+  }
+
+ private:
+  void declare_network(Options& options) {
+    options.group("Network");
+    options.text("--host", "HOST", server_.host, "The address to listen on (default: 127.0.0.1)");
+    options.number("--port", server_.port, "0 takes any free port (default: 8080)", 0, 65535);
+    options.text("--api-key", "KEY", key_, "The key that clients must send; or MINNOW_API_KEY");
+    options
+        .custom(
+            "--allow-origin", "ORIGIN", "A site whose pages may call the API, or *; repeatable",
+            [this](const std::string& word) {
+              check_usage([&] { server_.access.origins.push_back(server::parse_origin(word)); });
+            })
+        .repeats = true;
+    options.list("--allow-host", "NAME", server_.access.hosts,
+                 "A further name that clients reach the server by, or *; repeatable");
+  }
+
+  void declare_capacity(Options& options) {
+    api::SchedulerOptions& scheduling = server_.pool.scheduling;
+    options.group("Capacity");
+    options.number("--parallel", scheduling.parallel,
+                   "Replies that a model makes together (default: 8)", 1, 256);
+    options.number("--queue", scheduling.queue, "Replies that may wait besides (default: 64)", 0,
+                   4096);
+    options.number("--idle-unload", server_.pool.idle_seconds,
+                   "Seconds unused until a model is unloaded; 0 is never (default: 600 if there "
+                   "are several)",
+                   0, 1e9);
+  }
+
+  static void declare_defaults(Options& options, llm::Overrides& settings) {
+    options.group("Defaults for requests");
+    options.number("--max-tokens", settings.max_tokens, "Most tokens of a reply");
+    options.choice("--thinking", "on|off", "Whether a model reasons before it answers",
+                   [&settings](const std::string& word) { settings.thinking = word == "on"; });
+    options.number("--image-pixels", settings.image_pixels,
+                   "Pictures with more pixels are scaled down to this many", 1);
+  }
+
+  std::vector<std::string> models_;
+  std::optional<std::string> key_;
+  server::ServerOptions server_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_serve_command() { return std::make_unique<ServeCommand>(); }
+
+}  // namespace minnow::cli

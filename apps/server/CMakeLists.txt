@@ -1,0 +1,19 @@
+find_package(Boost 1.81 CONFIG REQUIRED)
+
+minnow_library(server PUBLIC minnow_api PRIVATE Boost::headers)
+if(MINNOW_CODECS)
+  target_link_libraries(minnow_server PRIVATE minnow_codecs)
+endif()
+target_include_directories(minnow_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
+# The time goes in the engine, and optimising this would triple the time that it takes to compile.
+target_compile_options(minnow_server PRIVATE -Og)
+
+file(GLOB page_files CONFIGURE_DEPENDS web/*)
+set(page_source ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)
+add_custom_command(
+  OUTPUT ${page_source}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=${page_source} -P
+          ${CMAKE_CURRENT_SOURCE_DIR}/embed_page.cmake
+  DEPENDS ${page_files} embed_page.cmake
+  VERBATIM)
+target_sources(minnow_server PRIVATE ${page_source})

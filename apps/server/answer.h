@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/call.h"
+#include "server/text_request.h"
+#include "server/token_scores.h"
+
+// Runs a TextRequest. Each route supplies only the format of the answer.
+
+namespace minnow::server {
+
+using Scores = std::span<const ScoredToken>;
+
+/// A stretch of a reply that is all of one kind.
+struct Block {
+  enum class Kind : uint8_t { kReasoning, kText, kCall };
+
+  Kind kind = Kind::kText;
+  std::string id;    // Unique; each format adds its own prefix.
+  std::string name;  // Of the tool.
+  std::string text;  // Of a call, the arguments as JSON.
+  // Its part of Choice::scores.
+  size_t first_score = 0;
+  size_t score_count = 0;
+};
+
+enum class Ending : uint8_t { kEndToken, kStopString, kLength, kToolCalls };
+
+struct Choice {
+  int index = 0;
+  std::vector<Block> blocks;  // Once it has ended, there is at least one text or call.
+  std::vector<ScoredToken> scores;
+  Ending ending = Ending::kEndToken;
+  std::string stop_string;
+
+  [[nodiscard]] std::string joined(Block::Kind kind) const;
+  [[nodiscard]] int64_t count(Block::Kind kind) const;
+};
+
+/// Of all the choices. Each prompt counts once, and its count is known from the start.
+struct Usage {
+  int64_t prompt = 0;
+  int64_t cached = 0;
+  int64_t generated = 0;
+  int64_t reasoning = 0;
+};
+
+struct Answer {
+  std::string id;  // Each format adds its own prefix.
+  std::string model;
+  int64_t created = 0;
+  std::vector<std::string> prompts;  // Their text, if they are raw.
+  std::vector<Choice> choices;       // Those of the first prompt first.
+  Usage usage;
+  Json speed;  // The `minnow` extension, once all have ended.
+};
+
+/// How a route writes an answer. Only a stream is told of it as it grows.
+class AnswerFormat {
+ public:
+  virtual ~AnswerFormat() = default;
+
+  virtual void begin(const Answer& answer) = 0;
+  // These three concern the choice's last block. A call's text comes in one piece.
+  virtual void open_block(const Answer& /*answer*/, const Choice& /*choice*/) {}
+  virtual void extend_block(const Answer& answer, const Choice& choice, std::string_view text,
+                            Scores scores) = 0;
+  virtual void close_block(const Answer& /*answer*/, const Choice& /*choice*/) {}
+  /// `scores` are of the tokens that no text has come with.
+  virtual void end_choice(const Answer& /*answer*/, const Choice& /*choice*/, Scores /*scores*/) {}
+  virtual void end(const Answer& answer) = 0;
+
+  [[nodiscard]] virtual Json whole(const Answer& answer) const = 0;
+};
+
+/// Whatever can be refused is refused before a stream starts. It uses up `request.messages`.
+void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& format);
+
+[[nodiscard]] int64_t count_prompt_tokens(Call& call, TextRequest& request);
+
+/// As OpenAI lists them for chats and responses.
+[[nodiscard]] Json scores_json(Scores scores);
+
+}  // namespace minnow::server

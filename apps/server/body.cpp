@@ -1,0 +1,184 @@
+#include "server/body.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/json.h"
+#include "server/refusal.h"
+
+namespace minnow::server {
+namespace {
+
+constexpr size_t kEscapeLength = 6;  // Of \uXXXX.
+
+enum class Surrogate : uint8_t { kNone, kHigh, kLow };
+
+Surrogate surrogate_at(std::string_view text, size_t at) {
+  if (at + kEscapeLength > text.size() || text[at] != '\\' || text[at + 1] != 'u') {
+    return Surrogate::kNone;
+  }
+  unsigned code = 0;
+  std::from_chars(&text[at + 2], &text[at + 2] + 4, code, 16);
+  if (code < 0xD800 || code > 0xDFFF) return Surrogate::kNone;
+  return code < 0xDC00 ? Surrogate::kHigh : Surrogate::kLow;
+}
+
+// Mends the string that opens at `at`, and returns the index of its end.
+size_t mend_string(std::string& text, size_t at) {
+  for (++at; at < text.size() && text[at] != '"'; ++at) {
+    if (text[at] != '\\') continue;
+    const Surrogate half = surrogate_at(text, at);
+    if (half == Surrogate::kHigh && surrogate_at(text, at + kEscapeLength) == Surrogate::kLow) {
+      at += kEscapeLength;
+    } else if (half != Surrogate::kNone) {
+      text.replace(at, kEscapeLength, "\\ufffd");
+    }
+    ++at;
+  }
+  return at;
+}
+
+void check_body_limit(int64_t count, int limit, const char* what) {
+  if (count > limit) throw Refusal(400, fmt::format("the body has more than {} {}", limit, what));
+}
+
+// Before the parser spends time or memory on it.
+void check_shape(std::string& text) {
+  std::vector<int> keys = {0};  // Of each open object or list.
+  int64_t values = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char next = text[at];
+    if (next == '"') {
+      at = mend_string(text, at);
+    } else if (next == ':') {
+      check_body_limit(++keys.back(), kMaxKeysPerObject, "keys in one object");
+    } else if (next == ',' || next == '[' || next == '{') {
+      check_body_limit(++values, kMaxBodyValues, "values");
+      if (next != ',') keys.push_back(0);
+      check_body_limit(std::ssize(keys) - 1, kMaxBodyDepth, "levels of nesting");
+    } else if ((next == ']' || next == '}') && keys.size() > 1) {
+      keys.pop_back();
+    }
+  }
+}
+
+}  // namespace
+
+Json parse_body(std::string text) {
+  check_shape(text);
+  Json body;
+  try {
+    body = Json::parse(text);
+  } catch (const Json::exception& error) {
+    std::string_view reason = error.what();
+    reason = reason.substr(reason.find("] ") + 2, 200);
+    throw Refusal(400, fmt::format("the body is not valid JSON: {}", reason));
+  }
+  if (body.is_object()) return body;
+  throw Refusal(400, fmt::format("the body must be a JSON object, not {}", body.type_name()));
+}
+
+Field::Field(const Json* value, std::string name)
+    : value_(value == nullptr || value->is_null() ? nullptr : value), name_(std::move(name)) {}
+
+void Field::refuse(std::string_view why) const {
+  throw Refusal(400, fmt::format("{} {}", name_, why), nullptr, name_);
+}
+
+void Field::expect(bool holds, std::string_view wanted) const {
+  if (holds) return;
+  if (value_ == nullptr) refuse(fmt::format("is missing; it must be {}", wanted));
+  const std::string found = value_->is_structured() ? value_->type_name() : dump_json(*value_);
+  refuse(fmt::format("must be {}, not {:.60}", wanted, found));
+}
+
+bool Field::is_text() const { return value_ != nullptr && value_->is_string(); }
+
+bool Field::is_list() const { return value_ != nullptr && value_->is_array(); }
+
+Field Field::operator[](std::string_view key) const {
+  const Json* found = nullptr;
+  if (const Json* owner = object()) {
+    if (const auto place = owner->find(std::string(key)); place != owner->end()) found = &*place;
+  }
+  return {found, name_.empty() ? std::string(key) : fmt::format("{}.{:.60}", name_, key)};
+}
+
+std::vector<Field> Field::items() const {
+  std::vector<Field> items;
+  if (value_ == nullptr) return items;
+  expect(is_list(), "a list");
+  for (const Json& item : *value_) {
+    items.push_back({&item, fmt::format("{}[{}]", name_, items.size())});
+  }
+  return items;
+}
+
+std::string Field::text_or(std::string_view fallback) const {
+  return value_ != nullptr ? text() : std::string(fallback);
+}
+
+std::optional<bool> Field::flag() const {
+  if (value_ == nullptr) return std::nullopt;
+  expect(value_->is_boolean(), "true or false");
+  return value_->get<bool>();
+}
+
+std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
+  if (value_ == nullptr) return std::nullopt;
+  constexpr double kExact = 1e15;  // Beyond it, all counts mean the same: no limit.
+  const double given = value_->is_number() ? value_->get<double>() : NAN;
+  const bool whole = std::floor(given) == given;
+  const auto number = static_cast<int64_t>(whole ? std::clamp(given, -kExact, kExact) : 0);
+  if (whole && number >= least && number <= most) return number;
+  expect(false, most == std::numeric_limits<int64_t>::max()
+                    ? fmt::format("a whole number of at least {}", least)
+                    : fmt::format("a whole number from {} to {}", least, most));
+  return std::nullopt;
+}
+
+std::optional<float> Field::number(float least, float most) const {
+  if (value_ == nullptr) return std::nullopt;
+  const double given = value_->is_number() ? value_->get<double>() : NAN;
+  expect(given >= least && given <= most, fmt::format("a number from {} to {}", least, most));
+  return static_cast<float>(given);
+}
+
+std::optional<uint64_t> Field::seed() const {
+  if (value_ == nullptr) return std::nullopt;
+  expect(value_->is_number_integer(), "a whole number of 64 bits");
+  return value_->get<uint64_t>();
+}
+
+std::string Field::word(std::initializer_list<std::string_view> words) const {
+  if (value_ == nullptr) return {};
+  expect(is_text() && std::ranges::count(words, text()) > 0,
+         fmt::format("{}{}", words.size() > 1 ? "one of " : "", fmt::join(words, ", ")));
+  return text();
+}
+
+const Json* Field::object() const {
+  expect(value_ == nullptr || value_->is_object(), "an object");
+  return value_;
+}
+
+const std::string& Field::text() const {
+  expect(is_text(), "a string");
+  return value_->get_ref<const std::string&>();
+}
+
+std::vector<Field> Field::some_items() const {
+  expect(is_list(), "a list");
+  if (value_->empty()) refuse("is empty");
+  return items();
+}
+
+Field Field::required() const {
+  if (value_ == nullptr) refuse("is missing");
+  return *this;
+}
+
+}  // namespace minnow::server

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+
+// A request's JSON. Every fault throws a Refusal of 400.
+
+namespace minnow::server {
+
+constexpr int kMaxBodyDepth = 64;
+constexpr int kMaxKeysPerObject = 1024;  // Adding a key takes time in proportion to their number.
+constexpr int kMaxBodyValues = 500'000;
+
+/// An object within the limits above. Half a surrogate pair, which JavaScript leaves when it cuts a
+/// string, becomes U+FFFD.
+[[nodiscard]] Json parse_body(std::string text);
+
+/// A place in a body, which knows its name for messages. Null counts as absent.
+class Field {
+ public:
+  explicit Field(const Json& body) : value_(&body) {}
+
+  explicit operator bool() const { return value_ != nullptr; }
+  /// Null if it is absent.
+  [[nodiscard]] const Json* json() const { return value_; }
+  [[nodiscard]] bool is_text() const;
+  [[nodiscard]] bool is_list() const;
+
+  /// This is an object or absent.
+  [[nodiscard]] Field operator[](std::string_view key) const;
+  /// This one, unless it is absent.
+  [[nodiscard]] Field or_else(const Field& other) const { return *this ? *this : other; }
+
+  // Each of these accepts absence.
+  [[nodiscard]] std::vector<Field> items() const;
+  [[nodiscard]] std::string text_or(std::string_view fallback) const;
+  [[nodiscard]] std::optional<bool> flag() const;
+  [[nodiscard]] std::optional<int64_t> integer(
+      int64_t least, int64_t most = std::numeric_limits<int64_t>::max()) const;
+  [[nodiscard]] std::optional<float> number(float least, float most) const;
+  /// Any 64 bits, signed or not.
+  [[nodiscard]] std::optional<uint64_t> seed() const;
+  /// One of `words`, or empty.
+  [[nodiscard]] std::string word(std::initializer_list<std::string_view> words) const;
+  [[nodiscard]] const Json* object() const;
+
+  // These do not.
+  [[nodiscard]] const std::string& text() const;
+  [[nodiscard]] std::vector<Field> some_items() const;
+  [[nodiscard]] Field required() const;
+
+  /// `why` follows the field's name.
+  [[noreturn]] void refuse(std::string_view why) const;
+
+ private:
+  Field(const Json* value, std::string name);
+  void expect(bool holds, std::string_view wanted) const;
+
+  const Json* value_;
+  std::string name_;
+};
+
+}  // namespace minnow::server

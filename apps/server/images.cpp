@@ -1,0 +1,179 @@
+// OpenAI's image generation.
+
+#include <charconv>
+#include <random>
+#include <thread>
+
+#include "api/pictures.h"
+#include "base/base64.h"
+#include "base/json.h"
+#include "image/codecs/codecs.h"
+#include "image/data_url.h"
+#include "server/call.h"
+#include "server/mailbox.h"
+
+namespace minnow::server {
+namespace {
+
+constexpr int kMaxPictures = 10;
+constexpr size_t kMaxPicturePromptBytes = 32'000;
+
+struct PictureRequest {
+  diffusion::Request render;
+  uint64_t seed = 0;  // Of the first picture; each further one adds 1.
+  int count = 1;
+  std::string format;
+  int quality = 0;
+  bool opaque = false;
+  bool as_url = false;
+  bool stream = false;
+};
+
+void read_size(const Field& size, diffusion::Request& render) {
+  const std::string text = size.text_or("auto");
+  if (text == "auto") return;
+  const auto read_side = [&](std::string_view digits, int64_t& side) {
+    const char* end = digits.data() + digits.size();
+    const auto [stop, fault] = std::from_chars(std::to_address(digits.begin()), end, side);
+    if (fault != std::errc() || stop != end || side < diffusion::kSideStep ||
+        side > diffusion::kMaxPictureSide) {
+      size.refuse(fmt::format("must be auto or WIDTHxHEIGHT, with sides from {} to {}",
+                              diffusion::kSideStep, diffusion::kMaxPictureSide));
+    }
+    side -= side % diffusion::kSideStep;
+  };
+  const size_t cross = text.find('x');
+  read_side(text.substr(0, cross), render.width);
+  read_side(cross == std::string::npos ? "" : text.substr(cross + 1), render.height);
+}
+
+std::string within_prompt_limit(const Field& prompt) {
+  std::string text = prompt.text_or("");
+  if (text.size() <= kMaxPicturePromptBytes) return text;
+  prompt.refuse(fmt::format("is over {} bytes", kMaxPicturePromptBytes));
+}
+
+PictureRequest read_picture_request(const Field& body) {
+  PictureRequest request;
+  diffusion::Request& render = request.render;
+  render.prompt = within_prompt_limit(body["prompt"].required());
+  render.negative_prompt = within_prompt_limit(body["negative_prompt"]);
+  render.guidance = body["guidance_scale"].number(0, 100).value_or(render.guidance);
+  render.steps = body["steps"].integer(1, diffusion::kMaxSteps).value_or(render.steps);
+  read_size(body["size"], render);
+  request.seed = body["seed"].integer(0) ? *body["seed"].seed() : std::random_device()();
+  request.count = body["n"].integer(1, kMaxPictures).value_or(1);
+  request.format = body["output_format"].word({"png", "jpeg", "webp"});
+  if (request.format.empty()) request.format = "png";
+  request.quality =
+      body["output_compression"].integer(0, 100).value_or(image::EncodeOptions().quality);
+  request.opaque = body["background"].word({"auto", "transparent", "opaque"}) == "opaque";
+  request.as_url = body["response_format"].word({"b64_json", "url"}) == "url";
+  request.stream = body["stream"].flag().value_or(false);
+  return request;
+}
+
+// While another render runs, the memory that is free says nothing of what will be.
+void check_render(const diffusion::Pipeline& pipeline, const diffusion::Request& render,
+                  bool runs_now) {
+  try {
+    pipeline.check(render);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kOutOfMemory) throw;
+    if (runs_now) throw Refusal(400, error.what(), nullptr, "size");
+  }
+}
+
+/// The `index`th picture, as an entry of the response.
+Json render_picture(diffusion::Pipeline& pipeline, const PictureRequest& request, int index,
+                    const Monitor& monitor) {
+  diffusion::Request render = request.render;
+  const uint64_t seed = request.seed + index;
+  render.seed = seed;
+  image::Image picture = pipeline.render(render, monitor).picture;
+  if (request.opaque) picture = image::over_white(picture);
+  const image::Format format = *image::format_named(request.format);
+  std::string file;
+#ifdef MINNOW_HAS_CODECS
+  file = image::encode(picture, format,
+                       {std::max(request.quality, 1), api::picture_settings(render, pipeline)});
+#endif
+  if (request.as_url && !request.stream) {
+    return {{"url", image::make_data_url(image::media_type(format), file)}, {"seed", seed}};
+  }
+  return {{"b64_json", encode_base64(file)}, {"seed", seed}};
+}
+
+/// Streams the progress if asked to. Leaving early cancels the render, and waits for it to stop.
+Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureRequest& request,
+                   int index) {
+  Mailbox<Json> events;
+  CancelToken cancel;
+  const auto report = [&](const Progress& progress) {
+    if (!request.stream) return;
+    events.post({{"type", "image_generation.progress"},
+                 {"index", index},
+                 {"task", progress.task},
+                 {"done", progress.done},
+                 {"total", progress.total}});
+  };
+  const Monitor monitor{report, call.service.options.warn, &cancel};
+  Json picture;
+  auto work = in_background([&] { picture = render_picture(pipeline, request, index, monitor); });
+  const CancelOnExit cancel_on_exit(cancel);
+  for (bool ended = false; !ended;) {
+    ended = work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    for (const Json& event : events.collect()) call.send(event);
+    call.keep_up();
+  }
+  work.get();
+  return picture;
+}
+
+}  // namespace
+
+void image_generations(Call& call, const Field& body) {
+#ifndef MINNOW_HAS_CODECS
+  throw Error(ErrorCode::kUnsupported, "this build of Minnow cannot write pictures");
+#endif
+  const PictureRequest request = read_picture_request(body);
+  const diffusion::Request& render = request.render;
+  Service& service = call.service;
+  const ServedModel& model = service.models.find(body["model"].text_or(""), ModelKind::kImage);
+  call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.count, render.width,
+                             render.height, render.steps);
+  diffusion::Pipeline& pipeline = *model.pipeline;
+  const RenderQueue::Place place(service.renders);
+  check_render(pipeline, render, place.is_first());
+
+  if (request.stream) call.start_stream();
+  while (!place.is_first()) {
+    std::this_thread::sleep_until(after(kClientCheckSeconds));
+    call.keep_up();
+  }
+  service.models.make_room(pipeline.memory_needed(render));
+  check_render(pipeline, render, true);
+
+  const Json shape{{"size", fmt::format("{}x{}", render.width, render.height)},
+                   {"output_format", request.format}};
+  Json response{{"created", unix_seconds()}};
+  response.update(shape);
+  for (int index = 0; index < request.count; ++index) {
+    Json picture = await_picture(call, pipeline, request, index);
+    if (!request.stream) {
+      response["data"].push_back(std::move(picture));
+      continue;
+    }
+    picture.update(shape);
+    picture.update({{"type", "image_generation.completed"},
+                    {"index", index},
+                    {"created_at", unix_seconds()},
+                    {"quality", "auto"},
+                    {"background", request.opaque ? "opaque" : "auto"}});
+    call.send(picture);
+    call.flush();
+  }
+  if (!request.stream) call.respond(response);
+}
+
+}  // namespace minnow::server

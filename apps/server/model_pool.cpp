@@ -1,0 +1,223 @@
+#include "server/model_pool.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <ctime>
+#include <system_error>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "api/drafting.h"
+#include "api/pictures.h"
+#include "base/stopwatch.h"
+#include "base/utf8.h"
+#include "llm/template_source.h"
+#include "server/render_queue.h"
+
+namespace minnow::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kDefaultIdleSeconds = 600;
+constexpr double kWatchSeconds = 0.5;
+
+/// A hub name as it was typed, or a folder's own name: clients need not see this machine's paths.
+std::string short_name(const std::string& model) {
+  std::error_code ignored;
+  if (!fs::exists(model, ignored)) return model;
+  fs::path path = fs::absolute(model).lexically_normal();
+  if (!path.has_filename() || !fs::is_directory(path, ignored)) path = path.parent_path();
+  return repair_utf8(path.filename().string());
+}
+
+int64_t size_or_zero(const fs::path& file) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(file, error);
+  return error ? 0 : static_cast<int64_t>(size);
+}
+
+/// `loaded` may be null; it saves reading the files again.
+void describe(ServedModel& model, const llm::Model* loaded) {
+  const api::OpenedModel& opened = *model.opened;
+  const llm::Bundle& bundle = opened.bundle;
+  const llm::ModelFacts facts =
+      loaded ? loaded->facts() : llm::inspect(bundle, opened.settings, *opened.backend);
+  const text::Tokenizer tokenizer = loaded ? loaded->tokenizer() : llm::load_tokenizer(bundle);
+  model.context = facts.context;
+  model.sees_images = facts.sees_images;
+  model.bytes =
+      size_or_zero(bundle.graph_file()) + size_or_zero(bundle.weight_file()) + facts.arena_bytes;
+  try {
+    model.thinks = llm::load_chat_template(bundle, tokenizer).knows_thinking();
+  } catch (const Error&) {
+    model.thinks = false;  // Chats will be told why; completions still work.
+  }
+}
+
+}  // namespace
+
+ModelPool::ModelPool(const ServerOptions& options, const Monitor& monitor) : options_(options) {
+  for (const api::ModelRequest& request : options.pool.models) add(request, monitor);
+  bool first = true;
+  for (ServedModel& model : models_) {
+    if (model.kind != ModelKind::kChat) continue;
+    if (std::exchange(first, false)) load(model, monitor);
+    describe(model, model.loaded_ ? model.loaded_->scheduler.model().get() : nullptr);
+  }
+  watcher_ = std::thread([this] { watch(); });
+}
+
+ModelPool::~ModelPool() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stop_loading();
+  }
+  stop_requested_.notify_one();
+  watcher_.join();
+}
+
+void ModelPool::add(const api::ModelRequest& request, const Monitor& monitor) {
+  const std::string name = short_name(request.model);
+  std::string id = name;
+  for (int copy = 2; std::ranges::count(models_, id, &ServedModel::id) > 0; ++copy) {
+    id = fmt::format("{}-{}", name, copy);
+  }
+  ServedModel& model = models_.emplace_back();
+  model.id = id;
+  model.request = request;
+  model.created = std::time(nullptr);
+  if (api::is_picture_model(api::locate(request, monitor))) {
+    model.kind = ModelKind::kImage;
+    in_background([&] { model.pipeline = api::open_pipeline({.source = request}, monitor); }).get();
+  } else {
+    model.opened = api::open_model(request, monitor);
+  }
+}
+
+ServedModel* ModelPool::named(std::string_view name) {
+  auto found = std::ranges::find(models_, name, &ServedModel::id);
+  if (found == models_.end()) {
+    found = std::ranges::find(models_, name, [](const ServedModel& m) { return m.request.model; });
+  }
+  return found == models_.end() ? nullptr : &*found;
+}
+
+ServedModel& ModelPool::find(std::string_view name, ModelKind kind) {
+  if (ServedModel* model = named(name); model != nullptr && model->kind == kind) return *model;
+  const auto first = std::ranges::find(models_, kind, &ServedModel::kind);
+  const auto count = std::ranges::count(models_, kind, &ServedModel::kind);
+  if (count == 1 || (count > 1 && name.empty())) return *first;
+
+  const char* word = kind == ModelKind::kChat ? "chat" : "image";
+  std::string ids;
+  for (const ServedModel& model : models_) {
+    if (model.kind == kind) ids += (ids.empty() ? "" : ", ") + model.id;
+  }
+  throw Refusal(
+      404,
+      count == 0 ? fmt::format("this server was started with no {} model", word)
+                 : fmt::format("there is no {} model \"{:.200}\"; there are: {}", word, name, ids),
+      "model_not_found", "model");
+}
+
+ModelPool::Lease ModelPool::acquire(ServedModel& model) {
+  const auto lease_if_loaded = [&]() -> Lease {
+    const std::scoped_lock lock(mutex_);
+    if (!model.loaded_) return nullptr;
+    ++model.users_;
+    return {model.loaded_.get(), [this, &model](LoadedModel*) {
+              const std::scoped_lock relock(mutex_);
+              --model.users_;
+              model.last_used_ = Clock::now();
+            }};
+  };
+  if (Lease lease = lease_if_loaded()) return lease;
+  const std::scoped_lock turn(loading_);
+  if (Lease lease = lease_if_loaded()) return lease;
+  unload_for(model.bytes, 0);
+  try {
+    load(model, {.on_warning = options_.warn, .cancel = &stopping_});
+  } catch (const Error& error) {
+    if (stopping_.cancelled()) throw shutting_down();
+    throw Refusal(500, fmt::format("{} could not be loaded: {}", model.id, error.what()));
+  }
+  return lease_if_loaded();
+}
+
+void ModelPool::load(ServedModel& model, const Monitor& monitor) {
+  check_cancel(monitor.cancel);
+  const Stopwatch watch;
+  const api::OpenedModel& opened = *model.opened;
+  const auto ready = llm::Model::load(opened.bundle, opened.settings, opened.backend, monitor);
+  auto drafter = api::make_drafter(ready, {.offline = model.request.offline}, monitor);
+  std::unique_ptr<LoadedModel> loaded(
+      new LoadedModel{{ready, std::move(drafter), options_.pool.scheduling, model.counters}, {}});
+  options_.log(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
+  const std::scoped_lock lock(mutex_);
+  model.loaded_ = std::move(loaded);
+  model.last_used_ = Clock::now();
+  model.is_loaded = true;
+}
+
+void ModelPool::make_room(int64_t bytes) {
+  const std::scoped_lock turn(loading_);
+  unload_for(bytes, 0);
+}
+
+// Mapped weights count as free memory, but a model whose weights gave way would crawl.
+void ModelPool::unload_for(int64_t bytes, int keep) {
+  const auto is_short = [&] {
+    int count = 0;
+    int64_t needed = bytes;
+    for (const ServedModel& model : models_) {
+      if (!model.is_loaded) continue;
+      ++count;
+      needed += model.bytes;
+    }
+    return count > keep && needed > options_.pool.free_memory();
+  };
+  while (is_short() && unload_oldest(Clock::now(), "memory is short")) {
+  }
+}
+
+bool ModelPool::unload_oldest(Clock::time_point unused_since, std::string_view reason) {
+  ServedModel* oldest = nullptr;
+  std::unique_ptr<LoadedModel> loaded;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (ServedModel& model : models_) {
+      if (!model.loaded_ || model.users_ > 0 || model.last_used_ > unused_since) continue;
+      if (oldest == nullptr || model.last_used_ < oldest->last_used_) oldest = &model;
+    }
+    if (oldest == nullptr) return false;
+    loaded = std::move(oldest->loaded_);
+  }
+  loaded.reset();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  oldest->is_loaded = false;
+  options_.log(fmt::format("unloaded {}: {}", oldest->id, reason));
+  return true;
+}
+
+void ModelPool::watch() {
+  const double idle =
+      options_.pool.idle_seconds.value_or(models_.size() > 1 ? kDefaultIdleSeconds : 0);
+  const auto stopped = [this] {
+    std::unique_lock lock(mutex_);
+    return stop_requested_.wait_until(lock, after(kWatchSeconds),
+                                      [this] { return stopping_.cancelled(); });
+  };
+  while (!stopped()) {
+    const std::scoped_lock turn(loading_);
+    while (idle > 0 && unload_oldest(after(-idle), "it was idle")) {
+    }
+    unload_for(0, 1);
+  }
+}
+
+}  // namespace minnow::server

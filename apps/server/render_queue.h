@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <list>
+#include <mutex>
+
+namespace minnow::server {
+
+/// Runs `work` on a new thread. It and the threads that it starts get a tenth of the time on a core
+/// that a chat also wants. The future's destructor waits.
+[[nodiscard]] std::future<void> in_background(std::function<void()> work);
+
+/// Lets one render run at a time, in order of arrival, since each wants all the cores and
+/// gigabytes.
+class RenderQueue {
+ public:
+  explicit RenderQueue(int most_waiting) : most_waiting_(most_waiting) {}
+
+  /// A place in the queue, held until it is destroyed.
+  class Place {
+   public:
+    /// Throws 429 if the queue is full.
+    explicit Place(RenderQueue& queue);
+    ~Place();
+    Place(const Place&) = delete;
+    Place& operator=(const Place&) = delete;
+
+    [[nodiscard]] bool is_first() const;
+
+   private:
+    RenderQueue& queue_;
+  };
+
+  /// With the one that is running.
+  [[nodiscard]] int size() const;
+
+ private:
+  int most_waiting_;
+  mutable std::mutex mutex_;
+  std::list<const Place*> places_;
+};
+
+}  // namespace minnow::server

@@ -1,0 +1,199 @@
+#include "server/router.h"
+
+#include <array>
+#include <ctime>
+#include <new>
+
+#include "base/environment.h"
+#include "base/json.h"
+#include "server/page.h"
+
+namespace minnow::server {
+namespace {
+
+constexpr int kClientLeft = 499;  // nginx's status for it; it is logged and never sent.
+constexpr std::string_view kModelPath = "/v1/models/";
+constexpr std::string_view kOtherRoute = "other";
+
+// With the fields of both OpenAI and Anthropic, whose clients use the same path.
+Json model_json(const ServedModel& model) {
+  std::tm parts{};
+  std::array<char, 32> date{};
+  const std::time_t created = model.created;
+  std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
+  const bool chats = model.kind == ModelKind::kChat;
+  return {{"id", model.id},
+          {"object", "model"},
+          {"created", model.created},
+          {"owned_by", "minnow"},
+          {"type", "model"},
+          {"display_name", model.id},
+          {"created_at", date.data()},
+          {"max_input_tokens", chats ? Json(model.context - 1) : Json()},
+          {"minnow",
+           {{"kind", chats ? "chat" : "image"},
+            {"loaded", model.is_loaded.load()},
+            {"vision", model.sees_images},
+            {"thinking", model.thinks}}}};
+}
+
+void list_models(Call& call, const Field& /*body*/) {
+  const std::list<ServedModel>& models = call.service.models.models();
+  Json data = Json::array();
+  for (const ServedModel& model : models) data.push_back(model_json(model));
+  call.respond({{"object", "list"},
+                {"data", std::move(data)},
+                {"has_more", false},
+                {"first_id", models.front().id},
+                {"last_id", models.back().id}});
+}
+
+void show_model(Call& call, const Field& /*body*/) {
+  ModelPool& models = call.service.models;
+  const std::string name = call.exchange.head().path.substr(kModelPath.size());
+  const ServedModel* model = models.named(name);
+  call.respond(model_json(model != nullptr ? *model : models.find(name, ModelKind::kChat)));
+}
+
+void show_health(Call& call, const Field& /*body*/) {
+  call.respond({{"status", "ok"}, {"version", version()}});
+}
+
+void show_metrics(Call& call, const Field& /*body*/) {
+  const Service& service = call.service;
+  call.exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8",
+                        service.metrics.report(service.models, service.renders.size()));
+}
+
+struct Route {
+  std::string_view method;
+  std::string_view path;  // One that ends with a slash stands for all below it.
+  void (*serve)(Call&, const Field&);
+  Dialect dialect = Dialect::kOpenAi;
+  bool needs_key = true;
+};
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"POST", "/v1/chat/completions", chat_completions},
+    {"POST", "/v1/completions", completions},
+    {"POST", "/v1/responses", responses, Dialect::kResponses},
+    {"POST", "/v1/messages", anthropic_messages, Dialect::kAnthropic},
+    {"POST", "/v1/messages/count_tokens", anthropic_count_tokens, Dialect::kAnthropic},
+    {"POST", "/v1/images/generations", image_generations},
+    {"GET", "/v1/models", list_models},
+    {"GET", kModelPath, show_model},
+    {"GET", "/metrics", show_metrics},
+    {"GET", "/health", show_health, Dialect::kOpenAi, false},
+});
+
+const Route* find_route(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  for (const Route& route : kRoutes) {
+    if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path)
+      return &route;
+  }
+  return nullptr;
+}
+
+Refusal no_such_route(const RequestHead& head) {
+  std::string paths;
+  for (const Route& route : kRoutes) {
+    if (!route.path.ends_with('/')) paths += fmt::format(" {}", route.path);
+  }
+  return {404, fmt::format("there is no route {:.100}; there are:{}", head.path, paths),
+          "unknown_url"};
+}
+
+/// For the exception being handled. ClientGone goes on its way.
+Refusal current_refusal() {
+  try {
+    throw;
+  } catch (const Refusal& refusal) {
+    return refusal;
+  } catch (const ClientGone&) {
+    throw;
+  } catch (const Error& error) {
+    const ErrorCode code = error.code();
+    if (code == ErrorCode::kContextFull) return {400, error.what(), "context_length_exceeded"};
+    if (code == ErrorCode::kOutOfMemory) return {503, error.what()};
+    const bool callers = code == ErrorCode::kInvalidArgument || code == ErrorCode::kUnsupported;
+    return {callers ? 400 : 500, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {503, "out of memory"};
+  } catch (const std::exception& error) {
+    return {500, error.what()};
+  }
+}
+
+// The body is read last, so that one who is refused need not send it.
+void dispatch(Call& call, const Route* route, const Access& access) {
+  Exchange& exchange = call.exchange;
+  const RequestHead& head = exchange.head();
+  access.check_site(exchange);
+  if (head.method == "OPTIONS") return answer_preflight(exchange);
+  if (route == nullptr && serve_page(exchange)) return;
+  if (route == nullptr) throw no_such_route(head);
+  if (route->needs_key) access.check_key(head);
+  if (head.method != route->method) {
+    exchange.set_header("Allow", route->method);
+    throw Refusal(405, fmt::format("{} takes only {}", route->path, route->method));
+  }
+  const std::string encoding = lower_case(head.header("content-encoding"));
+  if (!encoding.empty() && encoding != "identity") {
+    throw Refusal(415, "a compressed body is not supported");
+  }
+  const Json body = head.method == "POST" ? parse_body(exchange.read_body()) : Json::object();
+  route->serve(call, Field(body));
+}
+
+/// Returns the status that the request came to, even if a stream had begun with another.
+int attempt(Call& call, const Route* route, const Access& access) {
+  try {
+    dispatch(call, route, access);
+    return call.exchange.status();
+  } catch (...) {
+    const Refusal refusal = current_refusal();
+    // The reason for any other may quote the request.
+    if (refusal.status == 500) call.service.options.warn(refusal.what());
+    call.refuse(refusal);
+    return refusal.status;
+  }
+}
+
+// Only the server's own words are logged: a path or a method could hold anything.
+void record(const Call& call, const Route* route, int status) {
+  const std::string_view name = route != nullptr ? route->path : kOtherRoute;
+  call.service.metrics.count_request(name, status);
+  const bool routine = status < 400 && call.exchange.head().method != "POST";
+  if (routine || (route == nullptr && status == 404 && call.exchange.head().method == "GET"))
+    return;
+  call.service.options.log(fmt::format("{} {} {:.2f} s{}{}", status, name, call.clock.seconds(),
+                                       call.summary.empty() ? "" : ", ", call.summary));
+}
+
+}  // namespace
+
+void Router::handle(Exchange& exchange) {
+  const RequestHead& head = exchange.head();
+  const Route* route = find_route(head.path);
+  Dialect dialect = route != nullptr ? route->dialect : Dialect::kOpenAi;
+  if (head.method == "GET" && !head.header("anthropic-version").empty())
+    dialect = Dialect::kAnthropic;
+  Call call(exchange, service_, dialect);
+  exchange.set_header("Cache-Control", "no-store");
+  exchange.set_header("X-Content-Type-Options", "nosniff");
+  try {
+    record(call, route, attempt(call, route, access_));
+  } catch (const ClientGone&) {
+    record(call, route, kClientLeft);
+    throw;
+  }
+}
+
+void Router::refuse(Exchange& exchange, const Refusal& refusal) {
+  Call call(exchange, service_, Dialect::kOpenAi);
+  record(call, nullptr, refusal.status);
+  call.refuse(refusal);
+}
+
+}  // namespace minnow::server

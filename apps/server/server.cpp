@@ -1,0 +1,48 @@
+#include "server/server.h"
+
+#include "server/listener.h"
+#include "server/router.h"
+
+namespace minnow::server {
+namespace {
+
+std::string url_of(const Socket& socket) {
+  const std::string address = socket.address();
+  const bool is_v6 = address.find(':') != std::string::npos;
+  return fmt::format("http://{}:{}", is_v6 ? "[" + address + "]" : address, socket.port());
+}
+
+}  // namespace
+
+struct Server::Parts {
+  Parts(ServerOptions given, Socket socket, const Monitor& monitor)
+      : options(std::move(given)),
+        url(url_of(socket)),
+        access(options.access, options.host, socket.address()),
+        service{options, {options, monitor}, RenderQueue(options.render_queue), {}},
+        router(service, access),
+        listener(std::move(socket), router, options.limits) {}
+
+  const ServerOptions options;
+  const std::string url;
+  const Access access;
+  Service service;
+  Router router;
+  Listener listener;
+};
+
+Server::Server(ServerOptions options, const Monitor& monitor) {
+  Socket socket = Socket::listen(options.host, options.port);
+  if (!is_loopback(socket.address()) && options.access.key.empty()) {
+    monitor.warn("anyone who can reach this machine can use the server; set --api-key");
+  }
+  parts_ = std::make_unique<Parts>(std::move(options), std::move(socket), monitor);
+}
+
+Server::~Server() { parts_->service.models.stop_loading(); }
+
+const std::string& Server::url() const { return parts_->url; }
+
+void Server::drain(double seconds) { parts_->listener.drain(seconds); }
+
+}  // namespace minnow::server

@@ -1,0 +1,98 @@
+"""Measures how the total decoding speed of `minnow serve` grows with concurrent chats.
+
+    python bench/concurrency.py BUNDLE --threads 2 [--chats 1 4] [--tokens 32] [--rounds 3]
+
+Each chat has a prompt of its own, and nothing is drafted. The clock runs at the clients, from the
+moment when the last chat gets its first token until the first chat ends.
+"""
+
+import argparse
+import http.client
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PRINTING_TOKEN = 70  # An ordinary token in any vocabulary, so that each step sends an event.
+
+
+@contextmanager
+def serving(options: argparse.Namespace) -> Iterator[str]:
+    """Yields the server's address."""
+    command = [options.minnow, "serve", options.bundle, "--port", 0, "--draft", "off"]
+    command += ["--parallel", max(options.chats), "--quiet", "--json"]
+    command += ["--threads", options.threads] if options.threads else []
+    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout is not None
+            line = process.stdout.readline() or sys.exit("the server did not start")
+            yield json.loads(line)["url"].removeprefix("http://")
+        finally:
+            process.terminate()
+
+
+def token_times(address: str, chat: int, tokens: int) -> list[float]:
+    body = {
+        "messages": [{"role": "user", "content": f"Tell me about the number {chat}."}],
+        "max_tokens": tokens,
+        "temperature": 0,
+        "logit_bias": {PRINTING_TOKEN: 100},
+        "stream": True,
+    }
+    times = []
+    with closing(http.client.HTTPConnection(address)) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body))
+        for line in connection.getresponse():
+            if line.startswith(b"data: {"):
+                delta = json.loads(line.removeprefix(b"data: "))["choices"][0]["delta"]
+                if delta.get("content") or delta.get("reasoning_content"):
+                    times.append(time.perf_counter())
+    if len(times) != tokens:
+        sys.exit(f"a chat streamed {len(times)} tokens instead of {tokens}")
+    return times
+
+
+def total_rate(address: str, chats: int, tokens: int) -> float:
+    with ThreadPoolExecutor(chats) as threads:
+        streams = list(threads.map(lambda chat: token_times(address, chat, tokens), range(chats)))
+    start, end = max(times[0] for times in streams), min(times[-1] for times in streams)
+    spans = [[moment for moment in times if start <= moment <= end] for times in streams]
+    if min(map(len, spans)) < 2:
+        sys.exit("the chats hardly overlapped; raise --tokens")
+    return sum((len(span) - 1) / (span[-1] - span[0]) for span in spans)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("--minnow", type=Path, default=ROOT / "build/release/bin/minnow")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--chats", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--tokens", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    rates: dict[int, list[float]] = {chats: [] for chats in options.chats}
+    with serving(options) as address:
+        for chat in range(max(options.chats)):  # Brings in the weights, and caches the prompts.
+            token_times(address, chat, 1)
+        for _ in range(options.rounds):
+            for chats, measured in rates.items():
+                measured.append(total_rate(address, chats, options.tokens))
+
+    first = statistics.median(rates[options.chats[0]])
+    print("| Chats | Total tokens/s | Range | Ratio |\n|---|---|---|---|")
+    for chats, measured in rates.items():
+        rate = statistics.median(measured)
+        spread = f"{min(measured):.1f} to {max(measured):.1f}"
+        print(f"| {chats} | {rate:.1f} | {spread} | {rate / first:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+if(TARGET minnow_server)
+  add_executable(server_driver driver/server_driver.cpp)
+  target_compile_options(server_driver PRIVATE -O0)
+  target_link_libraries(server_driver PRIVATE minnow_server)
+endif()
