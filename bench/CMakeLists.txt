@@ -7,6 +7,9 @@ target_link_libraries(minnow-attention PRIVATE minnow_cpu)
 add_executable(minnow-image image.cpp)
 target_link_libraries(minnow-image PRIVATE minnow_cpu minnow_diffusion)
 
+add_executable(minnow-grammar grammar.cpp)
+target_link_libraries(minnow-grammar PRIVATE minnow_text)
+
 add_executable(minnow-machine machine.cpp)
 target_link_libraries(minnow-machine PRIVATE minnow_cpu)
 

@@ -1,0 +1,307 @@
+"""JSON Schema grammars: what they write is valid, and what is valid can be written."""
+
+import datetime
+import ipaddress
+import itertools
+import json
+import random
+import re
+import uuid
+from urllib.parse import urlsplit
+
+import pytest
+from grammars import Grammars, compact, record, validator
+from tiny_models import tiny_bundle
+
+INTEGER, NUMBER, STRING = {"type": "integer"}, {"type": "number"}, {"type": "string"}
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
+NODE = {"$ref": "#/$defs/Node"}
+
+
+@pytest.fixture(scope="module")
+def grammars(bin_dir, tmp_path_factory):
+    return Grammars(bin_dir, tmp_path_factory.mktemp("grammars"))
+
+
+# Each schema, with values that it must let through if and only if they are valid.
+SCHEMAS = {
+    "anything": ({}, [None, True, -1.5, "é🦦\n\x01\\", [[], {}], {"": {"a": [1e30]}}]),
+    "json_object": ({"type": "object"}, [{}, {"a": 1, "b": [None]}, [], "x"]),
+    "type_list": ({"type": ["integer", "null", "boolean"]}, [0, None, False, 1.5, "1"]),
+    "enum": (
+        {"enum": ["a", "ab", 'q"\n', 1, 12, None, [1], {"k": "é"}]},
+        ["a", "ab", "abc", 'q"\n', 1, 12, 2, None, [1], {"k": "é"}, True],
+    ),
+    "filtered_enum": ({**STRING, "enum": ["a", "bb", 3], "minLength": 2}, ["a", "bb", 3]),
+    "const_null": (record(a={"const": None}), [{"a": None}, {"a": 0}]),
+    "length": (
+        {**STRING, "minLength": 2, "maxLength": 11},
+        ["a", "ab", "🦦" * 11, "🦦" * 12, '\n"', "The quick b", "The quick br"],
+    ),
+    "far_length": ({**STRING, "maxLength": 2**40}, ["", "a" * 300]),
+    "pattern_and_length": (
+        {"pattern": "^[a-c]+(-[a-c]+)*$", "minLength": 4, "maxLength": 6},
+        ["abc", "a-bc", "a-b-c-", "a-b-cc", "a-b-c-a"],
+    ),
+    "items": (
+        {"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3},
+        [[1], [1, 2], [1, 2, 3], [1, 2, 3, 4], [1, "2"]],
+    ),
+    "no_items": ({"type": "array", "maxItems": 0}, [[], [1]]),
+    "prefix": (
+        {"prefixItems": [STRING, INTEGER], "items": {"type": "null"}, "minItems": 1, "maxItems": 3},
+        [[], ["a"], ["a", 1], ["a", 1, None], ["a", 1, None, None], ["a", 1, 1], [1]],
+    ),
+    "draft_4": (
+        {
+            "$schema": DRAFT_4,
+            "items": [{**INTEGER, "minimum": 0, "exclusiveMinimum": True}],
+            "additionalItems": False,
+        },
+        [[], [0], [1], [1, 1]],
+    ),
+    "optional": (
+        record(["b"], a=INTEGER, b=INTEGER, c=INTEGER, never=False),
+        [{"b": 1}, {"a": 1, "b": 1}, {"b": 1, "c": 1}, {"a": 1}, {}, {"b": 1, "never": 1}],
+    ),
+    "additional": (
+        {**record([], a=INTEGER), "additionalProperties": STRING},
+        [{}, {"a": 1, "ab": "x", "": "y"}, {"a": "x"}, {"b": 1}],
+    ),
+    "property_counts": (
+        {**record([], a=INTEGER, b=INTEGER, c=INTEGER), "minProperties": 2, "maxProperties": 2},
+        [{"a": 1}, {"a": 1, "c": 1}, {"b": 1, "c": 1}, {"a": 1, "b": 1, "c": 1}],
+    ),
+    "keys": (
+        {
+            "patternProperties": {"^n": NUMBER, "i$": INTEGER},
+            "additionalProperties": False,
+            "propertyNames": {"maxLength": 3},
+            "minProperties": 1,
+        },
+        [{}, {"n": 1.5}, {"ni": 1.5}, {"ni": 1}, {"x": 1}, {"nnnn": 1}],
+    ),
+    "recursion": (
+        {"$defs": {"Node": record(["v"], v=INTEGER, kids={"items": NODE, "maxItems": 2})}, **NODE},
+        [{"v": 1, "kids": [{"v": 2, "kids": [{"v": 3}]}]}, {"v": 1, "kids": [{}]}],
+    ),
+    "root_recursion": (
+        record(next={"anyOf": [{"$ref": "#"}, {"type": "null"}]}),
+        [{"next": {"next": None}}, {"next": {}}],
+    ),
+    "escaped_ref": (
+        {"definitions": {"a/b c": INTEGER}, "$ref": "#/definitions/a~1b%20c", "maximum": 3},
+        [3, 4],
+    ),
+    "all_of": (
+        {"allOf": [record(a={"minimum": 1}), record(a={**INTEGER, "maximum": 2}, b=STRING)]},
+        [{"a": 1, "b": ""}, {"a": 3, "b": ""}, {"a": 1}],
+    ),
+    "discriminated": (
+        {"oneOf": [record(k={"const": "cat"}, n=INTEGER), record(k={"const": "dog"}, n=STRING)]},
+        [{"k": "cat", "n": 1}, {"k": "dog", "n": "1"}, {"k": "dog", "n": 1}],
+    ),
+    "one_of": (
+        {"oneOf": [{"enum": [None, "a"]}, {"enum": [None, "b"]}, record(a={}), record(b={})]},
+        [None, "a", "b", {"a": 1}, {"a": 1, "b": 1}],
+    ),
+    "ranges": ({"oneOf": [{**NUMBER, "maximum": 1}, {**NUMBER, "minimum": 2}]}, [1, 1.5, 2]),
+    "not": ({"type": ["boolean", "string"], "not": {"enum": [True, 3]}}, [True, False, "x"]),
+    "openai_parse": (
+        {
+            "$defs": {"Unit": {"enum": ["c", "f"], "title": "Unit", "type": "string"}},
+            **record(
+                day={"format": "date", "title": "Day", "type": "string"},
+                code={"pattern": r"^\d{3}-\d{2}$", "type": "string"},
+                unit={"$ref": "#/$defs/Unit", "description": "Of heat"},
+                note={"anyOf": [{"maxLength": 8, **STRING}, {"type": "null"}], "default": None},
+            ),
+            "additionalProperties": False,
+        },
+        [
+            {"day": "2024-02-29", "code": "123-45", "unit": "c", "note": None},
+            {"day": "2024-02-29", "code": "123-4", "unit": "c", "note": None},
+        ],
+    ),
+    "zod": (
+        record([], a={"anyOf": [{"not": {}}, {**INTEGER, "maximum": 9007199254740991}]}),
+        [{}, {"a": 9007199254740991}, {"a": 9007199254740992}, {"a": "x"}],
+    ),
+    "keywords_as_names": (
+        record(type=STRING, pattern=INTEGER, **{"$ref": {"x-note": {"if": 1}, **INTEGER}}),
+        [{"type": "", "pattern": 1, "$ref": 2}],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_writes_just_what_is_valid(grammars, name):
+    schema, values = SCHEMAS[name]
+    judge = validator(schema)
+    result = grammars(schema=schema, walks=40, texts=[compact(value) for value in values])
+    assert result["accepted"] == [judge.is_valid(value) for value in values]
+    assert len(result["replies"]) >= 20
+    for reply in result["replies"]:
+        judge.validate(json.loads(reply))
+        assert not re.search(r"\s", re.sub(r'"(\\.|[^"\\])*"', "", reply))
+
+
+@pytest.mark.parametrize("name", ["anything", "length", "openai_parse", "keys"])
+def test_masks_equal_a_reading_of_every_token_whatever_is_cached(grammars, name):
+    request = {"schema": SCHEMAS[name][0], "walks": 8, "audit": True}
+    assert grammars(**request)["replies"] == grammars(**request, cache_bytes=0)["replies"]
+
+
+def test_json_is_compact_and_well_formed(grammars):
+    bad = [" {}", "{ }", "{} ", "[1, 2]", "[1,]", "01", "1.", '"\n"', r'"\x"', r'"\ud83e"', "```"]
+    result = grammars(schema={}, texts=[*bad, r'"\ud83e\udda6\/\u00E9"'])
+    assert result["accepted"] == [False] * len(bad) + [True]
+
+
+def test_number_bounds(grammars):
+    rng = random.Random(1)
+    points = [-100, -10.5, -1, -0.05, 0, 0.001, 0.1, 1, 9.99, 10, 255, 1e6]
+    near = [round(p + d, 6) for p in points for d in (0, 1, -1, 1e-4, -1e-4)]
+    near = [int(value) if value == int(value) else value for value in near]
+    for kind, _ in itertools.product(["integer", "number"], range(8)):
+        low, high = sorted(rng.sample(points, 2))
+        schema = {"type": kind, rng.choice(["minimum", "exclusiveMinimum"]): low}
+        schema[rng.choice(["maximum", "exclusiveMaximum"])] = high
+        if rng.random() < 0.3:
+            schema["multipleOf"] = rng.choice([5, 3, 0.01])
+        expected = [validator(schema).is_valid(value) for value in near]
+        result = grammars(schema=schema, walks=10, texts=[compact(value) for value in near])
+        assert result.get("accepted", [False] * len(near)) == expected, schema
+        for reply in result.get("replies", []):
+            validator(schema).validate(json.loads(reply))
+
+
+def test_rounding_cannot_cross_a_bound(grammars):
+    texts = ["0.99999999999999", "0.99999999999999999", "-0", "-0.0"]
+    result = grammars(schema={**NUMBER, "minimum": 0, "exclusiveMaximum": 1}, texts=texts)
+    assert result["accepted"] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"^\d{2}-?\w$",
+        r"a1",
+        r"^a|1$",
+        r"^(a|1-?)*$",
+        r"^[^a\d]{1,2}$",
+        r'^["\\\n]+?$',
+        r"^(?:a{2,}|(?P<n>1){,2})\.?$",
+        r"^[\u00e0-\u00ff-]\W$",
+        r"^(?!a)(?=.*1).{2,3}$",
+        r"^(a*)*\x31{$",
+        r"^$",
+    ],
+)
+def test_patterns_agree_with_re(grammars, pattern):
+    texts = ["".join(t) for n in range(4) for t in itertools.product('a1-é"\\{', repeat=n)]
+    result = grammars(
+        schema={"pattern": pattern}, walks=20, texts=[compact(text) for text in texts]
+    )
+    assert result["accepted"] == [bool(re.search(pattern, text, re.ASCII)) for text in texts]
+    for reply in result["replies"]:
+        assert re.search(pattern, json.loads(reply), re.ASCII), reply
+
+
+FORMATS = {
+    "date": (datetime.date.fromisoformat, "2000-02-29", "1900-02-29"),
+    "time": (datetime.time.fromisoformat, "23:59:01.5+01:00", "24:00:00Z"),
+    "date-time": (datetime.datetime.fromisoformat, "2024-12-31T08:00:00Z", "2024-04-31T08:00:00Z"),
+    "duration": (re.compile(r"P(\d+[YMWD])*(T(\d+[HMS])+)?").fullmatch, "P1DT2H", "P"),
+    "email": (re.compile(r"[^@ ]+@[^@ ]+\.\w+").fullmatch, "a.b+c@mail.example.org", "a@b"),
+    "hostname": (lambda text: text.encode("idna"), "a-1.example.org", "-a.org"),
+    "ipv4": (ipaddress.IPv4Address, "192.0.2.255", "192.0.2.256"),
+    "ipv6": (ipaddress.IPv6Address, "2001:db8::1", "1::2::3"),
+    "uri": (lambda text: urlsplit(text).scheme, "https://example.org:8080/a%20b?q=1#top", "a b"),
+    "uuid": (uuid.UUID, "123e4567-e89b-12d3-a456-426614174000", "123e4567"),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_formats(grammars, name):
+    check, good, bad = FORMATS[name]
+    hints = ['"', "@", ".", "://", "-02-2", "::"]
+    result = grammars(
+        schema={"format": name}, walks=30, hints=hints, texts=[compact(good), compact(bad)]
+    )
+    assert result["accepted"] == [True, False]
+    assert all(check(json.loads(reply)) is not None for reply in result["replies"])
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        (record(a={"uniqueItems": True}), "at /properties/a: 'uniqueItems' cannot be enforced"),
+        ({"if": {}, "then": {}}, "'if'"),
+        ({"contains": {}}, "'contains'"),
+        ({"dependentRequired": {"a": ["b"]}}, "'dependentRequired'"),
+        ({"oneOf": [STRING, {"maxLength": 3}, INTEGER], **STRING}, "'oneOf'"),
+        ({**STRING, "not": {"const": "a"}}, "'not'"),
+        ({"minProperties": 2}, "'minProperties'"),
+        ({"multipleOf": 0.3}, "'multipleOf'"),
+        ({"format": "regex"}, "'format'"),
+        ({"pattern": r"(a)\1"}, r"'pattern': \1"),
+        ({"pattern": r"\bword"}, r"'pattern': \b"),
+        ({"pattern": "a(?=b)"}, "look-ahead"),
+        ({"pattern": "[a"}, "ends too soon"),
+        ({"pattern": "(" * 100}, "nested"),
+        ({"pattern": "^[ab]*a[ab]{40}$"}, "'pattern': too complex"),
+        ({"pattern": "(((){999}){999}){999999}"}, "'pattern': too complex"),
+        ({"pattern": "a", "minLength": 10**9}, "too complex"),
+        ({"$ref": "other.json"}, "'$ref'"),
+        ({"$ref": "#/$defs/Gone"}, "points to nothing"),
+        ({"anyOf": [{"$ref": "#"}, INTEGER]}, "leads back to itself"),
+        ({"allOf": [{"anyOf": [{}, {}]}] * 40}, "1,000 alternatives"),
+        ({"enum": list(range(10_001))}, "10,000"),
+        (record(a={"$ref": "#"}), "no value fits"),
+        ({**INTEGER, "minimum": 0.2, "maximum": 0.8}, "no value fits"),
+        ({"type": "str"}, "'type' must be"),
+        ({"maxLength": "3"}, "'maxLength' must be"),
+        ({"properties": {"a": "string"}}, "/properties/a: a schema must be an object"),
+        ({"required": True}, "'required' must be"),
+        ([], "a schema must be an object"),
+    ],
+)
+def test_refusals_name_the_cause(grammars, schema, words):
+    assert words in grammars(schema=schema)["error"]
+
+
+def test_large_and_ambiguous_schemas_work(grammars):
+    chain = {f"d{i}": record([], a={"$ref": f"#/$defs/d{i + 1}"}) for i in range(3000)}
+    schema = {"$defs": {**chain, "d3000": INTEGER}, "$ref": "#/$defs/d0"}
+    assert grammars(schema=schema, texts=['{"a":{"a":{}}}'])["accepted"] == [True]
+    words = {"enum": [f"word{i}" for i in range(10_000)]}
+    assert grammars(schema=words, texts=['"word9999"', '"word"'])["accepted"] == [True, False]
+    twins = [record(left={"$ref": "#"}, op={"const": op}) for op in "+*"]
+    text = '{"left":' * 30 + "1" + ',"op":"+"}' * 30
+    assert grammars(schema={"anyOf": [*twins, INTEGER]}, texts=[text])["accepted"] == [True]
+
+
+@pytest.mark.parametrize("thinking", ["on", "off"])
+def test_run_binds_the_answer_with_any_drafting(minnow, bin_dir, tmp_path, thinking):
+    bundle = tiny_bundle(bin_dir, tmp_path / "model", family="qwen3_5", head=True)
+    path = tmp_path / "schema.json"
+    path.write_text(json.dumps(record(n=INTEGER)), encoding="utf-16")
+    flags = ["--thinking", thinking, "--thinking-budget", 12, "--temperature", 0, "--schema", path]
+    replies = [
+        minnow.json("run", bundle, "Write a poem", *flags, "--draft", draft)
+        for draft in ("off", "mtp", "lookup")
+    ]
+    assert re.fullmatch(r'\{"n":-?\d+\}', replies[0]["text"])
+    assert bool(replies[0]["reasoning"]) == (thinking == "on")
+    assert replies[0]["finish_reason"] == "stop"
+    assert replies[0]["ids"] == replies[1]["ids"] == replies[2]["ids"]
+    assert replies[1]["stats"]["drafted"] > 0
+
+
+def test_run_reads_the_schema_before_the_model(minnow, tmp_path):
+    path = tmp_path / "schema.json"
+    path.write_text(json.dumps({"json_schema": {"name": "x", "schema": {"contains": {}}}}))
+    error = minnow("run", tmp_path / "no-model", "Hi", "--schema", path, expect=1).stderr
+    assert "schema.json" in error
+    assert "'contains'" in error
