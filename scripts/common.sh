@@ -46,6 +46,6 @@ build() {
       exit
     set -o pipefail
     ninja -C "$folder" -j "$(nproc)" "${@:2}" |
-      { grep --line-buffered -vE '^ninja: (Entering|no work)|Re-checking globbed' || true; }
+      { grep --line-buffered -vE '^ninja: (Entering|no work)|Re-checking globbed|GLOB mismatch' || true; }
   ) 9>"$folder/.lock" >&2 </dev/null
 }

@@ -196,7 +196,7 @@ minnow_status minnow_chat_new(const minnow_model* model, const minnow_callbacks*
     auto drafter = minnow::api::make_drafter(loaded.model, {.offline = loaded.offline},
                                              capi::make_monitor(capi::read_callbacks(callbacks)));
     made = new minnow_chat{minnow::llm::Conversation(loaded.model, std::move(drafter)),
-                           loaded.planner};
+                           loaded.planner, minnow::api::PromptMaker()};
   });
 }
 
