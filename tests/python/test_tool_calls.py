@@ -201,4 +201,8 @@ def test_a_template_without_tools_gets_the_generic_form(minnow, bin_dir, tmp_pat
         result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "9"}
         later = server.chat(messages=[*user("Hi"), message, result], tools=TOOLS)["usage"]
         assert later["prompt_tokens_details"]["cached_tokens"] > len(json.dumps(WEATHER)) // 2
-        assert later["prompt_tokens"] > reply["usage"]["prompt_tokens"] + len(tagged(*NOW))
+        as_text = [{"role": "assistant", "content": tagged(*NOW)}]
+        as_text += user("<tool_response>\n9\n</tool_response>")
+        same = server.chat(messages=[*user("Hi"), *as_text], tools=TOOLS)["usage"]
+        assert same["prompt_tokens"] == later["prompt_tokens"]
+        assert same["prompt_tokens_details"]["cached_tokens"] == later["prompt_tokens"] - 1
