@@ -260,7 +260,7 @@ void turn_away(const Socket& socket, HttpShared& shared, const Refusal& refusal)
   Connection connection(socket, shared);
   BeastExchange exchange(connection);
   shared.handler.refuse(exchange, refusal);
-  socket.end_writing();
+  connection.linger();
 }
 
 std::string lower_case(std::string_view text) {

@@ -83,7 +83,7 @@ struct HttpShared {
 /// Answers requests until either side closes. May throw ClientGone.
 void serve_connection(const Socket& socket, HttpShared& shared);
 
-/// Answers without reading or waiting. May throw ClientGone.
+/// Answers without reading a request. May throw ClientGone.
 void turn_away(const Socket& socket, HttpShared& shared, const Refusal& refusal);
 
 [[nodiscard]] std::string lower_case(std::string_view text);

@@ -8,6 +8,7 @@ namespace minnow::server {
 namespace {
 
 constexpr double kAcceptSeconds = 0.1;
+constexpr size_t kMostTurnedAway = 64;  // At a time; any more are closed without a word.
 
 bool has_ended(const std::future<void>& connection) {
   return connection.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -24,6 +25,7 @@ Listener::~Listener() {
   drain(0);
   shared_.stopping = true;
   connections_.clear();
+  turned_away_.clear();
 }
 
 void Listener::drain(double seconds) {
@@ -38,25 +40,26 @@ void Listener::accept_connections() {
   while (!shared_.draining) {
     std::optional<Socket> socket = socket_.accept(after(kAcceptSeconds));
     connections_.remove_if(has_ended);
+    turned_away_.remove_if(has_ended);
     try {
       if (socket) start(std::move(*socket));
     } catch (const std::exception&) {
-      continue;  // Its client has gone, or there is no thread for it. The next may fare better.
+      continue;  // There is no thread for it. The next may fare better.
     }
   }
 }
 
 void Listener::start(Socket socket) {
   const int limit = shared_.limits.connections;
-  if (std::ssize(connections_) >= limit) {
-    return turn_away(socket, shared_, too_busy(fmt::format("{} connections are open", limit)));
-  }
+  const bool full = std::ssize(connections_) >= limit;
+  if (full && turned_away_.size() >= kMostTurnedAway) return;
+  auto serve = [this, full, limit, given = std::move(socket)]() mutable {
+    const Socket own = std::move(given);  // So that it closes now, and not with the future.
+    if (!full) return serve_connection(own, shared_);
+    turn_away(own, shared_, too_busy(fmt::format("{} connections are open", limit)));
+  };
   // Whatever a connection throws ends only that one: it stays in the future, unread.
-  connections_.push_back(
-      std::async(std::launch::async, [this, given = std::move(socket)]() mutable {
-        const Socket own = std::move(given);  // So that it closes now, and not with the future.
-        serve_connection(own, shared_);
-      }));
+  (full ? turned_away_ : connections_).push_back(std::async(std::launch::async, std::move(serve)));
 }
 
 }  // namespace minnow::server

@@ -26,7 +26,9 @@ class Listener {
 
   Socket socket_;
   HttpShared shared_;
-  std::list<std::future<void>> connections_;  // The accepting thread's, while it runs.
+  // These are the accepting thread's while it runs.
+  std::list<std::future<void>> connections_;
+  std::list<std::future<void>> turned_away_;
   std::thread acceptor_;
 };
 

@@ -6,8 +6,8 @@ import anthropic
 import openai
 import pydantic
 import pytest
+from server_samples import CALL, EMPTY_REASONING_TOKENS, WEATHER, Ticket, picture
 from serving import Server, user
-from test_server_openai import CALL, WEATHER, Ticket, picture
 
 FUNCTION = WEATHER["function"]
 ANTHROPIC_TOOL = {"name": "weather", "description": "", "input_schema": FUNCTION["parameters"]}
@@ -33,10 +33,8 @@ def server(minnow, vision_bundle):
 def assert_same_prompt(server, total, **chat):
     """The request just made had `total` tokens. Only that very prompt is cached so fully."""
     usage = server.chat(**chat)["usage"]
-    assert (usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]) == (
-        total,
-        total - 1,
-    )
+    assert usage["prompt_tokens"] == total
+    assert total - usage["prompt_tokens_details"]["cached_tokens"] <= EMPTY_REASONING_TOKENS
 
 
 def message(server, say=None, **fields):
@@ -49,12 +47,14 @@ def message(server, say=None, **fields):
         streamed = stream.get_final_message()
 
     def essence(reply):
-        blocks = [b.model_dump(include={"type", "text", "thinking", "input"}) for b in reply.content]
+        blocks = [
+            b.model_dump(include={"type", "text", "thinking", "input"}) for b in reply.content
+        ]
         return blocks, reply.stop_reason, reply.stop_sequence, reply.usage.output_tokens
 
     assert essence(streamed) == essence(whole)
     assert input_tokens(streamed) == input_tokens(whole)
-    assert streamed.usage.input_tokens == 1
+    assert streamed.usage.input_tokens <= EMPTY_REASONING_TOKENS
     return whole
 
 
@@ -89,7 +89,9 @@ def test_a_message_says_why_it_stopped(server, say, fields, ending):
 
 def test_a_message_has_thinking_text_and_tool_use(server):
     thinking = {"type": "enabled", "budget_tokens": 1024}
-    reply = message(server, f"Hm.</think>Checking.{CALL}", thinking=thinking, tools=[ANTHROPIC_TOOL])
+    reply = message(
+        server, f"Hm.</think>Checking.{CALL}", thinking=thinking, tools=[ANTHROPIC_TOOL]
+    )
     thought, text, use = reply.content
     assert (thought.thinking, text.text, use.input) == ("Hm.", "Checking.", ARGUMENTS)
     assert reply.stop_reason == "tool_use"
@@ -175,10 +177,14 @@ def test_a_response_has_reasoning_text_and_calls(server):
     assert (thought.content[0].text, text.content[0].text) == ("Hm.", "Checking.")
     assert json.loads(call.arguments) == ARGUMENTS
     assert reply.usage.output_tokens_details.reasoning_tokens == 4
-    with server.openai.responses.stream(model="m", input="Hi", extra_body={"say": say}, **fields) as s:
+    with server.openai.responses.stream(
+        model="m", input="Hi", extra_body={"say": say}, **fields
+    ) as s:
         assert s.get_final_response().output[2].arguments == call.arguments
     result = {"type": "function_call_output", "call_id": call.call_id, "output": "Snow"}
-    after = respond(server, "Cold.", input=[*user("Hi"), *reply.output, result], tools=[RESPONSES_TOOL])
+    after = respond(
+        server, "Cold.", input=[*user("Hi"), *reply.output, result], tools=[RESPONSES_TOOL]
+    )
     history = [*TOOL_HISTORY[:2], {**TOOL_HISTORY[2], "content": "Snow"}]
     assert_same_prompt(server, after.usage.input_tokens, messages=history, tools=[WEATHER])
 
@@ -189,7 +195,12 @@ def test_a_response_takes_a_schema_a_named_tool_a_picture_and_logprobs(server):
     named = {"type": "function", "name": "weather"}
     assert respond(server, tools=[RESPONSES_TOOL], tool_choice=named).output[0].name == "weather"
     part = picture("green")
-    seen = respond(server, "xy", input=user([{"type": "input_image", "image_url": part["image_url"]["url"]}]), top_logprobs=2)
+    seen = respond(
+        server,
+        "xy",
+        input=user([{"type": "input_image", "image_url": part["image_url"]["url"]}]),
+        top_logprobs=2,
+    )
     assert [token.token for token in seen.output[0].content[0].logprobs] == ["x", "y"]
     assert_same_prompt(server, seen.usage.input_tokens, messages=user([part]))
 

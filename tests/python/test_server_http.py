@@ -157,7 +157,9 @@ def test_a_bad_body_is_refused_and_the_connection_goes_on(server, body, reason):
 def test_text_is_not_mistaken_for_structure(server):
     assert server.chat('\\"[{:' * 1100)["usage"]["prompt_tokens"] > 5500
     # Python and JavaScript both write half a surrogate pair as an escape.
-    mended, spelt = (server.chat(text, logprobs=True) for text in ("🦦\ud83d\\ud83d", "🦦\ufffd\\ud83d"))
+    mended, spelt = (
+        server.chat(text, logprobs=True) for text in ("🦦\ud83d\\ud83d", "🦦\ufffd\\ud83d")
+    )
     assert mended["choices"] == spelt["choices"]
 
 
@@ -202,7 +204,9 @@ def test_a_client_that_expects_continue_is_told_to_go_on(server, guarded):
 def test_requests_may_be_pipelined_or_of_http_1_0(server):
     streamed = json.dumps(chat_body(stream=True)).encode()
     with server.connect() as connection:
-        connection.sendall(with_length(BODY) + b"\r\n" + with_length(streamed).replace(b"1.1", b"1.0"))
+        connection.sendall(
+            with_length(BODY) + b"\r\n" + with_length(streamed).replace(b"1.1", b"1.0")
+        )
         text = read_to_end(connection).decode()
     assert text.count("HTTP/1.1 200 OK") == 2 and text.endswith("data: [DONE]\n\n")
     assert streamed_text(data_events(text)) == server.chat()["choices"][0]["message"]["content"]
@@ -240,9 +244,8 @@ def test_connections_and_bodies_in_progress_are_bounded(minnow, text_bundle):
             *_, last = (held.enter_context(server.connect()) for _ in range(4))
             response = receive(last)
             assert (response.status, response.headers["Retry-After"]) == (429, "1")
-        with contextlib.suppress(ConnectionError):
-            wait_until(lambda: server.get("/health").status == 200)
-        assert "large requests" in server.post(CHAT, b" " * 100_001).error
+            assert server.post(CHAT, b" " * 5_000_000).status == 429
+        wait_until(lambda: "large requests" in server.post(CHAT, b" " * 100_001).error)
         wait_until(lambda: server.post(CHAT, b" " * 90_000 + BODY).status == 200)
 
 
@@ -252,7 +255,9 @@ def test_the_log_holds_nothing_that_a_client_sent(minnow, text_bundle):
         server.post(CHAT, chat_body(stream="SECRET"), key)
         server.post(CHAT, b'{"SECRET', key)
         server.post("/SECRET", b"", key)
-        server.post(CHAT + "?SECRET", chat_body("SECRET", model="SECRET", logit_bias={90: 100}), key)
+        server.post(
+            CHAT + "?SECRET", chat_body("SECRET", model="SECRET", logit_bias={90: 100}), key
+        )
         wait_until(lambda: f"200 {CHAT}" in server.log)
         assert "SECRET" not in server.log and "ZZZ" not in server.log
 

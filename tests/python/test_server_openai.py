@@ -1,37 +1,15 @@
 """OpenAI's chat and completions routes, mostly through the `openai` package."""
 
-import base64
-import io
 import json
-from typing import Literal
 
 import numpy as np
 import openai
-import pydantic
 import pytest
 from PIL import Image
+from server_samples import CALL, CLOCK, EMPTY_REASONING_TOKENS, WEATHER, Ticket, picture
 from serving import CHAT, Server, chat_body, streamed_text, user
 
-WEATHER = {
-    "type": "function",
-    "function": {
-        "name": "weather",
-        "description": "",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "city": {"type": "string", "maxLength": 8},
-                "days": {"type": "integer", "minimum": 1, "maximum": 9},
-            },
-            "required": ["city", "days"],
-        },
-    },
-}
-CLOCK = {
-    "type": "function",
-    "function": {"name": "clock", "parameters": {"type": "object", "properties": {}}},
-}
-CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo", "days": 2}}\n</tool_call>'
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # The legacy completions.
 THINK = {"chat_template_kwargs": {"enable_thinking": True}}
 
 
@@ -68,13 +46,6 @@ def forced(server, say, extra=None, **fields):
     assert calls == [(i, c.function.arguments) for i, c in enumerate(message.tool_calls or [])]
     assert [c.finish_reason for c in chunks if c.finish_reason] == [choice.finish_reason]
     return choice
-
-
-def picture(colour, size=(64, 64)):
-    file = io.BytesIO()
-    Image.new("RGB", size, colour).save(file, "PNG")
-    url = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
-    return {"type": "image_url", "image_url": {"url": url, "detail": "auto"}}
 
 
 def scores(reply):
@@ -197,7 +168,9 @@ def test_completions_have_the_legacy_shape(llama, minnow, text_bundle):
     stream = llama.openai.completions.create(prompt="héllo", stream=True, **fields)
     assert [o for c in stream for o in c.choices[0].logprobs.text_offset] == list(range(5, 21))
     # One BOS, whether or not the text has it.
-    assert reply.usage.prompt_tokens == 1 + len(minnow.json("tokenize", text_bundle, "héllo")["ids"])
+    assert reply.usage.prompt_tokens == 1 + len(
+        minnow.json("tokenize", text_bundle, "héllo")["ids"]
+    )
     with_bos = llama.openai.completions.create(prompt="<|begin_of_text|>héllo", **fields)
     assert with_bos.usage.prompt_tokens == reply.usage.prompt_tokens
 
@@ -295,14 +268,10 @@ def test_a_required_or_named_tool_is_called(request, name):
     assert 1 <= json.loads(choice.message.tool_calls[0].function.arguments)["days"] <= 9
     for tool in ("weather", "clock"):
         named = {"type": "function", "function": {"name": tool}}
-        message = create(server, tools=[WEATHER, CLOCK], tool_choice=named, **fields).choices[0].message
+        message = (
+            create(server, tools=[WEATHER, CLOCK], tool_choice=named, **fields).choices[0].message
+        )
         assert [call.function.name for call in message.tool_calls] == [tool]
-
-
-class Ticket(pydantic.BaseModel):
-    code: str = pydantic.Field(pattern=r"^\d{3}-\d{2}$")
-    kind: Literal["bug", "wish"]
-    rank: int | None = pydantic.Field(ge=1, le=5)
 
 
 @pytest.mark.parametrize("extra", [{}, {**THINK, "thinking_budget": 4}])
@@ -326,10 +295,12 @@ def test_a_schema_that_cannot_be_enforced_is_refused_before_any_work(qwen):
 def test_pictures_are_told_apart_by_content(qwen):
     red, yellow = picture("red"), picture("yellow")
     pair, swapped, again = (
-        create(qwen, parts, logprobs=True) for parts in ([red, yellow], [yellow, red], [red, yellow])
+        create(qwen, parts, logprobs=True)
+        for parts in ([red, yellow], [yellow, red], [red, yellow])
     )
     assert scores(pair) == scores(again) != scores(swapped)
-    assert again.usage.prompt_tokens_details.cached_tokens == again.usage.prompt_tokens - 1
+    cached = again.usage.prompt_tokens_details.cached_tokens
+    assert again.usage.prompt_tokens - cached == EMPTY_REASONING_TOKENS
     assert pair.usage.prompt_tokens > create(qwen, [red]).usage.prompt_tokens
 
 
@@ -347,7 +318,9 @@ def test_small_pictures_are_scaled_and_absurd_ones_refused(qwen, llama, tmp_path
 
 
 def test_a_long_prompt_is_refused_with_both_counts(llama):
-    with pytest.raises(openai.BadRequestError, match=r"prompt is too long.* 5\d\d\d .* 4096") as info:
+    with pytest.raises(
+        openai.BadRequestError, match=r"prompt is too long.* 5\d\d\d .* 4096"
+    ) as info:
         create(llama, "x" * 5000, stream=True)
     assert info.value.code == "context_length_exceeded"
 

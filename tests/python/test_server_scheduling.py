@@ -118,10 +118,15 @@ def test_several_models_are_listed_and_loaded_on_demand(minnow, two_models):
         assert server.chat()["model"] == names[0]
         assert loaded(server) == [True, False, False]
         with ThreadPoolExecutor(4) as threads:
-            assert set(threads.map(lambda _: server.chat(model="qwen")["model"], range(4))) == {"qwen"}
+            assert set(threads.map(lambda _: server.chat(model="qwen")["model"], range(4))) == {
+                "qwen"
+            }
         assert loaded(server) == [True, True, False] and server.log.count("loaded qwen ") == 1
         assert 'minnow_model_loaded{model="the \\"llama\\""} 1\n' in server.get("/metrics").text
-        for response in (server.post(CHAT, chat_body(model="gpt-4o")), server.get("/v1/models/a/b")):
+        for response in (
+            server.post(CHAT, chat_body(model="gpt-4o")),
+            server.get("/v1/models/a/b"),
+        ):
             assert response.status == 404 and ", ".join(names) in response.error
         assert server.post(IMAGES, {"prompt": "A cat"}).status == 404
 
@@ -168,7 +173,9 @@ def test_a_picture_equals_the_command_line_s(studio, minnow, image_bundle, tmp_p
     assert second.tobytes() == Image.open(tmp_path / "a.png").tobytes() != first.tobytes()
     assert (reply.size, second.size, reply.data[1].seed) == ("96x64", (96, 64), 8)
 
-    stream = studio.openai.images.generate(**fields, stream=True, extra_body={"steps": 3, "seed": 8})
+    stream = studio.openai.images.generate(
+        **fields, stream=True, extra_body={"steps": 3, "seed": 8}
+    )
     *progress, last = stream
     assert {event.type for event in progress} == {"image_generation.progress"}
     assert {(1, 3), (2, 3), (3, 3)} <= {(event.done, event.total) for event in progress}
@@ -177,13 +184,22 @@ def test_a_picture_equals_the_command_line_s(studio, minnow, image_bundle, tmp_p
 
 def test_a_picture_may_be_a_jpeg_in_a_data_url(studio):
     fields = {"output_format": "jpeg", "response_format": "url", "size": "32x32", "steps": 1}
-    kind, data = studio.post(IMAGES, {"prompt": "A cat", **fields}).json["data"][0]["url"].split(",")
+    kind, data = (
+        studio.post(IMAGES, {"prompt": "A cat", **fields}).json["data"][0]["url"].split(",")
+    )
     assert (kind, pixels(data).format) == ("data:image/jpeg;base64", "JPEG")
 
 
 @pytest.mark.parametrize(
     "fields",
-    [{"prompt": None}, {"prompt": " "}, {"size": "64"}, {"size": "9999x64"}, {"steps": 0}, {"seed": -1}],
+    [
+        {"prompt": None},
+        {"prompt": " "},
+        {"size": "64"},
+        {"size": "9999x64"},
+        {"steps": 0},
+        {"seed": -1},
+    ],
 )
 def test_a_wrong_field_of_a_picture_is_named(studio, fields):
     response = studio.post(IMAGES, {"prompt": "A cat", "stream": True, **fields})
@@ -194,12 +210,11 @@ def test_chat_goes_on_during_a_render_which_can_be_cancelled(studio):
     long = {"prompt": "A cat", "size": "1024x1024", "steps": 1000, "n": 10, "stream": True}
     short = {"prompt": "A dog", "size": "32x32", "steps": 1}
     with contextlib.ExitStack() as stack:
-        with in_progress(studio, long, IMAGES) as rendering:
-            with rendering.getresponse() as stream:
-                assert b"progress" in stream.readline()
-                queued = stack.enter_context(in_progress(studio, short, IMAGES))
-                wait_until(lambda: studio.metric("renders") == 2)
-                assert studio.post(IMAGES, short).status == 429
-                assert studio.chat(say="Y")["choices"][0]["message"]["content"] == "Y"
-                assert studio.metric("renders") == 2
+        with in_progress(studio, long, IMAGES) as rendering, rendering.getresponse() as stream:
+            assert b"progress" in stream.readline()
+            queued = stack.enter_context(in_progress(studio, short, IMAGES))
+            wait_until(lambda: studio.metric("renders") == 2)
+            assert studio.post(IMAGES, short).status == 429
+            assert studio.chat(say="Y")["choices"][0]["message"]["content"] == "Y"
+            assert studio.metric("renders") == 2
         assert pixels(Response(queued.getresponse()).json["data"][0]["b64_json"]).size == (32, 32)
