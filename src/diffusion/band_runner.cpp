@@ -57,63 +57,46 @@ struct Planes {
 
 }  // namespace
 
-// The rows that wait between stages during one run. Queue i feeds stage i; the last is the result.
+// The rows that wait between stages during one run. Queue i feeds stage i.
 class BandRunner::Flow {
  public:
-  Flow(const BandRunner& owner, std::span<const float> input, const Grid& grid,
-       const Monitor& monitor)
-      : owner_(owner), grid_(grid), monitor_(monitor), queues_(owner.parts_.size() + 1) {
+  Flow(const BandRunner& owner, std::span<const float> input, const Grid& grid)
+      : owner_(owner), grid_(grid), queues_(owner.parts_.size()) {
     const Graph& first = owner.parts_[0].program.graph;
     const Planes layout(first, first.inputs[0], grid);
     for (int64_t row = 0; row < grid.height; ++row)
       queues_[0].push_back(layout.read_row(input, row));
   }
 
-  std::vector<float> take_result(int64_t row) {
-    fill(queues_.size() - 1, row + 1);
-    return std::move(queues_.back()[row]);
+  void run(const Band& band, const CancelToken* cancel, TakeRow take) {
+    const Program& program = owner_.parts_[band.stage].program;
+    const Planes in(program.graph, program.graph.inputs[0], grid_);
+    const int64_t height = band.bottom - band.top;
+    std::vector<float> tensor(in.planes * height * in.run);
+    for (int64_t row = band.top; row < band.bottom; ++row) {
+      in.write_row(queues_[band.stage][row], tensor, row - band.top);
+      if (row < band.next_top) queues_[band.stage][row] = std::vector<float>();
+    }
+    const auto runner = owner_.device_.load(program);
+    owner_.device_.run(*runner, {.symbols = symbols_for(program, height, grid_),
+                                 .inputs = std::array<const void*, 1>{tensor.data()},
+                                 .cancel = cancel});
+    tensor = std::vector<float>();
+    const Planes out(program.graph, program.graph.outputs[0], grid_);
+    for (int64_t row = band.first; row < band.end; ++row) {
+      std::vector<float> elements = out.read_row(runner->floats(0), row - band.top);
+      if (band.stage + 1 == queues_.size()) {
+        take(row, elements);
+      } else {
+        queues_[band.stage + 1].push_back(std::move(elements));
+      }
+    }
   }
 
  private:
-  // Runs the stage before `queue` until the queue has had `rows` rows.
-  void fill(size_t queue, int64_t rows) {
-    while (std::ssize(queues_[queue]) < rows) run_band(queue - 1);
-  }
-
-  void run_band(size_t stage) {
-    const Part& part = owner_.parts_[stage];
-    const Graph& graph = part.program.graph;
-    const int64_t halo = part.halo.value_or(0);
-    const int64_t first = std::ssize(queues_[stage + 1]);
-    const int64_t end = std::min(first + owner_.band_height(part, grid_), grid_.height);
-    const int64_t top = std::max<int64_t>(first - halo, 0);
-    const int64_t bottom = std::min(end + halo, grid_.height);
-    fill(stage, bottom);
-
-    const Planes in(graph, graph.inputs[0], grid_);
-    std::vector<float> band(in.planes * (bottom - top) * in.run);
-    for (int64_t row = top; row < bottom; ++row) {
-      in.write_row(queues_[stage][row], band, row - top);
-      if (row < end - halo || end == grid_.height) queues_[stage][row] = std::vector<float>();
-    }
-    const auto runner = owner_.device_.load(part.program);
-    owner_.device_.run(*runner, {.symbols = symbols_for(part.program, bottom - top, grid_),
-                                 .inputs = std::array<const void*, 1>{band.data()},
-                                 .cancel = monitor_.cancel});
-    band = std::vector<float>();
-    const Planes out(graph, graph.outputs[0], grid_);
-    for (int64_t row = first; row < end; ++row) {
-      queues_[stage + 1].push_back(out.read_row(runner->floats(0), row - top));
-    }
-    rows_done_ += end - first;
-    monitor_.report({"Decoding", rows_done_, grid_.height * std::ssize(owner_.parts_)});
-  }
-
   const BandRunner& owner_;
   Grid grid_;
-  const Monitor& monitor_;
   std::vector<std::vector<std::vector<float>>> queues_;  // A row that is no longer needed is empty.
-  int64_t rows_done_ = 0;
 };
 
 BandRunner::BandRunner(Graph graph, Device device, int64_t arena_bytes)
@@ -143,24 +126,59 @@ int64_t BandRunner::band_height(const Part& part, const Grid& grid) const {
   }
 }
 
-int64_t BandRunner::memory_needed(const Grid& grid) const {
-  int64_t arena = 0;
-  int64_t queued = 0;
-  for (const Part& part : parts_) {
-    const Graph& graph = part.program.graph;
-    const int64_t height = band_height(part, grid);
-    const int64_t with_halo = std::min(height + 2 * part.halo.value_or(0), grid.height);
-    arena = std::max(arena, part.program.arena_bytes(symbols_for(part.program, with_halo, grid)));
-    queued += with_halo * Planes(graph, graph.inputs[0], grid).row_bytes() +
-              height * Planes(graph, graph.outputs[0], grid).row_bytes();
+std::vector<BandRunner::Band> BandRunner::schedule(const Grid& grid) const {
+  std::vector<Band> bands;
+  std::vector<int64_t> rows_made(parts_.size());
+  // The last stage runs when it can; a stage that lacks rows gives way to the one before it.
+  for (size_t stage = parts_.size() - 1; rows_made.back() < grid.height;) {
+    const int64_t halo = parts_[stage].halo.value_or(0);
+    Band band{.stage = stage, .first = rows_made[stage]};
+    band.end = std::min(band.first + band_height(parts_[stage], grid), grid.height);
+    band.top = std::max<int64_t>(band.first - halo, 0);
+    band.bottom = std::min(band.end + halo, grid.height);
+    band.next_top = band.end == grid.height ? band.end : std::max<int64_t>(band.end - halo, 0);
+    if (stage > 0 && rows_made[stage - 1] < band.bottom) {
+      --stage;
+      continue;
+    }
+    bands.push_back(band);
+    rows_made[stage] = band.end;
+    stage = parts_.size() - 1;
   }
-  return arena + queued;
+  return bands;
+}
+
+int64_t BandRunner::memory_needed(const Grid& grid) const {
+  const auto row_bytes = [&](const Graph& graph, const Port& port) {
+    return Planes(graph, port, grid).row_bytes();
+  };
+  const Graph& first = parts_[0].program.graph;
+  int64_t queued = grid.height * row_bytes(first, first.inputs[0]);
+  int64_t most = 0;
+  for (const Band& band : schedule(grid)) {
+    const Program& program = parts_[band.stage].program;
+    const int64_t height = band.bottom - band.top;
+    const int64_t in = row_bytes(program.graph, program.graph.inputs[0]);
+    const int64_t made =
+        (band.end - band.first) * row_bytes(program.graph, program.graph.outputs[0]);
+    const int64_t arena = program.arena_bytes(symbols_for(program, height, grid));
+    queued -= (band.next_top - band.top) * in;
+    most = std::max(most, queued + arena + std::max(height * in, made));
+    if (band.stage + 1 < parts_.size()) queued += made;
+  }
+  return most;
 }
 
 void BandRunner::run(std::span<const float> input, const Grid& grid, const Monitor& monitor,
-                     FunctionRef<void(int64_t, std::span<const float>)> take) const {
-  Flow flow(*this, input, grid, monitor);
-  for (int64_t row = 0; row < grid.height; ++row) take(row, flow.take_result(row));
+                     TakeRow take) const {
+  Flow flow(*this, input, grid);
+  Progress progress{"Decoding", 0, grid.height * std::ssize(parts_)};
+  monitor.report(progress);
+  for (const Band& band : schedule(grid)) {
+    flow.run(band, monitor.cancel, take);
+    progress.done += band.end - band.first;
+    monitor.report(progress);
+  }
 }
 
 }  // namespace minnow::diffusion

@@ -15,13 +15,15 @@ namespace minnow::diffusion {
 /// is ever whole and only one stage's weights and arena are resident.
 class BandRunner {
  public:
+  using TakeRow = FunctionRef<void(int64_t row, std::span<const float>)>;
+
   /// The graph's symbols are the height and the width of a Grid. A stage is given the tallest band
   /// whose arena fits in `arena_bytes`.
   BandRunner(Graph graph, Device device, int64_t arena_bytes);
 
   /// Gives `take` each row of the grid in order, as [planes, elements of a plane in that row].
   void run(std::span<const float> input, const Grid& grid, const Monitor& monitor,
-           FunctionRef<void(int64_t row, std::span<const float>)> take) const;
+           TakeRow take) const;
 
   /// The most bytes that run() holds at once, beyond the weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid) const;
@@ -33,9 +35,19 @@ class BandRunner {
     Program program;
     std::optional<int64_t> halo;
   };
+  /// One run of a stage, which makes the rows [first, end) from the rows [top, bottom).
+  struct Band {
+    size_t stage = 0;
+    int64_t first = 0;
+    int64_t end = 0;
+    int64_t top = 0;
+    int64_t bottom = 0;
+    int64_t next_top = 0;  // The stage has no further use for the rows before this.
+  };
   class Flow;
 
   [[nodiscard]] int64_t band_height(const Part& part, const Grid& grid) const;
+  [[nodiscard]] std::vector<Band> schedule(const Grid& grid) const;
 
   Device device_;
   int64_t arena_bytes_;

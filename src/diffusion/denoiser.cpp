@@ -100,7 +100,7 @@ std::vector<std::vector<float>> Denoiser::run_text(const Program& program,
   const RotationTable table = text_rotation(rows[0]);
   const std::array<const void*, 4> inputs{&level, table.cos.data(), table.sin.data(),
                                           states.data()};
-  const auto runner = device_.load(program);
+  const auto runner = device_.exact().load(program);
   device_.run(*runner, {.symbols = rows, .inputs = inputs, .cancel = monitor.cancel});
   std::vector<std::vector<float>> keys(program.graph.outputs.size());
   for (int output = 0; output < std::ssize(keys); ++output) {

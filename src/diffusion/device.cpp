@@ -6,6 +6,15 @@
 #include "base/error.h"
 
 namespace minnow::diffusion {
+namespace {
+
+std::string weight_format(const Matrix& matrix) {
+  if (matrix.is_quantised()) return fmt::format("int{}", matrix.quantisation.bits);
+  if (matrix.storage == Storage::kF16) return "fp16";
+  return matrix.storage == Storage::kBf16 ? "bf16" : "fp32";
+}
+
+}  // namespace
 
 Program Device::compile(Graph graph) const {
   return minnow::compile(std::move(graph), {.fuse = fuse, .targets = backend->targets()});
@@ -25,12 +34,9 @@ void Device::run(Runner& runner, const Pass& pass) const {
 void NetworkFacts::add(const Program& program) {
   const auto count = [&](const Matrix& matrix) {
     parameters += matrix.rows * matrix.columns;
-    if (matrix.rows * matrix.columns <= largest_) return;
-    largest_ = matrix.rows * matrix.columns;
-    weights = matrix.is_quantised()              ? fmt::format("int{}", matrix.quantisation.bits)
-              : matrix.storage == Storage::kF16  ? "fp16"
-              : matrix.storage == Storage::kBf16 ? "bf16"
-                                                 : "fp32";
+    const int64_t in_format = parameters_by_format_[weight_format(matrix)] +=
+        matrix.rows * matrix.columns;
+    if (in_format > parameters_by_format_[weights]) weights = weight_format(matrix);
   };
   for (const Node& node : program.graph.nodes) {
     if (const auto* linear = node.as<op::Linear>()) {

@@ -20,6 +20,10 @@ struct Device {
   /// If set, it is given the time in each kind of op after every pass.
   std::function<void(const std::vector<StepTiming>&)> on_timings;
 
+  /// The same device at high precision, for the prompt: its few rows run once, and every step
+  /// inherits their errors.
+  [[nodiscard]] Device exact() const { return {backend, Precision::kHigh, fuse, on_timings}; }
+
   [[nodiscard]] Program compile(Graph graph) const;
   /// The weights stay in their file's mapping, and the runner is all that keeps them loaded.
   [[nodiscard]] std::unique_ptr<Runner> load(Program program) const;
@@ -29,7 +33,7 @@ struct Device {
 class NetworkFacts {
  public:
   int64_t parameters = 0;  // In its layers' matrices.
-  std::string weights;     // How the largest is stored: "fp16", "int4" and so on.
+  std::string weights;     // How most of them are stored: "fp16", "int4" and so on.
   int attention_layers = 0;
   std::vector<std::string> notes;  // What did not fuse, and why.
 
@@ -37,7 +41,7 @@ class NetworkFacts {
   void add(const Program& program);
 
  private:
-  int64_t largest_ = 0;
+  std::map<std::string, int64_t> parameters_by_format_;
 };
 
 /// Finishes `builder` with the file's graph, which has the one output `output`. `inputs` has a

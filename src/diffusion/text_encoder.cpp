@@ -64,7 +64,7 @@ std::vector<float> TextEncoder::encode(const PromptTokens& prompt, const Monitor
   for (int64_t half = 0; half < 2 * rows[0]; ++half)
     table.append(half / 2, kEncoderRopeBase, kHeadSize / 2);
   const std::array<const void*, 3> inputs{prompt.ids.data(), table.cos.data(), table.sin.data()};
-  const auto runner = device_.load(program_);
+  const auto runner = device_.exact().load(program_);
   device_.run(*runner, {.symbols = rows, .inputs = inputs, .cancel = monitor.cancel});
   const std::span<const float> states = runner->floats(0).subspan(prompt.dropped * width_);
   require_finite(states, "the text encoder's states");

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from picture_files import pixels, psnr, relative_error
+from PIL import Image
 
 VARIANTS = ["fp16", "int8", "int4"]
 # The flags of each way to run, and the PSNR that it must reach.
@@ -107,3 +108,6 @@ def test_a_checkpoint_is_converted_on_first_use(minnow, shared, tmp_path):
     minnow("image", *case.flags, "--model-dir", checkpoint, "--quant", "fp16")
     # The published route truncates constants, which alone costs it 49 dB against the source.
     assert case.psnr_against("image.png") >= 45
+    minnow("image", *case.flags, "--model-dir", checkpoint, "--quant", "int4")
+    with Image.open(case.out) as picture:
+        assert picture.text["weights"] == "int4"

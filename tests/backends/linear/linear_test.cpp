@@ -145,6 +145,18 @@ TEST(Linear, StreamsSeveralSlabsFromBeyondFourGibibytes) {
               1e-4);
 }
 
+TEST(Linear, AMinorLayerOfAStreamedGraphKeepsItsActivations) {
+  const std::vector<op::Linear> ops{{{projection(quantised_matrix(176, 64, asymmetric(4, 32)))}},
+                                    {{projection(quantised_matrix(16, 64, asymmetric(4, 32)))}}};
+  Array x = Array::random({3, 64});
+  for (float& value : x.values) value = std::sin(9 * value);
+  const LinearLayers high(ops, {.precision = Precision::kHigh});
+  const LinearLayers streamed(ops, {.stream_weights = true});
+  EXPECT_NE(streamed.run({x}, 1, 0)[0].values, high.run({x}, 1, 0)[0].values);
+  EXPECT_EQ(streamed.run({x}, 1, 1)[0].values, high.run({x}, 1, 1)[0].values);
+  EXPECT_NE(LinearLayers(ops).run({x}, 1, 1)[0].values, high.run({x}, 1, 1)[0].values);
+}
+
 TEST(Linear, PackingAddsNoBytes) {
   for (const Storage scales : {Storage::kF16, Storage::kF32}) {
     for (const bool offset : {false, true}) {

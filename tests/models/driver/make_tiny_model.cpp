@@ -1,8 +1,8 @@
 // make_tiny_model checkpoint|bundle|image FOLDER SETTINGS
 //
 // SETTINGS is a JSON object of TinyModel's members and, for a bundle, `bits`, `block`,
-// `half_scales` and `fast`. For an image model it may hold `seed`. tests/python/tiny_models.py runs
-// it.
+// `half_scales` and `fast`. For an image model it may hold `seed` and `layers`.
+// tests/python/tiny_models.py runs it.
 
 #include <cstdio>
 #include <exception>
@@ -51,7 +51,8 @@ void run(std::string_view kind, const char* folder, Json settings) {
     throw minnow::Error(minnow::ErrorCode::kInvalidArgument, "unknown: {}", settings.dump());
   }
   if (kind == "image") {
-    minnow::test::write_tiny_image_bundle(folder, {.seed = static_cast<uint32_t>(model.seed)});
+    minnow::test::write_tiny_image_bundle(folder, {.seed = static_cast<uint32_t>(model.seed),
+                                                   .blocks = static_cast<int>(model.layers)});
   } else if (kind == "bundle") {
     write_tiny_bundle(folder, model, options);
   } else {

@@ -10,6 +10,28 @@
 #include "backends/cpu/linear/winograd_step.h"
 
 namespace minnow::cpu {
+namespace {
+
+// Of its largest matrix; 0 for any other op.
+int64_t matrix_weights(const Node& node) {
+  int64_t most = 0;
+  if (const auto* linear = node.as<op::Linear>()) {
+    for (const Projection& part : linear->parts) {
+      most = std::max(most, part.weight->rows * part.weight->columns);
+    }
+  }
+  return most;
+}
+
+// In a pass of many rows, a layer that is small or that does not see those rows takes next to no
+// time. Such layers, a transformer's first, last and modulation, spread their errors to every row.
+bool is_minor_layer(const Graph& graph, const Node& node, int64_t largest_matrix) {
+  const bool fixed_rows =
+      !graph.symbols.empty() && graph.values[node.inputs[0]].elements().is_constant();
+  return fixed_rows || matrix_weights(node) * 10 < largest_matrix;
+}
+
+}  // namespace
 
 std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa,
                                                      const LoadOptions& options, ThreadPool& pool) {
@@ -27,10 +49,15 @@ std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa
                   : nullptr;
   };
 
+  int64_t largest = 0;
+  for (const Node& node : graph.nodes) largest = std::max(largest, matrix_weights(node));
   std::vector<std::unique_ptr<Step>> steps(graph.nodes.size());
   for (size_t index = 0; index < steps.size(); ++index) {
     if (const auto* linear = graph.nodes[index].as<op::Linear>()) {
-      steps[index] = make_linear_step(*linear, isa, options.precision, panels_of);
+      const bool exact =
+          options.stream_weights && is_minor_layer(graph, graph.nodes[index], largest);
+      steps[index] =
+          make_linear_step(*linear, isa, exact ? Precision::kHigh : options.precision, panels_of);
     }
   }
   return steps;
