@@ -188,9 +188,9 @@ def test_malformed_tools_are_refused(tools, listed, words):
 
 def test_a_template_without_tools_gets_the_generic_form(minnow, bin_dir, tmp_path):
     bundle = tiny_bundle(bin_dir, tmp_path / "model", family="qwen2")
-    config = json.loads((bundle / "config.json").read_text())
+    config = json.loads((bundle / "llm_config.json").read_text())
     config["jinja"] = {"chat_template": template(TEMPLATES[GENERIC])}
-    (bundle / "config.json").write_text(json.dumps(config))
+    (bundle / "llm_config.json").write_text(json.dumps(config))
     with Server(minnow, bundle) as server:
         named = {"type": "function", "function": {"name": "now"}}
         reply = server.chat(tools=TOOLS, tool_choice=named, max_tokens=200)
@@ -202,7 +202,7 @@ def test_a_template_without_tools_gets_the_generic_form(minnow, bin_dir, tmp_pat
         later = server.chat(messages=[*user("Hi"), message, result], tools=TOOLS)["usage"]
         assert later["prompt_tokens_details"]["cached_tokens"] > len(json.dumps(WEATHER)) // 2
         as_text = [{"role": "assistant", "content": tagged(*NOW)}]
-        as_text += user("<tool_response>\n9\n</tool_response>")
+        as_text += user("The tool returned:\n9")
         same = server.chat(messages=[*user("Hi"), *as_text], tools=TOOLS)["usage"]
         assert same["prompt_tokens"] == later["prompt_tokens"]
         assert same["prompt_tokens_details"]["cached_tokens"] == later["prompt_tokens"] - 1

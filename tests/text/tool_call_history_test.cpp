@@ -28,16 +28,14 @@ TEST(ToolCallHistory, CallsAndResultsBecomeTurnsOfText) {
       "Looking.\n<tool_call>\n{\"name\": \"sun\", \"arguments\": {\"day\": 1}}\n</tool_call>\n"
       "<tool_call>\n{\"name\": \"moon\", \"arguments\": {}}\n</tool_call>");
   EXPECT_EQ(messages[2]["role"], "user");
-  EXPECT_EQ(messages[2]["content"],
-            "<tool_response>\nfull\n</tool_response>\n<tool_response>\nup\n</tool_response>\nAnd?");
+  EXPECT_EQ(messages[2]["content"], "The tool returned:\nfull\nThe tool returned:\nup\nAnd?");
 }
 
 TEST(ToolCallHistory, PicturesInResultsStay) {
   Json messages = parse_json(R"([{"role": "tool", "content": [{"type": "image"}]}, 3])", "chat");
   write_calls_as_text(messages);
-  EXPECT_EQ(
-      dump_json(messages),
-      R"([{"role":"user","content":["<tool_response>",{"type":"image"},"</tool_response>"]},3])");
+  EXPECT_EQ(dump_json(messages),
+            R"([{"role":"user","content":["The tool returned:",{"type":"image"}]},3])");
 }
 
 TEST(ToolCallHistory, EachSeparatedCallIsFollowedByItsResult) {

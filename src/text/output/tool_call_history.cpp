@@ -57,9 +57,9 @@ void write_calls_as_text(Json& messages) {
     Json message = std::move(messages[m]);
     const bool result = is_result(message);
     if (result) {
-      Json content = "<tool_response>";
+      // Not in tags, which small models would imitate in place of a call or an answer.
+      Json content = "The tool returned:";
       extend_content(content, message["content"], "\n");
-      extend_content(content, "</tool_response>", "\n");
       message = {{"role", "user"}, {"content", std::move(content)}};
     } else if (field_of(message, "tool_calls").is_array()) {
       const Json calls = message["tool_calls"];
@@ -85,7 +85,7 @@ void describe_tools(Json& messages, const Json& tools, const std::string& defaul
   for (const Json& tool : tools) text += dump_json(function_of(tool)) + "\n";
   text += fmt::format(
       "\nTo call one, write:\n{}\n{{\"name\": \"NAME\", \"arguments\": {{\"KEY\": VALUE}}}}\n{}\n"
-      "Its result will come inside <tool_response> tags. If you need no tool, just answer.",
+      "When you have its result, or need no tool, answer in plain words.",
       kCallOpen, kCallClose);
   const Json& role = field_of(messages[0], "role");
   if (role != "system" && role != "developer") {
