@@ -116,6 +116,8 @@ def test_markdown_is_shown_and_markup_stays_text(visit):
     expect(tab.button("Copied")).to_be_visible()
     assert tab.page.evaluate("navigator.clipboard.readText()") == MARKDOWN.split("python\n")[1]
     expect(tab.page.locator(".stats")).to_contain_text("tokens/s")
+    tab.ask("Again", say="round and " * 12)
+    expect(tab.page.locator(".stats").last).to_contain_text("drafts accepted")
 
     render = """async texts => {
         const {renderMarkdown} = await import('./markdown.js');
@@ -257,6 +259,8 @@ def test_a_dark_phone(visit):
     tab.ask("w" * 200, say="```\n" + "wide " * 40 + "\n```\n" + "x" * 200)
     overflow = "node => node.scrollWidth - node.clientWidth"
     assert [tab.page.locator(part).evaluate(overflow) for part in ("html", "#scroller")] == [0, 0]
+    tab.ask("Long", say="Line\n\n" * 40)
+    expect(tab.button("Retry").last).to_be_in_viewport()
     assert max(Image.open(io.BytesIO(tab.page.screenshot())).getpixel((2, 2))[:3]) < 60
     expect(tab.button("New chat")).to_be_hidden()
     tab.button("Menu").tap()

@@ -11,7 +11,7 @@ const KINDS = ["chat", "image"];
 let models = [];
 let shownKind = "chat";
 
-/** What a model can do is null until it is first loaded; then the controls are offered. */
+/** Whether a model sees photos may be null until it is loaded; the control is offered meanwhile. */
 function showControls() {
   for (const kind of KINDS) {
     const shown = kind === shownKind;

@@ -1,6 +1,16 @@
 // The chat tab: the open chat, the list of saved ones and the composer.
 
-import { actAsPrompt, button, byId, element, fitHeight, notify, onSubmit, showBusy } from "./dom.js";
+import {
+  actAsPrompt,
+  button,
+  byId,
+  element,
+  fitHeight,
+  notify,
+  onSubmit,
+  showBusy,
+} from "./dom.js";
+import { EndFollower } from "./follower.js";
 import { ReplyView, userView } from "./messages.js";
 import { Attachments } from "./photos.js";
 import { streamReply } from "./reply.js";
@@ -15,6 +25,7 @@ const cannotKeep = (error) => notify(`Chats cannot be kept in this browser: ${er
 export class ChatTab {
   #chat = newChat();
   #attachments = new Attachments();
+  #follower = new EndFollower(byId("scroller"), byId("messages"));
   #controller = null; // Of the reply in progress.
   #answered = Promise.resolve();
   #hooks;
@@ -68,7 +79,8 @@ export class ChatTab {
     const { id, messages } = this.#chat;
     history.replaceState(null, "", messages.length > 0 ? `#${id}` : location.pathname);
     const items = ((await listChats().catch(cannotKeep)) ?? []).map((entry) => {
-      const attributes = { class: "quiet title", "data-id": entry.id, "aria-current": entry.id === id };
+      const current = entry.id === id;
+      const attributes = { class: "quiet title", "data-id": entry.id, "aria-current": current };
       return element(
         "li",
         {},
@@ -90,20 +102,12 @@ export class ChatTab {
     const { messages } = this.#chat;
     const views = messages.map((message, index) =>
       message.role === "user"
-        ? userView(message, (text) => this.#answer([...messages.slice(0, index), { ...message, text }]))
+        ? userView(message, (text) => this.#edit(index, text))
         : new ReplyView(message).finish(index === messages.length - 1 ? () => this.#retry() : null),
     );
     byId("messages").replaceChildren(...views);
     byId("welcome").hidden = messages.length > 0;
-    byId("scroller").scrollTop = byId("scroller").scrollHeight;
-  }
-
-  /** Keeps the end in view across a change, unless the user has scrolled away from it. */
-  #following(change) {
-    const scroller = byId("scroller");
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
-    change();
-    if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+    this.#follower.toEnd();
   }
 
   async #send() {
@@ -115,6 +119,11 @@ export class ChatTab {
     field.value = "";
     fitHeight(field);
     this.#answer([...this.#chat.messages, { role: "user", text, photos }]);
+  }
+
+  #edit(index, text) {
+    const { messages } = this.#chat;
+    this.#answer([...messages.slice(0, index), { ...messages[index], text }]);
   }
 
   #retry() {
@@ -141,19 +150,21 @@ export class ChatTab {
     const view = new ReplyView(reply);
     this.#chat.messages = [...messages];
     this.#draw();
-    this.#following(() => byId("messages").append(view.node));
+    byId("messages").append(view.node);
     this.#chat.messages.push(reply);
     if (!replaced) await this.#save();
 
     let changed = false;
     const redraw = () => {
-      if (changed) this.#following(() => view.update());
+      if (changed) view.update();
       changed = false;
     };
     const started = () => Boolean(reply.text || reply.reasoning);
-    const timers = [setInterval(redraw, REDRAW_MS), setInterval(() => started() && this.#save(), SAVE_MS)];
+    const keep = () => started() && this.#save();
+    const timers = [setInterval(redraw, REDRAW_MS), setInterval(keep, SAVE_MS)];
     const { signal } = this.#controller;
-    await streamReply({ model: byId("chat-model").value, messages, reply, signal, onChange: () => (changed = true) });
+    const model = byId("chat-model").value;
+    await streamReply({ model, messages, reply, signal, onChange: () => (changed = true) });
     timers.forEach(clearInterval);
 
     const restores = replaced?.text && !started();
@@ -163,7 +174,7 @@ export class ChatTab {
       this.#draw();
       notify(reply.error ?? "");
     } else {
-      this.#following(() => view.finish(() => this.#retry()));
+      view.finish(() => this.#retry());
       byId("announcer").textContent = reply.text;
     }
   }

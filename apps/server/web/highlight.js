@@ -9,7 +9,8 @@ const KEYWORDS = new Set(
   pass private pub public raise return static struct switch template then throw true True try type
   use using var void while with yield`.split(/\s+/),
 );
-const HASH_COMMENTS = /^(py|python3?|sh|bash|zsh|shell|ruby|rb|perl|r|ya?ml|toml|cmake|dockerfile)$/;
+const HASH_COMMENTS =
+  /^(py|python3?|sh|bash|zsh|shell|ruby|rb|perl|r|ya?ml|toml|cmake|dockerfile)$/;
 const SLASH_COMMENTS =
   /^(c|h|cpp|c\+\+|cs|csharp|java|kotlin|swift|go|rust|rs|php|jsx?|tsx?|javascript|typescript|json)$/;
 const OTHER_TOKENS =

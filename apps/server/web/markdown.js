@@ -16,6 +16,7 @@ const indentOf = (line) => line.search(/[^ ]|$/);
 const outdent = (line, most) => line.slice(Math.min(indentOf(line), most));
 const isBlank = (line) => line.trim() === "";
 const cellsOf = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
+const sideOf = (rule = "") => (/:-+:/.test(rule) ? "center" : /-:/.test(rule) ? "right" : "");
 
 class BlockReader {
   constructor(lines, depth) {
@@ -104,19 +105,19 @@ class BlockReader {
       const first = this.lines[this.at++];
       const [marker, indent] = ITEM.exec(first);
       const rest = this.takeWhile((line) => isBlank(line) || indentOf(line) > indent.length + 1);
-      const lines = [first.slice(marker.length), ...rest.map((line) => outdent(line, marker.length))];
-      list.append(element("li", {}, this.nested(lines)));
+      const inner = rest.map((line) => outdent(line, marker.length));
+      list.append(element("li", {}, this.nested([first.slice(marker.length), ...inner])));
     }
     return list;
   }
 
   table() {
     const [head, rule, ...rows] = this.takeWhile((line) => line.includes("|")).map(cellsOf);
-    const sides = rule.map((cell) => (/:-+:/.test(cell) ? "center" : /-:/.test(cell) ? "right" : ""));
-    const row = (tag, cells) =>
-      element("tr", {}, cells.map((cell, i) => element(tag, { class: sides[i] ?? "" }, inline(cell.trim()))));
+    const cell = (tag, text, i) => element(tag, { class: sideOf(rule[i]) }, inline(text.trim()));
+    const row = (tag, cells) => element("tr", {}, cells.map((text, i) => cell(tag, text, i)));
     const body = element("tbody", {}, rows.map((cells) => row("td", cells)));
-    return element("div", { class: "table" }, element("table", {}, element("thead", {}, row("th", head)), body));
+    const table = element("table", {}, element("thead", {}, row("th", head)), body);
+    return element("div", { class: "table" }, table);
   }
 }
 

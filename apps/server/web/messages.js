@@ -54,13 +54,15 @@ function summary({ stats = {}, ending }) {
 export class ReplyView {
   #message;
   #thoughts = element("div", { class: "markdown" });
-  #reasoning = element("details", { class: "reasoning" }, element("summary", {}, "Reasoning"), this.#thoughts);
+  #reasoning = element("details", { class: "reasoning" }, element("summary", {}, "Reasoning"));
   #answer = element("div", { class: "markdown" });
   #wasThinking = false;
-  node = element("article", { class: "message assistant", "aria-label": "Reply" }, this.#reasoning, this.#answer);
+  node = element("article", { class: "message assistant", "aria-label": "Reply" });
 
   constructor(message) {
     this.#message = message;
+    this.#reasoning.append(this.#thoughts);
+    this.node.append(this.#reasoning, this.#answer);
     this.node.setAttribute("aria-busy", "true");
     this.update();
   }

@@ -34,7 +34,8 @@ export class Attachments {
     panel.addEventListener("drop", (event) => this.#receive(event, event.dataTransfer));
     panel.addEventListener("paste", (event) => {
       // Office programs put a picture of the text beside the text.
-      if (!event.clipboardData.types.includes("text/plain")) this.#receive(event, event.clipboardData);
+      if (event.clipboardData.types.includes("text/plain")) return;
+      this.#receive(event, event.clipboardData);
     });
   }
 

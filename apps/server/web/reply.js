@@ -19,7 +19,8 @@ function turnsOf(messages) {
       continue;
     }
     const { role, text, photos } = turns.pop();
-    turns.push({ role, text: `${text}\n\n${message.text}`.trim(), photos: [...photos, ...message.photos] });
+    const joined = `${text}\n\n${message.text}`.trim();
+    turns.push({ role, text: joined, photos: [...photos, ...message.photos] });
   }
   return turns;
 }
@@ -39,14 +40,16 @@ function requestBody(model, messages) {
 
 /** Fills `reply` as the answer to `messages` streams in. A fault becomes its `error`. */
 export async function streamReply({ model, messages, reply, signal, onChange }) {
+  const body = requestBody(model, messages);
   let ending = null;
   try {
-    for await (const chunk of streamEvents("chat/completions", requestBody(model, messages), signal)) {
+    for await (const chunk of streamEvents("chat/completions", body, signal)) {
       const choice = chunk.choices?.[0];
       reply.text += choice?.delta?.content ?? "";
       reply.reasoning += choice?.delta?.reasoning_content ?? "";
       ending ??= choice?.finish_reason;
-      Object.assign(reply.stats, chunk.minnow, chunk.usage && { tokens: chunk.usage.completion_tokens });
+      Object.assign(reply.stats, chunk.minnow);
+      if (chunk.usage) reply.stats.tokens = chunk.usage.completion_tokens;
       onChange();
     }
     if (!ending) throw new Error(CONNECTION_LOST);
