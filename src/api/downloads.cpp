@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/hash.h"
+#include "convert/checkpoint.h"
 #include "convert/convert.h"
 
 namespace minnow::api {
@@ -33,11 +34,21 @@ hub::Settings hub_settings(bool offline = false) {
 bool is_hub_name(const std::string& text) { return hub::is_model_name(text); }
 
 fs::path fetch_model(const std::string& name, bool offline, const Monitor& monitor) {
-  return hub::fetch(name, hub_settings(offline), monitor);
+  hub::Settings settings = hub_settings(offline);
+  settings.vet_checkpoint = convert::check_architecture;
+  return hub::fetch(name, settings, monitor);
 }
 
 fs::path pull_model(const std::string& name, bool offline, const Monitor& monitor) {
-  const hub::Settings settings = hub_settings(offline);
+  hub::Settings settings = hub_settings(offline);
+  // Other programs share the cache, so a model that Minnow cannot run may still be wanted.
+  settings.vet_checkpoint = [&](const fs::path& folder) {
+    try {
+      convert::check_architecture(folder);
+    } catch (const Error& error) {
+      monitor.warn(fmt::format("Minnow will not be able to run {}: {}", name, error.what()));
+    }
+  };
   if (settings.offline) return hub::fetch(name, settings, monitor);
   return hub::download(hub::plan_download(name, settings, monitor), settings, monitor);
 }

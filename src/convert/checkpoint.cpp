@@ -47,6 +47,10 @@ bool is_checkpoint(const fs::path& path) {
          std::any_of(fs::directory_iterator(folder, error), fs::directory_iterator(), is_weights);
 }
 
+void check_architecture(const fs::path& folder) {
+  if (!is_image_checkpoint(folder)) std::ignore = unquantised(read_main_config(folder));
+}
+
 Checkpoint::Checkpoint(const fs::path& path)
     : Checkpoint(Component(checkpoint_folder(path), read_main_config(checkpoint_folder(path)))) {}
 

@@ -13,6 +13,9 @@ namespace minnow::convert {
 /// The folder, given it or its config.json.
 [[nodiscard]] std::filesystem::path checkpoint_folder(const std::filesystem::path& path);
 
+/// Refuses, from its config.json alone, a language model that cannot be converted.
+void check_architecture(const std::filesystem::path& folder);
+
 /// The checkpoint of a language model.
 struct Checkpoint : Component {
   explicit Checkpoint(const std::filesystem::path& path);

@@ -4,7 +4,6 @@
 #include <cmath>
 
 namespace minnow::convert {
-namespace {
 
 Config unquantised(Config config) {
   if (config.has("quantization_config")) {
@@ -12,8 +11,6 @@ Config unquantised(Config config) {
   }
   return config;
 }
-
-}  // namespace
 
 Component::Component(std::filesystem::path path, Config settings)
     : folder(std::move(path)), config(unquantised(std::move(settings))), tensors(folder) {}

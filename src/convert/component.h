@@ -10,6 +10,9 @@
 
 namespace minnow::convert {
 
+/// Returns `config`, unless it is that of a quantised checkpoint: then throws kUnsupported.
+[[nodiscard]] Config unquantised(Config config);
+
 /// One saved network: a folder with a config.json and safetensors. Opening it reads no weight.
 struct Component {
   /// `settings` is the folder's config.json.

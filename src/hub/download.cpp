@@ -25,6 +25,7 @@ class Downloader {
              const Monitor& monitor)
       : commit_(commit),
         monitor_(monitor),
+        vet_checkpoint_(settings.vet_checkpoint),
         cache_(settings.cache, repository),
         remote_(repository, settings, monitor),
         task_("Downloading " + repository) {}
@@ -39,6 +40,7 @@ class Downloader {
     check_space();
     for (size_t i = 0; i < files.size(); ++i) {
       share_ = missing[i];
+      vet_before(files[i]);
       try {
         obtain(files[i]);
       } catch (const Error& error) {
@@ -72,6 +74,13 @@ class Downloader {
     if (fs::equivalent(path, cache_.blob(file), error)) remove_path(cache_.blob(file));
     remove_path(path);
     return false;
+  }
+
+  /// Files come smallest first.
+  void vet_before(const RemoteFile& file) {
+    if (!vet_checkpoint_ || !file.path.ends_with(".safetensors")) return;
+    const fs::path folder = cache_.snapshot(commit_);
+    if (size_on_disk(folder / "config.json") >= 0) std::exchange(vet_checkpoint_, {})(folder);
   }
 
   void check_space() const {
@@ -155,6 +164,7 @@ class Downloader {
 
   const std::string& commit_;
   const Monitor& monitor_;
+  decltype(Settings::vet_checkpoint) vet_checkpoint_;  // Empty once it has been called.
   RepositoryCache cache_;
   Remote remote_;
   std::string task_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,6 +28,9 @@ struct Settings {
   double listing_timeout_s = 10;   // The longest silence while asking what a model holds.
   double download_timeout_s = 10;  // And while fetching a file.
   double first_retry_s = 0.5;      // Each further wait is twice as long.
+  /// Given the snapshot's folder, which by then has its config.json, before the first safetensors
+  /// file is fetched. What it throws ends the download.
+  std::function<void(const std::filesystem::path&)> vet_checkpoint;
 
   /// From HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and the others that
   /// docs/models.md lists.

@@ -1,5 +1,6 @@
 """From a checkpoint or a hub name to a reply: pull, list, rm, convert and eval."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,24 @@ def test_pull_lists_and_mends(minnow, env, text_bundle):
     weights.write_bytes(bytes(weights.stat().st_size))
     minnow("pull", "owner/bundle", env=env)
     assert weights.read_bytes() == (text_bundle / weights.name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [({"model_type": "mamba"}, "mamba"), ({"quantization_config": {}}, "quantization_config")],
+)
+def test_what_cannot_be_converted_is_refused_before_its_weights_come(
+    minnow, hub, env, checkpoint, keys, named
+):
+    files = {path.name: path.read_bytes() for path in checkpoint.iterdir()}
+    files["config.json"] = json.dumps(json.loads(files["config.json"]) | keys).encode()
+    hub.publish("owner/other", files)
+    for _ in range(2):
+        assert named in minnow("run", "owner/other", "Hi", env=env, expect=1).stderr
+    assert hub.sent["model.safetensors"] == 0
+
+    assert named in minnow("pull", "owner/other", env=env).stderr
+    assert hub.sent == {name: len(data) for name, data in files.items()}
 
 
 def test_offline_and_wrong_names_ask_nothing_of_the_hub(minnow, hub, env, text_bundle):
