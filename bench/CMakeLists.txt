@@ -30,3 +30,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   minnow_machine_loops(avx512 kLoopsAvx512)
   minnow_machine_loops(avx512_vnni kLoopsAvx512Vnni)
 endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # At a fixed address, so that a trace can be matched with the disassembly.
+  add_executable(minnow-arm-loops arm_loops.cpp)
+  target_link_libraries(minnow-arm-loops PRIVATE minnow_kernels)
+  target_link_options(minnow-arm-loops PRIVATE -no-pie)
+endif()

@@ -2,14 +2,13 @@
 
 #include <sched.h>
 
-#include <algorithm>
 #include <array>
 #include <fstream>
-#include <set>
+#include <numeric>
 #include <thread>
 #include <vector>
 
-#include "base/checked.h"
+#include "base/cpu_topology.h"
 #include "base/environment.h"
 #include "base/error.h"
 
@@ -70,20 +69,21 @@ std::vector<Isa> detect_isas() {
   return found;
 }
 
-int physical_cores() {
+// The processors that this process may run on.
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+#if defined(__linux__)
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
-    return static_cast<int>(std::thread::hardware_concurrency());
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+    return cpus;
   }
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    std::ifstream file(
-        fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    std::string siblings;
-    cores.insert(file >> siblings ? siblings : std::to_string(cpu));
-  }
-  return static_cast<int>(cores.size());
+#endif
+  cpus.resize(std::thread::hardware_concurrency());
+  std::iota(cpus.begin(), cpus.end(), 0);
+  return cpus;
 }
 
 }  // namespace
@@ -124,15 +124,6 @@ std::string cpu_name() {
   return fmt::format("{} CPU", isa_name(supported_isas().front()));
 }
 
-int default_thread_count() {
-  int64_t count = physical_cores();
-  std::ifstream file("/sys/fs/cgroup/cpu.max");
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (file >> quota >> period && quota > 0 && period > 0) {
-    count = std::min(count, ceil_div(quota, period));
-  }
-  return static_cast<int>(std::max<int64_t>(count, 1));
-}
+int default_thread_count() { return useful_threads("/", allowed_cpus()); }
 
 }  // namespace minnow

@@ -19,7 +19,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 set(MINNOW_JOIN_SOURCES OFF)
 minnow_library(kernels FOLDERS ${folders} PUBLIC minnow_base)
-target_compile_options(minnow_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
+target_compile_options(minnow_kernels PRIVATE $<$<OR:$<CONFIG:Release>,$<BOOL:${CMAKE_CROSSCOMPILING}>>:-O3>)
 
 foreach(isa avx2 avx_vnni avx512 avx512_vnni neon dotprod i8mm)
   file(GLOB sources CONFIGURE_DEPENDS */*_${isa}.cpp)

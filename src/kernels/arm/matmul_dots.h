@@ -83,9 +83,11 @@ struct ByLane {
 template <PanelCode kCode>
 Bytes pair_cells(Bytes first, Bytes second, int half) {
   if constexpr (kCode == PanelCode::kNibbles) {
-    return Bytes((half == 0 ? vuzp1q_s32 : vuzp2q_s32)(int32x4_t(first), int32x4_t(second)));
+    if (half == 0) return Bytes(vuzp1q_s32(int32x4_t(first), int32x4_t(second)));
+    return Bytes(vuzp2q_s32(int32x4_t(first), int32x4_t(second)));
   } else {
-    return Bytes((half == 0 ? vzip1q_s64 : vzip2q_s64)(int64x2_t(first), int64x2_t(second)));
+    if (half == 0) return Bytes(vzip1q_s64(int64x2_t(first), int64x2_t(second)));
+    return Bytes(vzip2q_s64(int64x2_t(first), int64x2_t(second)));
   }
 }
 
