@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "llm/model.h"
+#include "llm/template_source.h"
 #include "text/output/reasoning_splitter.h"
 
 namespace minnow::llm {
@@ -49,11 +50,8 @@ class ChatRenderer {
 
   [[nodiscard]] std::vector<TokenId> encode(const text::MarkedText& text) const {
     std::vector<TokenId> ids = model_.tokenizer().encode(text);
-    // Jinja templates write any BOS themselves; the older keys leave it to the tokenizer.
-    if (model_.bundle().find("jinja") == nullptr &&
-        model_.tokenizer().stored_chat().chat_template.empty()) {
+    if (!has_jinja_template(model_.bundle(), model_.tokenizer()))
       add_prefix(model_.tokenizer(), ids);
-    }
     return ids;
   }
 

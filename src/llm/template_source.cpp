@@ -26,11 +26,19 @@ std::string text_of_first(const text::Tokenizer& tokenizer, std::span<const text
   return ids.empty() ? "" : std::string(tokenizer.bytes(ids[0]));
 }
 
+std::string jinja_source(const Bundle& bundle, const text::Tokenizer& tokenizer) {
+  return jinja_text(bundle, "chat_template", tokenizer.stored_chat().chat_template);
+}
+
 }  // namespace
+
+bool has_jinja_template(const Bundle& bundle, const text::Tokenizer& tokenizer) {
+  return !jinja_source(bundle, tokenizer).empty();
+}
 
 text::ChatTemplate load_chat_template(const Bundle& bundle, const text::Tokenizer& tokenizer) {
   const text::StoredChat& stored = tokenizer.stored_chat();
-  const std::string source = jinja_text(bundle, "chat_template", stored.chat_template);
+  const std::string source = jinja_source(bundle, tokenizer);
   std::string bos = jinja_text(bundle, "bos", stored.bos);
   std::string eos = jinja_text(bundle, "eos", stored.eos);
   if (bos.empty()) bos = text_of_first(tokenizer, tokenizer.prefix_ids());

@@ -164,6 +164,21 @@ TEST(Model, NonFiniteLogitsAreAnErrorThatSpoilsOnlyOneReply) {
   }
 }
 
+TEST(Model, OlderTemplateKeysGetOneBosEvenBesideAJinjaContext) {
+  const Copy copy("llama");
+  copy.patch(
+      R"({"jinja": null, "user_prompt_template": "Q%s", "assistant_prompt_template": "A%s"})");
+  // The stored template is the last thing in the tokenizer's file that needs to be there.
+  const std::string source(load(tiny_bundle("llama"))->tokenizer().stored_chat().chat_template);
+  const std::string tokenizer = read_file(copy.dir / "tokenizer.mtok");
+  write_file(copy.dir / "tokenizer.mtok", tokenizer.substr(0, tokenizer.rfind(source) - 4));
+  for (const char* keys : {"{}", R"({"jinja": {"context": {"enable_thinking": false}}})"}) {
+    const auto model = load(copy.dir.path(), {}, keys);
+    const TokenId bos = *model->tokenizer().find("<|begin_of_text|>");
+    EXPECT_EQ(prompt_of(*model, {{"user", "?"}}).ids(), (std::vector<TokenId>{bos, 'Q', '?', 'A'}));
+  }
+}
+
 TEST(Model, ABadTemplateSpoilsOnlyChats) {
   const auto model = load(tiny_bundle("llama"), {}, R"({"jinja": {"chat_template": "{% for"}})");
   EXPECT_TRUE(fails_with([&] { prompt_of(*model, {{"user", "Hi"}}); }, {"llm_config.json"}));

@@ -99,6 +99,14 @@ TEST(Settings, EachKeyIsAppliedOrDrawsAWarning) {
   EXPECT_EQ(bundle.ignored_keys(), std::vector<std::string>{"use_mmap"});
 }
 
+TEST(Settings, KeysThatExportersWriteForOtherEncodersDrawNoWarning) {
+  Warnings warnings;
+  bundle_of(R"({"scale_emb": 39.25, "mrope_section": [11, 11, 10], "video_fps": 2.0,
+                "image_max_size": 1536, "global_image": 49152})",
+            warnings.monitor);
+  EXPECT_EQ(warnings.all, std::vector<std::string>());
+}
+
 TEST(Settings, FlagThenProfileThenBundleThenDefault) {
   const Bundle bundle = bundle_of(R"({"chunk": 32, "thread_num": 4, "precision": "high"})");
   const auto chunk = [&](const Overrides& flags, const Overrides& profile) {
