@@ -17,8 +17,12 @@ StateSize state_size(const Graph& graph, CacheType cache_type) {
         size.per_row += shape[1].constant() * per_head;
       }
     } else if (const auto* linear = node.as<op::LinearAttention>()) {
-      const int64_t window = std::ssize(linear->filter) / linear->taps * (linear->taps - 1);
-      size.fixed += (linear->value_heads * linear->key_size * linear->value_size + window) * kFloat;
+      // For each row in reach of the convolution: its channels, and its update of the matrices.
+      const int64_t update =
+          linear->key_heads * linear->key_size + linear->value_heads * (linear->value_size + 1);
+      const int64_t history = std::ssize(linear->filter) + linear->taps * update;
+      size.fixed +=
+          (linear->value_heads * linear->key_size * linear->value_size + history) * kFloat;
     }
   }
   return size;

@@ -8,6 +8,7 @@ namespace minnow::llm {
 namespace {
 
 constexpr std::string_view kPrefillTask = "Reading the prompt";
+constexpr int64_t kStretch = 1024;  // Tokens of a reply whose memory is taken at once.
 
 bool is_cancellation(const std::exception_ptr& error) {
   try {
@@ -100,7 +101,22 @@ PassSegment Generation::prefill_segment(int64_t max_rows) {
   return segment;
 }
 
+// So that the tokens in between allocate nothing.
+void Generation::reserve_stretch() {
+  const int64_t tokens = std::min(tokens_left(), kStretch + kMaxDraftDepth + 1);
+  reserved_until_ = first_row_ + kStretch;
+  prompt_.transcript.ids.reserve(prompt_.transcript.size() + tokens);
+  writer_.reserve(tokens);
+  try {
+    memory_.state->reserve(first_row_ + tokens);
+  } catch (const Error& error) {
+    // The reply may well end before it needs that much.
+    if (error.code() != ErrorCode::kOutOfMemory) throw;
+  }
+}
+
 PassSegment Generation::decode_segment(int64_t max_rows) {
+  if (first_row_ >= reserved_until_) reserve_stretch();
   draft(static_cast<int>(std::min<int64_t>({kMaxDraftDepth, max_rows - 1, tokens_left()})));
   // A draft of the very last token is checked by the row before it, and needs no row of its own.
   const int64_t tentative =
@@ -253,7 +269,10 @@ void Generation::commit(const Forward& forward, int segment, int64_t rows) {
 void Generation::finish(FinishReason reason) {
   if (phase_ == Phase::kPrefilling) stats().prefill_seconds = clock_.seconds();
   if (phase_ == Phase::kDecoding) stats().decode_seconds = clock_.seconds();
-  if (memory_.state) cache_.keep(prompt_.transcript, std::move(memory_));
+  if (memory_.state && cache_.enabled()) {
+    memory_.state = memory_.state->fork();  // Leaves behind what was reserved and not used.
+    cache_.keep(prompt_.transcript, std::move(memory_));
+  }
   release();
   writer_.finish(reason);
 }

@@ -49,6 +49,7 @@ class Generation {
 
   void start();
   PassSegment prefill_segment(int64_t max_rows);
+  void reserve_stretch();
   PassSegment decode_segment(int64_t max_rows);
   PassSegment segment_of(std::span<const TokenId> tokens);
   void embed_pictures(int64_t first, int64_t end);
@@ -77,6 +78,7 @@ class Generation {
   Phase phase_ = Phase::kWaiting;
   Memory memory_;
   std::vector<int64_t> checkpoints_;  // Those still ahead, the nearest last.
+  int64_t reserved_until_ = 0;        // The row at which decoding next takes memory.
   std::optional<FinishReason> ending_;
   std::exception_ptr failure_;
   Stopwatch clock_;  // Of the phase.

@@ -13,6 +13,7 @@ Penalties::Penalties(const Sampling& sampling, int64_t vocabulary)
       ngram_factor_(sampling.ngram_factor) {
   const bool by_ngram = ngram_factor_ > 1;
   if (repeat_ != 1 || presence_ != 0 || frequency_ != 0 || by_ngram) counts_.assign(vocabulary, -1);
+  seen_.reserve(counts_.size());
   if (by_ngram) divisors_.resize(vocabulary);
 }
 

@@ -24,6 +24,14 @@ ReplyWriter::ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt,
   reply_.stats.prompt_tokens = prompt.transcript.size();
 }
 
+void ReplyWriter::reserve(int64_t tokens) {
+  constexpr int64_t kBytesPerToken = 8;
+  reply_.ids.reserve(reply_.ids.size() + tokens);
+  for (std::string* text : {&reply_.reasoning, &reply_.text}) {
+    text->reserve(text->size() + tokens * kBytesPerToken);
+  }
+}
+
 bool ReplyWriter::push(TokenId token, std::span<const float> logits) {
   reply_.ids.push_back(token);
   if (in_reasoning()) ++reply_.stats.reasoning_tokens;

@@ -17,6 +17,9 @@ class ReplyWriter {
  public:
   ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt, const ReplyOptions& options);
 
+  /// Makes room for so many more tokens of ordinary length.
+  void reserve(int64_t tokens);
+
   /// Returns false if the token is a stop token or completes a stop string.
   bool push(TokenId token, std::span<const float> logits);
 

@@ -1,1 +1,1 @@
-minnow_test(sequence minnow_test_execute)
+minnow_test(sequence minnow_test_allocations minnow_test_execute)

@@ -1,26 +1,5 @@
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+#include "allocations/allocations.h"
 #include "harness.h"
-
-namespace {
-
-std::atomic<int64_t> allocations{0};
-
-}  // namespace
-
-// A page's control block comes from here, so pages are counted too.
-void* operator new(size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
-  throw std::bad_alloc();
-}
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return std::malloc(std::max<size_t>(bytes, 1));
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
 namespace minnow::test {
 namespace {
@@ -49,9 +28,9 @@ int64_t allocations_while_decoding(bool reserved) {
     state->rewind(state->length() - 2);
   };
   decode();
-  const int64_t before = allocations;
+  const int64_t before = allocations();
   for (int token = 0; token < 640; ++token) decode();
-  return allocations - before;
+  return allocations() - before;
 }
 
 TEST(State, DecodingAllocatesOnlyNewPages) { EXPECT_EQ(allocations_while_decoding(false), 10); }

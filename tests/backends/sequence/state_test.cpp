@@ -1,6 +1,8 @@
 #include <cmath>
 #include <thread>
 
+#include "backends/cpu/sequence/sequence_steps.h"
+#include "backends/cpu/sequence/state_layout.h"
 #include "harness.h"
 #include "support/fixtures.h"
 
@@ -191,6 +193,13 @@ TEST(State, AFailedPassKeepsACacheAndEmptiesChangedRecurrentState) {
     EXPECT_TRUE(fails_with([&] { harness->feed(*state, rows); }, {"not finite"}));
     EXPECT_TRUE(state->contents() == expected);
   }
+}
+
+TEST(State, ItsStatedSizeIsThatOfItsLayout) {
+  const Graph graph = DeltaShape{16, 16, 128, 128, 4}.graph();
+  const auto layout = cpu::plan_state(graph, default_isa(), CacheType::kF16);
+  const int64_t floats = layout->matrix_floats + layout->most_taps * layout->entry_floats;
+  EXPECT_EQ(state_size(graph, CacheType::kF16).fixed, 4 * floats);
 }
 
 TEST(State, RefusesSegmentsThatMakeNoSense) {

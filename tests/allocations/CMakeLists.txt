@@ -1,0 +1,2 @@
+minnow_library(test_allocations)
+target_include_directories(minnow_test_allocations PUBLIC ${PROJECT_SOURCE_DIR}/tests)
