@@ -7,6 +7,7 @@ import signal
 import time
 
 import pytest
+from conftest import ROOT
 from serving import CHAT, Response, Server, chat_body, data_events, streamed_text, wait_until
 
 BODY = json.dumps(chat_body()).encode()
@@ -118,6 +119,15 @@ def test_a_preflight_allows_the_sdk_s_headers(server, guarded):
     assert guarded.post(CHAT, BODY, {"Origin": APP}).headers["Access-Control-Allow-Origin"] == APP
     refused = server.request("OPTIONS", CHAT, None, headers)
     assert refused.status == 403 and "Access-Control-Allow-Origin" not in refused.headers
+
+
+def test_the_page_is_built_in_and_needs_no_key(guarded):
+    for file in (ROOT / "apps/server/web").iterdir():
+        response = guarded.get("/" if file.name == "index.html" else f"/{file.name}")
+        assert response.text == file.read_text()
+        assert response.headers["Content-Type"] != "application/octet-stream"
+        policy = response.headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "unsafe" not in policy
 
 
 def test_unknown_routes_and_methods(server):

@@ -38,7 +38,11 @@ def spoil(body, rng):
     """Replaces one value, at any depth."""
     node = body
     while True:
-        keys = [k for k in node if k not in LENGTH_KEYS] if isinstance(node, dict) else range(len(node))
+        keys = (
+            [k for k in node if k not in LENGTH_KEYS]
+            if isinstance(node, dict)
+            else range(len(node))
+        )
         key = rng.choice(keys)
         if not (isinstance(node[key], dict | list) and node[key] and rng.random() < 0.7):
             node[key] = rng.choice(ODD_VALUES)
@@ -90,27 +94,26 @@ def footprint(server):
 
 
 @pytest.fixture
-def server(minnow, text_bundle, vision_bundle, image_bundle):
-    with Server(minnow, text_bundle, vision_bundle, image_bundle, "--threads", 2) as running:
-        yield running
+def models(text_bundle, vision_bundle, image_bundle):
+    return text_bundle, vision_bundle, image_bundle
 
 
-def test_short_soak(server):
+def test_short_soak(minnow, models):
     """Quick enough for a build with ThreadSanitizer, whose reports spoil the exit code."""
-    before = server.chat(model="model", logprobs=True)["choices"]
-    run_traffic(server, range(150))
-    assert server.chat(model="model", logprobs=True)["choices"] == before
+    with Server(minnow, *models, "--threads", 2) as server:
+        before = server.chat(model="model", logprobs=True)["choices"]
+        run_traffic(server, range(150))
+        assert server.chat(model="model", logprobs=True)["choices"] == before
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it needs /proc")
-def test_two_thousand_requests_leave_memory_flat(server):
-    _, descriptors = footprint(server)
-    run_traffic(server, range(800))
-    warm, _ = footprint(server)
-    run_traffic(server, range(800, 2000))
-    print(f"resident: {warm / 1e6:.1f} MB, then {footprint(server)[0] / 1e6:.1f} MB")
-    assert footprint(server)[0] < warm + 6e6
-    wait_until(lambda: footprint(server)[1] <= descriptors)
+def test_two_thousand_requests_leave_memory_flat(minnow, models):
+    with Server(minnow, *models) as server:
+        run_traffic(server, range(2000))  # Models load; caches and the allocator's arenas fill.
+        warm, descriptors = footprint(server)
+        run_traffic(server, range(2000, 4000))
+        assert footprint(server)[0] < 1.15 * warm
+        wait_until(lambda: footprint(server)[1] <= descriptors)
 
 
 @contextlib.contextmanager
@@ -129,9 +132,8 @@ def nginx(folder, ports):
         site = site.replace(written, used)
     kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     own_files = "access_log off;" + "".join(f"{kind}_temp_path {folder};" for kind in kinds)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {own_files}\n{site} }}"
-    )
+    alone = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+    (folder / "nginx.conf").write_text(f"{alone} http {{ {own_files}\n{site} }}")
     with subprocess.Popen([program, "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
         try:
             wait_until(lambda: (folder / "pid").exists() or process.poll() is not None)
@@ -149,9 +151,13 @@ def test_two_servers_stream_through_nginx(minnow, text_bundle, tmp_path):
         endless = chat_body(stream=True, max_tokens=10_000, logit_bias={120: 100}, pause_ms=300)
         with contextlib.ExitStack() as clients:
             for _ in range(2):
-                client = clients.enter_context(contextlib.closing(front.start("POST", CHAT, endless)))
+                client = clients.enter_context(
+                    contextlib.closing(front.start("POST", CHAT, endless))
+                )
                 stream = clients.enter_context(client.getresponse())
-                wait_until(lambda s=stream: streamed_text(data_events(s.readline().decode())) == "x")
+                wait_until(
+                    lambda s=stream: streamed_text(data_events(s.readline().decode())) == "x"
+                )
             # The first tokens came while each server was still at work on a reply.
             assert [server.metric("replies_running") for server in (one, two)] == [1, 1]
         for server in (one, two):
