@@ -6,7 +6,7 @@ option(MINNOW_CODECS "Read and write JPEG, PNG and WebP" ON)
 option(MINNOW_APPS "Build the minnow command" ON)
 option(MINNOW_TESTS "Build the tests and benchmarks" ON)
 option(MINNOW_JAVA "Build the JNI library, and on a desktop the jar" OFF)
-option(MINNOW_JOIN_SOURCES "Compile each folder as one unit" OFF)
+option(MINNOW_JOIN_SOURCES "Compile each folder as one unit" ON)
 option(MINNOW_WERROR "Treat compiler warnings as errors" OFF)
 set(MINNOW_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
 

@@ -30,8 +30,9 @@ std::span<const MatmulKernels* const> matmul_table() {
 
 int activation_group(const MatmulKernels& kernels, const PanelFormat& format) {
   if (format.code != PanelCode::kNibbles && format.code != PanelCode::kBytes) return 0;
-  // Beside 8-bit weights the activations' rounding is the main error, and it grows with the group.
-  int group = std::min(kernels.max_group, format.code == PanelCode::kBytes ? 64 : 128);
+  // An outlier coarsens its whole group: at 128, a real model's error was twice that at 64.
+  constexpr int kWidestAccurateGroup = 64;
+  int group = std::min(kernels.max_group, kWidestAccurateGroup);
   while (group > 0 && format.block % group != 0) group -= kCellBytes;
   return group;
 }
