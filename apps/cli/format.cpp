@@ -79,14 +79,6 @@ std::string_view head(std::string_view text, size_t bytes) {
   return text.substr(0, bytes);
 }
 
-std::string with_line_feeds(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text.substr(i, 2) != "\r\n") plain += text[i];
-  }
-  return plain;
-}
-
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));

@@ -28,9 +28,6 @@ using Table = std::vector<std::vector<std::string>>;
 /// At most `bytes` bytes from the start, ending between two characters.
 [[nodiscard]] std::string_view head(std::string_view text, size_t bytes);
 
-/// With each CRLF made a line feed.
-[[nodiscard]] std::string with_line_feeds(std::string_view text);
-
 /// Without white space at either end.
 [[nodiscard]] std::string_view trimmed(std::string_view text);
 

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "base/json_builder.h"
 #include "server/refusal.h"
 
 namespace minnow::server {
@@ -71,7 +72,7 @@ Json parse_body(std::string text) {
   check_shape(text);
   Json body;
   try {
-    body = Json::parse(text);
+    body = build_json(text, /*ignore_comments=*/false);
   } catch (const Json::exception& error) {
     std::string_view reason = error.what();
     reason = reason.substr(reason.find("] ") + 2, 200);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -23,9 +22,45 @@ fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : fs::path(".");
 }
 
-fs::path temporary_name(const fs::path& path) {
-  static std::atomic<int> counter{0};
-  return folder_of(path) / fmt::format(".minnow-{}-{}.tmp", getpid(), counter++);
+bool is_name_of(const fs::path& name, int descriptor) {
+  struct stat named{};
+  struct stat opened{};
+  return lstat(name.c_str(), &named) == 0 && fstat(descriptor, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
+// A writer locks its temporary file, so one that can be locked was left by a killed process.
+void remove_if_abandoned(const fs::path& name) {
+  const int descriptor = open(name.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0) return;
+  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_name_of(name, descriptor)) {
+    unlink(name.c_str());
+  }
+  close(descriptor);
+}
+
+// Offers `take` temporary names beside `path` for as long as it fails with EEXIST. Every process
+// tries the same ones, so what a killed one leaves goes with the folder's next write.
+template <typename Take>
+fs::path claim_temporary_name(const fs::path& path, const Take& take) {
+  for (int number = 0;; ++number) {
+    fs::path name = folder_of(path) / fmt::format(".minnow-{}.tmp", number);
+    remove_if_abandoned(name);
+    if (take(name)) return name;
+    if (errno != EEXIST) throw file_error(path, "write");
+  }
+}
+
+// Returns -1 with the cause in errno.
+int create_locked(const fs::path& name) {
+  const int descriptor = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) return -1;
+  // Until it is locked, another writer may take it for abandoned.
+  const bool contested = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  if (!contested && is_name_of(name, descriptor)) return descriptor;
+  close(descriptor);
+  errno = EEXIST;
+  return -1;
 }
 
 std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
@@ -99,17 +134,17 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
     if (exists && fs::is_symlink(path, error)) path_ = fs::canonical(path, error);
     descriptor_ = open_unnamed(folder_of(path_));
     if (descriptor_ < 0) {
-      temporary_ = temporary_name(path_);
-      descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+      temporary_ = claim_temporary_name(
+          path_, [&](const fs::path& name) { return (descriptor_ = create_locked(name)) >= 0; });
     }
-    if (exists && descriptor_ >= 0) fchmod(descriptor_, old.st_mode & 0777);
+    if (exists) fchmod(descriptor_, old.st_mode & 0777);
   }
   if (descriptor_ < 0) throw file_error(path, "write");
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ >= 0) close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (descriptor_ >= 0) close(descriptor_);
 }
 
 void AtomicFile::append(std::span<const std::byte> bytes) {
@@ -125,12 +160,11 @@ void AtomicFile::commit() {
   if (direct_) return;
   if (fsync(descriptor_) != 0) throw file_error(path_, "write");
   if (temporary_.empty()) {
-    temporary_ = temporary_name(path_);
-    unlink(temporary_.c_str());
-    if (linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, temporary_.c_str(),
-               AT_SYMLINK_FOLLOW) != 0) {
-      throw file_error(path_, "write");
-    }
+    flock(descriptor_, LOCK_EX | LOCK_NB);
+    temporary_ = claim_temporary_name(path_, [&](const fs::path& name) {
+      return linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, name.c_str(),
+                    AT_SYMLINK_FOLLOW) == 0;
+    });
   }
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw file_error(path_, "write");
   temporary_.clear();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "base/json_builder.h"
 
 namespace minnow {
 namespace {
@@ -46,7 +47,7 @@ Json parse_json(std::string_view text, std::string_view source, ErrorCode code) 
     throw Error(code, "{}: the JSON is nested more than {} deep", source, kMaxJsonDepth);
   }
   try {
-    return Json::parse(tidied, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return build_json(tidied, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find("] ") + 2);  // The library's own error number.

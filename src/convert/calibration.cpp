@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "base/line_ends.h"
 #include "convert/calibration_text.h"
 #include "convert/decoder_graph.h"
 #include "llm/decoder.h"
@@ -96,7 +97,8 @@ Samples built_in_samples(const text::Tokenizer& tokenizer, const text::StoredCha
 }
 
 Samples samples_from_file(const std::filesystem::path& file, const text::Tokenizer& tokenizer) {
-  const std::vector<TokenId> ids = tokenizer.encode(read_text_file(file, kMaxFileBytes));
+  const std::vector<TokenId> ids =
+      tokenizer.encode(with_line_feeds(read_text_file(file, kMaxFileBytes)));
   if (std::ssize(ids) < kMinFileTokens) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{}: {} tokens are too few to calibrate on; a few thousand are best", file.string(),

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "base/line_ends.h"
 
 namespace minnow::convert {
 namespace {
@@ -13,20 +14,20 @@ using text::TokenId;
 
 constexpr size_t kCommonTokens = 32768;
 constexpr int64_t kMaxListBytes = 64 << 20;
-constexpr const char* kSpace = " \t\r\n";
 
 // By its name or by its look, so that a list with a slip in it is refused, not taken for prose.
 bool is_list(const std::filesystem::path& file, std::string_view contents) {
-  const size_t start = contents.find_first_not_of(kSpace);
   return file.extension() == ".json" ||
-         (start != std::string::npos && contents[start] == '[' &&
-          contents.find_first_not_of("[]0123456789,.- \t\r\n") == std::string::npos);
+         (contents.find_first_of("[0123456789") != std::string::npos &&
+          contents.find_first_not_of("[]0123456789,;.-\" \t\r\n") == std::string::npos);
 }
 
 std::vector<TokenId> listed_tokens(const std::string& name, std::string_view contents,
                                    int64_t vocabulary) {
-  const Json list = parse_json(contents, name);
-  if (!list.is_array()) throw Error(ErrorCode::kInvalidArgument, "{}: not a list of ids", name);
+  const Json list = contents.find('[') == std::string::npos ? Json() : parse_json(contents, name);
+  if (!list.is_array()) {
+    throw Error(ErrorCode::kInvalidArgument, "{}: not a list of ids such as [1, 2, 3]", name);
+  }
   std::vector<TokenId> tokens;
   std::vector<bool> seen(vocabulary);
   for (const Json& item : list) {
@@ -66,7 +67,7 @@ std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
 std::vector<TokenId> head_vocabulary(const std::filesystem::path& file,
                                      const text::Tokenizer& tokenizer, int64_t vocabulary) {
   if (file.empty()) return commonest(std::vector<int64_t>(tokenizer.size(), 1), tokenizer);
-  const std::string contents = read_text_file(file, kMaxListBytes);
+  const std::string contents = with_line_feeds(read_text_file(file, kMaxListBytes));
   std::vector<TokenId> tokens;
   if (is_list(file, contents)) {
     tokens = listed_tokens(file.string(), contents, vocabulary);

@@ -37,10 +37,15 @@ ResumePoint parse_resume_point(std::string_view bytes) {
   try {
     const Json header = parse_json(
         body.substr(kResumeFirstLine.size(), line_end - kResumeFirstLine.size()), "its header");
+    const auto count = [&](const char* key) {
+      const Json& value = header.at(key);
+      if (!value.is_number_unsigned() || value.get<uint64_t>() > INT32_MAX)
+        throw fault("it is damaged");
+      return value.get<int>();
+    };
     ResumePoint point{header.at("settings").get<std::map<std::string, std::string>>(),
-                      header.at("pictures_done").get<int>(), header.at("steps_done").get<int>()};
+                      count("pictures_done"), count("steps_done")};
     body.remove_prefix(line_end + 1);
-    if (point.pictures_done < 0 || point.steps_done < 0) throw fault("it is damaged");
     point.latents.resize(body.size() / sizeof(float));
     body.copy(reinterpret_cast<char*>(point.latents.data()), std::span(point.latents).size_bytes());
     return point;

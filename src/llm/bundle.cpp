@@ -16,8 +16,20 @@ bool is_present(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
+// Merging objects takes time in proportion to the square of their keys.
+void check_key_counts(const Json& value, const fs::path& path) {
+  constexpr size_t kMaxConfigKeys = 4096;
+  if (!value.is_object()) return;
+  if (value.size() > kMaxConfigKeys) {
+    throw Error(ErrorCode::kBadModel, "{}: an object has more than {} keys", path.string(),
+                kMaxConfigKeys);
+  }
+  for (const Json& member : value) check_key_counts(member, path);
+}
+
 Json read_object(const fs::path& path) {
   Json value = read_json_file(path, ErrorCode::kBadModel);
+  check_key_counts(value, path);
   if (!value.is_object()) {
     throw Error(ErrorCode::kBadModel, "{}: must hold a JSON object, not {}", path.string(),
                 value.type_name());

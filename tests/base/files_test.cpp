@@ -31,6 +31,17 @@ TEST(AtomicFile, KeepsTheOldFileUntilCommittedAndLeavesNothingElse) {
   EXPECT_EQ(std::distance(fs::directory_iterator(dir.path()), {}), 1);
 }
 
+TEST(AtomicFile, RemovesAKilledWritersFileButNotALiveOnes) {
+  const TempDir dir;
+  const FileLock live(dir / ".minnow-0.tmp");
+  ASSERT_TRUE(live.try_lock());
+  std::ignore = FileLock(dir / ".minnow-1.tmp");
+  write_file(dir / "a", "new");
+  EXPECT_EQ(read_file(dir / "a"), "new");
+  EXPECT_TRUE(fs::exists(dir / ".minnow-0.tmp"));
+  EXPECT_FALSE(fs::exists(dir / ".minnow-1.tmp"));
+}
+
 TEST(AtomicFile, WritesThroughALinkAndKeepsPermissions) {
   const TempDir dir;
   write_file(dir / "real", "old");
@@ -101,6 +112,16 @@ TEST(Json, ToleratesHandEditsButNotFaults) {
   EXPECT_TRUE(fails_with([] { (void)parse_json("{\n[,]", "f.json"); }, {"f.json", "line 2"}));
   EXPECT_TRUE(fails_with([] { (void)parse_json("[,]", "f"); }, {"not valid JSON"}));
   EXPECT_TRUE(fails_with([] { (void)parse_json(std::string(100000, '['), "f"); }, {"nested"}));
+}
+
+TEST(Json, IsReadAsTheLibraryReadsIt) {
+  for (const char* text :
+       {"1", "[[], {}, [[null]]]", R"({"b": 1, "a": {"b": 2.5}, "b": [-3], "": 4})",
+        "[18446744073709551615, -1, 1e2, true, \"\\u00e9\"]"}) {
+    EXPECT_EQ(dump_json(parse_json(text, "f")), dump_json(Json::parse(text)));
+  }
+  EXPECT_TRUE(fails_with([] { (void)parse_json("1e999", "f"); }, {"overflow"}));
+  EXPECT_TRUE(fails_with([] { (void)parse_json("{} 1", "f"); }, {"not valid JSON"}));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "diffusion/noise.h"
 #include "diffusion/preview.h"
 #include "diffusion/resume_file.h"
@@ -114,6 +115,14 @@ TEST(ResumeFile, DamageAnywhereIsRefused) {
     flipped[at] ^= 1;
     EXPECT_TRUE(refused(flipped, "damaged"));
     EXPECT_TRUE(refused(whole.substr(0, at), "damaged"));
+  }
+  for (const char* count : {"-1", "1e300", "4294967297"}) {
+    const std::string body = fmt::format(
+        "minnow-resume 1\n{{\"settings\": {{}}, \"pictures_done\": 0, \"steps_done\": {}}}\n",
+        count);
+    const uint64_t checksum = hash_text(body);
+    EXPECT_TRUE(
+        refused(body + std::string(reinterpret_cast<const char*>(&checksum), 8), "damaged"));
   }
   EXPECT_TRUE(refused("", "not a render's resume file"));
   EXPECT_TRUE(refused("minnow-resume 2\n{}", "later version"));

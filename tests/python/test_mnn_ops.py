@@ -193,3 +193,13 @@ def test_endless_loops_are_refused(g, driver, tmp_path):
     g.subgraph("body", ["Int32", "Int32", "Float"], lambda s, step, condition, x: [condition, x])
     loop = g.op("While", [g.const(2**31 - 1), g.const(1), g.x(2)], "While", body_graph="body")
     assert "unroll to 1048576 ops" in driver.refusal(g.save(tmp_path, loop))
+
+
+def test_loops_that_would_fill_the_memory_are_refused(g, driver, tmp_path):
+    def body(s, step, condition, x):
+        return [condition, s.binary("Add", x, step)]
+
+    g.subgraph("body", ["Int32", "Int32", "Int32"], body)
+    start = g.const(np.arange(4096))
+    loop = g.op("While", [g.const(100_000), g.const(1), start], "While", body_graph="body")
+    assert "more than 512 MiB" in driver.refusal(g.save(tmp_path, loop))

@@ -258,6 +258,7 @@ def test_formats(grammars, name):
         ({"anyOf": [{"$ref": "#"}, INTEGER]}, "leads back to itself"),
         ({"allOf": [{"anyOf": [{}, {}]}] * 40}, "1,000 alternatives"),
         ({"enum": list(range(10_001))}, "10,000"),
+        ({f"x{i}": 0 for i in range(257)}, "256 keywords"),
         (record(a={"$ref": "#"}), "no value fits"),
         ({**INTEGER, "minimum": 0.2, "maximum": 0.8}, "no value fits"),
         ({"type": "str"}, "'type' must be"),

@@ -183,6 +183,43 @@ TEST_F(TokenizerTest, RefusesDamagedFilesByName) {
   EXPECT_TRUE(refused(R"({"model": {"type": "WordLevel"}})", "WordLevel"));
 }
 
+/// A tokenizer.json whose `stage` is `times` copies of `step`.
+std::string with_steps(std::string_view stage, std::string_view step, size_t times) {
+  const std::string steps = repeated(std::string(step) + ",", times - 1).append(step);
+  return fmt::format(
+      R"({{"model": {{"vocab": {{"a": 0}}}}, "{}": {{"type": "Sequence", "{}": [{}]}}}})", stage,
+      stage == "normalizer" ? "normalizers" : "pretokenizers", steps);
+}
+
+TEST_F(TokenizerTest, RefusesStepsThatMultiplyTheText) {
+  constexpr std::string_view kDouble =
+      R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})";
+  EXPECT_EQ(load(with_steps("normalizer", kDouble, 6)).encode("aaa"), Ids(192, 0));
+  EXPECT_TRUE(
+      test::fails_with([&] { (void)load(with_steps("normalizer", kDouble, 64)).encode("a"); },
+                       {"64 times as long"}));
+  EXPECT_TRUE(refused(with_steps("normalizer", kDouble, 65), "65 steps"));
+  const std::string prepend = fmt::format(R"({{"type": "Prepend", "prepend": "{:a<257}"}})", "");
+  EXPECT_TRUE(refused(with_steps("normalizer", prepend, 1), "inserts 257 bytes"));
+  EXPECT_TRUE(refused(with_steps("pre_tokenizer", R"({"type": "ByteLevel"})", 5), "more than 4"));
+  EXPECT_TRUE(
+      refused(with_steps("pre_tokenizer", R"({"type": "Metaspace", "replacement": "a b c"})", 1),
+              "longer than a character"));
+}
+
+TEST_F(TokenizerTest, RefusesWhatWouldTakeTooLong) {
+  const Tokenizer exponential = load(with_steps(
+      "pre_tokenizer",
+      R"({"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(a|aa)+$"}})", 1));
+  EXPECT_TRUE(test::fails_with([&] { (void)exponential.encode(repeated("a", 36) + "b"); },
+                               {"limit exceeded"}));
+  EXPECT_TRUE(
+      refused(fmt::format(R"({{"model": {{"vocab": [["{:a<1025}", -1]]}}}})", ""), "1025 bytes"));
+  EXPECT_TRUE(
+      refused("430 1\n0 1025 0\n" + repeated("0 ", 1025) + "\n1\nYQ==\n", "more than 1024"));
+  EXPECT_TRUE(refused(R"({"model": {"vocab": {"a": 0}, "unk_id": 1e300}})", "not a whole number"));
+}
+
 TEST_F(TokenizerTest, SurvivesEveryCutAndChangedByte) {
   const auto loads = [&](std::string_view contents) {
     try {

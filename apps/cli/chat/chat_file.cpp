@@ -1,5 +1,6 @@
 #include "cli/chat/chat_file.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "api/messages.h"
@@ -22,7 +23,7 @@ bool may_replace(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored) || fs::is_empty(path, ignored)) return true;
   try {
-    return is_saved_chat(parse_json(read_text_file(path), path.string()));
+    return is_saved_chat(parse_json(read_text_file(path, kMaxChatBytes), path.string()));
   } catch (const Error&) {
     return false;
   }
@@ -73,7 +74,7 @@ Json parse_messages(std::string_view text, const fs::path& source, const Monitor
 }
 
 Json read_messages(const fs::path& path, const Monitor& monitor) {
-  return parse_messages(read_text_file(path), path, monitor);
+  return parse_messages(read_text_file(path, kMaxChatBytes), path, monitor);
 }
 
 void save_chat(const fs::path& path, const Json& messages) {
@@ -82,7 +83,12 @@ void save_chat(const fs::path& path, const Json& messages) {
                 "{}: this file exists and is not a saved chat; choose another name", path.string());
   }
   const Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", messages}};
-  write_file(path, dump_json(file, 2) + "\n");
+  const std::string text = dump_json(file, 2) + "\n";
+  if (std::ssize(text) > kMaxChatBytes) {
+    throw Error(ErrorCode::kInvalidArgument, "{}: a chat of over {} MiB could not be loaded again",
+                path.string(), kMaxChatBytes >> 20);
+  }
+  write_file(path, text);
 }
 
 bool is_system_message(const Json& message) {
@@ -90,7 +96,8 @@ bool is_system_message(const Json& message) {
 }
 
 void set_system_message(Json& messages, const std::string& text) {
-  while (!messages.empty() && is_system_message(messages[0])) messages.erase(0);
+  messages.erase(messages.begin(),
+                 std::find_if_not(messages.begin(), messages.end(), is_system_message));
   messages.insert(messages.begin(), Json{{"role", "system"}, {"content", text}});
 }
 

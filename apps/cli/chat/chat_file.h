@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -8,6 +9,8 @@
 #include "base/monitor.h"
 
 namespace minnow::cli {
+
+constexpr int64_t kMaxChatBytes = int64_t{1} << 30;
 
 /// The messages of a saved chat, of an array of messages, or of an object with such an array under
 /// `messages`. Pictures named by path are read, relative to `source`, and embedded.

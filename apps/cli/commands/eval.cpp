@@ -1,5 +1,6 @@
 #include "base/files.h"
 #include "base/json.h"
+#include "base/line_ends.h"
 #include "cli/command.h"
 #include "cli/format.h"
 #include "convert/evaluate.h"

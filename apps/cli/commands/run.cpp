@@ -2,11 +2,11 @@
 #include "api/messages.h"
 #include "api/structured.h"
 #include "base/json.h"
+#include "base/line_ends.h"
 #include "base/utf8.h"
 #include "cli/chat/chat.h"
 #include "cli/chat/chat_file.h"
 #include "cli/command.h"
-#include "cli/format.h"
 #include "cli/npy.h"
 #include "cli/reply_printer.h"
 #include "image/format.h"
@@ -170,8 +170,8 @@ class RunCommand final : public Command {
     if (ids_) return;
     for (const std::string& file : image_files_) image_urls_.push_back(api::image_file_url(file));
     if (messages_are_piped()) {
-      messages_ = parse_messages(decode_text(console.read_input(image::kMaxFileBytes)),
-                                 "standard input", console.monitor());
+      messages_ = parse_messages(decode_text(console.read_input(kMaxChatBytes)), "standard input",
+                                 console.monitor());
     } else if (messages_file_) {
       messages_ = read_messages(*messages_file_, console.monitor());
     }

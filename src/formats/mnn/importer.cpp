@@ -11,6 +11,8 @@ namespace {
 // Subgraphs can name each other and loops can be long, so these bound the work of a small file.
 constexpr int kMaxDepth = 8;
 constexpr int64_t kMaxUnrolled = 1 << 20;
+// One op can become thousands of nodes, or of elements that are worked out at load.
+constexpr int64_t kMaxGraphBytes = 512 << 20;
 
 std::string describe(const schema::Op& op) {
   const std::string_view type = schema::EnumNameOpType(op.type());
@@ -95,6 +97,7 @@ std::vector<Operand> Importer::run(const OpList& graph, std::vector<Operand> ten
   for (const schema::Op* op : graph.needed_for(wanted)) {
     try {
       lower(graph, *op, tensors, bind);
+      check_growth();
     } catch (const Error& error) {
       throw error.within(describe(*op));
     }
@@ -102,6 +105,23 @@ std::vector<Operand> Importer::run(const OpList& graph, std::vector<Operand> ten
   std::vector<Operand> results;
   for (const int tensor : wanted) results.push_back(produced(graph, tensors, tensor));
   return results;
+}
+
+void Importer::check_growth() {
+  constexpr int64_t kNodeBytes = 512;
+  for (const auto& nodes = builder_.graph().nodes; weighed_nodes_ < nodes.size();
+       ++weighed_nodes_) {
+    const Node& node = nodes[weighed_nodes_];
+    graph_bytes_ += kNodeBytes;
+    if (const auto* ints = node.as<op::Ints>()) graph_bytes_ += ints->elements.size() * sizeof(Dim);
+    const auto* constant = node.as<op::Constant>();
+    if (constant != nullptr && constant->bytes.file() == nullptr)
+      graph_bytes_ += constant->bytes.size();
+  }
+  if (graph_bytes_ > kMaxGraphBytes) {
+    throw Error(ErrorCode::kUnsupported, "the graph takes more than {} MiB, apart from its weights",
+                kMaxGraphBytes >> 20);
+  }
 }
 
 void Importer::lower(const OpList& graph, const schema::Op& op, std::vector<Operand>& tensors,

@@ -49,6 +49,8 @@ class Importer {
   void lower(const OpList& graph, const schema::Op& op, std::vector<Operand>& tensors,
              BindTensor bind);
 
+  void check_growth();
+
   const Container& file_;
   GraphBuilder& builder_;
   ImportOptions options_;
@@ -56,6 +58,8 @@ class Importer {
   std::vector<int> cache_layers_;
   int depth_ = 0;
   int64_t unrolled_ = 0;
+  size_t weighed_nodes_ = 0;
+  int64_t graph_bytes_ = 0;  // About what those nodes take.
 };
 
 }  // namespace minnow::mnn

@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxSubschemas = 20'000;
 constexpr size_t kMaxChildren = 1000;  // Properties of an object, or alternatives.
+constexpr size_t kMaxKeywords = 256;   // Of one subschema; each look-up goes through them all.
 constexpr size_t kMaxEnumValues = 10'000;
 constexpr int kMaxNesting = 32;  // Of $ref, allOf, anyOf, oneOf and not, about one value.
 
@@ -113,6 +114,7 @@ void Schema::note(const Json& part, const Json& parent, std::string_view path) {
 
 void Schema::check(const Json& part) {
   if (!part.is_object()) return;
+  if (part.size() > kMaxKeywords) fail(part, "it has more than 256 keywords");
   for (const auto& [name, value] : part.get_ref<const Json::object_t&>()) {
     if (!value.is_null()) check_keyword(part, name, value);
   }

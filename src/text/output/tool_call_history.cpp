@@ -1,5 +1,6 @@
 #include "text/output/tool_call_history.h"
 
+#include <map>
 #include <utility>
 
 #include "base/json.h"
@@ -103,18 +104,19 @@ void separate_calls(Json& messages) {
       if (!messages[m].is_discarded()) written.push_back(std::move(messages[m]));
       continue;
     }
-    size_t end = m + 1;
-    while (end < messages.size() && is_result(messages[end])) ++end;
+    std::multimap<std::string, size_t> results;  // By their calls' ids, in order.
+    for (size_t r = m + 1; r < messages.size() && is_result(messages[r]); ++r) {
+      results.emplace(dump_json(field_of(messages[r], "tool_call_id")), r);
+    }
     Json turn = std::move(messages[m]);
     for (const Json& call : calls) {
       turn["tool_calls"] = Json::array({call});
       written.push_back(std::exchange(turn, Json::object({{"role", "assistant"}})));
-      for (size_t r = m + 1; r < end; ++r) {
-        if (!is_result(messages[r])) continue;
-        if (field_of(messages[r], "tool_call_id") != field_of(call, "id")) continue;
-        written.push_back(std::exchange(messages[r], Json::value_t::discarded));
-        break;
-      }
+      const std::string id = dump_json(field_of(call, "id"));
+      const auto result = results.lower_bound(id);
+      if (result == results.end() || result->first != id) continue;
+      written.push_back(std::exchange(messages[result->second], Json::value_t::discarded));
+      results.erase(result);
     }
   }
   messages = std::move(written);

@@ -13,6 +13,7 @@ namespace {
 
 /// Longer clusters are looked up a character at a time.
 constexpr size_t kLongestCluster = 5;
+constexpr size_t kLongestReplacement = 256;  // NFKC's longest has 33 bytes.
 
 uint32_t word_at(std::string_view bytes, size_t index) {
   uint32_t word = 0;
@@ -39,7 +40,8 @@ std::optional<std::string_view> look_up(std::string_view map, std::string_view k
     if ((unit & 0x100) == 0) continue;
     const size_t start = word_at(trie, node) & 0x7FFFFFFF;
     if (start >= strings.size()) break;
-    return strings.substr(start, strings.find('\0', start) - start);
+    const std::string_view found = strings.substr(start, kLongestReplacement);
+    return found.substr(0, found.find('\0'));
   }
   return std::nullopt;
 }

@@ -36,6 +36,10 @@ TokenId Description::size() const {
 
 void Description::check_ids() const {
   if (model.pieces.size() == 0) throw Error(ErrorCode::kBadModel, "the vocabulary is empty");
+  constexpr size_t kMaxListedIds = 1024;  // Each added token is compared with them all.
+  if (std::max(stop_ids.size(), prefix_ids.size()) > kMaxListedIds) {
+    throw Error(ErrorCode::kBadModel, "it lists more than {} stop or prefix ids", kMaxListedIds);
+  }
   const auto check = [count = size()](TokenId id, std::string_view role) {
     if (id >= 0 && id < count) return;
     throw Error(ErrorCode::kBadModel, "the {} id {} is beyond the vocabulary of {} tokens", role,

@@ -39,6 +39,13 @@ std::string text(const Json& object, const char* key, std::string_view fallback 
   return field(object, key).is_null() ? std::string(fallback) : object.at(key).get<std::string>();
 }
 
+/// Json's own conversion would take any float, however large.
+int64_t whole_number(const Json& value) {
+  if (value.is_number_integer()) return value.get<int64_t>();
+  throw Error(ErrorCode::kBadModel, "a setting is malformed: {:.40} is not a whole number",
+              dump_json(value));
+}
+
 NormalizerStep chars_map_step(const Json& node) {
   NormalizerStep step{.kind = NormalizerStep::Kind::kCharsMap};
   if (!append_base64_decoded(step.content, text(node, "precompiled_charsmap"))) {
@@ -151,9 +158,11 @@ void set_model(const Json& node, ModelDescription& model) {
   model.fuse_unknown = flag(node, "fuse_unk", false);
   model.whole_words = flag(node, "ignore_merges", false);
   model.continuing_prefix = text(node, "continuing_subword_prefix");
-  model.longest_word = node.value("max_input_chars_per_word", model.longest_word);
+  if (const Json& longest = field(node, "max_input_chars_per_word"); !longest.is_null()) {
+    model.longest_word = whole_number(longest);
+  }
   model.unknown = field(node, "unk_id").is_null() ? model.pieces.find(text(node, "unk_token"))
-                                                  : checked_id(node.at("unk_id").get<int64_t>());
+                                                  : checked_id(whole_number(node.at("unk_id")));
   if (model.kind == kUnigram && std::ssize(model.scores) != model.pieces.size()) {
     throw Error(ErrorCode::kBadModel, "the Unigram vocabulary has no scores");
   }
@@ -165,7 +174,7 @@ void set_model(const Json& node, ModelDescription& model) {
 }
 
 AddedToken added_token(const Json& node) {
-  return {.id = checked_id(node.at("id").get<int64_t>()),
+  return {.id = checked_id(whole_number(node.at("id"))),
           .text = text(node, "content"),
           .special = flag(node, "special", false),
           .strip_left = flag(node, "lstrip", false),
@@ -177,11 +186,11 @@ AddedToken added_token(const Json& node) {
 /// Adds the ids that a post-processor puts before a single text.
 void add_prefix(const Json& node, std::vector<TokenId>& ids) {
   for (const Json& child : field(node, "processors")) add_prefix(child, ids);
-  if (node.contains("cls")) ids.push_back(node.at("cls").at(1).get<TokenId>());
+  if (node.contains("cls")) ids.push_back(checked_id(whole_number(node.at("cls").at(1))));
   for (const Json& item : field(node, "single")) {
     if (!item.contains("SpecialToken")) break;
     const Json& token = node.at("special_tokens").at(text(item.at("SpecialToken"), "id"));
-    for (const Json& id : token.at("ids")) ids.push_back(id.get<TokenId>());
+    for (const Json& id : token.at("ids")) ids.push_back(checked_id(whole_number(id)));
   }
 }
 

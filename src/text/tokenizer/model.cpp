@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "text/tokenizer/spelling.h"
 
 namespace minnow::text {
@@ -18,6 +19,14 @@ Model::Model(ModelDescription description)
   }
   for (TokenId id = 0; id < pieces.size(); ++id) {
     longest_piece_ = std::max(longest_piece_, pieces[id].size());
+  }
+  // These models try every length up to the longest, at every place.
+  constexpr size_t kMaxTriedBytes = 1024;
+  const bool tries_lengths =
+      description_.kind == ModelKind::kUnigram || description_.kind == ModelKind::kWordPiece;
+  if (tries_lengths && longest_piece_ > kMaxTriedBytes) {
+    throw Error(ErrorCode::kUnsupported, "a token has {} bytes; the limit is {}", longest_piece_,
+                kMaxTriedBytes);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <utility>
 
+#include "base/error.h"
 #include "base/utf8.h"
 #include "text/tokenizer/chars_map.h"
 #include "text/tokenizer/spelling.h"
@@ -13,6 +14,11 @@
 
 namespace minnow::text {
 namespace {
+
+// Steps that each lengthen the text would otherwise let a small file fill the memory.
+constexpr size_t kMaxNormalizerSteps = 64;
+constexpr size_t kMaxInsertedBytes = 256;
+constexpr size_t kMaxGrowth = 64;  // NFKC's own is at most 11.
 
 utf8proc_category_t category_of(char32_t code) {
   return utf8proc_category(static_cast<int32_t>(code));
@@ -54,7 +60,15 @@ constexpr auto kChinesePadded = [](char32_t code, std::string& out) {
 }  // namespace
 
 Normalizer::Normalizer(const std::vector<NormalizerStep>& steps) {
+  if (steps.size() > kMaxNormalizerSteps) {
+    throw Error(ErrorCode::kUnsupported, "the normaliser has {} steps; the limit is {}",
+                steps.size(), kMaxNormalizerSteps);
+  }
   for (const NormalizerStep& step : steps) {
+    if (step.kind != NormalizerStep::Kind::kCharsMap && step.content.size() > kMaxInsertedBytes) {
+      throw Error(ErrorCode::kUnsupported, "the normaliser inserts {} bytes; the limit is {}",
+                  step.content.size(), kMaxInsertedBytes);
+    }
     if (step.kind == NormalizerStep::Kind::kReplace && step.pattern.empty()) continue;
     steps_.push_back({.settings = step});
     if (step.kind == NormalizerStep::Kind::kReplaceRegex) steps_.back().regex.emplace(step.pattern);
@@ -63,7 +77,13 @@ Normalizer::Normalizer(const std::vector<NormalizerStep>& steps) {
 
 std::string Normalizer::apply(std::string_view text) const {
   std::string out(text);
-  for (const Step& step : steps_) out = step.apply(out);
+  for (const Step& step : steps_) {
+    out = step.apply(out);
+    if (out.size() > kMaxGrowth * text.size() + kMaxInsertedBytes) {
+      throw Error(ErrorCode::kBadModel,
+                  "the tokenizer's normaliser makes a text over {} times as long", kMaxGrowth);
+    }
+  }
   return out;
 }
 

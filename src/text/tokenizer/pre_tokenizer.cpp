@@ -1,12 +1,15 @@
 #include "text/tokenizer/pre_tokenizer.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "text/tokenizer/spelling.h"
 
 namespace minnow::text {
 namespace {
 
-constexpr size_t kMaxSteps = 64;  // Each is a level of recursion.
+constexpr size_t kMaxSteps = 64;       // Each is a level of recursion.
+constexpr int kMaxRewritingSteps = 4;  // Each may multiply the text's length.
 
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
@@ -29,6 +32,15 @@ PreTokenizer::PreTokenizer(const std::vector<PreTokenizerStep>& steps) {
     throw Error(ErrorCode::kUnsupported, "the pre-tokenizer has {} steps; the limit is {}",
                 steps.size(), kMaxSteps);
   }
+  const auto rewrites = [](const PreTokenizerStep& step) {
+    return step.kind == PreTokenizerStep::Kind::kByteLevel ||
+           step.kind == PreTokenizerStep::Kind::kMetaspace;
+  };
+  if (std::ranges::count_if(steps, rewrites) > kMaxRewritingSteps) {
+    throw Error(ErrorCode::kUnsupported,
+                "the pre-tokenizer has more than {} ByteLevel and Metaspace steps",
+                kMaxRewritingSteps);
+  }
   for (const PreTokenizerStep& step : steps) add(step);
 }
 
@@ -47,6 +59,9 @@ void PreTokenizer::add(const PreTokenizerStep& step) {
       stages_.emplace_back(SpellBytes{});
       break;
     case kMetaspace:
+      if (step.pattern.size() > sizeof(char32_t)) {
+        throw Error(ErrorCode::kBadModel, "the mark for a space is longer than a character");
+      }
       stages_.emplace_back(MarkSpaces{.mark = step.pattern, .prefix = step.prefix});
       if (step.split) split_at(escape_regex(step.pattern), SplitBehavior::kMergedWithNext);
       break;

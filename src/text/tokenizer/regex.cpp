@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <new>
@@ -16,6 +17,19 @@ namespace {
 
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+using Context = Owned<pcre2_match_context>;
+
+// What one search may take: enough for any pattern whose time is linear in the text.
+constexpr uint64_t kSearchSteps = 1 << 20;
+constexpr uint64_t kSearchStepsPerByte = 64;
+
+Context limited_to(uint64_t steps) {
+  Context context(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  if (!context) throw std::bad_alloc();
+  pcre2_set_match_limit(context.get(), std::min<uint64_t>(steps, UINT32_MAX));
+  return context;
+}
 
 PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
@@ -58,16 +72,20 @@ std::string to_pcre2(std::string_view pattern) {
 
 struct Regex::Compiled {
   Owned<pcre2_code> code{nullptr, pcre2_code_free};
-  Owned<pcre2_match_context> context{pcre2_match_context_create(nullptr), pcre2_match_context_free};
+  Context context = limited_to(kSearchSteps);
 
   /// The first match in `valid` at or after `from`; empty if there is none.
   std::string_view search(std::string_view valid, size_t from, pcre2_match_data* data) const {
-    const auto match = [&](uint32_t options) {
+    const auto match = [&](uint32_t options, const Context& limits) {
       return pcre2_match(code.get(), units(valid), valid.size(), from,
-                         PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY | options, data, context.get());
+                         PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY | options, data, limits.get());
     };
-    int result = match(0);
-    if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = match(PCRE2_NO_JIT);  // It uses the heap.
+    int result = match(0, context);
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT || result == PCRE2_ERROR_MATCHLIMIT) {
+      // A very long word. The interpreter keeps its stack on the heap.
+      result = match(PCRE2_NO_JIT,
+                     limited_to(kSearchSteps + kSearchStepsPerByte * (valid.size() - from)));
+    }
     if (result == PCRE2_ERROR_NOMATCH) return {};
     if (result < 0) {
       throw Error(ErrorCode::kInvalidArgument, "the tokenizer cannot split this text: {}",
@@ -90,9 +108,7 @@ Regex::Regex(std::string_view pattern) {
     throw Error(ErrorCode::kUnsupported, "cannot use the pattern {}: {}",
                 repair_utf8(pattern.substr(0, 200)), reason(error));
   }
-  if (!compiled->context) throw std::bad_alloc();
-  // The default limit would refuse a long run of spaces, although it takes linear time.
-  pcre2_set_match_limit(compiled->context.get(), 1U << 30);
+
   // Where the system forbids generated code this fails, and the interpreter runs instead.
   pcre2_jit_compile(compiled->code.get(), PCRE2_JIT_COMPLETE);
   compiled_ = std::move(compiled);

@@ -122,16 +122,6 @@ TEST_F(WeightCache, CachesOfChangedAndVanishedSourcesAreRemoved) {
   EXPECT_EQ(load(kept).tasks, "");
 }
 
-TEST_F(WeightCache, OnlyOldTemporaryFilesAreRemoved) {
-  make_folders(cache_);
-  const fs::path old = cache_ / ".minnow-1-0.tmp";
-  write_file(old, "left by a killed process");
-  fs::last_write_time(old, fs::file_time_type::clock::now() - std::chrono::hours(2));
-  write_file(cache_ / ".minnow-2-0.tmp", "being written");
-  load(model("a"));
-  EXPECT_EQ(files(".tmp"), std::vector{cache_ / ".minnow-2-0.tmp"});
-}
-
 TEST_F(WeightCache, AFolderThatCannotBeMadeMeansMemoryAndAWarning) {
   write_file(cache_.parent_path(), "a file in the way");
   EXPECT_NE(load(model("a")).warnings.find(cache_.string()), std::string::npos);

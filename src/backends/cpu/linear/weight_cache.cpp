@@ -158,21 +158,12 @@ bool is_cache_file(const fs::path& path) {
          stem.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-// What a killed writer leaves on a file system that has no unnamed files.
-bool is_abandoned(const fs::path& path) {
-  if (!path.filename().string().starts_with(".minnow-") || path.extension() != ".tmp") return false;
-  std::error_code error;
-  const fs::file_time_type written = fs::last_write_time(path, error);
-  return !error && written < fs::file_time_type::clock::now() - std::chrono::hours(1);
-}
-
 // A process that has such a file mapped keeps its contents.
 void remove_obsolete(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     std::error_code ignored;
-    if (is_abandoned(entry->path())) fs::remove(entry->path(), ignored);
     if (!is_cache_file(entry->path()) || !is_obsolete(entry->path())) continue;
     fs::remove(stamp_path(entry->path()), ignored);
     fs::remove(entry->path(), ignored);
@@ -194,9 +185,9 @@ std::shared_ptr<const MappedFile> write_cache(const fs::path& path, const Packin
   std::error_code ignored;
   fs::remove(path, ignored);
   remove_obsolete(path.parent_path());
+  AtomicFile out(path);  // First, since it frees the space that a killed writer took.
   require_space(path.parent_path(), plan.size());
 
-  AtomicFile out(path);
   std::atomic<uint64_t> sum{0};
   plan.pack(pool, monitor, [&](int64_t offset, std::span<const std::byte> chunk) {
     sum += hash_bytes(chunk, offset);
