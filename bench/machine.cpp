@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "backends/cpu/linear/weight_cache.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
@@ -66,10 +67,10 @@ void report(Options& options) {
       measure(pool, tiles, [&](int64_t) { return loops.multiply_floats(kRounds); });
   const double bytes = measure(pool, tiles, [&](int64_t) { return loops.multiply_bytes(kRounds); });
   if (json) {
-    fmt::print(R"({{"isa": "{}", "threads": {}, "bandwidth_gb_s": {:.2f}, "fp32_gflops": {:.1f}, )"
-               R"("int8_gops": {:.1f}}})"
-               "\n",
-               isa_name(loops.isa), pool.size(), bandwidth, floats, bytes);
+    const Json figures{{"cpu", cpu_name()},      {"isa", isa_name(loops.isa)},
+                       {"threads", pool.size()}, {"bandwidth_gb_s", bandwidth},
+                       {"fp32_gflops", floats},  {"int8_gops", bytes}};
+    fmt::print("{}\n", figures.dump());
   } else {
     fmt::print(
         "{}, {}, {} threads\nmemory {:8.1f} GB/s\nfp32   {:8.1f} GFLOPS\nint8   {:8.1f} GOPS\n",

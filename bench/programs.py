@@ -3,12 +3,24 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 
-def run_json(command: list[Any], env: dict[str, str] | None = None) -> Any:
-    words = [*map(str, command), "--json"]
-    done = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env)
+def run_text(command: list[Any], env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
+    words = [*map(str, command)]
+    done = subprocess.run(
+        words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env, cwd=cwd, text=True
+    )
     if done.returncode != 0:
         sys.exit(f"{' '.join(words[:3])} failed with exit code {done.returncode}")
-    return json.loads(done.stdout)
+    return done.stdout
+
+
+def run_json(command: list[Any], env: dict[str, str] | None = None) -> Any:
+    return json.loads(run_text([*command, "--json"], env))
+
+
+def measure_machine(programs: Path, threads: int) -> Any:
+    """The processor's name, its memory bandwidth and its multiply-add peaks."""
+    return run_json([programs / "minnow-machine", "--threads", threads])
