@@ -108,8 +108,9 @@ def test_short_soak(minnow, models):
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it needs /proc")
 def test_two_thousand_requests_leave_memory_flat(minnow, models):
-    with Server(minnow, *models) as server:
-        run_traffic(server, range(2000))  # Models load; caches and the allocator's arenas fill.
+    # Each of glibc's arenas keeps what was freed in it, which varies with how threads interleave.
+    with Server(minnow, *models, env={"MALLOC_ARENA_MAX": "1"}) as server:
+        run_traffic(server, range(2000))  # Models load, and caches fill.
         warm, descriptors = footprint(server)
         run_traffic(server, range(2000, 4000))
         assert footprint(server)[0] < 1.15 * warm

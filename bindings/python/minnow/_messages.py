@@ -38,14 +38,15 @@ def to_pixels(picture: Picture) -> Pixels:
     if picture.dtype != np.uint8 or picture.ndim not in (2, 3):
         raise from_status(
             1,
-            f"a picture must be uint8 [height, width, channels], not {picture.dtype} {picture.shape}",
+            "a picture must be uint8 [height, width, channels], "
+            f"not {picture.dtype} {picture.shape}",
         )
     pixels = np.atleast_3d(picture)
     return np.ascontiguousarray(pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels)
 
 
 def separate(messages: Messages, images: Sequence[Picture]) -> tuple[list[Any], list[Pixels]]:
-    """`images` go before the text of the last message. The caller's objects are left as they are."""
+    """`images` go before the text of the last message. The caller's objects are not changed."""
     chat: list[Any] = (
         [{"role": "user", "content": messages}] if isinstance(messages, str) else list(messages)
     )
