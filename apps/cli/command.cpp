@@ -14,7 +14,8 @@ void SharedFlags::declare(Options& options, bool runs_model) {
                  ThreadPool::kMaxThreads);
 
   options.group(runs_model ? "Engine" : "");
-  options.choice("--backend", "cpu|opencl|vulkan", "Where to run; this build has only cpu",
+  options.choice("--backend", "cpu|opencl|vulkan",
+                 "Where to run; `minnow devices` lists what there is",
                  [this](const std::string& word) { settings.backend = word; });
   options.choice("--precision", "high|low", "high is the fp32 reference; low is faster",
                  [this](const std::string& word) { settings.precision = word; });

@@ -15,6 +15,7 @@ std::unique_ptr<Command> make_eval_command();
 std::unique_ptr<Command> make_show_command();
 std::unique_ptr<Command> make_tune_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_devices_command();
 std::unique_ptr<Command> make_tokenize_command();
 
 std::span<const CommandEntry> commands() {
@@ -30,6 +31,7 @@ std::span<const CommandEntry> commands() {
       {"show", "Describe a model and the settings in force", make_show_command, true},
       {"tune", "Measure settings on this device and save the best", make_tune_command, true},
       {"bench", "Measure the speed of prefill and decoding", make_bench_command, true},
+      {"devices", "List the processors that can run models", make_devices_command, false},
       {"tokenize", "Print the token ids of a text", make_tokenize_command, false},
   });
   return kCommands;

@@ -1,4 +1,4 @@
-minnow_library(api PUBLIC minnow_llm minnow_tune minnow_convert minnow_diffusion PRIVATE minnow_cpu)
+minnow_library(api PUBLIC minnow_llm minnow_tune minnow_convert minnow_diffusion PRIVATE minnow_cpu minnow_opencl minnow_vulkan)
 if(MINNOW_CODECS)
   target_link_libraries(minnow_api PRIVATE minnow_codecs)
 endif()

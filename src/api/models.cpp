@@ -91,7 +91,10 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
         threads + 1, {"decode_threads", std::to_string(decode_threads), llm::Origin::kProfile});
   }
   if (names_download(request.model)) settings.cache_dir = packed_folder_of(source);
-  auto backend = make_backend_or_cpu(settings.backend, settings.threads, monitor, decode_threads);
+  auto backend =
+      request.flags.backend
+          ? make_backend(settings.backend, settings.threads, decode_threads)
+          : make_backend_or_cpu(settings.backend, settings.threads, monitor, decode_threads);
   record_backend(*backend, settings);
   return {std::move(bundle), std::move(settings), std::move(backend), profile.file};
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "compile/passes.h"
@@ -19,6 +20,7 @@ bool has_tanh(const Graph& graph) {
 }
 
 void partition(Program& program, const std::vector<Target>& targets) {
+  std::map<std::string, int> fallbacks;
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     const Node& node = program.graph.nodes[program.steps[step]];
     const auto chosen = std::ranges::find_if(targets, [&](const Target& target) {
@@ -33,6 +35,10 @@ void partition(Program& program, const std::vector<Target>& targets) {
       program.partitions.push_back({target, step, step});
     }
     ++program.partitions.back().end_step;
+    if (target > 0) ++fallbacks[fmt::format("{} runs on the {}", name_of(*node.op), chosen->name)];
+  }
+  for (const auto& [what, steps] : fallbacks) {
+    program.notes.push_back(fmt::format("{}, not on {}; steps: {}", what, targets[0].name, steps));
   }
 }
 

@@ -11,19 +11,26 @@ std::vector<Floats> execute(const Graph& graph, const std::vector<int64_t>& symb
       make_cpu_backend({.threads = options.threads})
           ->load(compile(graph, {.fuse = options.fuse}), {.precision = options.precision})
           ->new_runner();
+  return run_pass(*runner, graph, symbols, inputs);
+}
+
+std::vector<Floats> run_pass(Runner& runner, const Graph& graph,
+                             const std::vector<int64_t>& symbols,
+                             const std::vector<Elements>& inputs,
+                             std::span<const Segment> segments) {
   std::vector<const void*> pointers;
   pointers.reserve(inputs.size());
   for (const Elements& input : inputs) {
     pointers.push_back(
         std::visit([](const auto& given) -> const void* { return given.data(); }, input));
   }
-  runner->run({.symbols = symbols, .inputs = pointers});
+  runner.run({.symbols = symbols, .inputs = pointers, .segments = segments});
   std::vector<Floats> outputs;
   for (int port = 0; port < std::ssize(graph.outputs); ++port) {
     if (graph.values[graph.outputs[port].value].type == DType::kF32) {
-      outputs.emplace_back(runner->floats(port).begin(), runner->floats(port).end());
+      outputs.emplace_back(runner.floats(port).begin(), runner.floats(port).end());
     } else {
-      outputs.emplace_back(runner->ints(port).begin(), runner->ints(port).end());
+      outputs.emplace_back(runner.ints(port).begin(), runner.ints(port).end());
     }
   }
   return outputs;

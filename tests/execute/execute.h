@@ -30,6 +30,12 @@ struct RunOptions {
                                           const std::vector<Elements>& inputs,
                                           const RunOptions& options = {});
 
+/// The same on any back end. `graph` is the runner's.
+[[nodiscard]] std::vector<Floats> run_pass(Runner& runner, const Graph& graph,
+                                           const std::vector<int64_t>& symbols,
+                                           const std::vector<Elements>& inputs,
+                                           std::span<const Segment> segments = {});
+
 /// Uniform in [-1, 1).
 [[nodiscard]] Floats random_floats(int64_t count, uint32_t seed);
 

@@ -76,3 +76,10 @@ def vision_bundle(bin_dir, tmp_path_factory):
 def image_bundle(bin_dir, tmp_path_factory):
     """A tiny Qwen-Image."""
     return tiny_image_bundle(bin_dir, tmp_path_factory.mktemp("image") / "model")
+
+
+@pytest.fixture(scope="session")
+def no_gpu(tmp_path_factory):
+    """An environment in which the OpenCL and Vulkan loaders find no driver."""
+    empty = tmp_path_factory.mktemp("no-drivers")
+    return {"OCL_ICD_VENDORS": str(empty), "VK_ICD_FILENAMES": str(empty / "none.json")}

@@ -245,11 +245,14 @@ def test_a_missing_model_is_named(minnow, tmp_path):
     assert str(tmp_path) in minnow("run", tmp_path, "Hi", expect=1).stderr
 
 
-def test_an_absent_back_end_fails_as_a_flag_and_falls_back_from_the_bundle(minnow, own_bundle):
-    assert "opencl" in minnow("run", own_bundle, "Hi", "--backend", "opencl", expect=1).stderr
+def test_an_absent_back_end_fails_as_a_flag_and_falls_back_from_the_bundle(
+    minnow, own_bundle, no_gpu
+):
+    refused = minnow("run", own_bundle, "Hi", "--backend", "opencl", env=no_gpu, expect=1)
+    assert "opencl" in refused.stderr
     config = own_bundle / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"backend_type": "opencl"}))
-    done = minnow("run", own_bundle, "Hi", *GREEDY, "--json")
+    done = minnow("run", own_bundle, "Hi", *GREEDY, "--json", env=no_gpu)
     assert "opencl" in done.stderr
     assert json.loads(done.stdout)["stats"]["backend"] == "cpu"
 

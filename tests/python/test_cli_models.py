@@ -90,9 +90,9 @@ def test_what_cannot_be_converted_is_refused_before_its_weights_come(
     assert hub.sent == {name: len(data) for name, data in files.items()}
 
 
-def test_offline_and_wrong_names_ask_nothing_of_the_hub(minnow, hub, env, text_bundle):
+def test_offline_and_wrong_names_ask_nothing_of_the_hub(minnow, hub, env, text_bundle, no_gpu):
     assert "offline" in minnow("run", "owner/bundle", "Hi", "--offline", env=env, expect=1).stderr
-    minnow("run", "owner/bundle", "Hi", "--backend", "vulkan", env=env, expect=1)
+    minnow("run", "owner/bundle", "Hi", "--backend", "vulkan", env=env | no_gpu, expect=1)
     minnow("run", "./absent", "Hi", env=env, expect=1)
     assert "owner/name" in minnow("rm", text_bundle, env=env, expect=1).stderr
     assert text_bundle.is_dir()

@@ -38,7 +38,7 @@ CpuExecutable::CpuExecutable(Program program, const LoadOptions& options, Isa is
       workers_(std::move(workers)),
       state_layout_(plan_state(program_.graph, isa, options.cache_type)) {
   const Graph& graph = program_.graph;
-  widen_constants();
+  constants_ = widen_constants(program_);
   // Packing can take seconds, so it has threads of its own rather than stalling other models'
   // passes.
   ThreadPool packers(workers_->size());
@@ -51,32 +51,37 @@ CpuExecutable::CpuExecutable(Program program, const LoadOptions& options, Isa is
   }
 }
 
-void CpuExecutable::widen_constants() {
-  const Graph& graph = program_.graph;
-  constants_.resize(graph.nodes.size());
+std::vector<AlignedBuffer> widen_constants(const Program& program) {
+  const Graph& graph = program.graph;
+  std::vector<AlignedBuffer> constants(graph.nodes.size());
   const auto need = [&](ValueId value) {
-    const auto [kind, index] = program_.placements[value];
-    if (kind == Placement::Kind::kConstant && constants_[index].data() == nullptr) {
-      constants_[index] = widen(graph, graph.nodes[index]);
+    const auto [kind, index] = program.placements[value];
+    if (kind == Placement::Kind::kConstant && constants[index].data() == nullptr) {
+      constants[index] = widen(graph, graph.nodes[index]);
     }
   };
-  for (const int index : program_.steps) {
+  for (const int index : program.steps) {
     const Node& node = graph.nodes[index];
     // An embedding table can take gigabytes, and stays in its file.
     const int skipped = gathered_constant(graph, node) != nullptr ? 1 : 0;
     std::for_each(node.inputs.begin() + skipped, node.inputs.end(), need);
   }
   for (const Port& port : graph.outputs) need(port.value);
+  return constants;
 }
 
-std::unique_ptr<Step> CpuExecutable::bind(const StepSource& source) const {
-  if (auto step = make_sequence_step(source, *state_layout_)) return step;
+std::unique_ptr<Step> make_stateless_step(const StepSource& source) {
   for (const auto make : {make_elementwise_step, make_row_step, make_movement_step,
                           make_source_step, make_product_step, make_plain_step}) {
     if (auto step = make(source)) return step;
   }
   throw Error(ErrorCode::kUnsupported, "the CPU back end cannot run the {} op of '{}'",
               name_of(*source.node.op), source.node.name);
+}
+
+std::unique_ptr<Step> CpuExecutable::bind(const StepSource& source) const {
+  if (auto step = make_sequence_step(source, *state_layout_)) return step;
+  return make_stateless_step(source);
 }
 
 std::unique_ptr<State> CpuExecutable::new_state() const { return make_state(state_layout_); }

@@ -10,6 +10,13 @@
 
 namespace minnow::cpu {
 
+/// The elements of each constant that a step reads, by node index.
+[[nodiscard]] std::vector<AlignedBuffer> widen_constants(const Program& program);
+
+/// For any op but Linear, Attention, LinearAttention and ReadSymbols. Other back ends fall back on
+/// it.
+[[nodiscard]] std::unique_ptr<Step> make_stateless_step(const StepSource& source);
+
 /// A program with each of its steps bound to kernels and weights.
 class CpuExecutable final : public Executable, public std::enable_shared_from_this<CpuExecutable> {
  public:
@@ -27,7 +34,6 @@ class CpuExecutable final : public Executable, public std::enable_shared_from_th
   [[nodiscard]] Workers& workers() const { return *workers_; }
 
  private:
-  void widen_constants();
   [[nodiscard]] std::unique_ptr<Step> bind(const StepSource& source) const;
 
   Program program_;

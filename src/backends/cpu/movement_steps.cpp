@@ -2,7 +2,7 @@
 
 #include "backends/cpu/steps.h"
 #include "backends/cpu/strided_loop.h"
-#include "base/checked.h"
+#include "base/error.h"
 
 namespace minnow::cpu {
 namespace {
@@ -16,11 +16,7 @@ void run_slice(const op::Slice& slice, const Invocation& call) {
   const int64_t extent = call.input().extents[slice.axis];
   const int64_t count = call.output().extents[slice.axis];
   const int64_t start = slice.start.evaluate(call.symbols);
-  for (const int64_t end : {start, checked_add(start, checked_mul(count - 1, slice.step))}) {
-    if (end < 0 || end >= extent) {
-      throw Error(ErrorCode::kBadModel, "a slice reaches element {} of {}", end, extent);
-    }
-  }
+  check_slice(start, count, slice.step, extent);
   Strides strides = dense_strides(call.input());
   const float* first = call.input().as() + start * strides[slice.axis];
   if (count > 1) strides[slice.axis] *= slice.step;
@@ -28,12 +24,7 @@ void run_slice(const op::Slice& slice, const Invocation& call) {
 }
 
 void run_transpose(const op::Transpose& transpose, const Invocation& call) {
-  const Strides dense = dense_strides(call.input());
-  Strides strides{};
-  for (size_t axis = 0; axis < transpose.order.size(); ++axis) {
-    strides[axis] = dense[transpose.order[axis]];
-  }
-  copy_to_output(call, call.input().as(), strides);
+  copy_to_output(call, call.input().as(), permuted_strides(call.input(), transpose.order));
 }
 
 void run_concat(const op::Concat& concat, const Invocation& call) {

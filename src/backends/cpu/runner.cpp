@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
+#include "backend/passes.h"
 #include "backends/cpu/tensor_table.h"
 #include "base/stopwatch.h"
 
 namespace minnow::cpu {
 namespace {
-
-// Linear layers are told apart by size, since that is what their speed depends on.
-std::string kind_of(const Node& node) {
-  const auto* linear = node.as<op::Linear>();
-  if (linear == nullptr) return name_of(*node.op);
-  int64_t outputs = 0;
-  for (const Projection& part : linear->parts) outputs += part.weight->rows;
-  return fmt::format("Linear {} x {}", outputs, linear->parts[0].weight->columns);
-}
 
 // A token with its drafts, or a few conversations' tokens.
 bool is_decoding(const Pass& pass) {
@@ -77,7 +69,7 @@ class CpuRunner final : public Runner {
     std::vector<StepTiming> totals;
     for (Call& call : calls_) {
       if (call.count == 0) continue;
-      const std::string kind = kind_of(graph_.nodes[call.node]);
+      const std::string kind = kind_of_step(graph_.nodes[call.node]);
       auto total = std::ranges::find(totals, kind, &StepTiming::op);
       if (total == totals.end()) total = totals.insert(total, {kind});
       total->calls += std::exchange(call.count, 0);

@@ -59,6 +59,21 @@ Strides dense_strides(const Tensor& tensor) {
   return strides;
 }
 
+Strides permuted_strides(const Tensor& tensor, std::span<const int> order) {
+  const Strides dense = dense_strides(tensor);
+  Strides strides{};
+  for (size_t axis = 0; axis < order.size(); ++axis) strides[axis] = dense[order[axis]];
+  return strides;
+}
+
+void check_slice(int64_t start, int64_t count, int64_t step, int64_t extent) {
+  for (const int64_t end : {start, checked_add(start, checked_mul(count - 1, step))}) {
+    if (end < 0 || end >= extent) {
+      throw Error(ErrorCode::kBadModel, "a slice reaches element {} of {}", end, extent);
+    }
+  }
+}
+
 Strides broadcast_strides(const Tensor& tensor, const Tensor& target) {
   Strides strides{};
   int64_t stride = 1;

@@ -16,6 +16,12 @@ using Strides = std::array<int64_t, kMaxRank>;
 /// In elements.
 [[nodiscard]] Strides dense_strides(const Tensor& tensor);
 
+/// With the axes in the order of a Transpose.
+[[nodiscard]] Strides permuted_strides(const Tensor& tensor, std::span<const int> order);
+
+/// Throws unless `count` elements, `step` apart from `start`, lie within an axis of `extent`.
+void check_slice(int64_t start, int64_t count, int64_t step, int64_t extent);
+
 /// The strides, on the axes of `target`, with which `tensor` broadcasts to it. Throws if it cannot.
 [[nodiscard]] Strides broadcast_strides(const Tensor& tensor, const Tensor& target);
 

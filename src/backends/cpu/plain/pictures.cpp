@@ -71,13 +71,6 @@ class PlacedWindow {
   std::array<int64_t, 2> before_;
 };
 
-// The input pixels along one axis that make one output pixel.
-struct Taps {
-  int count = 1;
-  std::array<int64_t, 4> index{};
-  std::array<float, 4> weight{1};
-};
-
 float cubic_weight(float distance, float a) {
   if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
   return ((distance - 5) * distance + 8) * distance * a - 4 * a;
@@ -90,6 +83,8 @@ float source_position(op::Resize::Grid grid, int64_t at, int64_t from, int64_t t
   const float scale = static_cast<float>(from) / static_cast<float>(to);
   return at * scale + (grid == op::Resize::Grid::kHalfPixel ? 0.5F * scale - 0.5F : 0);
 }
+
+}  // namespace
 
 Taps find_taps(const op::Resize& options, int64_t at, int64_t from, int64_t to) {
   using enum op::Resize::Filter;
@@ -111,8 +106,6 @@ Taps find_taps(const op::Resize& options, int64_t at, int64_t from, int64_t to) 
   for (int i = 0; i < taps.count; ++i) taps.index[i] = std::clamp<int64_t>(first + i, 0, from - 1);
   return taps;
 }
-
-}  // namespace
 
 void unfold(const op::Unfold& options, const Invocation& call) {
   const PlacedWindow window(options.window, call);

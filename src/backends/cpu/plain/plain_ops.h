@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "backends/cpu/step.h"
@@ -34,6 +35,16 @@ template <typename T>
 void top_k(const op::TopK& options, const Invocation& call);
 
 // ---- pictures.cpp
+
+/// The input pixels along one axis that make one output pixel.
+struct Taps {
+  int count = 1;
+  std::array<int64_t, 4> index{};
+  std::array<float, 4> weight{1};
+};
+
+/// For pixel `at`, when an axis of `from` pixels becomes one of `to`.
+[[nodiscard]] Taps find_taps(const op::Resize& options, int64_t at, int64_t from, int64_t to);
 
 void unfold(const op::Unfold& options, const Invocation& call);
 void pool(const op::Pool& options, const kernels::VectorKernels& vector, const Invocation& call);

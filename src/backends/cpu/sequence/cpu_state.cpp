@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cpu/sequence/sequence_steps.h"
-#include "base/error.h"
 
 namespace minnow::cpu {
 namespace {
@@ -21,24 +20,6 @@ void append_cache(const CacheLayout& cache, std::byte* const* pages, int64_t len
       kernels::read_position(cache.head, first + head * cache.head.bytes, position % kPagePositions,
                              out.data() + at);
     }
-  }
-}
-
-void check_segment(const StateLayout& layout, const Segment& segment,
-                   std::span<const Segment> earlier) {
-  const auto* state = dynamic_cast<const CpuState*>(segment.state);
-  if (state == nullptr || &state->layout() != &layout) {
-    throw Error(ErrorCode::kInvalidArgument, "segment {} has no state that belongs to this model",
-                earlier.size());
-  }
-  if (std::ranges::find(earlier, segment.state, &Segment::state) != earlier.end()) {
-    throw Error(ErrorCode::kInvalidArgument, "segment {} has the same state as an earlier one",
-                earlier.size());
-  }
-  if (segment.tentative_rows < 0 || segment.tentative_rows >= segment.rows) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "segment {} has {} rows, {} of them tentative; at least one must stand",
-                earlier.size(), segment.rows, segment.tentative_rows);
   }
 }
 
@@ -61,10 +42,7 @@ bool CpuState::can_rewind(int64_t length) const {
 }
 
 void CpuState::rewind(int64_t length) {
-  if (!can_rewind(length)) {
-    throw Error(ErrorCode::kInvalidArgument, "a state of {} rows cannot be rewound to {}", length_,
-                length);
-  }
+  check_rewind(*this, length);
   length_ = length;
   pages_.truncate(length);
 }
@@ -99,22 +77,15 @@ void CpuState::abandon() {
   changing_ = false;
 }
 
-void check_segment_rows(std::span<const Segment> segments, int64_t rows) {
-  int64_t covered = 0;
-  for (const Segment& segment : segments) covered += segment.rows;
-  if (covered != rows) {
-    throw Error(ErrorCode::kInvalidArgument, "the pass has {} rows, but its segments have {}", rows,
-                covered);
-  }
-}
-
 std::unique_ptr<State> make_state(std::shared_ptr<const StateLayout> layout) {
   return std::make_unique<CpuState>(std::move(layout));
 }
 
 void begin_pass(const StateLayout& layout, std::span<const Segment> segments) {
-  for (size_t i = 0; i < segments.size(); ++i)
-    check_segment(layout, segments[i], segments.first(i));
+  check_segments(segments, [&](const State* state) {
+    const auto* own = dynamic_cast<const CpuState*>(state);
+    return own != nullptr && &own->layout() == &layout;
+  });
   for (const Segment& segment : segments) CpuState::of(segment).begin(segment);
 }
 

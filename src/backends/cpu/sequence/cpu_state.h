@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "backend/backend.h"
+#include "backend/passes.h"
 #include "backends/cpu/sequence/cache_pages.h"
 #include "backends/cpu/sequence/recurrent_memory.h"
 #include "backends/cpu/sequence/state_layout.h"
@@ -45,8 +45,5 @@ class CpuState final : public State {
   int64_t length_ = 0;
   bool changing_ = false;
 };
-
-/// Throws unless the segments cover exactly the `rows` of a stateful op.
-void check_segment_rows(std::span<const Segment> segments, int64_t rows);
 
 }  // namespace minnow::cpu

@@ -1,0 +1,21 @@
+minnow_library(gpu FOLDERS steps PUBLIC minnow_cpu PRIVATE ${CMAKE_DL_LIBS})
+
+# minnow_embed_kernels(TARGET COMMAND...)
+# Runs COMMAND on each kernel, with @SOURCE@ and @OUT@ replaced, and gives TARGET a file kernels.inc that
+# holds {"name", <what COMMAND wrote>} for each.
+function(minnow_embed_kernels target)
+  set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels)
+  file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.kernel)
+  file(GLOB common CONFIGURE_DEPENDS ${folder}/common/*.kernel ${folder}/*.h)
+  set(index "")
+  foreach(SOURCE IN LISTS kernels)
+    cmake_path(GET SOURCE STEM name)
+    set(OUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc)
+    string(CONFIGURE "${ARGN}" command @ONLY)
+    add_custom_command(OUTPUT ${OUT} COMMAND ${command} DEPENDS ${SOURCE} ${common} VERBATIM)
+    target_sources(${target} PRIVATE ${OUT})
+    string(APPEND index "{\"${name}\",\n#include \"${name}.inc\"\n},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT kernels.inc CONTENT "${index}" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

@@ -1,0 +1,46 @@
+#include "backends/gpu/device.h"
+
+#include <algorithm>
+
+#include "base/checked.h"
+
+namespace minnow::gpu {
+namespace {
+
+constexpr int64_t kBufferGrain = 16;  // The widest load.
+// Kernels index with 32-bit integers.
+constexpr int64_t kLargestBuffer = int64_t{1} << 31;
+
+}  // namespace
+
+Device::Device(std::shared_ptr<Driver> driver, int threads)
+    : driver_(std::move(driver)), workers_(threads) {}
+
+int64_t Device::max_buffer_bytes() const {
+  return std::min(info().max_buffer_bytes, kLargestBuffer) / kBufferGrain * kBufferGrain;
+}
+
+BufferPtr Device::allocate(int64_t bytes) {
+  if (bytes > max_buffer_bytes()) {
+    throw Error(ErrorCode::kOutOfMemory,
+                "a buffer of {} bytes is needed, but {} allows {}; try a smaller context, chunk or "
+                "picture, or the CPU",
+                bytes, info().name, max_buffer_bytes());
+  }
+  return driver_->allocate(std::max(round_up(bytes, kBufferGrain), kBufferGrain));
+}
+
+const BufferPtr& Device::ensure(BufferPtr& buffer, int64_t bytes) {
+  if (!buffer || buffer->bytes() < bytes) {
+    buffer.reset();
+    buffer = allocate(bytes);
+  }
+  return buffer;
+}
+
+void Device::run(const Batch& batch) {
+  const std::lock_guard lock(running_);
+  driver_->run(batch);
+}
+
+}  // namespace minnow::gpu

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+// All that the GPU back end asks of OpenCL or Vulkan.
+
+namespace minnow::gpu {
+
+/// In order of preference.
+enum class DeviceKind : uint8_t { kDiscrete, kIntegrated, kSoftware };
+
+struct DeviceInfo {
+  std::string backend;  // "opencl" or "vulkan".
+  std::string name;
+  std::string driver;  // Its version.
+  DeviceKind kind = DeviceKind::kSoftware;
+  int64_t memory_bytes = 0;
+  int64_t max_buffer_bytes = 0;
+  int max_threads = 0;  // In a work-group.
+};
+
+/// Device memory. It may outlive its driver, and any thread may drop it.
+class Buffer {
+ public:
+  explicit Buffer(int64_t bytes) : bytes_(bytes) {}
+  virtual ~Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_;
+};
+using BufferPtr = std::shared_ptr<Buffer>;
+
+/// One compiled form of a file of kernels/.
+struct Kernel {
+  std::string_view name;  // A literal.
+  std::array<int, 4> variant{};
+  int threads = 64;
+
+  friend auto operator<=>(const Kernel&, const Kernel&) = default;
+};
+
+constexpr int kInputs = 6;
+constexpr int kOutputs = 4;
+constexpr int kBindings = kInputs + kOutputs + 2;
+constexpr int kMaxGroups = 65535;  // In one launch.
+constexpr size_t kParameterBytes = 124;
+
+struct Launch {
+  Kernel kernel;
+  int32_t first_group = 0;
+  int32_t groups = 0;
+  std::array<BufferPtr, kInputs> inputs;  // Null where the kernel reads none.
+  std::array<BufferPtr, kOutputs> outputs;
+  std::array<std::byte, kParameterBytes> parameters{};
+  size_t parameter_bytes = 0;
+};
+
+// Each transfer is of the start of its buffers, and is not empty.
+
+struct Upload {
+  BufferPtr to;
+  int64_t sent_at = 0;  // In Batch::sent.
+  int64_t bytes = 0;
+};
+
+struct Copy {
+  BufferPtr from;
+  BufferPtr to;
+  int64_t bytes = 0;
+};
+
+struct Download {
+  BufferPtr from;
+  std::span<std::byte> to;
+};
+
+using Command = std::variant<Upload, Copy, Launch, Download>;
+
+/// Commands that run one after another.
+struct Batch {
+  std::vector<Command> commands;
+  std::vector<std::byte> sent;
+  BufferPtr table;
+  BufferPtr status;
+
+  /// What a launch binds, in the order of kernels/common/prelude.kernel.
+  [[nodiscard]] std::array<const Buffer*, kBindings> bindings(const Launch& launch) const;
+};
+
+/// A device that is open. Want of memory throws kOutOfMemory, and any other failure kIo.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+  /// Where what was learned of this device, driver and set of kernels is kept; it may be empty.
+  [[nodiscard]] virtual const std::filesystem::path& cache_dir() const = 0;
+
+  /// Any thread may call it at any time.
+  [[nodiscard]] virtual BufferPtr allocate(int64_t bytes) = 0;
+
+  /// Compiles the kernels that are new, submits the batch and waits for it. One call at a time.
+  virtual void run(const Batch& batch) = 0;
+};
+
+/// A driver's entry points. Both throw kUnsupported, with the reason, if there is no device.
+struct Api {
+  std::string_view name;
+  std::vector<DeviceInfo> (*list_devices)();
+  /// By its place in the list. Compiled kernels are kept under `cache_root`, unless that is empty.
+  std::shared_ptr<Driver> (*open)(size_t device, const std::filesystem::path& cache_root);
+};
+
+}  // namespace minnow::gpu

@@ -1,0 +1,61 @@
+#include "backends/gpu/gpu_backend.h"
+
+#include <algorithm>
+
+#include "backends/gpu/driver_support.h"
+#include "backends/gpu/executable.h"
+#include "backends/gpu/first_use.h"
+
+namespace minnow::gpu {
+namespace {
+
+// An entry of the driver's cache. That it exists means that the self-test passed.
+constexpr const char* kTunedEntry = "gemv-threads";
+
+class GpuBackend final : public Backend {
+ public:
+  explicit GpuBackend(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+
+  [[nodiscard]] std::string name() const override { return device_->info().backend; }
+  [[nodiscard]] std::string device() const override { return device_->info().name; }
+  [[nodiscard]] int threads() const override { return device_->workers().size(); }
+
+  [[nodiscard]] std::vector<Target> targets() const override {
+    return {{name(), has_kernels, device_->max_buffer_bytes()}, {.name = "cpu"}};
+  }
+
+  [[nodiscard]] std::shared_ptr<const Executable> load(Program program,
+                                                       const LoadOptions& options) override {
+    return std::make_shared<GpuExecutable>(std::move(program), options, device_);
+  }
+
+ private:
+  std::shared_ptr<Device> device_;
+};
+
+}  // namespace
+
+size_t best_device(std::span<const DeviceInfo> devices) {
+  const auto rank = [](const DeviceInfo& device) {
+    return std::pair(device.kind, -device.memory_bytes);
+  };
+  return std::ranges::min_element(devices, {}, rank) - devices.begin();
+}
+
+std::shared_ptr<Backend> make_gpu_backend(const std::shared_ptr<Driver>& driver, int threads) {
+  auto device = std::make_shared<Device>(driver, threads != 0 ? threads : default_thread_count());
+  auto backend = std::make_shared<GpuBackend>(device);
+  const std::optional<std::string> tuned = read_cached(driver->cache_dir(), kTunedEntry);
+  const auto known = std::ranges::find_if(
+      kGemvThreadCounts, [&](int count) { return tuned == std::to_string(count); });
+  if (known != kGemvThreadCounts.end()) {
+    device->gemv_threads = *known;
+    return backend;
+  }
+  if (device->info().kind != DeviceKind::kSoftware) tune_gemv(*backend, *device);
+  self_test(*backend);
+  write_cached(driver->cache_dir(), kTunedEntry, std::to_string(device->gemv_threads));
+  return backend;
+}
+
+}  // namespace minnow::gpu

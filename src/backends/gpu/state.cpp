@@ -1,0 +1,158 @@
+#include "backends/gpu/state.h"
+
+#include <algorithm>
+
+namespace minnow::gpu {
+namespace {
+
+constexpr int64_t kLeastCapacity = 256;
+
+std::vector<std::byte> read_back(LaunchList& list, const BufferPtr& buffer, int64_t bytes) {
+  std::vector<std::byte> contents(bytes);
+  list.download(buffer, contents);
+  list.submit();
+  return contents;
+}
+
+// Zeroes the part of the last page that holds no position.
+void clear_unused(const CacheLayout& cache, int64_t length, std::span<std::byte> pages) {
+  const int64_t used = length % kPagePositions;
+  if (used == 0) return;
+  const auto fill_words = [&](int64_t at, int64_t count) {
+    std::ranges::fill(pages.last(cache.bytes(1)).subspan(4 * at, 4 * count), std::byte{});
+  };
+  const int64_t key_lines = cache.shape.heads.value * cache.shape.key_words.value;
+  for (int64_t line = 0; line < key_lines; ++line) {
+    fill_words(line * kPagePositions + used, kPagePositions - used);
+  }
+  const int64_t value_words = cache.shape.heads.value * cache.shape.value_words.value;
+  fill_words(key_lines * kPagePositions + used * value_words,
+             (kPagePositions - used) * value_words);
+}
+
+}  // namespace
+
+bool GpuState::can_rewind(int64_t length) const {
+  const int64_t least = layout_->recurrent.empty() ? 0 : settled_;
+  return length == 0 || (length >= least && length <= length_);
+}
+
+void GpuState::rewind(int64_t length) {
+  check_rewind(*this, length);
+  length_ = length;
+  settled_ = std::min(settled_, length);
+}
+
+void GpuState::reserve(int64_t length) {
+  if (length > length_) own_memory(length);
+}
+
+int64_t GpuState::history_bytes(int64_t unsettled_rows) const {
+  return (layout_->history_rows + unsettled_rows) * layout_->history_stride * sizeof(float);
+}
+
+int64_t GpuState::capacity_for(int64_t length) const {
+  // Half as much again, but never so much that only the spare room would overflow a binding.
+  int64_t roomy = std::max(length + length / 2, kLeastCapacity);
+  for (const CacheLayout& cache : layout_->caches) {
+    roomy = std::min(roomy, layout_->device->max_buffer_bytes() / cache.bytes(1) * kPagePositions);
+  }
+  return round_up(std::max(roomy, length), kPagePositions);
+}
+
+void GpuState::own_memory(int64_t length) {
+  const bool is_own = memory_.use_count() == 1;
+  if (is_own && length <= memory_->capacity) return;
+  Device& device = *layout_->device;
+  LaunchList list(device);
+  const auto moved = [&](const auto& old, int64_t used_bytes, int64_t bytes) {
+    BufferPtr buffer = device.allocate(bytes);
+    if (length_ > 0) list.copy(old(), buffer, used_bytes);
+    return buffer;
+  };
+
+  Memory memory{.capacity = capacity_for(length)};
+  for (size_t i = 0; i < layout_->caches.size(); ++i) {
+    const CacheLayout& layout = layout_->caches[i];
+    memory.caches.push_back(
+        moved([&] { return cache(i); }, layout.bytes(length_), layout.bytes(memory.capacity)));
+  }
+  for (size_t i = 0; i < layout_->recurrent.size(); ++i) {
+    const int64_t bytes = layout_->recurrent[i].matrix_bytes();
+    memory.matrices.push_back(moved([&] { return memory_->matrices[i]; }, bytes, bytes));
+  }
+  const int64_t bytes = history_bytes(length_ - settled_);
+  memory.history = moved([&] { return memory_->history; }, bytes, bytes);
+  // The old memory is given up only now, or a fork could change it before it has been copied.
+  list.submit();
+  memory_ = std::make_shared<Memory>(std::move(memory));
+}
+
+void GpuState::begin(const Segment& segment) {
+  own_memory(length_ + segment.rows);
+  layout_->device->ensure(memory_->next_history, history_bytes(segment.tentative_rows));
+}
+
+void GpuState::run_recurrent(size_t number, const Segment& segment, int64_t first_row,
+                             Bound tensors, LaunchList& list) const {
+  const RecurrentLayout& part = layout_->recurrent[number];
+  const int64_t end = length_ + segment.rows;
+  const DeltaParameters parameters{.key_heads = part.op->key_heads,
+                                   .value_heads = part.op->value_heads,
+                                   .key_size = part.op->key_size,
+                                   .value_size = part.op->value_size,
+                                   .normalise = part.op->normalise,
+                                   .taps = part.op->taps,
+                                   .first_row = first_row,
+                                   .begin = length_,
+                                   .end = end,
+                                   .settled = settled_,
+                                   .new_settled = end - segment.tentative_rows,
+                                   .history = layout_->history_rows,
+                                   .entry_at = part.entry_at,
+                                   .history_stride = layout_->history_stride};
+  const int64_t rows = end - settled_;
+  const BufferPtr entries = list.scratch(rows * part.entry_floats() * sizeof(float));
+  const BufferPtr out = tensors.outputs[0];
+  tensors.inputs[3] = memory_->history;
+  tensors.inputs[4] = part.filter;
+  tensors.outputs = {entries, memory_->next_history};
+  list.launch({"delta_mix"},
+              ceil_div((layout_->history_rows + rows) * part.entry_floats(), kThreads), parameters,
+              tensors);
+  list.launch({"delta_scan", {part.floats_per_thread()}}, part.groups(), parameters,
+              {{entries}, {out, memory_->matrices[number]}});
+}
+
+void GpuState::end(const Segment& segment) {
+  length_ += segment.rows;
+  settled_ = length_ - segment.tentative_rows;
+  std::swap(memory_->history, memory_->next_history);
+}
+
+std::vector<std::byte> GpuState::contents() {
+  std::vector<std::byte> out(sizeof length_);
+  std::memcpy(out.data(), &length_, sizeof length_);
+  if (length_ == 0) return out;
+  const auto append = [&](const std::vector<std::byte>& part) {
+    out.insert(out.end(), part.begin(), part.end());
+  };
+
+  // An empty pass settles every row, which gives equal states equal bytes.
+  GpuState settled(*this);
+  LaunchList list(*layout_->device);
+  settled.begin({});
+  for (size_t i = 0; i < layout_->recurrent.size(); ++i) {
+    settled.run_recurrent(i, {}, 0, {}, list);
+    append(read_back(list, settled.memory_->matrices[i], layout_->recurrent[i].matrix_bytes()));
+  }
+  append(read_back(list, settled.memory_->next_history, history_bytes(0)));
+  for (size_t i = 0; i < layout_->caches.size(); ++i) {
+    std::vector<std::byte> pages = read_back(list, cache(i), layout_->caches[i].bytes(length_));
+    clear_unused(layout_->caches[i], length_, pages);
+    append(pages);
+  }
+  return out;
+}
+
+}  // namespace minnow::gpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/passes.h"
+#include "backends/gpu/state_layout.h"
+
+namespace minnow::gpu {
+
+/// A conversation's memory on the device. Forks share it until either runs, and that one copies it.
+///
+/// The recurrent matrices hold only the settled rows. The inputs of tentative rows wait in the
+/// history, and the next pass runs those that were not rewound before its own.
+class GpuState final : public State {
+ public:
+  explicit GpuState(std::shared_ptr<const StateLayout> layout) : layout_(std::move(layout)) {}
+
+  /// Of a segment that begin() has been called for.
+  [[nodiscard]] static GpuState& of(const Segment& segment) {
+    return static_cast<GpuState&>(*segment.state);
+  }
+
+  [[nodiscard]] int64_t length() const override { return length_; }
+  [[nodiscard]] std::unique_ptr<State> fork() override { return std::make_unique<GpuState>(*this); }
+  [[nodiscard]] bool can_rewind(int64_t length) const override;
+  void rewind(int64_t length) override;
+  void reserve(int64_t length) override;
+  [[nodiscard]] std::vector<std::byte> contents() override;
+
+  [[nodiscard]] const StateLayout& layout() const { return *layout_; }
+  [[nodiscard]] const BufferPtr& cache(size_t number) const { return memory_->caches[number]; }
+
+  /// Makes the memory its own, and large enough. If it throws, nothing has changed.
+  void begin(const Segment& segment);
+  /// Adds the launches of one recurrent op, for the segment that starts at `first_row` of the op's
+  /// three inputs and its output.
+  void run_recurrent(size_t number, const Segment& segment, int64_t first_row, Bound tensors,
+                     LaunchList& list) const;
+  /// Once the launches have run.
+  void end(const Segment& segment);
+
+ private:
+  struct Memory {
+    int64_t capacity = 0;  // Positions in each cache.
+    std::vector<BufferPtr> caches;
+    std::vector<BufferPtr> matrices;
+    BufferPtr history;
+    BufferPtr next_history;  // A pass reads the one and writes the other.
+  };
+
+  [[nodiscard]] int64_t history_bytes(int64_t unsettled_rows) const;
+  [[nodiscard]] int64_t capacity_for(int64_t length) const;
+  void own_memory(int64_t length);
+
+  std::shared_ptr<const StateLayout> layout_;
+  std::shared_ptr<Memory> memory_;
+  int64_t length_ = 0;
+  int64_t settled_ = 0;
+};
+
+}  // namespace minnow::gpu

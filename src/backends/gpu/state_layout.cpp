@@ -1,0 +1,83 @@
+#include "backends/gpu/state_layout.h"
+
+#include <algorithm>
+
+#include "backends/cpu/sequence/sequence_steps.h"
+#include "compile/rewriter.h"
+
+namespace minnow::gpu {
+namespace {
+
+int64_t words_of(int format, int64_t size) {
+  const int64_t quads = ceil_div(size, 4);
+  return format == kCacheF32 ? 4 * quads : format == kCacheF16 ? 2 * quads : quads + 1;
+}
+
+// Whether the keys come from a Rope that serves nothing else, and that runs once the values are
+// made.
+bool rope_can_append(const Graph& graph, const Readers& readers, const Node& attention) {
+  const ValueId keys = graph.underlying(attention.inputs[1]);
+  const Value& values = graph.values[graph.underlying(attention.inputs[2])];
+  return graph.made_by<op::Rope>(keys) != nullptr && readers.has_one(keys) &&
+         graph.values[keys].shape == graph.values[attention.inputs[1]].shape &&
+         values.producer < graph.values[keys].producer;
+}
+
+}  // namespace
+
+CacheLayout::CacheLayout(int cache_format, int64_t heads, int64_t key_size, int64_t value_size)
+    : format(cache_format),
+      shape{heads, key_size, value_size, words_of(format, key_size), words_of(format, value_size)} {
+}
+
+int64_t CacheLayout::bytes(int64_t positions) const {
+  const int64_t words = int64_t{shape.key_words.value} + shape.value_words.value;
+  return checked_mul(round_up(positions, kPagePositions) * sizeof(float),
+                     shape.heads.value * words);
+}
+
+int64_t RecurrentLayout::entry_floats() const {
+  return 2 * op->key_heads * op->key_size + op->value_heads * (op->value_size + 2);
+}
+
+int64_t RecurrentLayout::groups() const {
+  return op->value_heads * ceil_div(op->value_size, kDeltaColumns);
+}
+
+int RecurrentLayout::floats_per_thread() const {
+  return Int(ceil_div(op->key_size, kDeltaSlices)).value;
+}
+
+int64_t RecurrentLayout::matrix_bytes() const {
+  return groups() * floats_per_thread() * kThreads * sizeof(float);
+}
+
+StateLayout::StateLayout(std::shared_ptr<Device> owner, const Graph& graph, CacheType cache_type,
+                         LaunchList& uploads)
+    : device(std::move(owner)) {
+  // The CPU's plan refuses ops that cannot share the cache that they name.
+  (void)cpu::plan_state(graph, default_isa(), cache_type);
+  const int format = cache_type == CacheType::kF32   ? kCacheF32
+                     : cache_type == CacheType::kF16 ? kCacheF16
+                                                     : kCacheI8;
+  const Readers readers(graph);
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    const Node& node = graph.nodes[index];
+    const auto* attention = node.as<op::Attention>();
+    if (attention != nullptr && attention->cache >= 0 && attention->appends) {
+      const Shape& keys = graph.values[node.inputs[1]].shape;
+      cache_numbers[attention->cache] = caches.size();
+      caches.emplace_back(format, keys[1].constant(), keys[2].constant(),
+                          graph.values[node.inputs[2]].shape[2].constant());
+      if (rope_can_append(graph, readers, node))
+        rotated_keys[graph.underlying(node.inputs[1])] = index;
+    } else if (const auto* linear = node.as<op::LinearAttention>()) {
+      recurrent_numbers[node.outputs[0]] = recurrent.size();
+      recurrent.push_back({{node.op, linear}, uploads.upload(linear->filter), history_stride});
+      history_stride += recurrent.back().entry_floats();
+      history_rows = std::max(history_rows, linear->taps - 1);
+    }
+  }
+}
+
+}  // namespace minnow::gpu

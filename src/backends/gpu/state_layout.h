@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backends/gpu/launch_list.h"
+
+namespace minnow::gpu {
+
+/// The pages of one cache, as kernels/common/cache.kernel addresses them.
+struct CacheLayout {
+  CacheLayout(int cache_format, int64_t heads, int64_t key_size, int64_t value_size);
+
+  /// For the pages that hold this many positions.
+  [[nodiscard]] int64_t bytes(int64_t positions) const;
+
+  int format;
+  CacheParameters shape;
+};
+
+/// One LinearAttention op's part of a state.
+struct RecurrentLayout {
+  std::shared_ptr<const op::LinearAttention> op;  // A state may outlive its graph.
+  BufferPtr filter;
+  int64_t entry_at = 0;  // In a row of the history.
+
+  /// A row's channels, decays and betas.
+  [[nodiscard]] int64_t entry_floats() const;
+  [[nodiscard]] int64_t groups() const;
+  [[nodiscard]] int floats_per_thread() const;
+  [[nodiscard]] int64_t matrix_bytes() const;
+};
+
+/// Where each stateful op of one program keeps its part of a State.
+struct StateLayout {
+  /// `uploads` gets the filters.
+  StateLayout(std::shared_ptr<Device> owner, const Graph& graph, CacheType cache_type,
+              LaunchList& uploads);
+
+  std::shared_ptr<Device> device;
+  std::vector<CacheLayout> caches;
+  std::map<int, size_t> cache_numbers;  // From op::Attention::cache to a place in `caches`.
+  /// The outputs of Rope ops that append to a cache themselves, each with its Attention's node
+  /// index.
+  std::map<ValueId, int> rotated_keys;
+  std::vector<RecurrentLayout> recurrent;
+  std::map<ValueId, size_t> recurrent_numbers;  // From the op's output.
+  int64_t history_stride = 0;                   // Floats in a row of the history.
+  int64_t history_rows = 0;                     // What the longest convolution looks back.
+};
+
+}  // namespace minnow::gpu

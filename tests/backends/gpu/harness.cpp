@@ -1,0 +1,150 @@
+#include "harness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "backends/gpu/driver_support.h"
+#include "backends/opencl/opencl_driver.h"
+#include "backends/vulkan/vulkan_driver.h"
+#include "base/environment.h"
+#include "base/half.h"
+
+namespace minnow::gpu {
+namespace {
+
+Bytes stored(Floats values, float factor, Storage storage) {
+  std::vector<uint16_t> narrow;
+  for (float& value : values) {
+    value *= factor;
+    narrow.push_back(storage == Storage::kF16 ? float_to_half(value) : float_to_bfloat(value));
+  }
+  return storage == Storage::kF32 ? Bytes(std::move(values)) : Bytes(std::move(narrow));
+}
+
+}  // namespace
+
+SpyDriver::SpyDriver(std::shared_ptr<Driver> inner)
+    : claims(inner ? inner->info()
+                   : DeviceInfo{"vulkan", "Idle", "1", DeviceKind::kSoftware, 1 << 30, 128 << 20,
+                                256}),
+      inner_(std::move(inner)) {}
+
+BufferPtr SpyDriver::allocate(int64_t bytes) {
+  EXPECT_LE(bytes, claims.max_buffer_bytes);
+  if (allocations_left-- <= 0) throw out_of_memory(claims, "allocate");
+  ++counts.allocations;
+  return inner_ ? inner_->allocate(bytes) : std::make_shared<Buffer>(bytes);
+}
+
+void SpyDriver::run(const Batch& batch) {
+  if (submissions_left-- <= 0) throw device_failure(claims, "run", -4);
+  ++counts.submissions;
+  counts.bytes += std::ssize(batch.sent);
+  for (const Command& command : batch.commands) {
+    if (const auto* launch = std::get_if<Launch>(&command)) {
+      ++counts.launches;
+      ++counts.kernels[launch->kernel.name];
+      for (const BufferPtr& buffer : launch->inputs) counts.bytes += buffer ? buffer->bytes() : 0;
+      // An append binds the whole cache, but writes no more than it reads.
+      for (const BufferPtr& buffer : launch->kernel.name == "cache_store"
+                                         ? std::span<const BufferPtr>(launch->inputs)
+                                         : launch->outputs) {
+        counts.bytes += buffer ? buffer->bytes() : 0;
+      }
+    } else if (const auto* download = std::get_if<Download>(&command)) {
+      counts.downloads += download->from != batch.status ? 1 : 0;
+      counts.bytes += std::ssize(download->to);
+      std::ranges::fill(download->to, std::byte{});
+    } else if (const auto* copy = std::get_if<Copy>(&command)) {
+      counts.bytes += 2 * copy->bytes;
+    }
+  }
+  if (inner_) inner_->run(batch);
+}
+
+std::shared_ptr<Backend> trusting(const std::shared_ptr<SpyDriver>& driver, int gemv_threads) {
+  write_cached(driver->cache_dir(), "gemv-threads", std::to_string(gemv_threads));
+  return make_gpu_backend(driver, 1);
+}
+
+std::shared_ptr<Driver> OnDevice::open(const std::filesystem::path& cache_root) const {
+  const Api api = GetParam() == "opencl" ? opencl_api() : vulkan_api();
+  return api.open(best_device(api.list_devices()), cache_root);
+}
+
+void OnDevice::SetUp() {
+  if (environment("MINNOW_TEST_BACKENDS").value_or("").find(GetParam()) == std::string::npos) {
+    GTEST_SKIP() << "MINNOW_TEST_BACKENDS does not name it";
+  }
+  // Tests share a driver, so that each kernel is compiled once. It must close before its library
+  // is finalised.
+  static std::map<std::string, std::shared_ptr<Driver>> drivers;
+  std::shared_ptr<Driver>& driver = drivers[GetParam()];
+  if (!driver) {
+    driver = open({});
+    ASSERT_EQ(std::atexit([] { drivers.clear(); }), 0);
+  }
+  driver_ = std::make_shared<SpyDriver>(driver);
+  backend_ = trusting(driver_);
+}
+
+Loaded::Loaded(Backend& backend, const Graph& graph, LoadOptions options) {
+  options.precision = Precision::kHigh;
+  executable = backend.load(compile(graph, {.targets = backend.targets()}), options);
+  runner = executable->new_runner();
+}
+
+std::vector<Floats> Loaded::run(int64_t rows, const std::vector<test::Elements>& inputs,
+                                const std::vector<Segment>& segments) {
+  return test::run_pass(*runner, executable->program().graph, {rows}, inputs, segments);
+}
+
+ValueId Case::given(test::Elements elements, const Shape& shape) {
+  const DType type = std::holds_alternative<Floats>(elements) ? DType::kF32 : DType::kI32;
+  inputs.push_back(std::move(elements));
+  return input(std::to_string(inputs.size()), type, shape);
+}
+
+ValueId Case::random(const Shape& shape) {
+  return given(test::random_floats(product(shape).constant(), inputs.size()), shape);
+}
+
+testing::AssertionResult agree(const std::vector<Floats>& actual,
+                               const std::vector<Floats>& expected, float tolerance) {
+  for (size_t output = 0; output < expected.size(); ++output) {
+    if (actual.at(output).size() != expected[output].size()) {
+      return testing::AssertionFailure() << "output " << output << " has another size";
+    }
+    for (size_t i = 0; i < expected[output].size(); ++i) {
+      const float a = actual[output][i];
+      const float b = expected[output][i];
+      if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+      if (std::isfinite(b) && std::abs(a - b) <= tolerance * std::max(1.0F, std::abs(b))) continue;
+      return testing::AssertionFailure()
+             << "element " << i << " of output " << output << " is " << a << ", not " << b;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+Projection quantised(int64_t outputs, int64_t inputs, Quantisation how, uint32_t seed) {
+  std::vector<uint8_t> stream(outputs * inputs);
+  std::ranges::generate(stream, std::mt19937(seed));
+  const int64_t scales = outputs * inputs / how.block * (how.has_offset ? 2 : 1);
+  const float size =
+      1 / std::sqrt(static_cast<float>(inputs)) / static_cast<float>(1 << how.level_bits());
+  how.scales = stored(test::random_floats(scales, seed), 4 * size, how.scale_storage);
+  return {std::make_shared<Matrix>(Matrix{"quantised", outputs, inputs, Storage::kQuantised,
+                                          Bytes(std::move(stream)), how}),
+          test::random_floats(outputs, seed + 1)};
+}
+
+Projection unquantised(int64_t outputs, int64_t inputs, Storage storage, uint32_t seed) {
+  const float size = 1 / std::sqrt(static_cast<float>(inputs));
+  return {std::make_shared<Matrix>(
+      Matrix{"plain", outputs, inputs, storage,
+             stored(test::random_floats(outputs * inputs, seed), size, storage)})};
+}
+
+}  // namespace minnow::gpu

@@ -1,0 +1,104 @@
+"""The `minnow` command on the GPU back ends that MINNOW_TEST_BACKENDS names."""
+
+import json
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+from picture_files import pixels, psnr
+from test_conformance import check_cases, check_logits, load, run
+
+HIGH = ["--precision", "high"]
+
+
+@pytest.fixture(params=["opencl", "vulkan"])
+def backend(request):
+    if request.param not in os.environ.get("MINNOW_TEST_BACKENDS", ""):
+        pytest.skip("MINNOW_TEST_BACKENDS does not name it")
+    return request.param
+
+
+def ops_on_cpu(minnow, bundle, backend):
+    return set(
+        re.findall(r"(\w+) runs on the cpu", minnow("show", bundle, "--backend", backend).stdout)
+    )
+
+
+def test_without_drivers_each_back_end_is_listed_with_the_reason(minnow, no_gpu):
+    survey = minnow.json("devices", env=no_gpu)
+    assert [device["backend"] for device in survey["devices"]] == ["cpu"]
+    assert sorted(survey["unavailable"]) == ["opencl", "vulkan"]
+    text = minnow("devices", env=no_gpu).stdout
+    assert all(reason in text for reason in survey["unavailable"].values())
+
+
+def test_a_software_device_is_used_by_the_flag_but_not_by_a_bundle(
+    minnow, backend, text_bundle, tmp_path
+):
+    devices = minnow.json("devices")["devices"]
+    [device] = [each for each in devices if each["backend"] == backend and each["selected"]]
+    shown = minnow.json("show", text_bundle, "--backend", backend)
+    assert (shown["backend"], shown["isa"], shown["unfused"]) == (backend, device["name"], [])
+
+    config = shutil.copytree(text_bundle, tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"backend_type": backend}))
+    done = minnow("show", config, "--json")
+    emulated = device["kind"] == "software"
+    assert json.loads(done.stdout)["backend"] == ("cpu" if emulated else backend)
+    assert ("only emulates a GPU; running on the CPU" in done.stderr) == emulated
+
+
+@pytest.mark.parametrize("name", ["llama32-tiny-v34", "qwen3-tiny-q8", "qwen35-tiny-v36"])
+def test_logits_and_greedy_ids(minnow, shared, tmp_path, backend, name):
+    folder, expected = load(shared, name)
+    flags = ["--backend", backend, "--draft", "off"]
+    check_cases(minnow, tmp_path, folder, expected["cases"][:1], *flags)
+    assert ops_on_cpu(minnow, folder, backend) <= {"Ints"}
+
+
+def test_a_photo(minnow, shared, tmp_path, backend):
+    folder, expected = load(shared, "qwen35-tiny-v36")
+    case = expected["image_cases"][0]
+    question = case["prompt_text"].split("<|vision_end|>")[1].split("<|im_end|>")[0]
+    flags = ["--image", folder / case["image"], "--backend", backend, *HIGH]
+    result, logits = run(minnow, tmp_path, folder, 2, question, *flags)
+    check_logits(logits, case)
+    assert result["ids"] == case["greedy_ids_hf_positions"][:2]
+
+
+def test_drafting_changes_no_bit(minnow, shared, tmp_path, backend):
+    folder, expected = load(shared, "qwen35-mtp-tiny")
+    case = expected["cases"][0]
+    flags = [12, "--prompt-ids", ",".join(map(str, case["prompt_ids"])), "--backend", backend]
+    _, plain = run(minnow, tmp_path, folder, *flags, *HIGH, "--draft", "off")
+    check_logits(plain, case)
+    drafting = ["--draft", "mtp", "--draft-depth", 15]
+    result, drafted = run(minnow, tmp_path, folder, *flags, *HIGH, *drafting)
+    assert result["ids"] == case["greedy_ids"][:12]
+    assert 0 < result["stats"]["accepted"] < result["stats"]["drafted"]
+    np.testing.assert_array_equal(drafted, plain)
+
+
+def test_a_picture(minnow, shared, tmp_path, backend):
+    bundle = shared / "images" / "qwen-image-tiny-int4"
+    case = json.loads((bundle / "expected/case.json").read_text())
+    flags = [case["prompt"], "--model-dir", bundle, "--out", tmp_path / "out.png", *HIGH]
+    for name in ["seed", "steps", "height", "width"]:
+        flags += [f"--{name}", case[name]]
+    assert minnow.json("image", *flags, "--backend", backend)["stats"]["backend"] == backend
+    assert psnr(pixels(tmp_path / "out.png"), pixels(bundle / "expected/image.png")) >= 50
+    on_cpu = ops_on_cpu(minnow, bundle, backend)
+    assert "Gather" in on_cpu  # Of the text encoder's embeddings.
+    assert not {"Linear", "MatMul", "Attention", "Conv2d"} & on_cpu
+
+
+def test_a_real_model_answers(minnow, shared, tmp_path, backend):
+    folder, expected = load(shared, "smollm2-135m-q4")
+    case = min(expected["cases"], key=lambda each: len(each["prompt_ids"]))
+    messages = tmp_path / "messages.json"
+    messages.write_text(json.dumps(case["messages"]))
+    flags = ["--messages", messages, "--backend", backend, "--draft", "off"]
+    result, _ = run(minnow, tmp_path, folder, 4, *flags)
+    assert (result["stats"]["backend"], result["ids"]) == (backend, case["greedy_ids"][:4])
