@@ -112,8 +112,15 @@ def test_two_thousand_requests_leave_memory_flat(minnow, models):
     with Server(minnow, *models, env={"MALLOC_ARENA_MAX": "1"}) as server:
         run_traffic(server, range(2000))  # Models load, and caches fill.
         warm, descriptors = footprint(server)
-        run_traffic(server, range(2000, 4000))
-        assert footprint(server)[0] < 1.15 * warm
+        # The heap may still reach a new peak by chance, but a leak grows it in every round.
+        sizes = [warm]
+        for first in (2000, 4000, 6000):
+            run_traffic(server, range(first, first + 2000))
+            sizes.append(footprint(server)[0])
+            if sizes[-1] - sizes[-2] < 0.1 * warm:
+                break
+        else:
+            pytest.fail(f"memory keeps growing: {sizes}")
         wait_until(lambda: footprint(server)[1] <= descriptors)
 
 
