@@ -28,11 +28,11 @@ std::span<const MatmulKernels* const> matmul_table() {
   return kTable;
 }
 
-int activation_group(const MatmulKernels& kernels, const PanelFormat& format) {
+int activation_group(const PanelFormat& format) {
   if (format.code != PanelCode::kNibbles && format.code != PanelCode::kBytes) return 0;
   // An outlier coarsens its whole group: at 128, a real model's error was twice that at 64.
-  constexpr int kWidestAccurateGroup = 64;
-  int group = std::min(kernels.max_group, kWidestAccurateGroup);
+  // Nor could the kernels that sum in 16 bits take more.
+  int group = 64;
   while (group > 0 && format.block % group != 0) group -= kCellBytes;
   return group;
 }

@@ -61,8 +61,6 @@ struct MatmulKernels {
   Isa isa;
   /// Quantised rows are interleaved in tiles of this many, so cut them only at its multiples.
   int tile_rows;
-  /// The most inputs that may share a scale.
-  int max_group;
 
   /// Rounds `x` [rows, depth] to int8 with a scale for each `group` inputs, in the order that
   /// panels of `code` need. `group` is a multiple of 16 and divides the weights' block. A row takes
@@ -94,8 +92,8 @@ struct MatmulKernels {
 
 [[nodiscard]] std::span<const MatmulKernels* const> matmul_table();
 
-/// The widest group that `kernels` can use with `format`; 0 if only multiply_floats can take it.
-[[nodiscard]] int activation_group(const MatmulKernels& kernels, const PanelFormat& format);
+/// How many inputs share a scale, at most 64; 0 if only multiply_floats can take `format`.
+[[nodiscard]] int activation_group(const PanelFormat& format);
 
 [[nodiscard]] int64_t quantised_row_bytes(int64_t depth, int group);
 

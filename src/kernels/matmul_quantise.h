@@ -10,7 +10,6 @@ namespace {
 
 /// Sums are those of (level - kCentre) * x. That keeps 32 products within 16 bits.
 inline constexpr int kCentre = 8;
-inline constexpr int kMaxGroup = kWideDot ? 128 : 64;
 
 /// For |n| < 2^22, the float kMagic + n has the bits kMagicBits + n. A wide sum starts from those
 /// bits, and so needs no conversion.
@@ -116,7 +115,7 @@ inline void quantise_group(const float* x, int group, PanelCode code, std::byte*
   const int low = pairs[0];
   const int high = pairs[1];
   const int32_t seed = kWideDot ? kMagicBits - kCentre * (low + high)
-                                : (-kCentre * low & 0xFFFF) | -kCentre * high * 0x10000;
+                                : (-kCentre * low & 0xFFFF) | (-kCentre * high << 16);
   const GroupHeader header{scale, -kMagic * scale, scale * static_cast<float>(low + high), seed};
   __builtin_memcpy(out, &header, sizeof header);
 }

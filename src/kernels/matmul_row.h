@@ -44,9 +44,9 @@ inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, 
                                   sums);
 }
 
-inline constexpr MatmulKernels kMatmulRow{
-    kMatmulIsa,      kTileRows,    kMaxGroup,       kQuantise,      multiply_int8,
-    multiply_floats, add_products, winograd_filter, winograd_input, winograd_output};
+inline constexpr MatmulKernels kMatmulRow{kMatmulIsa,      kTileRows,       kQuantise,
+                                          multiply_int8,   multiply_floats, add_products,
+                                          winograd_filter, winograd_input,  winograd_output};
 
 }  // namespace
 }  // namespace minnow::kernels::simd

@@ -138,7 +138,7 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
     return out;
   }
 
-  static int group_for(const Weights& w) { return activation_group(*GetParam(), w.format); }
+  static int group_for(const Weights& w) { return activation_group(w.format); }
 
   // `input_error` is how far each activation may have been moved.
   static void expect_near(const Weights& w, const std::vector<float>& x, int group,

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,6 +142,14 @@ def test_a_failed_run_keeps_an_older_logits_file(minnow, text_bundle, tmp_path):
     )
     assert "33" in done.stderr and "20" in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_saved_chat_of_version_1_opens_whole(minnow, vision_bundle):
+    sample = Path(__file__).parent / "samples" / "chat-v1.json"
+    flags = ["--messages", sample, "--max-tokens", 1]
+    prompt = minnow.json("run", vision_bundle, "And its colour?", *flags)["prompt_text"]
+    for part in ["Sé brève.", "<|vision_start|>", "What is this?", "A minnow. 🐟", "its colour?"]:
+        assert part in prompt
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

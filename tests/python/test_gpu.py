@@ -96,9 +96,8 @@ def test_a_picture(minnow, shared, tmp_path, backend):
 
 def test_a_real_model_answers(minnow, shared, tmp_path, backend):
     folder, expected = load(shared, "smollm2-135m-q4")
-    case = min(expected["cases"], key=lambda each: len(each["prompt_ids"]))
-    messages = tmp_path / "messages.json"
-    messages.write_text(json.dumps(case["messages"]))
-    flags = ["--messages", messages, "--backend", backend, "--draft", "off"]
-    result, _ = run(minnow, tmp_path, folder, 4, *flags)
-    assert (result["stats"]["backend"], result["ids"]) == (backend, case["greedy_ids"][:4])
+    case = expected["cases"][1]
+    flags = ["--prompt-ids", ",".join(map(str, case["prompt_ids"])), "--backend", backend, *HIGH]
+    result, logits = run(minnow, tmp_path, folder, 3, *flags, "--draft", "off")
+    check_logits(logits, case)
+    assert (result["stats"]["backend"], result["ids"]) == (backend, case["greedy_ids"][:3])

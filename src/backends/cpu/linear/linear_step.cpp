@@ -238,7 +238,7 @@ std::unique_ptr<Step> make_linear_step(
   for (const Projection& source : linear.parts) {
     Part& part = layer.parts.emplace_back(
         Part{&source, panel_format(*source.weight), panels_of(*source.weight)});
-    const int group = kernels::activation_group(layer.kernels.matmul, part.format);
+    const int group = kernels::activation_group(part.format);
     if (precision == Precision::kLow && group > 0) {
       part.input = layer.share_form(group, part.format.code);
     }
