@@ -20,7 +20,7 @@ bool is_address(const std::string& host) {
 
 /// "Name:80" gives "name", and "[::1]:80" gives "::1".
 std::string host_of(std::string_view authority) {
-  const std::string text = lower_case(authority);
+  std::string text = lower_case(authority);
   if (is_address(text)) return text;
   if (text.starts_with('[')) return text.substr(1, text.find(']') - 1);
   return text.substr(0, text.find(':'));

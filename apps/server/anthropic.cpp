@@ -66,7 +66,7 @@ void read_anthropic_tools(const Field& body, TextRequest& request) {
 
 TextRequest read_anthropic_request(const Field& body) {
   TextRequest request = read_shared_fields(body);
-  if (Json system = read_plain_content(body["system"]); !system.empty() && system != "") {
+  if (Json system = read_plain_content(body["system"]); !system.empty() && system != Json("")) {
     request.messages.push_back({{"role", "system"}, {"content", std::move(system)}});
   }
   for (const Field& message : body["messages"].some_items()) {

@@ -207,7 +207,7 @@ class BeastExchange final : public Exchange {
   void count_body(int64_t bytes) {
     check_size(bytes);
     const int64_t more = bytes - std::exchange(counted_bytes_, bytes);
-    if ((shared_.body_bytes += more) > limits_.all_bodies_bytes) {
+    if (shared_.body_bytes.fetch_add(more) + more > limits_.all_bodies_bytes) {
       throw too_busy("too many large requests are in progress");
     }
   }

@@ -91,8 +91,7 @@ std::optional<fs::path> find_in_peer_cache(std::string_view variant, const Monit
   const auto root = environment("QWEN_IMAGE_MNN_HOME");
   const auto home = environment("HOME");
   if (!root && !home) return std::nullopt;
-  const fs::path folder =
-      (root ? fs::path(*root) : fs::path(*home) / ".cache/qwen-image-mnn") / variant;
+  fs::path folder = (root ? fs::path(*root) : fs::path(*home) / ".cache/qwen-image-mnn") / variant;
   if (!diffusion::Bundle::is_at(folder)) return std::nullopt;
   try {
     const diffusion::Pipeline checked(diffusion::Bundle::open(folder),
@@ -142,7 +141,7 @@ fs::path locate_picture_model(const PictureModelRequest& request, const Monitor&
                 request.quant);
   }
   if (request.source.model.empty()) return locate_published(request, monitor);
-  const fs::path source = locate_named(request.source, monitor);
+  fs::path source = locate_named(request.source, monitor);
   if (diffusion::Bundle::is_at(source) || !convert::is_image_checkpoint(source)) return source;
   const int bits = request.quant == "fp16" ? convert::kHalfBits : request.quant == "int4" ? 4 : 8;
   return convert::converted_bundle(source, {.bits = bits,

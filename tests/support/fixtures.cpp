@@ -20,7 +20,7 @@ TempDir::~TempDir() {
 }
 
 std::optional<std::filesystem::path> shared_dir() {
-  const std::filesystem::path folder =
+  std::filesystem::path folder =
       environment("MINNOW_SHARED")
           .value_or(environment("MINNOW_SOURCE_DIR").value_or(".") + "/../shared");
   if (std::filesystem::is_directory(folder / "bundles")) return folder;

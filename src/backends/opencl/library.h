@@ -16,10 +16,10 @@ namespace minnow::gpu::opencl {
 struct Library {
   void* handle = open_library({"libOpenCL.so.1", "libOpenCL.so"});
 
-#define MINNOW_CL(name)                                                                \
-  decltype(&cl##name) name = reinterpret_cast<decltype(&cl##name)>(find_symbol(handle, \
-                                                                               "c"     \
-                                                                               "l" #name))
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
+#define MINNOW_CL(name) \
+  decltype(&cl##name) name = reinterpret_cast<decltype(name)>(find_symbol(handle, "cl" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
   MINNOW_CL(BuildProgram);
   MINNOW_CL(CreateBuffer);
   MINNOW_CL(CreateCommandQueue);

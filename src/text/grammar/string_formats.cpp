@@ -17,8 +17,9 @@ std::string date_pattern() {
 
 std::string duration_pattern() {
   const std::string time = R"(T(#H(#M(#S)?)?|#M(#S)?|#S))";
+  const std::string whole = "P((#D|#M(#D)?|#Y(#M(#D)?)?)(" + time + ")?|" + time + "|#W)";
   std::string pattern;
-  for (const char c : "P((#D|#M(#D)?|#Y(#M(#D)?)?)(" + time + ")?|" + time + "|#W)") {
+  for (const char c : whole) {
     pattern += c == '#' ? R"(\d{1,9})" : std::string(1, c);
   }
   return pattern;

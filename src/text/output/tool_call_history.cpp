@@ -16,7 +16,13 @@ const Json& field_of(const Json& object, const char* key) {
 }
 
 const Json& function_of(const Json& entry) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): like field_of, it is a view.
   return field_of(entry, "function").is_object() ? entry["function"] : entry;
+}
+
+bool is_blank(const Json& content) {
+  return content.is_null() ||
+         (content.is_string() && content.get_ref<const std::string&>().empty());
 }
 
 bool is_result(const Json& message) {
@@ -26,8 +32,8 @@ bool is_result(const Json& message) {
 
 /// Joins text to text with `gap`; other parts stay as they are.
 void extend_content(Json& content, const Json& more, const char* gap) {
-  if (more.is_null() || more == "") return;
-  if (content.is_null() || content == "") {
+  if (is_blank(more)) return;
+  if (is_blank(content)) {
     content = more;
   } else if (content.is_string() && more.is_string()) {
     content.get_ref<std::string&>() += gap + more.get<std::string>();

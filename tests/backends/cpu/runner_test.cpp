@@ -111,6 +111,7 @@ TEST(Runner, RunnersOnSeveralThreadsShareOneExecutable) {
   const Graph graph = b.finish();
   const auto executable = make_cpu_backend({.threads = 2})->load(compile(graph), {});
   std::vector<std::jthread> callers;
+  callers.reserve(3);
   for (uint32_t seed = 0; seed < 3; ++seed) {
     callers.emplace_back([&, seed] {
       const Floats input = random_floats(64 * 300, seed);
