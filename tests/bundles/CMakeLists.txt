@@ -1,0 +1,1 @@
+minnow_test(bundles minnow_api)
