@@ -49,8 +49,9 @@ class Runner {
       outcome.logits.insert(outcome.logits.end(), delta.logits.begin(), delta.logits.end());
       if (outcome.first_logits.empty()) outcome.first_logits = outcome.logits;
     };
-    outcome.reply = llm::Conversation(model_, api::make_drafter(model_), 0)
-                        .reply(llm::ids_prompt(*model_, one_case["prompt_ids"].get<Ids>()), options);
+    outcome.reply =
+        llm::Conversation(model_, api::make_drafter(model_), 0)
+            .reply(llm::ids_prompt(*model_, one_case["prompt_ids"].get<Ids>()), options);
     return outcome;
   }
 
@@ -100,7 +101,8 @@ TEST_P(ChatBundle, GivesTheExpectedLogitsAndIds) {
   for (const Json& one : short_cases()) {
     const Outcome outcome = runner.run(one);
     const std::vector<float> logits = one["last_logits"];
-    EXPECT_THAT(outcome.first_logits, Pointwise(testing::FloatNear(kLogitTolerance), logits));
+    EXPECT_THAT(outcome.first_logits,
+                testing::Pointwise(testing::FloatNear(kLogitTolerance), logits));
     Ids ids = one["greedy_ids"];
     ids.resize(kReplyTokens);
     EXPECT_EQ(outcome.reply.ids, ids);
@@ -179,7 +181,8 @@ TEST_P(ImageBundle, FinishesTheExpectedPicture) {
     const double wanted = (std::clamp(planes[i], -1.0F, 1.0F) + 1) * 127.5;
     squares += std::pow(picture.pixels[i % area * picture.channels + i / area] - wanted, 2);
   }
-  const double decibels = 10 * std::log10(255.0 * 255 * static_cast<double>(planes.size()) / squares);
+  const double decibels =
+      10 * std::log10(255.0 * 255 * static_cast<double>(planes.size()) / squares);
   RecordProperty("psnr", std::to_string(decibels));
   EXPECT_GE(decibels, 35);
 }

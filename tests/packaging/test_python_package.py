@@ -106,7 +106,8 @@ def test_threads_share_a_model(model):
 
 def test_ctrl_c_interrupts_and_an_open_stream_lets_python_exit(chat_bundle):
     script = f"""
-import minnow, sys
+import minnow, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 model = minnow.Model(sys.argv[1])
 try:
     model.chat("Hi", on_progress=lambda now: now.done or print("started", flush=True), **{ENDLESS})
