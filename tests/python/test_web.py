@@ -42,7 +42,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def server(minnow, vision_bundle, image_bundle):
-    with Server.driver(minnow, vision_bundle, image_bundle) as running:
+    # Whether `auto` drafts depends on the clock.
+    with Server.driver(minnow, vision_bundle, image_bundle, draft="lookup") as running:
         yield running
 
 

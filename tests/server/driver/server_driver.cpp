@@ -2,7 +2,8 @@
 //
 //   server_driver SETTINGS MODEL...
 //
-// SETTINGS is a JSON object that shortens limits. A request's body may also hold:
+// SETTINGS is a JSON object that shortens limits or names a drafter. A request's body may also
+// hold:
 //   "say": the text that the model is made to write before it ends, or a list of its pieces;
 //   "pause_ms": a sleep after each token, and after each chunk of the prompt;
 //   "fail_after": the count of tokens after which the engine fails.
@@ -63,8 +64,9 @@ void serve(std::span<char*> arguments) {
   const Json settings = parse_json(arguments[0], "the settings");
   ServerOptions options = options_from(settings);
   for (const char* model : arguments.subspan(1)) {
-    options.pool.models.push_back(
-        {model, {.threads = 1, .context = 16384, .chunk = settings.value("chunk", 512)}});
+    llm::Overrides flags{.threads = 1, .context = 16384, .chunk = settings.value("chunk", 512)};
+    if (settings.contains("draft")) flags.draft = settings["draft"].get<std::string>();
+    options.pool.models.push_back({model, flags});
   }
   const Server server(std::move(options), {});
   fmt::print("Listening on {}\n", server.url());
