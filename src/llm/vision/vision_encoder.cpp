@@ -60,7 +60,10 @@ std::shared_ptr<const PictureEmbeddings> VisionEncoder::encode(const image::Imag
   if (auto held = cache_.find(key)) return held;
 
   std::unique_lock lock(running_, std::defer_lock);
-  while (!lock.try_lock_for(kCancelCheckInterval)) check_cancel(monitor.cancel);
+  // On the system's clock, because GCC 12's ThreadSanitizer misses a lock taken on the steady one.
+  while (!lock.try_lock_until(std::chrono::system_clock::now() + kCancelCheckInterval)) {
+    check_cancel(monitor.cancel);
+  }
   if (auto held = cache_.find(key)) return held;  // Another thread may have had the same picture.
 
   const Executable& loaded = executable(monitor);
