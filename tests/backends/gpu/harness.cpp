@@ -22,6 +22,16 @@ Bytes stored(Floats values, float factor, Storage storage) {
   return storage == Storage::kF32 ? Bytes(std::move(values)) : Bytes(std::move(narrow));
 }
 
+// Tests share a driver, so that each kernel is compiled once. It closes before `main` returns,
+// since by the time of exit handlers Oclgrind has destroyed its thread-local state.
+struct SharedDrivers : testing::Environment {
+  static inline std::map<std::string, std::shared_ptr<Driver>> by_name;
+  void TearDown() override { by_name.clear(); }
+};
+
+[[maybe_unused]] const auto* const kClosesDrivers =
+    testing::AddGlobalTestEnvironment(new SharedDrivers);
+
 }  // namespace
 
 SpyDriver::SpyDriver(std::shared_ptr<Driver> inner)
@@ -77,14 +87,8 @@ void OnDevice::SetUp() {
   if (environment("MINNOW_TEST_BACKENDS").value_or("").find(GetParam()) == std::string::npos) {
     GTEST_SKIP() << "MINNOW_TEST_BACKENDS does not name it";
   }
-  // Tests share a driver, so that each kernel is compiled once. It must close before its library
-  // is finalised.
-  static std::map<std::string, std::shared_ptr<Driver>> drivers;
-  std::shared_ptr<Driver>& driver = drivers[GetParam()];
-  if (!driver) {
-    driver = open({});
-    ASSERT_EQ(std::atexit([] { drivers.clear(); }), 0);
-  }
+  std::shared_ptr<Driver>& driver = SharedDrivers::by_name[GetParam()];
+  if (!driver) driver = open({});
   driver_ = std::make_shared<SpyDriver>(driver);
   backend_ = trusting(driver_);
 }
