@@ -123,7 +123,14 @@ Conditioning Denoiser::condition(std::vector<float> states, const Monitor& monit
 int64_t Denoiser::memory_needed(const Grid& grid, int64_t text_rows) const {
   std::vector<int64_t> symbols{grid.pixels(), text_rows};
   symbols.resize(joint_.graph.symbols.size());
-  int64_t bytes = joint_.arena_bytes(symbols);
+  // A layer may keep a copy of its input beside the arena.
+  int64_t largest_input = 0;
+  for (const Node& node : joint_.graph.nodes) {
+    if (node.as<op::Linear>() == nullptr) continue;
+    const int64_t elements = joint_.graph.values[node.inputs.front()].elements().evaluate(symbols);
+    largest_input = std::max(largest_input, elements);
+  }
+  int64_t bytes = joint_.arena_bytes(symbols) + largest_input * 4;
   for (size_t key = 0; split_ && key < split_->text.graph.outputs.size(); ++key) {
     const Graph& graph = split_->text.graph;
     bytes += graph.values[graph.outputs[key].value].elements().evaluate(std::array{text_rows}) * 4;

@@ -14,14 +14,19 @@ namespace {
 /// A step is the four inputs of one dot().
 inline constexpr int kStepsPerCell = kCellBytes / 4;
 
-/// Without a wide dot product, bytes are taken as two planes of nibbles, the high one first.
+/// Without a wide dot product, bytes are taken as two planes of nibbles, the high one first, whose
+/// integer sums are joined before they are scaled.
 template <PanelCode kCode>
 inline constexpr int kPlanes = kCode == PanelCode::kBytes && !kWideDot ? 2 : 1;
 
-/// A finished lane of sums times its group's scale, rounded once.
-inline Floats scale_sums(Ints sums, Floats scale, Floats unbias) {
+/// A finished lane of sums times its group's scale, rounded once. `high` has the first of two
+/// planes.
+template <int kPlaneCount>
+Floats scale_sums(Ints sums, const Ints& high, Floats scale, Floats unbias) {
   if constexpr (kWideDot) {
     return mul_add(from_bits(sums), scale, unbias);
+  } else if constexpr (kPlaneCount == 2) {
+    return __builtin_convertvector(add_halves(sums) + high, Floats) * scale;
   } else {
     return __builtin_convertvector(add_halves(sums), Floats) * scale;
   }
@@ -59,9 +64,7 @@ struct PackedGroup {
   [[nodiscard, gnu::always_inline]] Scaling scaling(int vector) const {
     TilePanels<kVectors> headers = lines;
     headers.advance(header);
-    if constexpr (kPlanes<kCode> == 1) return read_scaling(format, headers, vector, kCentre);
-    const Scaling whole = read_scaling(format, headers, vector, 16 * kCentre + kCentre);
-    return plane == 0 ? Scaling{whole.scale * 16, Floats{}} : whole;
+    return read_scaling(format, headers, vector, kPlanes<kCode> == 1 ? kCentre : 17 * kCentre);
   }
 };
 
@@ -81,8 +84,9 @@ struct DecodedGroup {
 
 /// Scales a group's integer sums and adds them to a tile of `sums`. Loads set its pace, so it is
 /// ordered to load each scale only once.
-template <int kRows, int kVectors, typename Weights>
+template <int kPlaneCount, int kRows, int kVectors, typename Weights>
 [[gnu::always_inline]] inline void add_totals(const Ints (&totals)[kRows][kVectors],
+                                              const Ints (&high)[kRows][kVectors],
                                               const Weights& weights, const GroupHeader* headers,
                                               float* sums) {
   forget_memory();
@@ -93,7 +97,8 @@ template <int kRows, int kVectors, typename Weights>
     const Floats unbias = kWideDot ? in_register(splat(headers[row].unbias)) : Floats{};
     MINNOW_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      scaled[row][v] = in_register(scale_sums(totals[row][v], scale, unbias));
+      scaled[row][v] =
+          in_register(scale_sums<kPlaneCount>(totals[row][v], high[row][v], scale, unbias));
     }
   }
   Scaling scalings[kVectors];
@@ -114,12 +119,12 @@ template <int kRows, int kVectors, typename Weights>
   }
 }
 
-/// Adds one group's products to a tile of `sums`. `each_cell(weights, x)` is for prefetching.
+/// The integer sums of one plane of a group, past whose levels it leaves `weights`.
 template <int kRows, int kVectors, typename Weights, typename EachCell>
-[[gnu::always_inline]] inline void add_group(Weights weights, const std::byte* x, int cells,
-                                             float* sums, const EachCell& each_cell) {
+[[gnu::always_inline]] inline void sum_plane(Weights& weights, const std::byte* x, int cells,
+                                             Ints (&totals)[kRows][kVectors],
+                                             const EachCell& each_cell) {
   const auto* headers = reinterpret_cast<const GroupHeader*>(x);
-  Ints totals[kRows][kVectors];
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
     MINNOW_UNROLL
@@ -145,7 +150,29 @@ template <int kRows, int kVectors, typename Weights, typename EachCell>
     }
     weights.next_cell();
   } while (x != last);
-  add_totals(totals, weights, headers, sums);
+}
+
+/// Adds one group's products to a tile of `sums`. `weights_of(plane)` gives its weights, and
+/// `each_cell(weights, x)` is for prefetching.
+template <int kPlaneCount, int kRows, int kVectors, typename WeightsOf, typename EachCell>
+[[gnu::always_inline]] inline void add_group(const WeightsOf& weights_of, const std::byte* x,
+                                             int cells, float* sums, const EachCell& each_cell) {
+  Ints high[kRows][kVectors];
+  Ints totals[kRows][kVectors];
+  if constexpr (kPlaneCount == 2) {
+    auto first = weights_of(0);
+    sum_plane(first, x, cells, totals, each_cell);
+    MINNOW_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      MINNOW_UNROLL
+      for (int v = 0; v < kVectors; ++v) high[row][v] = add_halves(totals[row][v]) * 16;
+    }
+    // The second plane needs every register.
+    asm volatile("" : "+m"(high) : : "memory");
+  }
+  auto weights = weights_of(kPlaneCount - 1);
+  sum_plane(weights, x, cells, totals, each_cell);
+  add_totals<kPlaneCount>(totals, high, weights, reinterpret_cast<const GroupHeader*>(x), sums);
 }
 
 /// One group of a whole strip, for one tile of rows.
@@ -159,12 +186,14 @@ template <PanelCode kCode, int kRows>
       weights.lines.prefetch_all(ahead + i * kLineBytes);
   };
   for (int panel = 0; panel < strip.panels; panel += TilePanels<kVectors>::kCount) {
-    for (int plane = 0; plane < kPlanes<kCode>; ++plane) {
+    const auto weights_of = [&](int plane) {
       const PackedGroup<kCode, kVectors> weights(strip, panel, cursor, plane);
       weights.lines.prefetch_all(ahead - strip.format->header_bytes);
       weights.lines.prefetch_all(ahead - kCacheLineBytes);
-      add_group<kRows, kVectors>(weights, x, cells, sums + panel * kPanelColumns, read_ahead);
-    }
+      return weights;
+    };
+    add_group<kPlanes<kCode>, kRows, kVectors>(weights_of, x, cells, sums + panel * kPanelColumns,
+                                               read_ahead);
   }
 }
 
@@ -217,10 +246,12 @@ template <int kRows, int kPlaneCount>
   };
   for (int64_t group = 0; group < piece.groups; ++group) {
     prefetch(x, next_x + kCacheLineBytes / 2);
-    for (int plane = 0; plane < kPlaneCount; ++plane) {
-      add_group<kRows, kTileVectors>(DecodedGroup{piece.data}, x, piece.cells, sums, read_ahead);
-      piece.data += DecodedGroup::vectors(piece.cells);
-    }
+    const int plane_vectors = DecodedGroup::vectors(piece.cells);
+    const auto weights_of = [&](int plane) {
+      return DecodedGroup{piece.data + plane * plane_vectors};
+    };
+    add_group<kPlaneCount, kRows, kTileVectors>(weights_of, x, piece.cells, sums, read_ahead);
+    piece.data += kPlaneCount * plane_vectors;
     x += (piece.cells + 1) * kRows * kCellBytes;
   }
   next_piece.address = next.address;

@@ -75,6 +75,7 @@ TEST(Linear, FloatWeightsOfAnyShape) {
   for (const Storage storage : {Storage::kF32, Storage::kF16, Storage::kBf16}) {
     expect_product(projection(float_matrix(1, 1, storage), true), 1);
     expect_product(projection(float_matrix(131, 37, storage), true), 14);
+    expect_product(projection(float_matrix(19, 512, storage), true), 31);
   }
 }
 
@@ -113,7 +114,7 @@ TEST(Linear, Residual) {
 
 TEST(Linear, ThreadsChunksAndStreamingChangeNoBit) {
   constexpr int64_t kRows = 301;
-  constexpr int64_t kDepth = 256;
+  constexpr int64_t kDepth = 512;  // Passes of many rows copy these apart, and those of few do not.
   const op::Linear linear{{projection(quantised_matrix(300, kDepth, asymmetric(4, 128)), true),
                            projection(float_matrix(300, kDepth, Storage::kBf16))},
                           true};

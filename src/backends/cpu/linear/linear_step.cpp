@@ -1,6 +1,7 @@
 #include "backends/cpu/linear/linear_step.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/linear/panels.h"
@@ -16,6 +17,10 @@ using kernels::kStripColumns;
 constexpr int64_t kSlabBytes = 8 << 20;
 // Fewer activations than this are quantised sooner than another thread could be asked to.
 constexpr int64_t kQuantiseGrain = 16 << 10;
+// Rows of floats that lie a multiple of this apart evict one another from the caches. From
+// kLeastSpacedRows on, it pays to copy them a cache line further apart.
+constexpr int64_t kAliasingBytes = 2048;
+constexpr int64_t kLeastSpacedRows = 24;
 
 // A quantised form of the input. Parts of one format share it.
 struct InputForm {
@@ -43,6 +48,9 @@ struct Layer {
   [[nodiscard]] int64_t depth() const { return parts.front().format.depth; }
   [[nodiscard]] bool streamed() const { return !parts.front().panels; }
   [[nodiscard]] int outputs() const { return gated ? 1 : static_cast<int>(parts.size()); }
+  [[nodiscard]] bool takes_floats() const {
+    return std::ranges::any_of(parts, [](const Part& part) { return part.input.group == 0; });
+  }
   // The parts that make one output.
   [[nodiscard]] int operands() const { return gated ? 2 : 1; }
 
@@ -80,12 +88,17 @@ class LayerPass {
     if (layer.streamed()) reserve_slab(layout);
     task_rows_ = rows_per_task(rows_, slab_strips_, threads, layer.kernels.matmul.tile_rows);
     quantised_ = layout.reserve(rows_ * layer.form_row_bytes());
+    if (layer.takes_floats() && rows_ >= kLeastSpacedRows &&
+        layer.depth() * kFloatBytes % kAliasingBytes == 0) {
+      spaced_ = layout.reserve(layer.depth() * kFloatBytes + kCacheLine, rows_);
+    }
     sums_ = layout.reserve(sums_bytes(task_rows_), threads * layer.operands());
     call.scratch.ensure(layout.size());
   }
 
   void run() const {
     quantise_input();
+    space_input();
     for (int64_t index = 0; index * slab_strips_ < strips_; ++index) {
       const Range slab = Range::part(index, slab_strips_, strips_);
       if (layer_.streamed()) pack_slab(slab);
@@ -151,6 +164,17 @@ class LayerPass {
     });
   }
 
+  void space_input() const {
+    if (!spaced_) return;
+    const int64_t depth = layer_.depth();
+    const int64_t grain = ceil_div(kQuantiseGrain, depth);
+    call_.pool.run_ranges(rows_, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
+      for (int64_t row = begin; row < end; ++row) {
+        std::copy_n(float_rows(row), depth, spaced_->in<float>(call_.scratch, row));
+      }
+    });
+  }
+
   void pack_slab(Range slab) const {
     call_.pool.run(slab.count, [&](int64_t index, int thread) {
       const Place place = locate(slab.first + index);
@@ -180,6 +204,9 @@ class LayerPass {
     if (part.input.group > 0) {
       matmul.multiply_int8(weights, quantised_rows(part.input, rows.first), rows.count,
                            part.input.group, sums);
+    } else if (spaced_) {
+      matmul.multiply_floats(weights, spaced_->in<float>(call_.scratch, rows.first), rows.count,
+                             spaced_->stride / kFloatBytes, sums);
     } else {
       matmul.multiply_floats(weights, float_rows(rows.first), rows.count, layer_.depth(), sums);
     }
@@ -224,6 +251,7 @@ class LayerPass {
   int64_t slab_strips_ = 0;
   int64_t task_rows_ = 0;
   ScratchLayout::Slots quantised_;
+  std::optional<ScratchLayout::Slots> spaced_;
   ScratchLayout::Slots sums_;
   ScratchLayout::Slots slab_;
   ScratchLayout::Slots pack_scratch_;
