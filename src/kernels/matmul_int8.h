@@ -68,7 +68,8 @@ struct PackedGroup {
   }
 };
 
-/// The same once decoded: [steps][kTileVectors] levels, then [kTileVectors] scalings.
+/// The same once decoded. A group is [planes][steps][kTileVectors] levels, then [kTileVectors]
+/// scalings, which only its last plane reads.
 struct DecodedGroup {
   static constexpr bool kSharesLines = false;
   const Ints* at;
@@ -79,7 +80,10 @@ struct DecodedGroup {
     return {from_bits(at[2 * vector]), from_bits(at[2 * vector + 1])};
   }
 
-  static int vectors(int cells) { return (cells * kStepsPerCell + 2) * kTileVectors; }
+  static int plane_vectors(int cells) { return cells * kStepsPerCell * kTileVectors; }
+  static int vectors(int planes, int cells) {
+    return planes * plane_vectors(cells) + 2 * kTileVectors;
+  }
 };
 
 /// Scales a group's integer sums and adds them to a tile of `sums`. Loads set its pace, so it is
@@ -209,12 +213,13 @@ GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int
           *out++ = weights.levels(i / kTileVectors, i % kTileVectors);
         }
       }
-      MINNOW_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) {
-        const Scaling scaling = weights.scaling(v);
-        *out++ = bits_of(scaling.scale);
-        *out++ = bits_of(scaling.offset);
-      }
+    }
+    const PackedGroup<kCode, kTileVectors> group(strip, panel, cursor, 0);
+    MINNOW_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) {
+      const Scaling scaling = group.scaling(v);
+      *out++ = bits_of(scaling.scale);
+      *out++ = bits_of(scaling.offset);
     }
   }
   return cursor;
@@ -246,12 +251,11 @@ template <int kRows, int kPlaneCount>
   };
   for (int64_t group = 0; group < piece.groups; ++group) {
     prefetch(x, next_x + kCacheLineBytes / 2);
-    const int plane_vectors = DecodedGroup::vectors(piece.cells);
     const auto weights_of = [&](int plane) {
-      return DecodedGroup{piece.data + plane * plane_vectors};
+      return DecodedGroup{piece.data + plane * DecodedGroup::plane_vectors(piece.cells)};
     };
     add_group<kPlaneCount, kRows, kTileVectors>(weights_of, x, piece.cells, sums, read_ahead);
-    piece.data += kPlaneCount * plane_vectors;
+    piece.data += DecodedGroup::vectors(kPlaneCount, piece.cells);
     x += (piece.cells + 1) * kRows * kCellBytes;
   }
   next_piece.address = next.address;
@@ -264,7 +268,7 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
   // 16 KiB of levels, and their scalings.
   constexpr int kCapacity = (18 << 10) / sizeof(Ints);
   Ints decoded[kCapacity];
-  const int64_t piece_groups = kCapacity / (kPlanes<kCode> * DecodedGroup::vectors(x.cells));
+  const int64_t piece_groups = kCapacity / DecodedGroup::vectors(kPlanes<kCode>, x.cells);
   GroupCursor start{0, format.header_bytes};
   for (int64_t first = 0; first < x.groups; first += piece_groups) {
     const DecodedPiece piece{decoded, least(piece_groups, x.groups - first), x.cells};
