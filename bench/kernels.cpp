@@ -7,8 +7,8 @@
 
 #include "backends/cpu/linear/linear_step.h"
 #include "backends/cpu/linear/panels.h"
-#include "backends/cpu/linear/weight_cache.h"
 #include "base/checked.h"
+#include "base/memory.h"
 #include "base/stopwatch.h"
 #include "options.h"
 
@@ -37,7 +37,7 @@ class Bench {
  public:
   Bench(int threads, int64_t inputs, int64_t outputs)
       : pool_(threads), inputs_(inputs), outputs_(outputs), weights_(kWeightBytes) {
-    cpu::prefer_huge_pages(weights_.data(), kWeightBytes);
+    prefer_huge_pages(weights_.data(), kWeightBytes);
     // Whatever they are read as, these bits are ordinary numbers.
     pool_.run_ranges(kWeightBytes / 8, 1 << 20, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t i = begin; i < end; ++i) {

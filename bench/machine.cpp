@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstring>
 
-#include "backends/cpu/linear/weight_cache.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/stopwatch.h"
@@ -41,7 +40,7 @@ double measure_bandwidth(ThreadPool& pool, const MachineLoops& loops) {
   // Far more than any cache holds.
   const int64_t tiles = std::min<int64_t>(1 << 30, available_memory() / 2) / kTileBytes + 1;
   const AlignedBuffer memory(tiles * kTileBytes);
-  cpu::prefer_huge_pages(memory.data(), tiles * kTileBytes);
+  prefer_huge_pages(memory.data(), tiles * kTileBytes);
   pool.run(tiles, [&](int64_t tile, int /*thread*/) {
     std::memset(memory.data() + tile * kTileBytes, 1, kTileBytes);
   });

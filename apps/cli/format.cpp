@@ -8,16 +8,6 @@
 #include "base/utf8.h"
 
 namespace minnow::cli {
-namespace {
-
-bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
-
-size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, starts_character);
-}
-
-}  // namespace
-
 std::string format_bytes(int64_t count) {
   if (count < 1000) return fmt::format("{} B", count);
   auto bytes = static_cast<double>(count);
@@ -75,14 +65,8 @@ std::string harmless(std::string_view text) {
 }
 
 std::string_view head(std::string_view text, size_t bytes) {
-  while (bytes > 0 && bytes < text.size() && !starts_character(text[bytes])) --bytes;
+  while (bytes > 0 && bytes < text.size() && continues_character(text[bytes])) --bytes;
   return text.substr(0, bytes);
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 }  // namespace minnow::cli

@@ -28,7 +28,4 @@ using Table = std::vector<std::vector<std::string>>;
 /// At most `bytes` bytes from the start, ending between two characters.
 [[nodiscard]] std::string_view head(std::string_view text, size_t bytes);
 
-/// Without white space at either end.
-[[nodiscard]] std::string_view trimmed(std::string_view text);
-
 }  // namespace minnow::cli

@@ -3,6 +3,7 @@
 
 #include <new>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "cli/command.h"
 #include "cli/format.h"

@@ -7,8 +7,8 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <charconv>
 #include <limits>
+#include "base/ascii.h"
 
 namespace minnow::server {
 namespace {
@@ -19,21 +19,7 @@ constexpr double kStopCheckSeconds = 0.1;
 constexpr double kLingerSeconds = 2;
 
 std::string decoded_path(std::string_view target) {
-  target = target.substr(0, target.find('?'));
-  std::string path;
-  for (size_t i = 0; i < target.size(); ++i) {
-    uint8_t byte = target[i];
-    if (byte == '%' && i + 2 < target.size()) {
-      const char* digits = &target[i + 1];
-      if (std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-        i += 2;
-      } else {
-        byte = '%';
-      }
-    }
-    path += static_cast<char>(byte);
-  }
-  return path;
+  return percent_decoded(target.substr(0, target.find('?')));
 }
 
 /// A socket with the bytes that were read from it and not yet parsed.
@@ -261,14 +247,6 @@ void turn_away(const Socket& socket, HttpShared& shared, const Refusal& refusal)
   BeastExchange exchange(connection);
   shared.handler.refuse(exchange, refusal);
   connection.linger();
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
 }
 
 }  // namespace minnow::server

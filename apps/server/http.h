@@ -86,6 +86,4 @@ void serve_connection(const Socket& socket, HttpShared& shared);
 /// Answers without reading a request. May throw ClientGone.
 void turn_away(const Socket& socket, HttpShared& shared, const Refusal& refusal);
 
-[[nodiscard]] std::string lower_case(std::string_view text);
-
 }  // namespace minnow::server

@@ -4,10 +4,10 @@
 #include <random>
 #include <thread>
 
+#include "api/picture_files.h"
 #include "api/pictures.h"
 #include "base/base64.h"
 #include "base/json.h"
-#include "image/codecs/codecs.h"
 #include "image/data_url.h"
 #include "server/call.h"
 #include "server/mailbox.h"
@@ -93,11 +93,8 @@ Json render_picture(diffusion::Pipeline& pipeline, const PictureRequest& request
   image::Image picture = pipeline.render(render, monitor).picture;
   if (request.opaque) picture = image::over_white(picture);
   const image::Format format = *image::format_named(request.format);
-  std::string file;
-#ifdef MINNOW_HAS_CODECS
-  file = image::encode(picture, format,
-                       {std::max(request.quality, 1), api::picture_settings(render, pipeline)});
-#endif
+  const std::string file = api::encode_picture(
+      picture, format, {std::max(request.quality, 1), api::picture_settings(render, pipeline)});
   if (request.as_url && !request.stream) {
     return {{"url", image::make_data_url(image::media_type(format), file)}, {"seed", seed}};
   }
@@ -133,9 +130,7 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
 }  // namespace
 
 void image_generations(Call& call, const Field& body) {
-#ifndef MINNOW_HAS_CODECS
-  throw Error(ErrorCode::kUnsupported, "this build of Minnow cannot write pictures");
-#endif
+  api::require_picture_encoder();
   const PictureRequest request = read_picture_request(body);
   const diffusion::Request& render = request.render;
   Service& service = call.service;

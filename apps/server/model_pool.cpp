@@ -5,12 +5,9 @@
 #include <ctime>
 #include <system_error>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "api/drafting.h"
 #include "api/pictures.h"
+#include "base/memory.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
 #include "llm/template_source.h"
@@ -152,7 +149,7 @@ void ModelPool::load(ServedModel& model, const Monitor& monitor) {
   const Stopwatch watch;
   const api::OpenedModel& opened = *model.opened;
   const auto ready = llm::Model::load(opened.bundle, opened.settings, opened.backend, monitor);
-  auto drafter = api::make_drafter(ready, {.offline = model.request.offline}, monitor);
+  auto drafter = api::make_drafter(ready, model.request.offline, monitor);
   std::unique_ptr<LoadedModel> loaded(
       new LoadedModel{{ready, std::move(drafter), options_.pool.scheduling, model.counters}, {}});
   options_.log(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
@@ -196,9 +193,7 @@ bool ModelPool::unload_oldest(Clock::time_point unused_since, std::string_view r
     loaded = std::move(oldest->loaded_);
   }
   loaded.reset();
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+  return_freed_memory();
   oldest->is_loaded = false;
   options_.log(fmt::format("unloaded {}: {}", oldest->id, reason));
   return true;

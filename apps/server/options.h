@@ -22,7 +22,7 @@ struct PoolOptions {
   /// After this long unused a model is unloaded; 0 is never. If unset, ten minutes when there are
   /// several models, and never when there is one.
   std::optional<double> idle_seconds;
-  std::function<int64_t()> free_memory = available_memory;
+  std::function<int64_t()> free_memory = available_memory;  // Tests replace it.
 };
 
 struct ServerOptions {
@@ -39,7 +39,7 @@ struct ServerOptions {
   /// A line for each request and for each model loaded or unloaded. It holds no prompt or reply.
   std::function<void(std::string_view)> log = [](std::string_view) {};
   std::function<void(std::string_view)> warn = [](std::string_view) {};
-  /// If set, it may change a job before it is queued, given the body that it came from.
+  /// For tests: it may change a job before it is queued, given the body that it came from.
   std::function<void(const Json& body, const llm::Model&, api::Job&)> adjust_job;
 };
 

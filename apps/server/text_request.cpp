@@ -21,7 +21,7 @@ llm::LogitBias read_logit_bias(const Field& field) {
       field.refuse(fmt::format("has the key \"{:.40}\", which is not a token id", key));
     }
     const float by = field[key].number(kOpenAiBan, -kOpenAiBan).value_or(0);
-    bias.emplace_back(id, by == kOpenAiBan ? -std::numeric_limits<float>::infinity() : by);
+    bias.emplace_back(id, by == kOpenAiBan ? llm::kBanned : by);
   }
   return bias;
 }

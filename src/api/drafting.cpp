@@ -20,13 +20,9 @@ llm::Origin origin_of(const llm::Settings& settings, std::string_view name) {
 }
 
 /// A depth that a file gives goes with the drafter that it gives, and not with one chosen over it.
-int depth_for(const llm::Settings& settings, const DraftChoice& choice) {
-  if (choice.depth) {
-    if (*choice.depth != 0) validate({.draft_depth = choice.depth});
-    return *choice.depth;
-  }
-  const llm::Origin of_drafter = choice.draft ? llm::Origin::kFlag : origin_of(settings, "draft");
-  return origin_of(settings, "draft_depth") >= of_drafter ? settings.draft_depth : 0;
+int depth_for(const llm::Settings& settings) {
+  const bool applies = origin_of(settings, "draft_depth") >= origin_of(settings, "draft");
+  return applies ? settings.draft_depth : 0;
 }
 
 /// Null if there is no usable head. That there is none at all is worth a warning only if `wanted`.
@@ -64,9 +60,9 @@ GuesserPtr model_guesser(const llm::Model& model, const std::string& name, bool 
 }  // namespace
 
 std::unique_ptr<llm::Drafter> make_drafter(const std::shared_ptr<const llm::Model>& model,
-                                           const DraftChoice& choice, const Monitor& monitor) {
-  const std::string name = choice.draft.value_or(model->settings().draft);
-  const int depth = depth_for(model->settings(), choice);
+                                           bool offline, const Monitor& monitor) {
+  const std::string& name = model->settings().draft;
+  const int depth = depth_for(model->settings());
   if (name == "off") return nullptr;
 
   const bool automatic = name == "auto";
@@ -77,7 +73,7 @@ std::unique_ptr<llm::Drafter> make_drafter(const std::shared_ptr<const llm::Mode
       guessers.push_back(std::move(head));
     }
   } else if (name != "lookup") {
-    guessers.push_back(model_guesser(*model, name, choice.offline, monitor));
+    guessers.push_back(model_guesser(*model, name, offline, monitor));
   }
   if (guessers.empty()) return nullptr;
   if (!automatic && depth > 0) return llm::make_fixed_drafter(std::move(guessers[0]), depth);

@@ -1,12 +1,12 @@
 #include "api/messages.h"
 
-#include <charconv>
 #include <system_error>
 
+#include "api/picture_files.h"
+#include "base/ascii.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "image/codecs/codecs.h"
 #include "image/data_url.h"
 
 namespace minnow::api {
@@ -48,19 +48,6 @@ void for_each_picture(Node& messages, const Visit& visit) {
   }
 }
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool escape = text[i] == '%' && i + 2 < text.size() &&
-                        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += escape ? static_cast<char>(byte) : text[i];
-    if (escape) i += 2;
-  }
-  return decoded;
-}
-
 fs::path picture_path(std::string_view location, const fs::path& folder) {
   constexpr std::string_view kFileScheme = "file://";
   if (location.starts_with(kFileScheme)) {
@@ -76,14 +63,6 @@ fs::path picture_path(std::string_view location, const fs::path& folder) {
 }
 
 }  // namespace
-
-image::Image decode_picture([[maybe_unused]] std::string_view bytes, std::string_view name) {
-#ifdef MINNOW_HAS_CODECS
-  return image::decode(bytes, name);
-#else
-  throw Error(ErrorCode::kUnsupported, "{}: this build of Minnow cannot decode pictures", name);
-#endif
-}
 
 std::string image_file_url(const fs::path& path) {
   const std::string bytes = read_file(path, image::kMaxFileBytes);

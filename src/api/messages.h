@@ -20,9 +20,6 @@
 
 namespace minnow::api {
 
-/// image::decode(), or kUnsupported in a build without the codecs.
-[[nodiscard]] image::Image decode_picture(std::string_view bytes, std::string_view name);
-
 /// A picture's file as a data: URL. One that cannot be decoded is refused, by name.
 [[nodiscard]] std::string image_file_url(const std::filesystem::path& path);
 

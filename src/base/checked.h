@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
+#include <type_traits>
 
 #include "base/error.h"
 
@@ -26,5 +29,15 @@ namespace minnow {
 /// For a >= 0 and b > 0.
 [[nodiscard]] constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 [[nodiscard]] constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+/// Throws kInvalidArgument, naming the setting, if it is set and outside [low, high].
+template <typename T>
+void require_within(std::string_view name, const std::optional<T>& value,
+                    std::type_identity_t<T> low, std::type_identity_t<T> high) {
+  if (value && !(*value >= low && *value <= high)) {
+    throw Error(ErrorCode::kInvalidArgument, "{} must be from {} to {}, not {}", name, low, high,
+                *value);
+  }
+}
 
 }  // namespace minnow

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,10 @@
 #include <fstream>
 #include <optional>
 #include <string>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/error.h"
 
@@ -55,6 +60,22 @@ int64_t available_memory() {
 int64_t peak_resident_memory() {
   // Unlike getrusage, this does not inherit the peak of the process that started this one.
   return read_number("/proc/self/status", "VmHWM:").value_or(0) * 1024;
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+void prefer_huge_pages([[maybe_unused]] const std::byte* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr int64_t kHugePageBytes = 2 << 20;
+  if (bytes < 2 * kHugePageBytes) return;
+  const size_t lead = -reinterpret_cast<uintptr_t>(data) % page_size();
+  madvise(const_cast<std::byte*>(data + lead), (bytes - lead) / page_size() * page_size(),
+          MADV_HUGEPAGE);
+#endif
 }
 
 size_t page_size() {

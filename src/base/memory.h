@@ -39,6 +39,12 @@ class AlignedBuffer {
 /// The most bytes that this process has had resident, mapped files included.
 [[nodiscard]] int64_t peak_resident_memory();
 
+/// Call after freeing much: glibc keeps large aligned blocks, yet seldom finds one to reuse.
+void return_freed_memory();
+
+/// A hint that saves page faults on the first pass, and address translations on every pass.
+void prefer_huge_pages(const std::byte* data, int64_t bytes);
+
 [[nodiscard]] size_t page_size();
 
 }  // namespace minnow

@@ -1,5 +1,6 @@
 #include "base/utf8.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -71,6 +72,10 @@ Utf8Char first_char(std::string_view text) {
     highest = 0xBF;
   }
   return {code, length, Utf8Char::Status::kValid};
+}
+
+size_t count_characters(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, continues_character);
 }
 
 void append_utf8(std::string& text, char32_t code) {

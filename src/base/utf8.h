@@ -19,6 +19,11 @@ struct Utf8Char {
 /// The first character of `text`, which is not empty. kTruncated means more bytes could mend it.
 [[nodiscard]] Utf8Char first_char(std::string_view text);
 
+[[nodiscard]] constexpr bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+
+/// Counts the bytes that start one.
+[[nodiscard]] size_t count_characters(std::string_view text);
+
 void append_utf8(std::string& text, char32_t code);
 
 [[nodiscard]] bool is_valid_utf8(std::string_view text);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/finite.h"
 
 namespace minnow::convert {
 
@@ -24,7 +25,7 @@ Projection Component::projection(const std::string& name, const std::vector<int6
 std::vector<float> Component::floats(const std::string& name,
                                      const std::vector<int64_t>& shape) const {
   std::vector<float> values = tensors.get(name, shape).floats();
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+  if (!all_finite(values)) {
     throw Error(ErrorCode::kBadModel, "{}: tensor '{}' has a value that is not finite",
                 folder.string(), name);
   }

@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/finite.h"
 #include "kernels/quantise.h"
 #include "kernels/table.h"
 
@@ -96,7 +97,7 @@ float typical_energy(std::span<const Moments> groups) {
   for (const Moments& moments : groups) {
     for (int64_t i = 0; i < moments.count; ++i) energies.push_back(moments.at(i, i));
   }
-  if (!std::ranges::all_of(energies, [](float energy) { return std::isfinite(energy); })) {
+  if (!all_finite(energies)) {
     throw Error(ErrorCode::kNumeric, "its inputs are not finite");
   }
   std::ranges::sort(energies);

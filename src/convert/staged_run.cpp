@@ -4,9 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
+#include "base/memory.h"
 
 namespace minnow::convert {
 namespace {
@@ -19,13 +17,6 @@ void append(Graph& graph, Node node) {
     graph.values[value].producer = static_cast<int>(graph.nodes.size());
   }
   graph.nodes.push_back(std::move(node));
-}
-
-// glibc keeps the large aligned blocks of past stages, yet seldom finds one that it can reuse.
-void return_freed_memory() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
 }
 
 template <typename T>

@@ -7,6 +7,7 @@
 #include "base/function_ref.h"
 #include "diffusion/bundle.h"
 #include "diffusion/device.h"
+#include "diffusion/network.h"
 
 namespace minnow::diffusion {
 

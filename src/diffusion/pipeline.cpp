@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/finite.h"
 #include "base/memory.h"
 #include "base/stopwatch.h"
 #include "diffusion/schedule.h"
@@ -21,7 +22,7 @@ void check_given(const std::vector<float>& values, std::string_view what, int64_
     throw Error(ErrorCode::kInvalidArgument, "{} have {} values, but {} x {} are needed", what,
                 values.size(), rows, width);
   }
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+  if (!all_finite(values)) {
     throw Error(ErrorCode::kNumeric, "{} are not all finite numbers", what);
   }
 }

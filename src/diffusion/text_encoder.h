@@ -5,6 +5,7 @@
 
 #include "diffusion/bundle.h"
 #include "diffusion/device.h"
+#include "diffusion/network.h"
 
 namespace minnow::diffusion {
 

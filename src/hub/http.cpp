@@ -9,6 +9,7 @@
 #include <exception>
 #include <thread>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/stopwatch.h"
 
@@ -76,13 +77,9 @@ struct Transfer {
     if (line.starts_with("HTTP/")) self->response.headers.clear();
     const size_t colon = line.find(':');
     if (colon == std::string_view::npos) return size;
-    std::string name(line.substr(0, colon));
-    for (char& byte : name) byte = static_cast<char>(std::tolower(static_cast<uint8_t>(byte)));
-    std::string_view value = line.substr(colon + 1);
-    value.remove_prefix(std::min(value.find_first_not_of(" \t"), value.size()));
-    std::string& stored = self->response.headers[name];
+    std::string& stored = self->response.headers[lower_case(line.substr(0, colon))];
     if (!stored.empty()) stored += ", ";
-    stored += value.substr(0, value.find_last_not_of(" \t\r\n") + 1);
+    stored += trimmed(line.substr(colon + 1));
     return size;
   }
 

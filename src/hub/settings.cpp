@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/files.h"
 #include "hub/hub.h"
@@ -14,12 +14,6 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kMaxTokenFileBytes = 1 << 16;
 
-std::string trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(kSpace) + 1));
-}
-
 /// The first of the variables that is set, else empty.
 std::string first_of(std::initializer_list<const char*> names) {
   for (const char* name : names) {
@@ -28,8 +22,8 @@ std::string first_of(std::initializer_list<const char*> names) {
   return {};
 }
 
-bool is_on(std::string value) {
-  for (char& letter : value) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+bool is_on(std::string_view given) {
+  const std::string value = lower_case(given);
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
@@ -41,11 +35,11 @@ fs::path path_setting(const std::string& given, const fs::path& parent, std::str
 }
 
 std::string read_token(const fs::path& home) {
-  std::string token = trimmed(first_of({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+  std::string token(trimmed(first_of({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
   if (!token.empty()) return token;
   try {
     const fs::path file = path_setting(first_of({"HF_TOKEN_PATH"}), home, "token");
-    return trimmed(read_text_file(file, kMaxTokenFileBytes));
+    return std::string(trimmed(read_text_file(file, kMaxTokenFileBytes)));
   } catch (const Error&) {
     return {};  // Public models need none, and the message for the others says how to give one.
   }

@@ -1,8 +1,8 @@
 #include "image/data_url.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/base64.h"
 #include "base/error.h"
 
@@ -10,8 +10,7 @@ namespace minnow::image {
 namespace {
 
 bool equals_lower(std::string_view text, std::string_view lower) {
-  return std::ranges::equal(text, lower,
-                            [](unsigned char a, char b) { return std::tolower(a) == b; });
+  return text.size() == lower.size() && lower_case(text) == lower;
 }
 
 }  // namespace

@@ -1,14 +1,12 @@
 #include "image/format.h"
 
-#include <algorithm>
-#include <cctype>
 #include <string>
+#include "base/ascii.h"
 
 namespace minnow::image {
 
 std::optional<Format> format_named(std::string_view name) {
-  std::string lower(name.starts_with('.') ? name.substr(1) : name);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string lower = lower_case(name.starts_with('.') ? name.substr(1) : name);
   if (lower == "png") return Format::kPng;
   if (lower == "jpg" || lower == "jpeg") return Format::kJpeg;
   if (lower == "webp") return Format::kWebp;

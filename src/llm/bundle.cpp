@@ -160,6 +160,11 @@ std::string Bundle::source_of(std::string_view key) const {
   return (folder_ / "llm_config.json").string();
 }
 
+void Bundle::warn_ignored(std::string_view key, std::string_view reason,
+                          const Monitor& monitor) const {
+  monitor.warn(fmt::format("{}: '{}' is ignored: {}", source_of(key), key, reason));
+}
+
 std::vector<std::string> Bundle::ignored_keys() const {
   std::vector<std::string> keys;
   for (const auto& item : config_->items()) {

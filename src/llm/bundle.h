@@ -47,6 +47,9 @@ class Bundle {
   /// The path of the file that sets `key`, for messages.
   [[nodiscard]] std::string source_of(std::string_view key) const;
 
+  /// Tells the user that `key` has no effect, and why.
+  void warn_ignored(std::string_view key, std::string_view reason, const Monitor& monitor) const;
+
   /// The keys that are present and that Minnow has no use for, such as MNN's own tuning.
   [[nodiscard]] std::vector<std::string> ignored_keys() const;
 

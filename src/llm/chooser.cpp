@@ -17,7 +17,7 @@ bool may_open_reasoning(const Prompt& prompt) {
 
 Chooser::Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& options)
     : tokenizer_(model.tokenizer()),
-      sampler_(model.settings().sampling(options.sampling), model.architecture().vocabulary),
+      sampler_(model.settings().sampling.with(options.sampling), model.architecture().vocabulary),
       forced_(options.forced_ids),
       thinking_budget_(options.thinking_budget),
       constraint_(options.constraint) {
@@ -70,8 +70,8 @@ void Chooser::insert(std::string_view text) {
 }
 
 void Chooser::mask(std::span<float> logits, const ReplyWriter& writer) const {
-  if (writer
-          .in_reasoning()) {  // The reply may not end before it has the answer that was asked for.
+  // The reply may not end before it has the answer that was asked for.
+  if (writer.in_reasoning()) {
     for (const TokenId stop : writer.stop_ids())
       logits[stop] = -std::numeric_limits<float>::infinity();
     return;

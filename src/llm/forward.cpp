@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/finite.h"
 #include "base/stopwatch.h"
-#include "llm/logit_scan.h"
 
 namespace minnow::llm {
 

@@ -31,8 +31,6 @@ class Generation {
   [[nodiscard]] bool decoding() const { return phase_ == Phase::kDecoding; }
   [[nodiscard]] const CancelToken* cancel_token() const { return monitor_.cancel; }
 
-  /// The reply so far.
-  [[nodiscard]] const Reply& reply() const { return writer_.reply(); }
   /// Once it has finished: the reply, or else it throws what it failed with.
   [[nodiscard]] Reply take_reply();
 

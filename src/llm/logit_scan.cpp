@@ -49,17 +49,6 @@ inline Floats exp_negative(Floats x) {
 
 }  // namespace
 
-bool all_finite(std::span<const float> values) {
-  constexpr int32_t kExponent = 0x7F800000;
-  const auto is_special = [](Floats lanes) {
-    return (std::bit_cast<Ints>(lanes) & kExponent) == kExponent;
-  };
-  const size_t whole = values.size() / kLanes * kLanes;
-  Ints special = is_special(load_rest(values, whole, 0));
-  for (size_t i = 0; i < whole; i += kLanes) special |= is_special(load(&values[i]));
-  return (special[0] | special[1] | special[2] | special[3]) == 0;
-}
-
 float largest(std::span<const float> values) {
   Floats top = splat(kLowestLogit);
   size_t i = 0;

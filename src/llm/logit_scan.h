@@ -8,8 +8,6 @@
 
 namespace minnow::llm {
 
-[[nodiscard]] bool all_finite(std::span<const float> values);
-
 /// Minus infinity if there are none.
 [[nodiscard]] float largest(std::span<const float> values);
 

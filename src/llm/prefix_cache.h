@@ -44,7 +44,6 @@ class PrefixCache {
   void keep(const Transcript& transcript, Memory memory);
 
   void clear() { entries_.clear(); }
-  [[nodiscard]] int64_t entries() const { return std::ssize(entries_); }
   /// An estimate, which counts shared pages once.
   [[nodiscard]] int64_t bytes() const;
 

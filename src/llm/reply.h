@@ -41,9 +41,8 @@ struct ReplyOptions {
   std::vector<TokenId> stop_ids;
   /// After this many tokens of reasoning, it is closed and the model must answer.
   std::optional<int64_t> thinking_budget;
-  bool show_control = false;  // Whether control tokens appear in the text.
   std::shared_ptr<TokenConstraint> constraint;
-  /// The reply starts with these, whatever the model would choose: for scoring and for tests.
+  /// The reply starts with these, whatever the model would choose: tests script replies with it.
   std::vector<TokenId> forced_ids;
   /// Called for every token, the stop token included, on the thread that runs the model.
   std::function<void(const Delta&)> on_delta;

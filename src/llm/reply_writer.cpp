@@ -11,8 +11,7 @@ std::string_view name_of(FinishReason reason) {
 
 ReplyWriter::ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt,
                          const ReplyOptions& options)
-    : decoder_(tokenizer,
-               {.starts_text = prompt.starts_turn, .show_control = options.show_control}),
+    : decoder_(tokenizer, {.starts_text = prompt.starts_turn}),
       stop_filter_(options.stop),
       stop_ids_(options.stop_ids),
       on_delta_(options.on_delta) {

@@ -1,206 +1,8 @@
 #include "llm/sampling.h"
 
-#include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <limits>
-#include <string>
-
-#include "base/json.h"
-#include "llm/bundle.h"
+#include "base/checked.h"
 
 namespace minnow::llm {
-namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-void require_within(std::string_view name, std::optional<float> value, float low, float high) {
-  if (value && !(*value >= low && *value <= high)) {
-    throw Error(ErrorCode::kInvalidArgument, "{} must be from {} to {}, not {}", name, low, high,
-                *value);
-  }
-}
-
-void drop_penalties(Sampling& sampling) {
-  sampling.repeat_penalty = 1;
-  sampling.presence_penalty = 0;
-  sampling.frequency_penalty = 0;
-  sampling.ngram_factor = 1;
-}
-
-std::optional<Filter> filter_named(std::string_view name) {
-  if (name == "topK" || name == "top_k") return Filter::kTopK;
-  if (name == "topP" || name == "top_p") return Filter::kTopP;
-  if (name == "minP" || name == "min_p") return Filter::kMinP;
-  if (name == "tfs") return Filter::kTailFree;
-  if (name == "typical") return Filter::kTypical;
-  return std::nullopt;
-}
-
-bool is_step(std::string_view name) {
-  return filter_named(name) || name == "penalty" || name == "temperature" || name == "greedy";
-}
-
-/// Reads the sampling keys, of which `sampler_type` and `mixed_samplers` say which count.
-class SamplingKeys {
- public:
-  SamplingKeys(const Bundle& bundle, const Monitor& monitor) : bundle_(bundle), monitor_(monitor) {
-    list_steps();
-  }
-
-  [[nodiscard]] Sampling read() const {
-    Sampling sampling;
-    read_filters(sampling);
-    read_penalties(sampling);
-    read_bias(sampling.logit_bias);
-    const bool draws = !steps_.empty() && steps_.back() != "greedy";
-    if (bundle_.number("temperature") == 0.0) {
-      drop_penalties(sampling);
-    } else {
-      const float temperature = value("temperature", draws, 1, 1);
-      sampling.temperature = draws ? temperature : 0;
-    }
-    return sampling;
-  }
-
- private:
-  void ignore(std::string_view key, std::string_view reason) const {
-    monitor_.warn(fmt::format("{}: '{}' is ignored: {}", bundle_.source_of(key), key, reason));
-  }
-
-  // Exporters that write no type predate the default of `mixed`; a user who adds a key means it.
-  [[nodiscard]] std::string default_type() const {
-    for (const char* key : {"mixed_samplers", "temperature", "top_k", "top_p", "min_p"}) {
-      if (bundle_.find(key) != nullptr) return "mixed";
-    }
-    return "greedy";
-  }
-
-  void list_steps() {
-    type_ = bundle_.text("sampler_type").value_or(default_type());
-    if (type_ != "mixed" && !is_step(type_)) {
-      ignore("sampler_type", fmt::format("there is no sampler '{:.60}'", type_));
-      type_ = default_type();
-    }
-    const Json* listed = bundle_.find("mixed_samplers");
-    if (type_ != "mixed") {
-      if (listed != nullptr) ignore("mixed_samplers", unused_reason());
-      steps_ = {type_};
-      if (type_ == "penalty" && bundle_.text("penalty_sampler") != "temperature") {
-        steps_.emplace_back("greedy");
-      }
-    } else if (listed == nullptr) {
-      steps_ = {"topK", "tfs", "typical", "topP", "minP", "temperature"};
-    } else {
-      for (const Json& step : *listed) {
-        if (step.is_string() && is_step(step.get_ref<const std::string&>())) {
-          steps_.push_back(step.get<std::string>());
-        } else {
-          monitor_.warn(fmt::format("{}: {:.60} in 'mixed_samplers' is ignored: no such sampler",
-                                    bundle_.source_of("mixed_samplers"), dump_json(step)));
-        }
-      }
-    }
-  }
-
-  [[nodiscard]] std::string unused_reason() const {
-    if (type_ == "mixed") return "'mixed_samplers' does not list its step";
-    return fmt::format("the sampler type '{}' does not use it", type_);
-  }
-
-  // The key's value if its step is in use, else `off`.
-  [[nodiscard]] float value(std::string_view key, bool used, float fallback, float off) const {
-    const auto given = static_cast<float>(bundle_.number(key).value_or(used ? fallback : off));
-    if (!used && given != off) ignore(key, unused_reason());
-    return used ? given : off;
-  }
-
-  void read_filters(Sampling& sampling) const {
-    std::vector<Filter> order;
-    const auto listed = [&](Filter filter) { return std::ranges::count(order, filter) > 0; };
-    for (const std::string& step : steps_) {
-      const std::optional<Filter> filter = filter_named(step);
-      if (filter && !listed(*filter)) order.push_back(*filter);
-    }
-    sampling.top_k = std::max(0, static_cast<int>(value("top_k", listed(Filter::kTopK), 40, 0)));
-    sampling.top_p = value("top_p", listed(Filter::kTopP), 0.9F, 1);
-    sampling.min_probability = value("min_p", listed(Filter::kMinP), 0.1F, 0);
-    sampling.tail_free = value("tfs_z", listed(Filter::kTailFree), 1, 1);
-    sampling.typical = value("typical", listed(Filter::kTypical), 1, 1);
-    for (const Filter filter : sampling.order) {  // Flags may switch the others on.
-      if (!listed(filter)) order.push_back(filter);
-    }
-    sampling.order = std::move(order);
-  }
-
-  void read_penalties(Sampling& sampling) const {
-    const bool used = std::ranges::count(steps_, "penalty") > 0;
-    // To MNN a penalty below 1, such as its former default of 0, means none.
-    sampling.repeat_penalty =
-        std::clamp(value("repetition_penalty", used, 1, 1), 1.0F, kMaxPenalty);
-    sampling.presence_penalty = value("presence_penalty", used, 0, 0);
-    sampling.frequency_penalty = value("frequency_penalty", used, 0, 0);
-    sampling.ngram_factor = value("ngram_factor", used, 1, 1);
-    sampling.penalty_window = static_cast<int>(bundle_.integer("penalty_window").value_or(0));
-    sampling.ngram = static_cast<int>(bundle_.integer("n_gram").value_or(sampling.ngram));
-  }
-
-  // The key's list or object, if it has anything that is to be used.
-  [[nodiscard]] const Json* token_table(std::string_view key) const {
-    const Json* table = bundle_.find(key);
-    if (table == nullptr || table->empty()) return nullptr;
-    if (type_ != "mixed") ignore(key, unused_reason());
-    return type_ == "mixed" ? table : nullptr;
-  }
-
-  void read_bias(LogitBias& bias) const {
-    const auto add = [&](std::string_view key, const std::string& id_text,
-                         std::optional<float> by) {
-      TokenId id = -1;
-      const char* end = id_text.data() + id_text.size();
-      if (std::from_chars(id_text.data(), end, id).ptr == end && id >= 0 && by) {
-        bias.emplace_back(id, *by);
-      } else {
-        monitor_.warn(fmt::format("{}: the entry {:.60} of '{}' is ignored: it is not a token id{}",
-                                  bundle_.source_of(key), id_text, key,
-                                  by ? "" : " with a number"));
-      }
-    };
-    if (const Json* table = token_table("logit_bias")) {
-      for (const auto& [id, by] : table->items()) {
-        std::optional<float> amount;
-        if (by.is_number()) amount = std::clamp<double>(by.get<double>(), -kMaxBias, kMaxBias);
-        add("logit_bias", id, amount);
-      }
-    }
-    if (const Json* table = token_table("banned_tokens")) {
-      for (const Json& id : *table) add("banned_tokens", dump_json(id), -kInfinity);
-    }
-  }
-
-  const Bundle& bundle_;
-  const Monitor& monitor_;
-  std::string type_;
-  std::vector<std::string> steps_;
-};
-
-}  // namespace
-
-SamplingOptions SamplingOptions::over(const SamplingOptions& weaker) const {
-  const auto either = [&](auto member) { return this->*member ? this->*member : weaker.*member; };
-  LogitBias both = weaker.logit_bias;
-  both.insert(both.end(), logit_bias.begin(), logit_bias.end());
-  return {.temperature = either(&SamplingOptions::temperature),
-          .top_k = either(&SamplingOptions::top_k),
-          .top_p = either(&SamplingOptions::top_p),
-          .min_p = either(&SamplingOptions::min_p),
-          .repeat_penalty = either(&SamplingOptions::repeat_penalty),
-          .presence_penalty = either(&SamplingOptions::presence_penalty),
-          .frequency_penalty = either(&SamplingOptions::frequency_penalty),
-          .seed = either(&SamplingOptions::seed),
-          .logit_bias = std::move(both)};
-}
-
 void SamplingOptions::validate() const {
   require_within("temperature", temperature, 0, 1000);
   require_within("top_p", top_p, 0, 1);
@@ -213,12 +15,15 @@ void SamplingOptions::validate() const {
   }
   for (const auto& [id, bias] : logit_bias) {
     if (id < 0) throw Error(ErrorCode::kInvalidArgument, "logit_bias: {} is not a token id", id);
-    if (bias != -kInfinity) require_within("logit_bias", bias, -kMaxBias, kMaxBias);
+    if (bias != kBanned) require_within("logit_bias", std::optional(bias), -kMaxBias, kMaxBias);
   }
 }
 
-Sampling Sampling::from_bundle(const Bundle& bundle, const Monitor& monitor) {
-  return SamplingKeys(bundle, monitor).read();
+void Sampling::drop_penalties() {
+  repeat_penalty = 1;
+  presence_penalty = 0;
+  frequency_penalty = 0;
+  ngram_factor = 1;
 }
 
 Sampling Sampling::with(const SamplingOptions& options) const {
@@ -226,7 +31,7 @@ Sampling Sampling::with(const SamplingOptions& options) const {
   Sampling result = *this;
   const bool filters = options.top_k > 0 || options.top_p.value_or(1) < 1 || options.min_p > 0.0F;
   result.temperature = options.temperature.value_or(temperature == 0 && filters ? 1 : temperature);
-  if (options.temperature == 0.0F) drop_penalties(result);
+  if (options.temperature == 0.0F) result.drop_penalties();
   result.top_k = options.top_k.value_or(top_k);
   result.top_p = options.top_p.value_or(top_p);
   if (options.min_p) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <limits>
 #include "base/monitor.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -15,8 +16,9 @@ using text::TokenId;
 
 constexpr float kMaxPenalty = 10;  // Of a repeat, with any n-gram factor.
 constexpr float kMaxBias = 1e6F;
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
 
-/// Added to tokens' logits. Minus infinity bans a token.
+/// Added to tokens' logits. A bias is within kMaxBias of 0, or is kBanned.
 using LogitBias = std::vector<std::pair<TokenId, float>>;
 
 /// What a user may ask of the sampler. Whatever is unset stays as it was.
@@ -31,8 +33,6 @@ struct SamplingOptions {
   std::optional<uint64_t> seed;  // Unset means a fresh one for each reply.
   LogitBias logit_bias;
 
-  /// These options, with those of `weaker` where these are unset.
-  [[nodiscard]] SamplingOptions over(const SamplingOptions& weaker) const;
   /// Throws kInvalidArgument naming a value that is out of range.
   void validate() const;
 };
@@ -64,6 +64,8 @@ struct Sampling {
 
   /// What a bundle's keys mean. Warns of those that its `sampler_type` leaves unused.
   [[nodiscard]] static Sampling from_bundle(const Bundle& bundle, const Monitor& monitor = {});
+
+  void drop_penalties();
 
   /// A temperature of 0 drops every penalty that `options` does not itself set. A filter with no
   /// temperature turns greedy choice into sampling at temperature 1.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/checked.h"
 #include "base/environment.h"
 #include "base/json.h"
+#include "base/thread_pool.h"
 
 namespace minnow::llm {
 namespace {
@@ -12,23 +14,13 @@ namespace {
 constexpr int64_t kMaxChunk = 16384;
 constexpr int64_t kExportersThreadCount = 4;
 
-template <typename T>
-void require_within(std::string_view name, const std::optional<T>& value, int64_t low,
-                    int64_t high) {
-  if (value && (*value < low || *value > high)) {
-    throw Error(ErrorCode::kInvalidArgument, "{} must be from {} to {}, not {}", name, low, high,
-                *value);
-  }
-}
-
 void validate(const Overrides& overrides) {
-  require_within("threads", overrides.threads, 0, 512);
+  require_within("threads", overrides.threads, 0, ThreadPool::kMaxThreads);
   require_within("context", overrides.context, 1, kDefaultSymbolMax);
   require_within("chunk", overrides.chunk, 1, kMaxChunk);
   require_within("image_pixels", overrides.image_pixels, 1, INT32_MAX);
   require_within("draft_depth", overrides.draft_depth, 1, kMaxDraftDepth);
   require_within("max_tokens", overrides.max_tokens, 0, INT64_MAX);
-  overrides.sampling.validate();
 }
 
 Precision parse_precision(std::string_view name) {
@@ -68,7 +60,7 @@ class BundleKeys {
 
   [[nodiscard]] Overrides read() const {
     if (bundle_.integer("thread_num").value_or(kExportersThreadCount) != kExportersThreadCount) {
-      ignore("thread_num", "use --threads");
+      bundle_.warn_ignored("thread_num", "use --threads", monitor_);
     }
     Overrides keys;
     keys.backend =
@@ -93,16 +85,13 @@ class BundleKeys {
  private:
   using Names = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
-  void ignore(std::string_view key, std::string_view reason) const {
-    monitor_.warn(fmt::format("{}: '{}' is ignored: {}", bundle_.source_of(key), key, reason));
-  }
-
   [[nodiscard]] std::optional<std::string> translate(std::string_view key, Names names) const {
     const std::string given = bundle_.text(key).value_or("");
     for (const auto& [theirs, ours] : names) {
       if (given == theirs) return std::string(ours);
     }
-    if (!given.empty()) ignore(key, fmt::format("Minnow has no '{:.60}'", given));
+    if (!given.empty())
+      bundle_.warn_ignored(key, fmt::format("Minnow has no '{:.60}'", given), monitor_);
     return std::nullopt;
   }
 
@@ -141,38 +130,33 @@ struct Layers {
 
 void report_sampling(Settings& settings, const Bundle& bundle) {
   const Sampling plain;
-  const Sampling& stored = settings.bundle_sampling;
-  const Sampling used = settings.sampling();
-  const SamplingOptions& flags = settings.sampling_flags;
-  // `flagged` is unset for what no flag can give; such a setting is listed only if it is in use.
-  const auto add = [&](const char* name, auto member, std::optional<bool> flagged = {}) {
-    if (!flagged && used.*member == plain.*member) return;
-    Origin origin = Origin::kDefault;
-    if (stored.*member != plain.*member) origin = Origin::kBundle;
-    if (flagged == true || used.*member != stored.*member) origin = Origin::kFlag;
+  const Sampling& used = settings.sampling;
+  const auto add = [&](const char* name, auto member) {
+    const Origin origin = used.*member == plain.*member ? Origin::kDefault : Origin::kBundle;
     settings.report.push_back({name, fmt::format("{}", used.*member), origin});
   };
-  add("temperature", &Sampling::temperature, flags.temperature.has_value());
-  Origin& of_temperature = settings.report.back().origin;
-  if (of_temperature == Origin::kDefault && bundle.find("sampler_type") != nullptr) {
-    of_temperature = Origin::kBundle;  // It asks for greedy choice.
-  }
-  add("top_k", &Sampling::top_k, flags.top_k.has_value());
-  add("top_p", &Sampling::top_p, flags.top_p.has_value());
-  add("min_p", &Sampling::min_p, flags.min_p.has_value());
-  add("min_probability", &Sampling::min_probability);
-  add("tail_free", &Sampling::tail_free);
-  add("typical", &Sampling::typical);
-  add("repeat_penalty", &Sampling::repeat_penalty, flags.repeat_penalty.has_value());
-  add("presence_penalty", &Sampling::presence_penalty, flags.presence_penalty.has_value());
-  add("frequency_penalty", &Sampling::frequency_penalty, flags.frequency_penalty.has_value());
-  add("penalty_window", &Sampling::penalty_window);
-  add("ngram", &Sampling::ngram);
-  add("ngram_factor", &Sampling::ngram_factor);
-  if (used.seed) settings.report.push_back({"seed", std::to_string(*used.seed), Origin::kFlag});
+  // For what no flag can give.
+  const auto add_if_used = [&](const char* name, auto member) {
+    if (used.*member != plain.*member) add(name, member);
+  };
+  add("temperature", &Sampling::temperature);
+  // A type may ask for greedy choice, which is also the default.
+  if (bundle.find("sampler_type") != nullptr) settings.report.back().origin = Origin::kBundle;
+  add("top_k", &Sampling::top_k);
+  add("top_p", &Sampling::top_p);
+  add("min_p", &Sampling::min_p);
+  add_if_used("min_probability", &Sampling::min_probability);
+  add_if_used("tail_free", &Sampling::tail_free);
+  add_if_used("typical", &Sampling::typical);
+  add("repeat_penalty", &Sampling::repeat_penalty);
+  add("presence_penalty", &Sampling::presence_penalty);
+  add("frequency_penalty", &Sampling::frequency_penalty);
+  add_if_used("penalty_window", &Sampling::penalty_window);
+  add_if_used("ngram", &Sampling::ngram);
+  add_if_used("ngram_factor", &Sampling::ngram_factor);
   if (!used.logit_bias.empty()) {
-    settings.report.push_back({"logit_bias", fmt::format("{} tokens", used.logit_bias.size()),
-                               flags.logit_bias.empty() ? Origin::kBundle : Origin::kFlag});
+    settings.report.push_back(
+        {"logit_bias", fmt::format("{} tokens", used.logit_bias.size()), Origin::kBundle});
   }
 }
 
@@ -195,10 +179,6 @@ void read_prompt_keys(Settings& settings, const Bundle& bundle) {
 std::string_view name_of(Origin origin) {
   constexpr std::string_view kNames[] = {"default", "bundle", "profile", "flag"};
   return kNames[static_cast<int>(origin)];
-}
-
-Sampling Settings::sampling(const SamplingOptions& request) const {
-  return bundle_sampling.with(request.over(sampling_flags));
 }
 
 Settings resolve_settings(const Bundle& bundle, const Overrides& flags, const Overrides& profile,
@@ -227,8 +207,7 @@ Settings resolve_settings(const Bundle& bundle, const Overrides& flags, const Ov
   settings.thinking = layers.find("thinking", &Overrides::thinking, "auto");
   read_prompt_keys(settings, bundle);
 
-  settings.bundle_sampling = Sampling::from_bundle(bundle, monitor);
-  settings.sampling_flags = flags.sampling;
+  settings.sampling = Sampling::from_bundle(bundle, monitor);
   report_sampling(settings, bundle);
 
   if (const auto home = minnow_home(); !home.empty()) settings.cache_dir = home / "packed";

@@ -31,7 +31,6 @@ struct Overrides {
   std::optional<int> draft_depth;
   std::optional<int64_t> max_tokens;
   std::optional<bool> thinking;
-  SamplingOptions sampling;
 };
 
 enum class Origin : uint8_t { kDefault, kBundle, kProfile, kFlag };
@@ -59,19 +58,15 @@ struct Settings {
   std::string draft = "auto";
   int draft_depth = 0;  // 0 leaves the choice to the drafter.
   int64_t max_tokens = 4096;
-  std::optional<bool> thinking;  // Unset leaves it to the template.
-  std::string system_prompt;     // For chats that have no system message.
-  bool use_template = true;      // If not, a front end should send a lone prompt as raw text.
-  Sampling bundle_sampling;
-  SamplingOptions sampling_flags;
+  std::optional<bool> thinking;     // Unset leaves it to the template.
+  std::string system_prompt;        // For chats that have no system message.
+  bool use_template = true;         // If not, a front end should send a lone prompt as raw text.
+  Sampling sampling;                // A reply's own options go over it.
   std::filesystem::path cache_dir;  // Of packed weights; empty packs them in memory.
   bool stream_weights = false;      // As in LoadOptions.
 
   /// Each of the above with its origin, for `minnow show`.
   std::vector<Setting> report;
-
-  /// The sampler for a request that has options of its own.
-  [[nodiscard]] Sampling sampling(const SamplingOptions& request = {}) const;
 };
 
 /// Precedence: flag, profile, bundle, default. The bundle's `thread_num` is ignored. A bad value in

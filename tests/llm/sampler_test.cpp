@@ -7,6 +7,7 @@
 #include <map>
 #include <random>
 
+#include "base/finite.h"
 #include "llm/logit_scan.h"
 
 namespace minnow::llm {

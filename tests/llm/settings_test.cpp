@@ -17,7 +17,7 @@ std::string reported(const Settings& settings, const std::string& name) {
 }
 
 Sampling sampling_of(const std::string& keys, const SamplingOptions& flags = {}) {
-  return resolve_settings(bundle_of(keys)).sampling(flags);
+  return resolve_settings(bundle_of(keys)).sampling.with(flags);
 }
 
 TEST(Bundle, FilesFormOneKeySpace) {
@@ -131,8 +131,8 @@ TEST(Settings, RefusesBadFlags) {
   for (const char* scaling : {"yarn:4", "llama3:", "llama3:0", "llama3:8x", "llama3:nan"}) {
     EXPECT_TRUE(refuses({.rope_scaling = scaling}, "llama3:FACTOR"));
   }
-  EXPECT_TRUE(refuses({.sampling = {.temperature = NAN}}, "temperature"));
-  EXPECT_TRUE(refuses({.sampling = {.top_k = -2}}, "top_k"));
+  EXPECT_TRUE(fails_with([] { sampling_of("{}", {.temperature = NAN}); }, {"temperature"}));
+  EXPECT_TRUE(fails_with([] { sampling_of("{}", {.top_k = -2}); }, {"top_k"}));
 }
 
 TEST(Sampling, OlderExportsAreGreedyWithAPenalty) {

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "api/messages.h"
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/json.h"
 #include "cli/chat/chat_file.h"

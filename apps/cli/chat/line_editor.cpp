@@ -9,6 +9,7 @@
 #include <new>
 #include <string_view>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/utf8.h"
 #include "cli/format.h"

@@ -90,9 +90,9 @@ class RunCommand final : public Command {
     const Stopwatch watch;
     const auto model = api::load_model(shared.request(model_), console.monitor());
     const api::OutputPlan plan = api::OutputPlanner().plan(*model, {.schema = &schema_});
-    llm::Conversation conversation(
-        model, api::make_drafter(model, {.offline = shared.offline}, console.monitor()),
-        chats ? llm::PrefixCache::default_budget() : 0);
+    llm::Conversation conversation(model,
+                                   api::make_drafter(model, shared.offline, console.monitor()),
+                                   chats ? llm::PrefixCache::default_budget() : 0);
     if (chats) return chat(conversation, reply_, plan, messages_, image_urls_, console);
     plan.constrain(reply_);
     reply_once(conversation, watch.seconds(), shared.json, console);

@@ -2,12 +2,13 @@
 
 #include <system_error>
 
+#include "api/picture_files.h"
 #include "api/pictures.h"
+#include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/options.h"
 #include "diffusion/preview.h"
 #include "diffusion/resume_file.h"
-#include "image/codecs/codecs.h"
 
 namespace minnow::cli {
 namespace {
@@ -16,21 +17,6 @@ namespace fs = std::filesystem;
 
 // All the steps' latents go into the resume file when they are to be dumped.
 constexpr int64_t kMaxDumpBytes = diffusion::kMaxResumeBytes / 2;
-
-image::Format picture_format(const fs::path& path) {
-  if (const auto format = image::format_named(path.extension().string())) return *format;
-  throw UsageError(
-      fmt::format("{}: a picture's name must end in .png, .jpg or .webp", path.string()));
-}
-
-void save_picture(const fs::path& path, const image::Image& picture,
-                  const image::EncodeOptions& options = {}) {
-#ifdef MINNOW_HAS_CODECS
-  write_file(path, image::encode(picture, picture_format(path), options));
-#else
-  (void)path, (void)picture, (void)options;
-#endif
-}
 
 fs::path numbered(fs::path path, const PictureJob& job, int index) {
   if (job.count == 1 || path.empty()) return path;
@@ -143,15 +129,15 @@ class JobRun {
 
     const fs::path& path = result_.pictures.back().path;
     image::Image& picture = render.picture;
-    if (job_.rgb || picture_format(path) == image::Format::kJpeg) {
+    if (job_.rgb || api::picture_format(path) == image::Format::kJpeg) {
       picture = image::over_white(std::move(picture));
     }
-    save_picture(path, picture, options);
+    api::save_picture(path, picture, options);
     if (keeps_every_step()) {
       write_npy(numbered(job_.dump_latents, job_, index),
                 {request.steps, grid_.pixels(), step_values_ / grid_.pixels()}, point_.latents);
     }
-    if (!job_.preview.empty()) carry_on([&] { save_picture(job_.preview, picture, options); });
+    if (!job_.preview.empty()) carry_on([&] { api::save_picture(job_.preview, picture, options); });
     return fmt::format("saved {}  ({}x{}, {}) in {:.1f}s\n", fs::absolute(path).string(),
                        picture.width, picture.height, picture.channels == 4 ? "RGBA" : "RGB",
                        stopwatch.seconds());
@@ -187,7 +173,8 @@ class JobRun {
     const image::Image small = previewer_->draw(step.estimate, grid_);
     constexpr auto kScale = static_cast<int>(diffusion::kLatentScale);
     carry_on([&] {
-      save_picture(job_.preview, image::resize(small, small.width * kScale, small.height * kScale));
+      api::save_picture(job_.preview,
+                        image::resize(small, small.width * kScale, small.height * kScale));
     });
   }
 
@@ -222,11 +209,11 @@ class JobRun {
 }  // namespace
 
 void PictureJob::check_outputs() const {
-#ifndef MINNOW_HAS_CODECS
-  throw Error(ErrorCode::kUnsupported, "this build of Minnow cannot write pictures");
-#endif
-  (void)picture_format(out);
-  if (!preview.empty()) (void)picture_format(preview);
+  api::require_picture_encoder();
+  check_usage([this] {
+    (void)api::picture_format(out);
+    if (!preview.empty()) (void)api::picture_format(preview);
+  });
   std::vector<fs::path> paths{preview, dump_embeds};
   for (int index = 0; index < count; ++index) {
     paths.push_back(numbered(out, *this, index));

@@ -3,7 +3,7 @@ minnow_sources(sources)
 add_library(minnow_shared SHARED ${sources})
 target_include_directories(minnow_shared PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(minnow_shared PRIVATE minnow_api $<TARGET_NAME_IF_EXISTS:minnow_codecs>)
+target_link_libraries(minnow_shared PRIVATE minnow_api)
 set_target_properties(minnow_shared PROPERTIES OUTPUT_NAME minnow EXPORT_NAME minnow
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 if(NOT APPLE)

@@ -126,9 +126,8 @@ Exclusive::Exclusive(std::atomic<bool>& busy) : busy_(busy) {
 
 }  // namespace minnow::api::c
 
-const char* minnow_version() {
-  return minnow::version().data();
-}  // NOLINT(bugprone-suspicious-stringview-data-usage): a literal.
+// NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal.
+const char* minnow_version() { return minnow::version().data(); }
 
 int minnow_api_version() { return MINNOW_API_VERSION; }
 

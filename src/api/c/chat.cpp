@@ -193,7 +193,7 @@ minnow_status minnow_chat_new(const minnow_model* model, const minnow_callbacks*
   return capi::guarded([&] {
     minnow_chat*& made = capi::result(chat, "chat");
     const minnow_model& loaded = capi::required(model, "model");
-    auto drafter = minnow::api::make_drafter(loaded.model, {.offline = loaded.offline},
+    auto drafter = minnow::api::make_drafter(loaded.model, loaded.offline,
                                              capi::make_monitor(capi::read_callbacks(callbacks)));
     made = new minnow_chat{minnow::llm::Conversation(loaded.model, std::move(drafter)),
                            loaded.planner, minnow::api::PromptMaker()};

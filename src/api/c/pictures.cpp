@@ -5,9 +5,7 @@
 
 #include "api/c/arguments.h"
 #include "api/c/boundary.h"
-#include "api/messages.h"
-#include "base/files.h"
-#include "image/codecs/codecs.h"
+#include "api/picture_files.h"
 
 struct minnow_painter {
   std::unique_ptr<minnow::diffusion::Pipeline> pipeline;
@@ -32,20 +30,6 @@ diffusion::Request read_render_request(Arguments arguments) {
   }
   arguments.finish();
   return request;
-}
-
-void save_picture([[maybe_unused]] const image::Image& picture, const std::filesystem::path& path) {
-  const auto format = image::format_named(path.extension().string());
-  if (!format) {
-    throw Error(ErrorCode::kInvalidArgument, "{}: the name must end in .png, .jpg or .webp",
-                path.string());
-  }
-#ifdef MINNOW_HAS_CODECS
-  write_file(path, image::encode(picture, *format));
-#else
-  throw Error(ErrorCode::kUnsupported, "{}: this build of Minnow cannot encode pictures",
-              path.string());
-#endif
 }
 
 }  // namespace
@@ -91,7 +75,7 @@ minnow_status minnow_image_decode(const void* file, size_t size, minnow_image* i
 
 minnow_status minnow_image_save(const minnow_image* image, const char* path) {
   return capi::guarded([&] {
-    capi::save_picture(capi::copy_image(capi::required(image, "image")),
-                       &capi::required(path, "path"));
+    const minnow::image::Image picture = capi::copy_image(capi::required(image, "image"));
+    minnow::api::save_picture(&capi::required(path, "path"), picture);
   });
 }

@@ -5,7 +5,7 @@
 
 #include "convert/image/image_graphs.h"
 #include "diffusion/bundle.h"
-#include "diffusion/device.h"
+#include "diffusion/network.h"
 
 namespace minnow::convert {
 namespace {

@@ -95,10 +95,6 @@ Image decode(std::string_view bytes, std::string_view name) {
   }
 }
 
-Image read_image(const std::filesystem::path& path) {
-  return decode(read_file(path, kMaxFileBytes), path.string());
-}
-
 std::string encode(const Image& image, Format format, const EncodeOptions& options) {
   validate(image);
   if (options.quality < 1 || options.quality > 100) {

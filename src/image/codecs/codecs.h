@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,8 +14,6 @@ namespace minnow::image {
 /// An animation gives its first frame; colour profiles are ignored. Damage, absurd dimensions and
 /// other formats throw kInvalidArgument, with `name`.
 [[nodiscard]] Image decode(std::string_view bytes, std::string_view name);
-
-[[nodiscard]] Image read_image(const std::filesystem::path& path);
 
 struct EncodeOptions {
   int quality = 95;  // 1 to 100, for JPEG and WebP. At 100, WebP is lossless.

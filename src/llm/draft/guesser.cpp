@@ -1,6 +1,7 @@
 #include "llm/draft/guesser.h"
 
 #include "base/error.h"
+#include "base/finite.h"
 #include "llm/logit_scan.h"
 #include "llm/model.h"
 

@@ -1,19 +1,16 @@
 #include "llm/draft/head_graph.h"
 
 #include <algorithm>
-#include <cctype>
 #include <exception>
 
+#include "base/ascii.h"
 #include "formats/mnn/model_file.h"
 
 namespace minnow::llm {
 namespace {
 
-bool mentions(std::string name, std::string_view word) {
-  for (char& letter : name) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return name.find(word) != std::string::npos;
+bool mentions(std::string_view name, std::string_view word) {
+  return lower_case(name).find(word) != std::string::npos;
 }
 
 /// Positive if the name suggests embeddings, and negative if it suggests hidden states.

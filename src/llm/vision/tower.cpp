@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/finite.h"
 #include "base/json.h"
 #include "base/memory.h"
 
@@ -55,7 +56,7 @@ int patch_side_of(const mnn::ModelFile& file) {
 std::vector<float> finite_output(const Runner& runner, int output) {
   if (output < 0) return {};
   const std::span<const float> values = runner.floats(output);
-  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
+  if (!all_finite(values)) {
     throw Error(ErrorCode::kNumeric,
                 "the vision encoder gave values that are not finite; its weights may be damaged");
   }

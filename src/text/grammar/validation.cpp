@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/json.h"
+#include "base/utf8.h"
 #include "text/grammar/keywords.h"
 
 namespace minnow::text::grammar {
@@ -22,8 +23,7 @@ bool is_listed(const Schema& schema, const Json& value, const Json& part) {
 }
 
 bool string_fits(const Schema& schema, const std::string& text, const Json& part) {
-  const auto begins_char = [](char byte) { return (byte & 0xC0) != 0x80; };
-  return count_of({&part}, "Length").holds(std::ranges::count_if(text, begins_char)) &&
+  return count_of({&part}, "Length").holds(static_cast<int64_t>(count_characters(text))) &&
          std::ranges::all_of(schema.languages(part),
                              [&](const Language* language) { return language->contains(text); });
 }

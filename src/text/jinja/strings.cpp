@@ -13,8 +13,6 @@ namespace {
 
 using CharacterTest = FunctionRef<bool(char32_t)>;
 
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
-
 utf8proc_category_t category(char32_t code) {
   return utf8proc_category(static_cast<utf8proc_int32_t>(code));
 }
@@ -35,7 +33,7 @@ size_t trailing(std::string_view text, CharacterTest test) {
   size_t end = text.size();
   while (end > 0) {
     size_t begin = end - 1;
-    while (begin > 0 && is_continuation(text[begin])) --begin;
+    while (begin > 0 && continues_character(text[begin])) --begin;
     if (!test(first_char(text.substr(begin)).code)) break;
     end = begin;
   }
@@ -117,7 +115,7 @@ size_t trailing_space(std::string_view text) {
 
 size_t count_characters(std::string_view text) {
   StepBudget::spend_bytes(text.size());
-  return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
+  return minnow::count_characters(text);
 }
 
 size_t character_offset(std::string_view text, size_t index) {

@@ -1,20 +1,11 @@
 #include "text/output/reasoning_splitter.h"
 
-#include <algorithm>
 #include <utility>
+
+#include "base/ascii.h"
 
 namespace minnow::text {
 namespace {
-
-constexpr std::string_view kSpaces = " \t\r\n";
-
-std::string_view trim_start(std::string_view text) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(kSpaces)));
-}
-
-std::string_view trim_end(std::string_view text) {
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
 
 /// The length of the longest end of `text` that more text could turn into `tag`.
 size_t unfinished_tag(std::string_view text, std::string_view tag) {
@@ -24,7 +15,7 @@ size_t unfinished_tag(std::string_view text, std::string_view tag) {
 
 }  // namespace
 
-bool opens_reasoning(std::string_view prompt) { return trim_end(prompt).ends_with(kThinkOpen); }
+bool opens_reasoning(std::string_view prompt) { return trimmed_end(prompt).ends_with(kThinkOpen); }
 
 ReasoningSplitter::ReasoningSplitter(bool starts_in_reasoning)
     : state_(starts_in_reasoning ? State::kReasoningStart : State::kUndecided) {}
@@ -40,7 +31,7 @@ SplitText ReasoningSplitter::push(std::string_view text) {
 SplitText ReasoningSplitter::finish() {
   SplitText out;
   if (in_reasoning()) {
-    out.reasoning = trim_end(held_);
+    out.reasoning = trimmed_end(held_);
   } else {
     out.answer = held_;
   }
@@ -54,7 +45,7 @@ bool ReasoningSplitter::advance(SplitText& out) {
     case State::kReasoningStart: return find_opening();
     case State::kReasoning: return find_closing(out.reasoning);
     case State::kAnswerStart:
-      held_.erase(0, held_.size() - trim_start(held_).size());
+      held_.erase(0, held_.size() - trimmed_start(held_).size());
       if (!held_.empty()) state_ = State::kAnswer;
       return !held_.empty();
     case State::kAnswer: out.answer += std::exchange(held_, {}); break;
@@ -64,8 +55,8 @@ bool ReasoningSplitter::advance(SplitText& out) {
 
 // Some models write the opening tag again after a prompt that ends with it.
 bool ReasoningSplitter::find_opening() {
-  if (state_ == State::kReasoningStart) held_.erase(0, held_.size() - trim_start(held_).size());
-  const std::string_view start = trim_start(held_);
+  if (state_ == State::kReasoningStart) held_.erase(0, held_.size() - trimmed_start(held_).size());
+  const std::string_view start = trimmed_start(held_);
   if (start.starts_with(kThinkOpen)) {
     held_.erase(0, held_.size() - start.size() + kThinkOpen.size());
     state_ = State::kReasoningStart;
@@ -81,7 +72,7 @@ bool ReasoningSplitter::find_closing(std::string& reasoning) {
   const size_t tag = held.find(kThinkClose);
   const bool closed = tag != std::string_view::npos;
   const size_t end = closed ? tag : held.size() - unfinished_tag(held, kThinkClose);
-  const std::string_view released = trim_end(held.substr(0, end));
+  const std::string_view released = trimmed_end(held.substr(0, end));
   reasoning += released;
   held_.erase(0, closed ? tag + kThinkClose.size() : released.size());
   if (closed) state_ = State::kAnswerStart;

@@ -54,7 +54,7 @@ void append_normalized(std::string& out, std::string_view valid, NormalForm form
 
 size_t last_char_start(std::string_view text) {
   size_t start = text.size() - 1;
-  while (start > 0 && text.size() - start < 4 && (text[start] & 0xC0) == 0x80) --start;
+  while (start > 0 && text.size() - start < 4 && continues_character(text[start])) --start;
   return start;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/tokenizer/model.h"
 
 namespace minnow::text {
@@ -13,9 +14,7 @@ class WordPieceModel final : public Model {
 
   void encode(std::string_view word, std::vector<TokenId>& ids) const override {
     const size_t start = ids.size();
-    const size_t characters =
-        std::ranges::count_if(word, [](char byte) { return (byte & 0xC0) != 0x80; });
-    if (characters <= description().longest_word && append_pieces(word, ids)) return;
+    if (count_characters(word) <= description().longest_word && append_pieces(word, ids)) return;
     ids.resize(start);
     if (description().unknown != kNoToken) ids.push_back(description().unknown);
   }

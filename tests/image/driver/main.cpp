@@ -14,7 +14,7 @@ namespace {
 using namespace minnow::image;
 
 std::string process(const std::vector<std::string>& words) {
-  Image image = read_image(words.at(0));
+  Image image = decode(read_file(words.at(0), kMaxFileBytes), words.at(0));
   EncodeOptions options;
   for (size_t i = 1; i < words.size(); i += words[i] == "white" ? 1 : 3) {
     if (words[i] == "white") image = over_white(image);

@@ -1,7 +1,5 @@
 #include "backends/cpu/linear/weight_cache.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -218,15 +216,6 @@ std::shared_ptr<const std::byte> pack_in_memory(const PackingPlan& plan, ThreadP
 }
 
 }  // namespace
-
-void prefer_huge_pages([[maybe_unused]] const std::byte* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (bytes < 2 * PackingPlan::kChunkBytes) return;
-  const size_t lead = -reinterpret_cast<uintptr_t>(data) % page_size();
-  madvise(const_cast<std::byte*>(data + lead), (bytes - lead) / page_size() * page_size(),
-          MADV_HUGEPAGE);
-#endif
-}
 
 std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::path& folder,
                                              ThreadPool& pool, const Monitor& monitor) {

@@ -17,7 +17,4 @@ namespace minnow::cpu {
                                                            ThreadPool& pool,
                                                            const Monitor& monitor);
 
-/// A hint that saves page faults on the first pass, and address translations on every pass.
-void prefer_huge_pages(const std::byte* data, int64_t bytes);
-
 }  // namespace minnow::cpu

@@ -1,0 +1,64 @@
+#include "server/status_routes.h"
+
+#include <array>
+#include <ctime>
+
+#include "base/environment.h"
+#include "base/json.h"
+
+namespace minnow::server {
+namespace {
+
+// With the fields of both OpenAI and Anthropic, whose clients use the same path.
+Json model_json(const ServedModel& model) {
+  std::tm parts{};
+  std::array<char, 32> date{};
+  const std::time_t created = model.created;
+  std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
+  const bool chats = model.kind == ModelKind::kChat;
+  return {{"id", model.id},
+          {"object", "model"},
+          {"created", model.created},
+          {"owned_by", "minnow"},
+          {"type", "model"},
+          {"display_name", model.id},
+          {"created_at", date.data()},
+          {"max_input_tokens", chats ? Json(model.context - 1) : Json()},
+          {"minnow",
+           {{"kind", chats ? "chat" : "image"},
+            {"loaded", model.is_loaded.load()},
+            {"vision", model.sees_images},
+            {"thinking", model.thinks}}}};
+}
+
+}  // namespace
+
+void list_models(Call& call, const Field& /*body*/) {
+  const std::list<ServedModel>& models = call.service.models.models();
+  Json data = Json::array();
+  for (const ServedModel& model : models) data.push_back(model_json(model));
+  call.respond({{"object", "list"},
+                {"data", std::move(data)},
+                {"has_more", false},
+                {"first_id", models.front().id},
+                {"last_id", models.back().id}});
+}
+
+void show_model(Call& call, const Field& /*body*/) {
+  ModelPool& models = call.service.models;
+  const std::string name = call.exchange.head().path.substr(kModelPath.size());
+  const ServedModel* model = models.named(name);
+  call.respond(model_json(model != nullptr ? *model : models.find(name, ModelKind::kChat)));
+}
+
+void show_health(Call& call, const Field& /*body*/) {
+  call.respond({{"status", "ok"}, {"version", version()}});
+}
+
+void show_metrics(Call& call, const Field& /*body*/) {
+  const Service& service = call.service;
+  call.exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8",
+                        service.metrics.report(service.models, service.renders.size()));
+}
+
+}  // namespace minnow::server
