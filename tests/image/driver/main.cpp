@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "image/codecs/codecs.h"
 
 namespace {
@@ -14,7 +15,7 @@ namespace {
 using namespace minnow::image;
 
 std::string process(const std::vector<std::string>& words) {
-  Image image = decode(read_file(words.at(0), kMaxFileBytes), words.at(0));
+  Image image = decode(minnow::read_file(words.at(0), kMaxFileBytes), words.at(0));
   EncodeOptions options;
   for (size_t i = 1; i < words.size(); i += words[i] == "white" ? 1 : 3) {
     if (words[i] == "white") image = over_white(image);
