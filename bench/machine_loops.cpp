@@ -12,15 +12,14 @@ constexpr int kChains = 12;
 
 // One sequential stream would show only about two thirds of what a core can draw. Loads that
 // run too far ahead cost some too, so `kIdle` empty instructions follow each.
-template <int kIdle>
+template <int kWays, int kIdle>
 int64_t read(const std::byte* data, int64_t size) {
-  constexpr int kStreams = kernels::kStripPanels;
   // An odd number of lines keeps the streams in different sets of the cache.
-  const int64_t length = ((size / kStreams / kCacheLineBytes - 1) | 1) * kCacheLineBytes;
+  const int64_t length = ((size / kWays / kCacheLineBytes - 1) | 1) * kCacheLineBytes;
   Ints sum{};
   for (int64_t at = 0; at < length; at += kCacheLineBytes) {
     MINNOW_UNROLL
-    for (int stream = 0; stream < kStreams; ++stream) {
+    for (int stream = 0; stream < kWays; ++stream) {
       prefetch(data, stream * length + at + kReadAheadBytes);
       sum ^= read_as<Ints>(data + stream * length + at);
       MINNOW_UNROLL
@@ -28,7 +27,7 @@ int64_t read(const std::byte* data, int64_t size) {
     }
   }
   in_register(sum);
-  return kStreams * length;
+  return kWays * length;
 }
 
 template <typename Vector, Vector (*kStep)(Vector, Vector, Vector)>
@@ -49,7 +48,9 @@ int64_t multiply_bytes(int64_t rounds) { return 4 * repeat<Ints, dot>(rounds); }
 
 }  // namespace
 
-const MachineLoops MINNOW_LOOPS{
-    kMatmulIsa, {read<0>, read<16>}, repeat<Floats, mul_add>, multiply_bytes};
+const MachineLoops MINNOW_LOOPS{kMatmulIsa,
+                                {read<8, 0>, read<8, 16>, read<4, 0>, read<4, 16>},
+                                repeat<Floats, mul_add>,
+                                multiply_bytes};
 
 }  // namespace minnow::bench

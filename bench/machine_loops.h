@@ -11,7 +11,7 @@ namespace minnow::bench {
 /// operations that it did, a multiply-add being two.
 struct MachineLoops {
   Isa isa;
-  int64_t (*reads[2])(const std::byte* data, int64_t size);  // Which is faster depends on the CPU.
+  int64_t (*reads[4])(const std::byte* data, int64_t size);  // Which is faster depends on the CPU.
   int64_t (*multiply_floats)(int64_t rounds);
   int64_t (*multiply_bytes)(int64_t rounds);
 };

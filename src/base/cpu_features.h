@@ -30,6 +30,8 @@ enum class Isa {
 /// The one that $MINNOW_ISA names, else the best. Throws if it is unknown or this CPU lacks it.
 [[nodiscard]] Isa default_isa();
 
+[[nodiscard]] bool cpu_is_amd();
+
 /// The processor's model name.
 [[nodiscard]] std::string cpu_name();
 

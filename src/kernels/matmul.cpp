@@ -8,6 +8,7 @@ namespace minnow::kernels {
 extern const MatmulKernels kMatmulPortable;
 #if defined(__x86_64__)
 extern const MatmulKernels kMatmulAvx2;
+extern const MatmulKernels kMatmulZen;
 extern const MatmulKernels kMatmulAvxVnni;
 extern const MatmulKernels kMatmulAvx512;
 extern const MatmulKernels kMatmulAvx512Vnni;
@@ -18,9 +19,11 @@ extern const MatmulKernels kMatmulI8mm;
 #endif
 
 std::span<const MatmulKernels* const> matmul_table() {
-  static constexpr std::array kTable{
+  static const std::array kTable{
 #if defined(__x86_64__)
-      &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni, &kMatmulAvx2,
+      &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni,
+      // Any CPU with AVX2 can run both, so the one that is never chosen can still be tested.
+      cpu_is_amd() ? &kMatmulZen : &kMatmulAvx2, cpu_is_amd() ? &kMatmulAvx2 : &kMatmulZen,
 #elif defined(__aarch64__)
       &kMatmulI8mm, &kMatmulDotProd, &kMatmulNeon,
 #endif

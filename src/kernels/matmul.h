@@ -13,7 +13,7 @@ namespace minnow::kernels {
 /// A panel holds the weights of this many outputs, one in each vector lane.
 constexpr int kPanelColumns = 16;
 /// A strip is the panels that one call walks side by side. Eight streams are what it takes to draw
-/// a core's whole memory bandwidth.
+/// an Intel core's whole memory bandwidth.
 constexpr int kStripPanels = 8;
 constexpr int kStripColumns = kStripPanels * kPanelColumns;
 /// A line is four bytes of levels for each column of a panel.

@@ -12,7 +12,9 @@ inline constexpr int kRun = kCacheLineBytes / sizeof(float);
 /// Calls of NextPiece::step() in each: enough for eight tiles of rows to fetch a piece of fp32.
 inline constexpr int kStepsPerRun = 2;
 /// The inputs that are decoded at a time: 24 KiB, which leaves the first-level cache room for `x`.
-inline constexpr int kPieceDepth = (24 << 10) / (kTileVectors * sizeof(Floats));
+/// Zen is faster with a piece in the second level, since its own prefetcher then has long enough
+/// runs of `x` to follow.
+inline constexpr int kPieceDepth = ((kForZen ? 64 : 24) << 10) / (kTileVectors * sizeof(Floats));
 
 /// Half a tile, where that is whole panels, for the end of a strip.
 inline constexpr int kNarrowVectors =
@@ -66,21 +68,34 @@ template <int kRows, int kVectors, typename Weights, typename EachRun, typename 
     for (int v = 0; v < kVectors; ++v)
       totals[row][v] = load(sums + row * kStripColumns + v * kLanes);
   }
-  for (int64_t k = 0; k < depth;) {
-    each_run(k);
-    for (const int64_t end = least(k + kRun, depth); k < end; ++k, source.next_input()) {
-      each_input(source);
-      Floats weights[kVectors];
+  const auto add_input = [&](int64_t k) __attribute__((always_inline)) {
+    each_input(source);
+    Floats weights[kVectors];
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v) weights[v] = in_register(source.weights(v));
+    MINNOW_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Floats input = splat(x.data[row * x.stride + k]);
       MINNOW_UNROLL
-      for (int v = 0; v < kVectors; ++v) weights[v] = in_register(source.weights(v));
-      MINNOW_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        const Floats input = splat(x.data[row * x.stride + k]);
-        MINNOW_UNROLL
-        for (int v = 0; v < kVectors; ++v)
-          totals[row][v] = mul_add(weights[v], input, totals[row][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        totals[row][v] = mul_add(weights[v], input, totals[row][v]);
+        if constexpr (kForZen) totals[row][v] = in_register(totals[row][v]);
       }
     }
+    source.next_input();
+  };
+  int64_t k = 0;
+  if constexpr (kForZen && kRows == kTileRows && __is_same(Weights, DecodedFloats)) {
+    // Fewer instructions matter when another thread shares the core.
+    for (; k + kRun <= depth; k += kRun) {
+      each_run(k);
+      MINNOW_UNROLL
+      for (int i = 0; i < kRun; ++i) add_input(k + i);
+    }
+  }
+  while (k < depth) {
+    each_run(k);
+    for (const int64_t end = least(k + kRun, depth); k < end; ++k) add_input(k);
   }
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
@@ -164,9 +179,11 @@ template <int kRows, int kVectors>
     }
   }
   const auto read_ahead = [&](int64_t input) {
-    MINNOW_UNROLL
-    for (int row = kRows; row < 2 * kRows; ++row) {
-      prefetch(x.data, (row * x.stride + input) * sizeof(float));
+    if constexpr (!kForZen) {
+      MINNOW_UNROLL
+      for (int row = kRows; row < 2 * kRows; ++row) {
+        prefetch(x.data, (row * x.stride + input) * sizeof(float));
+      }
     }
     for (int i = 0; i < kStepsPerRun; ++i) next.step();
   };
@@ -210,7 +227,9 @@ void multiply_floats_of(const Strip& strip, FloatRows x, int64_t rows, float* su
   } else if (rows > kFewRows) {
     multiply_decoded_floats(strip, decode_floats<kCode>, x, rows, sums);
   } else {
-    multiply_packed_floats<kCode>(strip, x, rows, sums);
+    for_each_part(strip, sums, [&](const Strip& part, float* out) {
+      multiply_packed_floats<kCode>(part, x, rows, out);
+    });
   }
 }
 

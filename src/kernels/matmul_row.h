@@ -8,6 +8,8 @@
 
 #if defined(MINNOW_NEON)
 #include "kernels/arm/matmul_int8_arm.h"
+#elif defined(MINNOW_ZEN)
+#include "kernels/x86/matmul_one_row.h"
 #else
 #include "kernels/matmul_int8.h"
 #endif
@@ -17,6 +19,12 @@ namespace {
 
 template <PanelCode kCode>
 void multiply_few_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
+#if defined(MINNOW_ZEN)
+  if (kCode == PanelCode::kNibbles && x.rows == 1 && strip.panels == kStreams) {
+    if (x.cells == 4) return multiply_one_row<4>(strip, x.data, sums);
+    if (x.cells == 2) return multiply_one_row<2>(strip, x.data, sums);
+  }
+#endif
   const PanelFormat& format = *strip.format;
   // In whole groups, so that the change to the next strip misses no line.
   const int64_t stride = format.panel_bytes / x.groups;
@@ -40,8 +48,9 @@ inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, 
   const auto few = nibbles ? multiply_few_rows<kNibbles> : multiply_few_rows<kBytes>;
   const auto many = nibbles ? multiply_many_rows<kNibbles> : multiply_many_rows<kBytes>;
   clear_sums(sums, rows);
-  (rows <= kFewRows ? few : many)(strip, {x, rows, strip.format->depth / group, group / kCellBytes},
-                                  sums);
+  const QuantisedRows input{x, rows, strip.format->depth / group, group / kCellBytes};
+  if (rows > kFewRows) return many(strip, input, sums);
+  for_each_part(strip, sums, [&](const Strip& part, float* out) { few(part, input, out); });
 }
 
 inline constexpr MatmulKernels kMatmulRow{kMatmulIsa,      kTileRows,       kQuantise,

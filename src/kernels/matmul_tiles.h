@@ -11,6 +11,13 @@ namespace {
 
 using Unsigneds = uint32_t __attribute__((vector_size(sizeof(Ints))));
 
+/// Whether this row reads memory in the order that suits AMD's cores. Its results are the same.
+#ifdef MINNOW_ZEN
+inline constexpr bool kForZen = true;
+#else
+inline constexpr bool kForZen = false;
+#endif
+
 inline constexpr int kTileColumns = kTileVectors * kLanes;
 inline constexpr int kCacheLineBytes = 64;
 
@@ -20,6 +27,20 @@ inline constexpr int kFewRows = 2 * kTileRows;
 
 /// How far ahead in each panel a pass of few rows asks for weights.
 inline constexpr int64_t kReadAheadBytes = 1024;
+
+/// How many panels such a pass reads side by side.
+inline constexpr int kStreams = kForZen ? kStripPanels / 2 : kStripPanels;
+
+/// Calls `body(part, sums of the part)` for each kStreams panels of a strip.
+template <typename Body>
+[[gnu::always_inline]] inline void for_each_part(const Strip& strip, float* sums,
+                                                 const Body& body) {
+  for (int first = 0; first < strip.panels; first += kStreams) {
+    body(Strip{strip.format, strip.data + first * strip.format->panel_bytes,
+               static_cast<int>(least(kStreams, strip.panels - first))},
+         sums + first * kPanelColumns);
+  }
+}
 
 /// With one or two rows there are registers for more panels, and memory is read fastest when the
 /// streams take turns a line at a time.

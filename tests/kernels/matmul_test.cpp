@@ -21,6 +21,7 @@ namespace minnow::kernels {
 
 #if defined(__x86_64__)
 extern const MatmulKernels kMatmulAvxVnniStandIn;
+extern const MatmulKernels kMatmulZen;
 #endif
 
 namespace {
@@ -38,6 +39,13 @@ std::vector<const MatmulKernels*> runnable_rows() {
     rows.push_back(&kMatmulAvxVnniStandIn);
 #endif
   return rows;
+}
+
+std::string name_of_row(const testing::TestParamInfo<const MatmulKernels*>& row) {
+#if defined(__x86_64__)
+  if (row.param == &kMatmulZen) return "avx2_zen";
+#endif
+  return std::string(isa_name(row.param->isa));
 }
 
 struct Weights {
@@ -208,7 +216,7 @@ TEST_P(MatmulTest, QuantisedWeightsMatchDoublePrecision) {
 
 TEST_P(MatmulTest, FloatWeightsMatchDoublePrecision) {
   for (const PanelCode code : {kF16, kBf16, kF32}) {
-    for (const int64_t depth : {1, 15, 17, 97, 385}) {
+    for (const int64_t depth : {1, 15, 17, 97, 385, 1025}) {
       expect_near(float_weights(code, depth, 1 + depth % kStripPanels), exact_inputs(1, depth), 0);
       expect_near(float_weights(code, depth, 1), exact_inputs(13, depth), 0);
     }
@@ -280,6 +288,16 @@ TEST_P(MatmulTest, ResultsDependOnNeitherTheNumberOfRowsNorTheirPlace) {
   for (const PanelCode code : {kF16, kBf16, kF32}) expect_invariant(float_weights(code, 401, 7), 0);
 }
 
+TEST_P(MatmulTest, OneRowEqualsManyWithEveryKindOfHeader) {
+  for (const int64_t block : {32, 64, 96}) {
+    for (int variant = 0; variant < 4; ++variant) {
+      SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << variant);
+      const Weights w = quantised_weights(blocks(kNibbles, block, 3, variant), kStripPanels);
+      expect_invariant(w, group_for(w));
+    }
+  }
+}
+
 TEST_P(MatmulTest, AddProductsTouchesOnlyItsCount) {
   const std::vector<float> a(40, 3);
   const std::vector<float> b(40, 5);
@@ -290,8 +308,7 @@ TEST_P(MatmulTest, AddProductsTouchesOnlyItsCount) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Table, MatmulTest, testing::ValuesIn(runnable_rows()),
-                         [](const auto& row) { return std::string(isa_name(row.param->isa)); });
+INSTANTIATE_TEST_SUITE_P(Table, MatmulTest, testing::ValuesIn(runnable_rows()), name_of_row);
 
 }  // namespace
 }  // namespace minnow::kernels
