@@ -45,10 +45,12 @@ void apply(const Option& option, const CLI::Option& parsed) {
 /// what `--name=$EMPTY` gives.
 std::vector<std::string> reversed_words(const CLI::App& app, std::span<const std::string> words) {
   std::vector<std::string> split;
+  bool all_text = false;
   for (const std::string& word : words) {
+    all_text = all_text || word == "--";
     const std::string name = word.substr(0, word.size() - 1);
-    const bool empty_value =
-        word.starts_with("--") && word.ends_with('=') && app.get_option_no_throw(name) != nullptr;
+    const bool empty_value = !all_text && word.starts_with("--") && word.ends_with('=') &&
+                             app.get_option_no_throw(name) != nullptr;
     split.push_back(empty_value ? name : word);
     if (empty_value) split.emplace_back();
   }

@@ -13,7 +13,8 @@ void ReplyPrinter::show(const llm::Delta& delta) {
   line_open_ = !delta.text.ends_with('\n');
 }
 
-void ReplyPrinter::finish(const llm::Reply& reply, int64_t context, bool user_set_limit) {
+void ReplyPrinter::finish(const llm::Reply& reply, int64_t context,
+                          const llm::ReplyOptions& options) {
   if (line_open_) console_.print("\n");
   console_.end_progress();
   if (reply.finish_reason != llm::FinishReason::kLength) return;
@@ -22,7 +23,7 @@ void ReplyPrinter::finish(const llm::Reply& reply, int64_t context, bool user_se
         fmt::format("the reply was cut short: the context of {} tokens is full", context));
   } else if (reasoning_) {
     console_.warn("the token limit came before any answer; see --max-tokens and --thinking-budget");
-  } else if (!user_set_limit) {
+  } else if (!options.max_tokens || options.constraint) {
     console_.warn(
         fmt::format("the reply was cut short at {} tokens; see --max-tokens", reply.ids.size()));
   }

@@ -13,8 +13,9 @@ class ReplyPrinter {
 
   void show(const llm::Delta& delta);
 
-  /// Ends the line, and says why the reply is cut short, unless by the limit that the user set.
-  void finish(const llm::Reply& reply, int64_t context, bool user_set_limit);
+  /// Ends the line, and says why the reply is cut short, unless it is free text that met the
+  /// limit that the user set.
+  void finish(const llm::Reply& reply, int64_t context, const llm::ReplyOptions& options);
 
  private:
   Console& console_;

@@ -11,6 +11,8 @@ namespace {
 
 // Of all of a request's pictures, which stay decoded while it waits: ten photos from a phone.
 constexpr int64_t kMaxRequestPixels = int64_t{1} << 27;
+// Of all of its choices. Each takes some 600 bytes while the answer is written.
+constexpr int64_t kMaxScores = int64_t{1} << 20;
 
 /// From the scheduler's thread: a token, or the end of a reply.
 struct Letter {
@@ -180,6 +182,22 @@ class Assembler {
   llm::ReplyStats total_;
 };
 
+void check_score_count(const llm::Model& model, std::span<const llm::Prompt> prompts,
+                       const TextRequest& request) {
+  if (!request.logprobs) return;
+  const int64_t wanted = request.reply.max_tokens.value_or(model.settings().max_tokens);
+  int64_t scores = 0;
+  for (const llm::Prompt& prompt : prompts) {
+    const int64_t tokens = std::min(wanted, model.context() - prompt.transcript.size());
+    scores += tokens * request.choices * (*request.logprobs + 1);
+  }
+  if (scores <= kMaxScores) return;
+  throw Error(ErrorCode::kInvalidArgument,
+              "logprobs could come to {} values, and the limit is {}; ask for fewer tokens, "
+              "choices or alternatives",
+              scores, kMaxScores);
+}
+
 /// Queues a job for each choice, and returns the answer's outline.
 Answer submit(Call& call, const Field& body, TextRequest& request, api::Scheduler& scheduler,
               const api::OutputPlan& plan, const std::shared_ptr<Link>& link) {
@@ -192,7 +210,9 @@ Answer submit(Call& call, const Field& body, TextRequest& request, api::Schedule
   }
   Answer outline{.id = random_id(""), .created = unix_seconds()};
   std::vector<api::Job> jobs;
-  for (const llm::Prompt& prompt : make_prompts(model, plan, request)) {
+  const std::vector<llm::Prompt> prompts = make_prompts(model, plan, request);
+  check_score_count(model, prompts, request);
+  for (const llm::Prompt& prompt : prompts) {
     llm::check_fits(model, prompt);
     outline.usage.prompt += prompt.transcript.size();
     if (!request.prompts.empty()) outline.prompts.push_back(prompt.text);
@@ -200,7 +220,7 @@ Answer submit(Call& call, const Field& body, TextRequest& request, api::Schedule
       const auto index = static_cast<int>(jobs.size());
       api::Job& job = jobs.emplace_back(make_job(model, prompt, request, index, link));
       job.monitor.on_warning = options.warn;
-      plan.constrain(job.options);
+      plan.constrain(job.options, prompt.answer_start);
       if (options.adjust_job) options.adjust_job(*body.json(), model, job);
       outline.choices.push_back({.index = index});
     }

@@ -86,7 +86,7 @@ void ModelPool::add(const api::ModelRequest& request, const Monitor& monitor) {
   model.id = id;
   model.request = request;
   model.created = std::time(nullptr);
-  if (api::is_picture_model(api::locate(request, monitor))) {
+  if (api::names_picture_model(request, monitor)) {
     model.kind = ModelKind::kImage;
     in_background([&] { model.pipeline = api::open_pipeline({.source = request}, monitor); }).get();
   } else {

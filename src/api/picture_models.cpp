@@ -131,6 +131,13 @@ bool is_picture_model(const fs::path& path) {
   return diffusion::Bundle::is_at(path) || convert::is_image_checkpoint(path);
 }
 
+bool names_picture_model(const ModelRequest& request, const Monitor& monitor) {
+  std::error_code ignored;
+  const bool published =
+      request.model.starts_with(published_name("")) && !fs::exists(request.model, ignored);
+  return published || is_picture_model(locate(request, monitor));
+}
+
 fs::path locate_picture_model(const PictureModelRequest& request, const Monitor& monitor) {
   if (!request.quant.empty() && std::ranges::find(kVariants, request.quant) == kVariants.end()) {
     throw Error(ErrorCode::kInvalidArgument, "the variants are fp16, int8 and int4, not \"{}\"",

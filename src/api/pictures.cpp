@@ -20,8 +20,14 @@ std::unique_ptr<diffusion::Pipeline> open_pipeline(const PictureModelRequest& re
   const diffusion::Device device{
       make_backend(flags.backend.value_or("cpu"), flags.threads.value_or(0)),
       flags.precision == "high" ? Precision::kHigh : Precision::kLow, flags.fuse.value_or(true)};
-  return std::make_unique<diffusion::Pipeline>(
+  auto pipeline = std::make_unique<diffusion::Pipeline>(
       diffusion::Bundle::open(locate_picture_model(request, monitor)), device);
+  const std::string& weights = pipeline->denoiser().facts().weights;
+  if (!request.quant.empty() && request.quant != weights) {
+    monitor.warn(
+        fmt::format("{} was asked for, but this bundle has {} weights", request.quant, weights));
+  }
+  return pipeline;
 }
 
 std::vector<std::pair<std::string, std::string>> picture_settings(

@@ -25,6 +25,9 @@ struct PictureModelRequest {
 /// Whether a path from locate() is meant as an image model, whole or not, rather than a chat model.
 [[nodiscard]] bool is_picture_model(const std::filesystem::path& path);
 
+/// The same for a request, which is downloaded unless its name tells.
+[[nodiscard]] bool names_picture_model(const ModelRequest& request, const Monitor& monitor);
+
 /// The bundle's folder; a checkpoint is converted on first use. Before a download, a warning states
 /// its size and the licence.
 [[nodiscard]] std::filesystem::path locate_picture_model(const PictureModelRequest& request,

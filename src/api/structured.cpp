@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "text/grammar/keywords.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/reply_grammar.h"
 #include "text/output/tool_call_history.h"
@@ -23,8 +24,7 @@ constexpr size_t kMaxSchemaBytes = size_t{1} << 20;
 
 class GrammarConstraint final : public llm::TokenConstraint {
  public:
-  explicit GrammarConstraint(std::shared_ptr<TokenGrammar> grammar)
-      : matcher_(std::move(grammar)) {}
+  explicit GrammarConstraint(text::grammar::Matcher matcher) : matcher_(std::move(matcher)) {}
 
   void mask(std::span<float> logits) override { matcher_.mask(logits); }
   void advance(llm::TokenId token) override { matcher_.advance(token); }
@@ -97,6 +97,7 @@ struct OutputPlan::Parts {
   Json tools;
   std::shared_ptr<const text::Toolbox> toolbox;  // Null unless a tool may be called.
   std::shared_ptr<TokenGrammar> grammar;
+  bool has_schema = false;  // That the answer must fit.
 };
 
 OutputPlan::OutputPlan(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
@@ -113,8 +114,15 @@ const Json* OutputPlan::adapt(Json& messages) const {
   return nullptr;
 }
 
-void OutputPlan::constrain(llm::ReplyOptions& options) const {
-  if (parts_->grammar) options.constraint = std::make_shared<GrammarConstraint>(parts_->grammar);
+void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {
+  if (!parts_->grammar) return;
+  text::grammar::Matcher matcher(parts_->grammar);
+  if (parts_->has_schema && !matcher.skip(answer_start)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "the last message cannot be continued to fit the schema, whose answers are JSON "
+                "with no white space between values");
+  }
+  options.constraint = std::make_shared<GrammarConstraint>(std::move(matcher));
 }
 
 text::ToolCallParser OutputPlan::make_parser() const {
@@ -125,6 +133,13 @@ void check_schema(const Json& schema) {
   const ReplyRules rules{.schema = &schema};
   (void)key_of(rules);
   (void)text::grammar::reply_grammar(rules);
+}
+
+bool constrains_answer(const Json& schema) {
+  constexpr const char* kGeneral[] = {"type",  "enum",  "const", "$ref",
+                                      "allOf", "anyOf", "oneOf", "not"};
+  return text::grammar::described_types(schema) != 0 ||
+         std::ranges::any_of(kGeneral, [&](const char* name) { return schema.contains(name); });
 }
 
 struct OutputPlanner::Memory {
@@ -188,6 +203,7 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
     }
   }
   const ReplyRules rules = rules_for(request, parts.toolbox.get());
+  parts.has_schema = rules.schema != nullptr && !rules.must_call;
   try {
     if (is_binding(rules) || needs_guidance(rules)) {
       parts.grammar = memory_->grammar_for(model, rules);

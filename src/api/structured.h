@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "base/json_fwd.h"
 #include "llm/model.h"
@@ -36,7 +37,8 @@ class OutputPlan {
   [[nodiscard]] const Json* adapt(Json& messages) const;
 
   /// Sets the constraint of one reply, if it needs one. Each reply needs a call of its own.
-  void constrain(llm::ReplyOptions& options) const;
+  /// `answer_start` is the prompt's; one that no answer to the schema has throws kInvalidArgument.
+  void constrain(llm::ReplyOptions& options, std::string_view answer_start = {}) const;
 
   /// For one reply: give it each Delta::text. With no tools in play, it passes the text through.
   [[nodiscard]] text::ToolCallParser make_parser() const;
@@ -51,6 +53,9 @@ class OutputPlan {
 
 /// Throws what OutputPlanner::plan would throw for the schema, but needs no model.
 void check_schema(const Json& schema);
+
+/// False for a schema with no keyword that restricts a value, as when an example is taken for one.
+[[nodiscard]] bool constrains_answer(const Json& schema);
 
 /// Keep one beside each model: it indexes the vocabulary when first needed, and remembers recent
 /// grammars. Making one costs nothing, it does not keep the model loaded, and threads may share it.

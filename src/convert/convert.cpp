@@ -17,6 +17,7 @@
 #include "convert/tower_graph.h"
 #include "convert/verify.h"
 #include "formats/mnn/write_graph.h"
+#include "llm/draft/head.h"
 #include "llm/model.h"
 
 namespace minnow::convert {
@@ -78,10 +79,20 @@ class Conversion {
     write_graphs();
     verify();
     report_.bytes = folder.commit();
+    if (!head_) warn_of_older_head(out);
     return report_;
   }
 
  private:
+  // It is not deleted, since it may be the user's, and may still fit.
+  void warn_of_older_head(const fs::path& out) const {
+    if (const auto head = llm::find_head(llm::Bundle(out, Json::object()))) {
+      options_.monitor.warn(fmt::format(
+          "{} was there before and will be used for drafts; delete it if it is another model's",
+          head->string()));
+    }
+  }
+
   void plan_head() {
     if (options_.head == Head::kLeaveOut) return;
     if (!checkpoint_.has_head()) {

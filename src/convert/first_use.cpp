@@ -89,6 +89,18 @@ std::string name_for(const Options& options) {
   return fmt::format("q{}-{:016x}", options.bits, hash_text(key));
 }
 
+// The stamp is written last, so a newer config.json is the user's work.
+void keep_edited_settings(const fs::path& folder, const Monitor& monitor) {
+  const fs::path settings = folder / "config.json";
+  std::error_code error;
+  const fs::file_time_type stamped = fs::last_write_time(folder / kStampFile, error);
+  if (error || fs::last_write_time(settings, error) <= stamped || error) return;
+  const fs::path copy = folder.string() + ".config.json";
+  write_file(copy, read_file(settings));
+  monitor.warn(fmt::format("converting again replaces {}; your edited one is kept as {}",
+                           settings.string(), copy.string()));
+}
+
 void wait_for(const FileLock& lock, const Monitor& monitor) {
   if (lock.try_lock()) return;
   monitor.warn("another process is converting this model; waiting for it");
@@ -113,6 +125,7 @@ fs::path converted_bundle(const fs::path& source, const Options& options) {
   const FileLock lock(folder.string() + ".lock");
   wait_for(lock, options.monitor);
   if (is_current(folder, stamp)) return folder;
+  keep_edited_settings(folder, options.monitor);
   std::error_code ignored;
   fs::remove_all(folder, ignored);
   convert_checkpoint(source, folder, options);

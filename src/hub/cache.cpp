@@ -191,6 +191,16 @@ void RepositoryCache::set_ref(const std::string& revision, const std::string& co
   write_file(ref, commit);
 }
 
+bool RepositoryCache::remove_alias(const std::string& revision) const {
+  const std::map<std::string, std::string> all = refs();
+  const auto named = all.find(revision);
+  if (named == all.end()) return false;
+  const auto shares = [&](const auto& ref) { return ref.second == named->second; };
+  if (std::ranges::count_if(all, shares) == 1) return false;
+  remove_path(folder_ / "refs" / revision);
+  return true;
+}
+
 void RepositoryCache::remove_snapshot(const std::string& commit) const {
   for (const auto& [revision, target] : refs()) {
     if (target == commit) remove_path(folder_ / "refs" / revision);

@@ -50,6 +50,9 @@ class RepositoryCache {
   void link(const std::string& commit, const RemoteFile& file) const;
   void set_ref(const std::string& revision, const std::string& commit) const;
 
+  /// Forgets a branch or tag, but only if another names the same commit. Returns whether it did.
+  [[nodiscard]] bool remove_alias(const std::string& revision) const;
+
   /// Deletes the snapshot and the blobs that only it uses, or with no commit, everything. Returns
   /// the bytes freed.
   [[nodiscard]] int64_t remove(const std::optional<std::string>& commit) const;

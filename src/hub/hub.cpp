@@ -150,7 +150,7 @@ int64_t remove_cached(std::string_view name, const Settings& settings) {
       throw Error(ErrorCode::kNotFound, "it is not in {}; `minnow list` shows what is",
                   settings.cache.string());
     }
-    return cache.remove(commit);
+    return commit && cache.remove_alias(*parsed.revision) ? 0 : cache.remove(commit);
   });
 }
 

@@ -27,6 +27,35 @@ void add_prefix(const text::Tokenizer& tokenizer, std::vector<TokenId>& ids) {
   }
 }
 
+// Encoding takes time and memory in proportion, and real text has about four bytes a token.
+void check_bytes(const Model& model, std::string_view text) {
+  constexpr int64_t kBytesPerToken = 32;
+  const int64_t limit = kBytesPerToken * std::max(model.context(), kMaxDefaultContext);
+  if (std::ssize(text) <= limit) return;
+  throw Error(
+      ErrorCode::kContextFull,
+      "prompt is too long: it has {} bytes, and the limit is {}; the context holds {} tokens",
+      text.size(), limit, model.context());
+}
+
+// The template has accepted the message.
+std::string text_of(const Json& message) {
+  std::string text;
+  if (!message.contains("content")) return text;
+  for (const Json& part : message["content"]) {  // A string yields itself.
+    const Json& piece = part.contains("text") ? part["text"] : part;
+    if (piece.is_string()) text += piece.get_ref<const std::string&>();
+  }
+  return text;
+}
+
+void note_continued_message(const Json& message, Prompt& prompt) {
+  text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
+  prompt.answer_start = splitter.push(text_of(message)).answer;
+  prompt.starts_in_reasoning = prompt.starts_in_reasoning || splitter.in_reasoning();
+  prompt.answer_start += splitter.finish().answer;
+}
+
 /// Renders one chat, and variants of it that show where later chats will part from it.
 class ChatRenderer {
  public:
@@ -156,12 +185,14 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
   }
   const ChatRenderer renderer(model, chat);
   text::MarkedText rendered = renderer.text();
+  check_bytes(model, rendered.text);
   Prompt prompt;
   prompt.transcript.ids = renderer.encode(rendered);
   prompt.text = std::move(rendered.text);
   prompt.images = chat.images;
   prompt.starts_turn = !chat.continue_final_message;
   prompt.starts_in_reasoning = text::opens_reasoning(prompt.text);
+  if (chat.continue_final_message) note_continued_message(chat.messages->back(), prompt);
   if (!model.can_cut_state() && prompt.transcript.size() < model.context()) {
     prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
     prompt.branch_points = renderer.shared_with_edits(prompt.ids());
@@ -171,6 +202,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
 }
 
 Prompt raw_prompt(const Model& model, std::string_view text) {
+  check_bytes(model, text);
   Prompt prompt{.text = std::string(text), .transcript = {model.tokenizer().encode(text)}};
   add_prefix(model.tokenizer(), prompt.transcript.ids);
   return finish(model, std::move(prompt));

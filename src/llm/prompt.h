@@ -39,12 +39,14 @@ struct Prompt {
   /// Whether the reply is a turn of its own, which may begin with reasoning, or goes on with text.
   bool starts_turn = false;
   bool starts_in_reasoning = false;
+  std::string answer_start;  // Of a message that is continued, what follows any reasoning.
 
   [[nodiscard]] const std::vector<TokenId>& ids() const { return transcript.ids; }
 };
 
 // Each throws kInvalidArgument for bad input. The length is checked later, by Generation, so that
-// any prompt can be counted.
+// a prompt can be counted; only text that is far too long throws kContextFull, before it is
+// encoded.
 
 /// Through the model's template. A control token typed in a message stays text.
 [[nodiscard]] Prompt chat_prompt(const Model& model, const Chat& chat);

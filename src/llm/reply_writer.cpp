@@ -17,6 +17,9 @@ ReplyWriter::ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt,
       on_delta_(options.on_delta) {
   if (prompt.starts_turn || prompt.starts_in_reasoning)
     splitter_.emplace(prompt.starts_in_reasoning);
+  if (splitter_ && prompt.starts_in_reasoning && !text::opens_reasoning(prompt.text)) {
+    splitter_->resume_reasoning();
+  }
   if (!options.ignore_eos) {
     stop_ids_.insert(stop_ids_.end(), tokenizer.stop_ids().begin(), tokenizer.stop_ids().end());
   }

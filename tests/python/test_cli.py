@@ -113,6 +113,44 @@ def test_an_empty_value_does_not_swallow_the_next_word(reply):
     assert reply("--stop=", "Hi")["ids"] == reply("Hi")["ids"]
 
 
+def test_a_prompt_that_looks_like_an_empty_option(minnow, text_bundle):
+    done = minnow("run", text_bundle, *GREEDY, "--json", "--", "--seed=")
+    assert "--seed=" in json.loads(done.stdout)["prompt_text"]
+
+
+def test_tool_calls_reach_a_template_that_has_no_place_for_them(reply, own_bundle, tmp_path):
+    config = json.loads((own_bundle / "llm_config.json").read_text())
+    config["jinja"] = {"chat_template": "{% for m in messages %}[{{ m.content }}]{% endfor %}"}
+    (own_bundle / "llm_config.json").write_text(json.dumps(config))
+    call = {"id": "1", "type": "function", "function": {"name": "clock", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "When?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "noon"},
+    ]
+    (tmp_path / "m.json").write_text(json.dumps(messages))
+    prompt = reply("--messages", tmp_path / "m.json", model=own_bundle)["prompt_text"]
+    assert re.fullmatch(r"\[When\?\]\[.*clock.*\]\[.*noon.*\]", prompt, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("schema", "warning"),
+    [({"city": "string"}, "any JSON fits"), ({"const": "a long answer"}, "cut short at 2 tokens")],
+)
+def test_a_schema_that_will_not_be_met_draws_a_warning(
+    minnow, text_bundle, tmp_path, schema, warning
+):
+    (tmp_path / "s.json").write_text(json.dumps(schema))
+    flags = ["--schema", tmp_path / "s.json", "--max-tokens", 2]
+    assert warning in minnow("run", text_bundle, "Hi", *flags).stderr
+
+
+def test_thinking_on_a_model_that_cannot_draws_a_warning(minnow, text_bundle, vision_bundle):
+    for model, warns in [(text_bundle, True), (vision_bundle, False)]:
+        done = minnow("run", model, "Hi", *GREEDY, "--thinking", "on")
+        assert ("has no effect" in done.stderr) == warns
+
+
 def test_stop_text_ends_the_reply(reply):
     whole = reply("Hi", "--max-tokens", 20)["text"]
     stop = whole[len(whole) // 2 :][:2]

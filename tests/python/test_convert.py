@@ -1,6 +1,8 @@
 """`minnow convert`: its bundles against a NumPy model of the checkpoint, and against MNN itself."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,6 +154,27 @@ def test_a_checkpoint_runs_by_being_converted_on_first_use(minnow, make, convert
     assert np.array_equal(
         continue_prompt(minnow, source)[1], continue_prompt(minnow, convert(source))[1]
     )
+
+
+def test_converting_again_keeps_a_copy_of_edited_settings(minnow, make, tmp_path):
+    source = make(family="qwen3")
+    env = {"MINNOW_HOME": str(tmp_path / "own-home")}
+
+    def warnings_after_a_change():
+        (source / "config.json").touch()
+        return minnow("show", source, env=env).stderr
+
+    assert "edited" not in warnings_after_a_change() + warnings_after_a_change()
+    (settings,) = tmp_path.glob("own-home/converted/*/*/config.json")
+    settings.write_text('{"system_prompt": "Be brief."}')
+    (copy,) = re.findall(r"your edited one is kept as (.*)", warnings_after_a_change())
+    assert Path(copy).read_text() == '{"system_prompt": "Be brief."}'
+
+
+def test_a_head_left_in_the_folder_is_pointed_out(minnow, make, tmp_path):
+    words = ["convert", make(family="qwen3_5", head=True), "--fast", "--out", tmp_path / "out"]
+    assert "was there before" not in minnow(*words, "--mtp").stderr
+    assert "mtp-v32k.mnn was there before" in minnow(*words).stderr
 
 
 def test_head_vocabulary_from_a_list_or_a_text(minnow, make, convert, tmp_path):

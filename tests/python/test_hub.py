@@ -255,6 +255,14 @@ def test_an_update_takes_over_only_when_it_is_whole(hub, client):
     assert hub.sent[WEIGHTS] == SIZE
 
 
+def test_removing_a_tag_keeps_the_branch_on_its_commit(client):
+    main = client("fetch")
+    (client.repository / "refs/v1").write_text((client.repository / "refs/main").read_text())
+    assert client("rm", f"{NAME}@v1") == "0"
+    assert contents(main) == NEEDED
+    assert os.listdir(client.repository / "refs") == ["main"]
+
+
 def test_listing_and_removing_revisions(hub, client):
     assert client("list") == ""
     hub.publish(NAME, {**FILES, "llm.mnn": b"other"}, "refs/pr/1")

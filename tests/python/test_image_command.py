@@ -178,6 +178,7 @@ def test_unfit_latents(minnow, words, tmp_path, array, cut, reason):
         (["a", "--quant", "int3"], 2, "fp16|int8|int4"),
         (["a", "--out", "a.gif"], 2, ".png, .jpg or .webp"),
         (["a", "--preview", "a"], 2, ".png, .jpg or .webp"),
+        (["a", "--out", "b.png", "--count", 2, "--preview", "./b-1.png"], 2, "written twice"),
         (["a", "--count", 2, "--latents", "z.npy"], 2, "the same picture"),
         (["a", "--out", "missing/a.png"], 1, "missing/a.png: cannot write"),
         (["a", "--out", "folder.png"], 1, "folder.png: cannot write"),

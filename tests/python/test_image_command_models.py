@@ -78,8 +78,14 @@ def test_a_variant_that_is_there_is_preferred_to_a_download(user, hub):
 
 @pytest.mark.parametrize("flag", ["--model", "--repo"])
 def test_a_named_model(user, flag):
-    assert "research only" in user.run(flag, PUBLISHED + "int4", "--quant", "fp16")
+    messages = user.run(flag, PUBLISHED + "int4", "--quant", "fp16")
+    assert "research only" in messages
+    assert "fp16 was asked for, but this bundle has fp32 weights" in messages
     assert user.variant_used() == "int4"
+
+
+def test_show_states_the_licence_before_it_downloads_too(minnow, user):
+    assert "research only" in minnow("show", PUBLISHED + "int4", env=user.env).stderr
 
 
 def test_a_chat_model_is_refused_before_it_is_downloaded(user, hub):

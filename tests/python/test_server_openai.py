@@ -243,6 +243,29 @@ def test_a_last_message_can_be_continued(qwen):
     assert reply["usage"]["prompt_tokens"] == raw["usage"]["prompt_tokens"]
 
 
+def continued(text):
+    return {
+        "messages": [*user("Hi"), {"role": "assistant", "content": text}],
+        "continue_final_message": True,
+    }
+
+
+@pytest.mark.parametrize("start", ["<think>Let me", [{"type": "text", "text": "<think>\nLet me"}]])
+def test_reasoning_can_be_continued(qwen, start):
+    reply = qwen.chat(**continued(start), say=" see.</think>Yes", max_tokens=50)
+    message = reply["choices"][0]["message"]
+    assert (message["reasoning_content"], message["content"]) == (" see.", "Yes")
+
+
+def test_a_continued_answer_fits_its_schema_as_a_whole(qwen):
+    wanted = {"type": "json_schema", "json_schema": {"schema": {"const": {"a": True}}}}
+    for start, rest in [("{", '"a":true}'), ('<think>Hm</think>\n{"a":', "true}")]:
+        reply = qwen.chat(**continued(start), response_format=wanted, max_tokens=50)
+        assert reply["choices"][0]["message"]["content"] == rest
+    response = qwen.post(CHAT, chat_body(**continued("Sure"), response_format=wanted))
+    assert response.status == 400 and "cannot be continued" in response.error
+
+
 def test_tool_calls_are_parsed_and_can_be_answered(qwen):
     say = f"Hm.</think>Checking now.\n{CALL}\n{CALL}"
     choice = forced(qwen, say, extra=THINK, tools=[WEATHER, CLOCK])
@@ -325,6 +348,15 @@ def test_a_long_prompt_is_refused_with_both_counts(llama):
     assert info.value.code == "context_length_exceeded"
 
 
+def test_a_prompt_of_megabytes_is_refused_by_its_size(llama):
+    text = "x" * (4 * 2**20 + 1)
+    for response in [
+        llama.post(CHAT, chat_body(text)),
+        llama.post("/v1/completions", {"prompt": text}),
+    ]:
+        assert response.status == 400 and "bytes, and the limit is 4194304" in response.error
+
+
 @pytest.mark.parametrize(
     ("fields", "name"),
     [
@@ -346,6 +378,7 @@ def test_a_long_prompt_is_refused_with_both_counts(llama):
         ({"stop": [1]}, "stop[0]"),
         ({"stop": ["x"] * 65}, "stop"),
         ({"top_logprobs": 21}, "top_logprobs"),
+        ({"top_logprobs": 20, "n": 64, "max_tokens": 1000}, "logprobs"),
         ({"logit_bias": {"x": 1}}, "logit_bias"),
         ({"logit_bias": {"999": 1}}, "logit_bias"),
         ({"logit_bias": {"1": 101}}, "logit_bias.1"),

@@ -94,8 +94,9 @@ class Session {
     (this->*command->run)(argument);
   }
 
-  llm::Prompt make_prompt(const Json& messages) {
-    return prompts_.make(conversation_.model(), {.messages = &messages});
+  llm::Prompt make_prompt(Json messages) {
+    const Json* tools = plan_.adapt(messages);
+    return prompts_.make(conversation_.model(), {.messages = &messages, .tools = tools});
   }
 
   /// Throws what a next turn would throw, whatever its text.
@@ -103,7 +104,7 @@ class Session {
     if (messages.empty() || messages.back()["role"] != "user" || !image_urls.empty()) {
       messages.push_back(api::user_message("?", image_urls));
     }
-    (void)make_prompt(messages);
+    (void)make_prompt(std::move(messages));
   }
 
   /// Makes `messages` and their answer the chat, unless it is stopped before it has any text.
@@ -114,7 +115,7 @@ class Session {
     options.on_delta = [&](const llm::Delta& delta) { printer.show(delta); };
     const llm::Reply reply =
         conversation_.reply(make_prompt(messages), options, console_.monitor());
-    printer.finish(reply, conversation_.model().context(), options_.max_tokens.has_value());
+    printer.finish(reply, conversation_.model().context(), options);
     if (reply.finish_reason == llm::FinishReason::kCancelled) {
       console_.note("Stopped. /retry answers again.");
       if (reply.text.empty()) return false;

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/line_ends.h"
+#include "base/utf8.h"
 #include "cli/command.h"
 #include "cli/format.h"
 #include "convert/evaluate.h"
@@ -36,7 +37,9 @@ class EvalCommand final : public Command {
  public:
   void declare(Options& options, SharedFlags& /*shared*/) override {
     declare_model(options, model_);
-    options.text("--text", "FILE", text_file_, "The text to predict (required)").required();
+    options
+        .text("--text", "FILE", text_file_, "The text to predict (required); - is standard input")
+        .required();
     options.text("--against", "MODEL", reference_, "A reference, for KL and top-token agreement");
     options.number("--window", options_.window,
                    "The text is scored in separate runs of this many tokens (default: 512)", 2);
@@ -45,7 +48,9 @@ class EvalCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const std::string text = with_line_feeds(read_text_file(text_file_, kMaxEvalBytes));
+    const std::string text =
+        with_line_feeds(text_file_ == "-" ? decode_text(console.read_input(kMaxEvalBytes))
+                                          : read_text_file(text_file_, kMaxEvalBytes));
     options_.monitor = console.monitor();
     const auto load = [&](const std::string& name) {
       return api::load_as_stored(shared.request(name), console.monitor());

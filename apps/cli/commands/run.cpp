@@ -31,7 +31,7 @@ std::vector<llm::TokenId> parse_ids(std::string_view text) {
 }
 
 /// The file may also hold OpenAI's `response_format`, or just its `json_schema`.
-Json read_schema(const std::string& path) {
+Json read_schema(const std::string& path, Console& console) {
   Json schema = read_json_file(path);
   for (const char* wrapper : {"json_schema", "schema"}) {
     if (schema.contains(wrapper)) schema = Json(schema[wrapper]);
@@ -43,6 +43,11 @@ Json read_schema(const std::string& path) {
     api::check_schema(schema);
   } catch (const Error& error) {
     throw error.within(path);
+  }
+  if (!api::constrains_answer(schema)) {
+    console.warn(fmt::format(
+        R"({}: any JSON fits this schema; it needs a keyword such as "type" or "properties")",
+        path));
   }
   return schema;
 }
@@ -89,13 +94,15 @@ class RunCommand final : public Command {
 
     const Stopwatch watch;
     const auto model = api::load_model(shared.request(model_), console.monitor());
+    if (shared.settings.thinking == true && !model->chat_template().knows_thinking()) {
+      console.warn("--thinking on has no effect: this model's chat template has no such switch");
+    }
     const api::OutputPlan plan = api::OutputPlanner().plan(*model, {.schema = &schema_});
     llm::Conversation conversation(model,
                                    api::make_drafter(model, shared.offline, console.monitor()),
                                    chats ? llm::PrefixCache::default_budget() : 0);
     if (chats) return chat(conversation, reply_, plan, messages_, image_urls_, console);
-    plan.constrain(reply_);
-    reply_once(conversation, watch.seconds(), shared.json, console);
+    reply_once(conversation, plan, watch.seconds(), shared.json, console);
   }
 
  private:
@@ -166,7 +173,7 @@ class RunCommand final : public Command {
   /// Comes before the model is loaded, so that a wrong file is refused at once.
   void read_inputs(bool chats, Console& console) {
     if (logits_path_) logits_.emplace(*logits_path_);
-    if (schema_file_) schema_ = read_schema(*schema_file_);
+    if (schema_file_) schema_ = read_schema(*schema_file_, console);
     if (ids_) return;
     for (const std::string& file : image_files_) image_urls_.push_back(api::image_file_url(file));
     if (messages_are_piped()) {
@@ -201,25 +208,27 @@ class RunCommand final : public Command {
     return piped + (piped.empty() || prompt.empty() ? "" : "\n\n") + prompt;
   }
 
-  [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model) const {
+  [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model, const api::OutputPlan& plan) {
     if (ids_) return llm::ids_prompt(model, *ids_);
     if (raw_ || (!model.settings().use_template && !needs_template())) {
       return llm::raw_prompt(model, text_);
     }
     try {
-      return api::PromptMaker().make(model, {.messages = &messages_});
+      const Json* tools = plan.adapt(messages_);
+      return api::PromptMaker().make(model, {.messages = &messages_, .tools = tools});
     } catch (const Error& error) {
       if (!messages_file_ || error.code() != ErrorCode::kInvalidArgument) throw;
       throw error.within(*messages_file_);
     }
   }
 
-  void reply_once(llm::Conversation& conversation, double load_seconds, bool json,
-                  Console& console) {
+  void reply_once(llm::Conversation& conversation, const api::OutputPlan& plan, double load_seconds,
+                  bool json, Console& console) {
     const llm::Model& model = conversation.model();
-    const llm::Prompt prompt = make_prompt(model);
+    const llm::Prompt prompt = make_prompt(model, plan);
     ReplyPrinter printer(console);
     llm::ReplyOptions options = reply_;
+    plan.constrain(options);
     options.on_delta = [&](const llm::Delta& delta) {
       if (logits_ && delta.token) logits_->add_row(delta.logits);
       if (!json) printer.show(delta);
@@ -227,7 +236,7 @@ class RunCommand final : public Command {
     const llm::Reply reply = conversation.reply(prompt, options, console.monitor());
     if (logits_ && reply.finish_reason != llm::FinishReason::kCancelled) logits_->commit();
     if (json) return console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
-    printer.finish(reply, model.context(), reply_.max_tokens.has_value());
+    printer.finish(reply, model.context(), options);
   }
 
   std::string model_;

@@ -148,7 +148,7 @@ class ShowCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    if (api::is_picture_model(api::locate(shared.request(model_), console.monitor()))) {
+    if (api::names_picture_model(shared.request(model_), console.monitor())) {
       const auto pipeline = api::open_pipeline({shared.request(model_)}, console.monitor());
       return describe_pipeline(*pipeline, list_files(pipeline->bundle().folder), shared.json,
                                console);

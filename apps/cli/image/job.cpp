@@ -1,5 +1,6 @@
 #include "cli/image/job.h"
 
+#include <set>
 #include <system_error>
 
 #include "api/picture_files.h"
@@ -149,9 +150,9 @@ class JobRun {
     const std::string from =
         request.steps_done > 0 ? fmt::format(", resuming after step {}", request.steps_done) : "";
     console_.note(fmt::format(
-        "{}{} x {}, {} weights, seed {}, {} steps{}", which, grid_.width * diffusion::kLatentScale,
+        "{}{} x {}, {} weights, seed {}, {} step{}{}", which, grid_.width * diffusion::kLatentScale,
         grid_.height * diffusion::kLatentScale, pipeline_.denoiser().facts().weights,
-        request.seed.to_string(), request.steps, from));
+        request.seed.to_string(), request.steps, request.steps == 1 ? "" : "s", from));
   }
 
   void dump_embeds(std::span<const float> states) const {
@@ -219,10 +220,17 @@ void PictureJob::check_outputs() const {
     paths.push_back(numbered(out, *this, index));
     paths.push_back(numbered(dump_latents, *this, index));
   }
+  std::set<fs::path> written;
   for (const fs::path& path : paths) {
     // To open and close a pipe would end it for its reader.
     std::error_code ignored;
-    if (!path.empty() && !fs::is_fifo(path, ignored)) const AtomicFile discarded(path);
+    if (path.empty() || fs::is_fifo(path, ignored)) continue;
+    const AtomicFile discarded(path);
+    if (fs::is_character_file(path, ignored)) continue;
+    if (!written.insert(fs::weakly_canonical(fs::absolute(path), ignored)).second) {
+      throw UsageError(
+          fmt::format("{} would be written twice; give each output its own name", path.string()));
+    }
   }
 }
 

@@ -66,4 +66,14 @@ void Matcher::advance(TokenId token) {
                                        : automaton_->step(state_, tokenizer.bytes(token));
 }
 
+bool Matcher::skip(std::string_view text) {
+  const std::scoped_lock lock(shared_->mutex_);
+  for (const char byte : text) {
+    catch_up();  // A long text may reach more states than the cache holds.
+    state_ = automaton_->step(state_, static_cast<uint8_t>(byte));
+    if (state_ == Automaton::kDead) return false;
+  }
+  return true;
+}
+
 }  // namespace minnow::text::grammar

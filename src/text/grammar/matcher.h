@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string_view>
 
 #include "text/grammar/token_index.h"
 
@@ -41,6 +42,9 @@ class Matcher {
 
   /// After a stop token, or one that was not allowed, nothing is allowed.
   void advance(TokenId token);
+
+  /// Moves past text that is already written. False if the grammar does not allow it.
+  [[nodiscard]] bool skip(std::string_view text);
 
  private:
   void catch_up();

@@ -1,10 +1,10 @@
 #include "text/grammar/schema.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "text/grammar/keywords.h"
 #include "text/grammar/pattern.h"
@@ -59,19 +59,6 @@ std::string_view wanted_instead(const std::string& name, const Json& value) {
     return unless(count >= 0 && count == std::floor(count), "a whole number, 0 or more");
   }
   return {};
-}
-
-/// Undoes the escapes of a URI's fragment.
-std::string fragment_text(std::string_view fragment) {
-  std::string text;
-  for (size_t i = 0; i < fragment.size(); ++i) {
-    uint8_t byte = fragment[i];
-    const std::string_view digits = fragment.substr(i + 1, 2);
-    if (byte == '%')
-      i += std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin();
-    text += static_cast<char>(byte);
-  }
-  return text;
 }
 
 }  // namespace
@@ -180,7 +167,7 @@ void Schema::compile(const Json& part, std::string_view name, const std::string&
 }
 
 void Schema::resolve(const Json& part, const std::string& reference) {
-  const std::string pointer = fragment_text(reference);
+  const std::string pointer = percent_decoded(reference);
   if (pointer != "#" && !pointer.starts_with("#/")) {
     return refuse(part, fmt::format("'$ref' {} must point into this schema, as #/$defs/Name does",
                                     reference.substr(0, 200)));

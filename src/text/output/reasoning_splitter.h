@@ -23,6 +23,9 @@ class ReasoningSplitter {
  public:
   explicit ReasoningSplitter(bool starts_in_reasoning);
 
+  /// For a reply that goes on with reasoning that has begun, so its first white space counts.
+  void resume_reasoning() { state_ = State::kReasoning; }
+
   [[nodiscard]] SplitText push(std::string_view text);
 
   /// Releases what was held back.
