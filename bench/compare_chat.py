@@ -26,6 +26,14 @@ def prompt_ids(count: int) -> list[int]:
     return [10 + i % 200 for i in range(count)]
 
 
+def bring_into_memory(folder: Path) -> None:
+    """Some systems drop cached files that lie idle, which would make a warm start a cold one."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 24):
+                pass
+
+
 class Minnow:
     """Starts a fresh process for each figure, with a cache folder that holds only this bundle."""
 
@@ -100,8 +108,8 @@ def measure_long_chat(minnow: Minnow) -> str:
         for key in ["prefill_tok_s", "decode_tok_s"]
     )
     return (
-        f"With a prompt of {long:,} tokens, and as a share of the speed at {short}, prefill runs "
-        f"at {prefill} and decoding at {decode}."
+        f"With a prompt of {long:,} tokens, prefill runs at {prefill} and decoding at {decode}; "
+        f"the shares are of the speeds at {short} just before and after."
     )
 
 
@@ -110,15 +118,17 @@ def compare_chat(
 ) -> Result:
     samples, bandwidths = Samples(), []
     minnow = Minnow(options, bundle, scratch / "home")
-    minnow.first_token()  # Packs the weights, and brings the files into memory for both.
+    minnow.first_token()  # Packs the weights.
     packed_gb = minnow.packed_bytes() / 1e9
 
+    bring_into_memory(bundle)
     start = time.perf_counter()
     with start_wheel(bundle, options.threads) as wheel:
         wheel.ask(ids=prompt_ids(SHORT_PROMPT), steps=0)
         samples.add(wheel.name, {"first_token_s": time.perf_counter() - start})
         wheel.ask(ids=prompt_ids(SHORT_PROMPT), steps=2)
         for _ in range(options.rounds):
+            minnow.first_token()  # So that the next start is warm.
             samples.add(MINNOW, minnow.first_token() | minnow.text(options.p))
             bandwidths.append(measure_machine(options.bin, options.threads)["bandwidth_gb_s"])
             samples.add(wheel.name, wheel.ask(ids=prompt_ids(options.p), steps=options.n))

@@ -21,8 +21,8 @@ def markdown(machine: Any, results: list[Result], options: argparse.Namespace) -
         f"{machine['cpu']}, `{machine['isa']}`, {machine['threads']} threads. Its ceilings: "
         f"{machine['bandwidth_gb_s']:.1f} GB/s from memory, {machine['fp32_gflops']:.0f} GFLOPS in "
         f"fp32 and {machine['int8_gops']:.0f} GOPS in int8. Chat is a prompt of {options.p} tokens "
-        f"and then {options.n} more; a start is to the reply to {SHORT_PROMPT}. Medians of "
-        f"{options.rounds} rounds."
+        f"and then {options.n} more. A start lasts from launch to the first token after a prompt "
+        f"of {SHORT_PROMPT}. Medians of {options.rounds} rounds."
     )
     lines = [wrapped(method)]
     for result in results:
