@@ -45,6 +45,7 @@ std::vector<llm::Prompt> make_prompts(const llm::Model& model, const api::Output
     const auto* text = std::get_if<std::string>(&raw);
     prompts.push_back(text != nullptr ? llm::raw_prompt(model, *text)
                                       : llm::ids_prompt(model, std::get<1>(raw)));
+    llm::check_fits(model, prompts.back());  // Before the next is encoded.
   }
   if (!prompts.empty()) return prompts;
   Json messages = std::move(request.messages);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "text/grammar/keywords.h"
 #include "text/grammar/matcher.h"
@@ -32,6 +33,30 @@ class GrammarConstraint final : public llm::TokenConstraint {
  private:
   text::grammar::Matcher matcher_;
 };
+
+/// The start of some JSON, spaced as the grammar would have it. White space that might split a
+/// number or a word stays, so that the grammar refuses it.
+std::string without_spacing(std::string_view json) {
+  constexpr std::string_view kPunctuation = R"({}[]:,")";
+  const auto separates = [&](char byte) {
+    return kPunctuation.find(byte) != std::string_view::npos;
+  };
+  std::string compact;
+  for (bool quoted = false; !json.empty();) {
+    if (!quoted) {
+      const std::string_view next = trimmed_start(json);
+      const bool between =
+          compact.empty() || separates(compact.back()) || (!next.empty() && separates(next[0]));
+      if (!between && next.size() < json.size()) return compact + " ";
+      json = next;
+    }
+    if (json.starts_with('"')) quoted = !quoted;
+    const std::string_view piece = json.substr(0, quoted && json.starts_with('\\') ? 2 : 1);
+    compact += piece;
+    json.remove_prefix(piece.size());
+  }
+  return compact;
+}
 
 bool is_given(const Json* value) { return value != nullptr && !value->is_null(); }
 
@@ -117,10 +142,13 @@ const Json* OutputPlan::adapt(Json& messages) const {
 void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {
   if (!parts_->grammar) return;
   text::grammar::Matcher matcher(parts_->grammar);
-  if (parts_->has_schema && !matcher.skip(answer_start)) {
+  if (trimmed(make_parser().push(answer_start).content) != trimmed(answer_start)) {
     throw Error(ErrorCode::kInvalidArgument,
-                "the last message cannot be continued to fit the schema, whose answers are JSON "
-                "with no white space between values");
+                "the last message cannot be continued: it has begun what may be a tool call");
+  }
+  if (parts_->has_schema && !matcher.skip(without_spacing(answer_start))) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "the last message cannot be continued: no answer that fits the schema starts so");
   }
   options.constraint = std::make_shared<GrammarConstraint>(std::move(matcher));
 }

@@ -37,7 +37,8 @@ class OutputPlan {
   [[nodiscard]] const Json* adapt(Json& messages) const;
 
   /// Sets the constraint of one reply, if it needs one. Each reply needs a call of its own.
-  /// `answer_start` is the prompt's; one that no answer to the schema has throws kInvalidArgument.
+  /// `answer_start` is the prompt's; one that the constraint cannot go on from throws
+  /// kInvalidArgument.
   void constrain(llm::ReplyOptions& options, std::string_view answer_start = {}) const;
 
   /// For one reply: give it each Delta::text. With no tools in play, it passes the text through.

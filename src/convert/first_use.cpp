@@ -89,16 +89,18 @@ std::string name_for(const Options& options) {
   return fmt::format("q{}-{:016x}", options.bits, hash_text(key));
 }
 
-// The stamp is written last, so a newer config.json is the user's work.
+// The stamp is written last, so newer settings are the user's work.
 void keep_edited_settings(const fs::path& folder, const Monitor& monitor) {
-  const fs::path settings = folder / "config.json";
   std::error_code error;
   const fs::file_time_type stamped = fs::last_write_time(folder / kStampFile, error);
-  if (error || fs::last_write_time(settings, error) <= stamped || error) return;
-  const fs::path copy = folder.string() + ".config.json";
-  write_file(copy, read_file(settings));
-  monitor.warn(fmt::format("converting again replaces {}; your edited one is kept as {}",
-                           settings.string(), copy.string()));
+  if (error) return;
+  for (const fs::path& settings : files_with(folder, {".json"})) {
+    if (fs::last_write_time(settings, error) <= stamped) continue;
+    const fs::path copy = folder.string() + "." + settings.filename().string();
+    write_file(copy, read_file(settings));
+    monitor.warn(fmt::format("converting again replaces {}; your edited one is kept as {}",
+                             settings.string(), copy.string()));
+  }
 }
 
 void wait_for(const FileLock& lock, const Monitor& monitor) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "llm/model.h"
@@ -49,12 +50,19 @@ std::string text_of(const Json& message) {
   return text;
 }
 
-void note_continued_message(const Json& message, Prompt& prompt) {
-  text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
-  prompt.answer_start = splitter.push(text_of(message)).answer;
-  prompt.starts_in_reasoning = prompt.starts_in_reasoning || splitter.in_reasoning();
-  prompt.answer_start += splitter.finish().answer;
-}
+/// An assistant's message that the reply goes on with.
+struct Continued {
+  std::string text;
+  std::string answer;  // What follows any reasoning.
+  bool in_reasoning = false;
+
+  explicit Continued(const Json& message) : text(text_of(message)) {
+    text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
+    answer = splitter.push(text).answer;
+    in_reasoning = splitter.in_reasoning();
+    answer += splitter.finish().answer;
+  }
+};
 
 /// Renders one chat, and variants of it that show where later chats will part from it.
 class ChatRenderer {
@@ -75,6 +83,23 @@ class ChatRenderer {
 
   [[nodiscard]] text::MarkedText text() const {
     return render(messages_, chat_.continue_final_message);
+  }
+
+  /// The last message, which is `unfinished` reasoning, as the model would have begun it. Templates
+  /// take any message for a whole one, and may put an empty thought before it.
+  [[nodiscard]] text::MarkedText text_in_reasoning(std::string_view unfinished) const {
+    Json context = context_;
+    context["enable_thinking"] = true;
+    text::MarkedText prompt = model_.chat_template().render(
+        Json(messages_.begin(), messages_.end() - 1), {.tools = chat_.tools, .context = &context});
+    unfinished = trimmed_start(unfinished);
+    if (text::opens_reasoning(prompt.text)) {
+      unfinished = trimmed_start(unfinished.substr(text::kThinkOpen.size()));
+    }
+    const size_t start = prompt.text.size();
+    prompt.text += unfinished;
+    if (!unfinished.empty()) prompt.literal.push_back({start, prompt.text.size()});
+    return prompt;
   }
 
   [[nodiscard]] std::vector<TokenId> encode(const text::MarkedText& text) const {
@@ -186,13 +211,19 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
   const ChatRenderer renderer(model, chat);
   text::MarkedText rendered = renderer.text();
   check_bytes(model, rendered.text);
-  Prompt prompt;
+  Prompt prompt{.starts_in_reasoning = text::opens_reasoning(rendered.text)};
+  if (chat.continue_final_message) {
+    Continued last(chat.messages->back());
+    if (!trimmed(last.text).empty()) prompt.starts_in_reasoning = last.in_reasoning;
+    if (last.in_reasoning && chat.messages->size() > 1) {
+      rendered = renderer.text_in_reasoning(last.text);
+    }
+    prompt.answer_start = std::move(last.answer);
+  }
   prompt.transcript.ids = renderer.encode(rendered);
   prompt.text = std::move(rendered.text);
   prompt.images = chat.images;
   prompt.starts_turn = !chat.continue_final_message;
-  prompt.starts_in_reasoning = text::opens_reasoning(prompt.text);
-  if (chat.continue_final_message) note_continued_message(chat.messages->back(), prompt);
   if (!model.can_cut_state() && prompt.transcript.size() < model.context()) {
     prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
     prompt.branch_points = renderer.shared_with_edits(prompt.ids());

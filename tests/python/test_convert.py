@@ -156,7 +156,8 @@ def test_a_checkpoint_runs_by_being_converted_on_first_use(minnow, make, convert
     )
 
 
-def test_converting_again_keeps_a_copy_of_edited_settings(minnow, make, tmp_path):
+@pytest.mark.parametrize("name", ["config.json", "llm_config.json"])
+def test_converting_again_keeps_a_copy_of_edited_settings(minnow, make, tmp_path, name):
     source = make(family="qwen3")
     env = {"MINNOW_HOME": str(tmp_path / "own-home")}
 
@@ -165,7 +166,7 @@ def test_converting_again_keeps_a_copy_of_edited_settings(minnow, make, tmp_path
         return minnow("show", source, env=env).stderr
 
     assert "edited" not in warnings_after_a_change() + warnings_after_a_change()
-    (settings,) = tmp_path.glob("own-home/converted/*/*/config.json")
+    (settings,) = tmp_path.glob(f"own-home/converted/*/*/{name}")
     settings.write_text('{"system_prompt": "Be brief."}')
     (copy,) = re.findall(r"your edited one is kept as (.*)", warnings_after_a_change())
     assert Path(copy).read_text() == '{"system_prompt": "Be brief."}'

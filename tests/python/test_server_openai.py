@@ -255,15 +255,34 @@ def test_reasoning_can_be_continued(qwen, start):
     reply = qwen.chat(**continued(start), say=" see.</think>Yes", max_tokens=50)
     message = reply["choices"][0]["message"]
     assert (message["reasoning_content"], message["content"]) == (" see.", "Yes")
+    prompt = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<think>\nLet me"
+    raw = qwen.post("/v1/completions", {"prompt": prompt}).json
+    assert reply["usage"]["prompt_tokens"] == raw["usage"]["prompt_tokens"]
 
 
 def test_a_continued_answer_fits_its_schema_as_a_whole(qwen):
     wanted = {"type": "json_schema", "json_schema": {"schema": {"const": {"a": True}}}}
-    for start, rest in [("{", '"a":true}'), ('<think>Hm</think>\n{"a":', "true}")]:
+    for start, rest in [
+        ("{", '"a":true}'),
+        (' {\n  "a" : ', "true}"),
+        ('<think>Hm</think>\n{"a":', "true}"),
+    ]:
         reply = qwen.chat(**continued(start), response_format=wanted, max_tokens=50)
         assert reply["choices"][0]["message"]["content"] == rest
-    response = qwen.post(CHAT, chat_body(**continued("Sure"), response_format=wanted))
-    assert response.status == 400 and "cannot be continued" in response.error
+    for start in ["Sure", '{"a ', '{"a":tr ']:
+        response = qwen.post(CHAT, chat_body(**continued(start), response_format=wanted))
+        assert response.status == 400 and "fits the schema" in response.error
+
+
+def test_a_required_call_cannot_be_continued(qwen):
+    body = chat_body(**continued("<tool_call>\n"), tools=[CLOCK], tool_choice="required")
+    response = qwen.post(CHAT, body)
+    assert response.status == 400 and "tool call" in response.error
+
+
+def test_a_tag_within_a_continued_answer_opens_no_reasoning(qwen):
+    reply = qwen.chat(**continued("Use <think>"), say=" tags")
+    assert reply["choices"][0]["message"]["content"] == " tags"
 
 
 def test_tool_calls_are_parsed_and_can_be_answered(qwen):

@@ -94,7 +94,8 @@ class RunCommand final : public Command {
 
     const Stopwatch watch;
     const auto model = api::load_model(shared.request(model_), console.monitor());
-    if (shared.settings.thinking == true && !model->chat_template().knows_thinking()) {
+    if (shared.settings.thinking == true && !ids_ && !is_raw(*model) &&
+        !model->chat_template().knows_thinking()) {
       console.warn("--thinking on has no effect: this model's chat template has no such switch");
     }
     const api::OutputPlan plan = api::OutputPlanner().plan(*model, {.schema = &schema_});
@@ -151,6 +152,10 @@ class RunCommand final : public Command {
 
   [[nodiscard]] bool needs_template() const {
     return system_ || messages_file_ || !image_files_.empty();
+  }
+
+  [[nodiscard]] bool is_raw(const llm::Model& model) const {
+    return raw_ || (!model.settings().use_template && !needs_template());
   }
 
   void check_flags(bool chats, bool json) const {
@@ -210,7 +215,7 @@ class RunCommand final : public Command {
 
   [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model, const api::OutputPlan& plan) {
     if (ids_) return llm::ids_prompt(model, *ids_);
-    if (raw_ || (!model.settings().use_template && !needs_template())) {
+    if (is_raw(model)) {
       return llm::raw_prompt(model, text_);
     }
     try {
