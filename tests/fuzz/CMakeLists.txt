@@ -23,3 +23,7 @@ add_executable(fuzz_parsers ${sources} ${chat_file})
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 target_link_libraries(fuzz_parsers PRIVATE minnow_cpu minnow_safetensors minnow_server
   minnow_test_models minnow_test_support)
+
+# Unoptimised, a schema that is refused in half a second would take so long as to pass for a hang.
+set_property(SOURCE ${PROJECT_BINARY_DIR}/src/text/grammar/joined.cpp TARGET_DIRECTORY minnow_text
+             APPEND PROPERTY COMPILE_OPTIONS -O1)

@@ -251,6 +251,7 @@ def test_formats(grammars, name):
         ({"pattern": "[a"}, "ends too soon"),
         ({"pattern": "(" * 100}, "nested"),
         ({"pattern": "^[ab]*a[ab]{40}$"}, "'pattern': too complex"),
+        ({"pattern": r"2\d{" + "." * 59 + r"1}-\d{2}$"}, "'pattern': too complex"),
         ({"pattern": "(((){999}){999}){999999}"}, "'pattern': too complex"),
         ({"pattern": "a", "minLength": 10**9}, "too complex"),
         ({"$ref": "other.json"}, "'$ref'"),
