@@ -2,7 +2,6 @@
 
 #include <charconv>
 #include <random>
-#include <thread>
 
 #include "api/picture_files.h"
 #include "api/pictures.h"
@@ -142,10 +141,7 @@ void image_generations(Call& call, const Field& body) {
   check_render(pipeline, render, place.is_first());
 
   if (request.stream) call.start_stream();
-  while (!place.is_first()) {
-    std::this_thread::sleep_until(after(kClientCheckSeconds));
-    call.keep_up();
-  }
+  while (!place.is_first(kClientCheckSeconds)) call.keep_up();
   service.models.make_room(pipeline.memory_needed(render));
   check_render(pipeline, render, true);
 

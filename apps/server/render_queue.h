@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <future>
 #include <list>
@@ -20,13 +21,14 @@ class RenderQueue {
   /// A place in the queue, held until it is destroyed.
   class Place {
    public:
-    /// Throws 429 if the queue is full.
+    /// Throws 429 if the queue stays full for as long as a client that has left may hold a place.
     explicit Place(RenderQueue& queue);
     ~Place();
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
 
-    [[nodiscard]] bool is_first() const;
+    /// Waits up to `seconds` for it to be so.
+    [[nodiscard]] bool is_first(double seconds = 0) const;
 
    private:
     RenderQueue& queue_;
@@ -38,6 +40,7 @@ class RenderQueue {
  private:
   int most_waiting_;
   mutable std::mutex mutex_;
+  std::condition_variable shortened_;
   std::list<const Place*> places_;
 };
 

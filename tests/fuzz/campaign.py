@@ -54,7 +54,8 @@ def run(target, home, seconds, seed):
     with (home / "runs").open("a") as runs:
         print(time.monotonic() - started, usage.ru_utime + usage.ru_stime, inputs, file=runs)
     if status != 0:
-        report = [line[:300] for line in text.splitlines() if not re.match(r"#\d|INFO|\tNEW_", line)]
+        progress = re.compile(r"#\d|INFO|\tNEW_FUNC")
+        report = [line[:300] for line in text.splitlines() if not progress.match(line)]
         print(f"== {target} failed", *report[:60], sep="\n", flush=True)
     return status == 0
 

@@ -206,6 +206,16 @@ def test_a_wrong_field_of_a_picture_is_named(studio, fields):
     assert response.status == 400 and next(iter(fields)) in response.error
 
 
+def test_a_client_that_has_left_costs_nobody_a_place_among_the_renders(studio):
+    long = {"prompt": "A cat", "size": "1024x1024", "steps": 1000, "n": 10, "stream": True}
+    with in_progress(studio, long, IMAGES) as rendering, rendering.getresponse() as stream:
+        assert b"progress" in stream.readline()
+        for _ in range(3):
+            with in_progress(studio, long, IMAGES) as waiting, waiting.getresponse() as queued:
+                assert queued.status == 200
+    wait_until(lambda: studio.metric("renders") == 0)
+
+
 def test_chat_goes_on_during_a_render_which_can_be_cancelled(studio):
     long = {"prompt": "A cat", "size": "1024x1024", "steps": 1000, "n": 10, "stream": True}
     short = {"prompt": "A dog", "size": "32x32", "steps": 1}
