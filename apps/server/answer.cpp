@@ -38,24 +38,28 @@ api::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& reques
                                                          .parallel_calls = request.parallel_calls});
 }
 
+llm::Prompt make_chat_prompt(const llm::Model& model, const api::OutputPlan& plan,
+                             TextRequest& request) {
+  return api::PromptMaker(kMaxRequestPixels)
+      .make(model, plan, std::move(request.messages),
+            {.context = &request.template_variables,
+             .thinking = request.thinking,
+             .continue_final_message = request.continue_final_message});
+}
+
+/// One that does not fit the context is refused before the next is encoded.
 std::vector<llm::Prompt> make_prompts(const llm::Model& model, const api::OutputPlan& plan,
                                       TextRequest& request) {
   std::vector<llm::Prompt> prompts;
+  const auto add = [&](llm::Prompt prompt) {
+    llm::check_fits(model, prompt);
+    prompts.push_back(std::move(prompt));
+  };
+  if (request.prompts.empty()) add(make_chat_prompt(model, plan, request));
   for (const RawPrompt& raw : request.prompts) {
     const auto* text = std::get_if<std::string>(&raw);
-    prompts.push_back(text != nullptr ? llm::raw_prompt(model, *text)
-                                      : llm::ids_prompt(model, std::get<1>(raw)));
-    llm::check_fits(model, prompts.back());  // Before the next is encoded.
+    add(text != nullptr ? llm::raw_prompt(model, *text) : llm::ids_prompt(model, std::get<1>(raw)));
   }
-  if (!prompts.empty()) return prompts;
-  Json messages = std::move(request.messages);
-  const Json* tools = plan.adapt(messages);
-  prompts.push_back(api::PromptMaker(kMaxRequestPixels)
-                        .make(model, {.messages = &messages,
-                                      .tools = tools,
-                                      .context = &request.template_variables,
-                                      .thinking = request.thinking,
-                                      .continue_final_message = request.continue_final_message}));
   return prompts;
 }
 
@@ -214,7 +218,6 @@ Answer submit(Call& call, const Field& body, TextRequest& request, api::Schedule
   const std::vector<llm::Prompt> prompts = make_prompts(model, plan, request);
   check_score_count(model, prompts, request);
   for (const llm::Prompt& prompt : prompts) {
-    llm::check_fits(model, prompt);
     outline.usage.prompt += prompt.transcript.size();
     if (!request.prompts.empty()) outline.prompts.push_back(prompt.text);
     for (int i = 0; i < request.choices; ++i) {
@@ -285,7 +288,7 @@ int64_t count_prompt_tokens(Call& call, TextRequest& request) {
   ModelPool& models = call.service.models;
   const ModelPool::Lease loaded = models.acquire(models.find(request.model, ModelKind::kChat));
   const api::OutputPlan plan = plan_output(*loaded, request);
-  return make_prompts(*loaded->scheduler.model(), plan, request)[0].transcript.size();
+  return make_chat_prompt(*loaded->scheduler.model(), plan, request).transcript.size();
 }
 
 Json scores_json(Scores scores) {

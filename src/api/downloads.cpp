@@ -11,6 +11,11 @@ namespace minnow::api {
 
 namespace fs = std::filesystem;
 
+bool names_download(const std::string& model) {
+  std::error_code ignored;
+  return !fs::exists(model, ignored) && is_hub_name(model);
+}
+
 fs::path packed_folder_of(const fs::path& folder) {
   const fs::path home = minnow_home();
   if (home.empty()) return {};

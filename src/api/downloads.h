@@ -14,6 +14,9 @@ namespace minnow::api {
 
 [[nodiscard]] bool is_hub_name(const std::string& text);
 
+/// Whether it is a hub name and no path that exists, which would win.
+[[nodiscard]] bool names_download(const std::string& model);
+
 /// The model's folder. The network is used only if the cache lacks part of it.
 [[nodiscard]] std::filesystem::path fetch_model(const std::string& name, bool offline,
                                                 const Monitor& monitor);

@@ -88,8 +88,11 @@ void embed_image_files(Json& messages, const fs::path& folder) {
   });
 }
 
-llm::Prompt PromptMaker::make(const llm::Model& model, llm::Chat chat,
+llm::Prompt PromptMaker::make(const llm::Model& model, const OutputPlan& plan, Json messages,
+                              llm::Chat chat,
                               std::span<const std::shared_ptr<const image::Image>> pixels) {
+  chat.tools = plan.adapt(messages);
+  chat.messages = &messages;
   decltype(decoded_) used;
   int64_t area = 0;
   for_each_picture(*chat.messages, [&](const Json& location) {

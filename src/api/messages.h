@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/structured.h"
 #include "base/json_fwd.h"
 #include "llm/prompt.h"
 
@@ -38,10 +39,11 @@ class PromptMaker {
   explicit PromptMaker(int64_t max_pixels = std::numeric_limits<int64_t>::max())
       : max_pixels_(max_pixels) {}
 
-  /// Fills `chat.images` from the messages, and renders it. It opens no file and fetches nothing:
-  /// a picture that is neither a data: URL nor in `pixels` throws kInvalidArgument, naming the
-  /// part.
-  [[nodiscard]] llm::Prompt make(const llm::Model& model, llm::Chat chat,
+  /// Renders `messages` as `plan` adapts them. The chat's messages, tools and images come from
+  /// those two, and the rest from `chat`. It opens no file and fetches nothing: a picture that is
+  /// neither a data: URL nor in `pixels` throws kInvalidArgument, naming the part.
+  [[nodiscard]] llm::Prompt make(const llm::Model& model, const OutputPlan& plan, Json messages,
+                                 llm::Chat chat = {},
                                  std::span<const std::shared_ptr<const image::Image>> pixels = {});
 
  private:

@@ -26,11 +26,6 @@ void record_backend(const Backend& backend, llm::Settings& settings) {
   }
 }
 
-bool names_download(const std::string& model) {
-  std::error_code ignored;
-  return !fs::exists(model, ignored) && is_hub_name(model);
-}
-
 fs::path download(const ModelRequest& request, const Monitor& monitor) {
   try {
     return fetch_model(request.model, request.offline, monitor);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <system_error>
 
 #include "api/backends.h"
 #include "api/downloads.h"
@@ -116,8 +115,7 @@ fs::path locate_published(const PictureModelRequest& request, const Monitor& mon
 
 fs::path locate_named(const ModelRequest& request, const Monitor& monitor) {
   const std::string& model = request.model;
-  std::error_code ignored;
-  if (fs::exists(model, ignored) || !is_hub_name(model)) return locate(request, monitor);
+  if (!names_download(model)) return locate(request, monitor);
   try {
     return fetch_announced(model, request.offline, monitor);
   } catch (const Error& error) {
@@ -132,9 +130,8 @@ bool is_picture_model(const fs::path& path) {
 }
 
 bool names_picture_model(const ModelRequest& request, const Monitor& monitor) {
-  std::error_code ignored;
   const bool published =
-      request.model.starts_with(published_name("")) && !fs::exists(request.model, ignored);
+      request.model.starts_with(published_name("")) && names_download(request.model);
   return published || is_picture_model(locate(request, monitor));
 }
 

@@ -95,8 +95,7 @@ class Session {
   }
 
   llm::Prompt make_prompt(Json messages) {
-    const Json* tools = plan_.adapt(messages);
-    return prompts_.make(conversation_.model(), {.messages = &messages, .tools = tools});
+    return prompts_.make(conversation_.model(), plan_, std::move(messages));
   }
 
   /// Throws what a next turn would throw, whatever its text.

@@ -213,14 +213,12 @@ class RunCommand final : public Command {
     return piped + (piped.empty() || prompt.empty() ? "" : "\n\n") + prompt;
   }
 
+  /// It uses up the messages.
   [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model, const api::OutputPlan& plan) {
     if (ids_) return llm::ids_prompt(model, *ids_);
-    if (is_raw(model)) {
-      return llm::raw_prompt(model, text_);
-    }
+    if (is_raw(model)) return llm::raw_prompt(model, text_);
     try {
-      const Json* tools = plan.adapt(messages_);
-      return api::PromptMaker().make(model, {.messages = &messages_, .tools = tools});
+      return api::PromptMaker().make(model, plan, std::move(messages_));
     } catch (const Error& error) {
       if (!messages_file_ || error.code() != ErrorCode::kInvalidArgument) throw;
       throw error.within(*messages_file_);

@@ -67,7 +67,7 @@ llm::Prompt read_prompt(minnow_chat& chat, Arguments& request, const OutputPlan&
   const llm::Model& model = chat.conversation.model();
   Json* messages = request.find("messages");
   std::optional<std::string> raw;
-  llm::Chat turn{.messages = messages};
+  llm::Chat turn;
   request.read("prompt", raw);
   request.read("thinking", turn.thinking);
   request.finish();
@@ -77,8 +77,7 @@ llm::Prompt read_prompt(minnow_chat& chat, Arguments& request, const OutputPlan&
   std::vector<std::shared_ptr<const image::Image>> pixels;
   for (const minnow_image& image : images)
     pixels.push_back(std::make_shared<const image::Image>(copy_image(image)));
-  turn.tools = plan.adapt(*messages);
-  return chat.prompts.make(model, std::move(turn), pixels);
+  return chat.prompts.make(model, plan, std::move(*messages), std::move(turn), pixels);
 }
 
 Json describe_reply(const llm::Reply& reply, const text::ParsedText& answer) {

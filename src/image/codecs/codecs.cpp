@@ -5,7 +5,6 @@
 #include <array>
 #include <memory>
 
-#include "base/files.h"
 #include "image/codecs/formats.h"
 
 namespace minnow::image {
