@@ -42,6 +42,9 @@ struct ReplyOptions {
   /// After this many tokens of reasoning, it is closed and the model must answer.
   std::optional<int64_t> thinking_budget;
   std::shared_ptr<TokenConstraint> constraint;
+  /// Cached prefixes are shared only among replies of one scope, because a reuse shows in the
+  /// counts and the timing, and so tells one client what another has sent.
+  std::string cache_scope;
   /// The reply starts with these, whatever the model would choose: tests script replies with it.
   std::vector<TokenId> forced_ids;
   /// Called for every token, the stop token included, on the thread that runs the model.
