@@ -52,8 +52,8 @@ fs::path claim_temporary_name(const fs::path& path, const Take& take) {
 }
 
 // Returns -1 with the cause in errno.
-int create_locked(const fs::path& name) {
-  const int descriptor = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+int create_locked(const fs::path& name, mode_t mode) {
+  const int descriptor = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) return -1;
   // Until it is locked, another writer may take it for abandoned.
   const bool contested = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -67,9 +67,9 @@ std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/
 
 // A file with no name leaves nothing behind when the process is killed. Returns -1 where the system
 // has no such files, or could not name one later.
-int open_unnamed([[maybe_unused]] const fs::path& folder) {
+int open_unnamed([[maybe_unused]] const fs::path& folder, [[maybe_unused]] mode_t mode) {
 #ifdef O_TMPFILE
-  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
   if (descriptor < 0 || access(descriptor_path(descriptor).c_str(), F_OK) == 0) return descriptor;
   close(descriptor);
 #endif
@@ -118,11 +118,16 @@ std::string read_file(const fs::path& path, int64_t limit) {
   return contents;
 }
 
-std::string read_text_file(const fs::path& path, int64_t limit) {
-  return decode_text(read_file(path, limit));
+std::string read_text_file(const fs::path& path, int64_t limit, std::string_view encoding) {
+  std::string bytes = read_file(path, limit);
+  try {
+    return decode_text(std::move(bytes), encoding);
+  } catch (const Error& error) {
+    throw error.within(path.string());
+  }
 }
 
-AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
+AtomicFile::AtomicFile(const fs::path& path, FileAccess access) : path_(path) {
   struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
   direct_ = exists && !S_ISREG(old.st_mode);
@@ -132,12 +137,15 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
     // Write through a symbolic link rather than replacing it.
     std::error_code error;
     if (exists && fs::is_symlink(path, error)) path_ = fs::canonical(path, error);
-    descriptor_ = open_unnamed(folder_of(path_));
+    const mode_t allowed = access == FileAccess::kOwnerOnly ? 0700 : 0777;
+    const mode_t mode = (exists ? old.st_mode : 0666) & allowed;
+    descriptor_ = open_unnamed(folder_of(path_), mode);
     if (descriptor_ < 0) {
-      temporary_ = claim_temporary_name(
-          path_, [&](const fs::path& name) { return (descriptor_ = create_locked(name)) >= 0; });
+      temporary_ = claim_temporary_name(path_, [&](const fs::path& name) {
+        return (descriptor_ = create_locked(name, mode)) >= 0;
+      });
     }
-    if (exists) fchmod(descriptor_, old.st_mode & 0777);
+    if (exists) fchmod(descriptor_, mode);  // The umask may have taken some of it.
   }
   if (descriptor_ < 0) throw file_error(path, "write");
 }
@@ -170,15 +178,18 @@ void AtomicFile::commit() {
   temporary_.clear();
 }
 
-void write_file(const fs::path& path, std::string_view contents) {
-  AtomicFile file(path);
+void write_file(const fs::path& path, std::string_view contents, FileAccess access) {
+  AtomicFile file(path, access);
   file.append(contents);
   file.commit();
 }
 
-void make_folders(const fs::path& path) {
+void make_folders(const fs::path& path, FileAccess access) {
   std::error_code error;
-  fs::create_directories(path, error);
+  if (fs::create_directories(path, error) && access == FileAccess::kOwnerOnly) {
+    std::error_code ignored;  // A file system with no modes, such as FAT, has no privacy to give.
+    fs::permissions(path, fs::perms::owner_all, ignored);
+  }
   if (error) {
     throw Error(ErrorCode::kIo, "{}: cannot create the folder: {}", path.string(), error.message());
   }

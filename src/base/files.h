@@ -17,15 +17,21 @@ namespace minnow {
 /// All the bytes of a file or a pipe. More than `limit` is refused without being read.
 [[nodiscard]] std::string read_file(const std::filesystem::path& path, int64_t limit = 1LL << 30);
 
-/// A text file as UTF-8, however an editor saved it (see decode_text). Line ends are kept.
+/// A text file as UTF-8 (see decode_text). Line ends are kept.
 [[nodiscard]] std::string read_text_file(const std::filesystem::path& path,
-                                         int64_t limit = 1LL << 30);
+                                         int64_t limit = 1LL << 30, std::string_view encoding = {});
+
+/// Who may open a file or a folder that is made.
+enum class FileAccess : uint8_t {
+  kUsual,      // Whoever the umask allows, or whoever could open the file that it replaces.
+  kOwnerOnly,  // Nobody else, at any moment.
+};
 
 /// A file that appears under its name whole or not at all, even if the process is killed. An older
 /// file of that name stays until commit(). Devices and pipes are written directly.
 class AtomicFile {
  public:
-  explicit AtomicFile(const std::filesystem::path& path);
+  explicit AtomicFile(const std::filesystem::path& path, FileAccess access = FileAccess::kUsual);
   /// Discards the contents unless they were committed.
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
@@ -51,10 +57,12 @@ class AtomicFile {
   int64_t size_ = 0;
 };
 
-void write_file(const std::filesystem::path& path, std::string_view contents);
+void write_file(const std::filesystem::path& path, std::string_view contents,
+                FileAccess access = FileAccess::kUsual);
 
-/// Creates the folder and its parents; throws kIo with the cause.
-void make_folders(const std::filesystem::path& path);
+/// Creates the folder and its parents; throws kIo with the cause. `access` is for the folder
+/// itself, and only if it is new.
+void make_folders(const std::filesystem::path& path, FileAccess access = FileAccess::kUsual);
 
 /// An advisory lock between processes, held until destruction or death.
 class FileLock {

@@ -1,8 +1,15 @@
 #include "base/utf8.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/error.h"
 
 namespace minnow {
 namespace {
@@ -11,45 +18,65 @@ using namespace std::string_view_literals;
 
 bool is_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDFFF; }
 
-std::string decode_units(std::string_view bytes, size_t width, bool big_endian) {
-  const auto unit_at = [&](size_t at) {
-    char32_t unit = 0;
-    for (size_t i = 0; i < width; ++i) {
-      unit = unit << 8 | static_cast<uint8_t>(bytes[at + (big_endian ? i : width - 1 - i)]);
-    }
-    return unit;
-  };
-  std::string text;
-  for (size_t at = 0; at + width <= bytes.size(); at += width) {
-    char32_t code = unit_at(at);
-    if (width == 2 && code >> 10 == 0x36 && at + 4 <= bytes.size() &&
-        unit_at(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit_at(at) & 0x3FF);
-    }
-    append_utf8(text, code);
-  }
-  return text;
+struct ByteOrderMark {
+  std::string_view bytes;
+  std::string_view encoding;
+};
+
+// UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+constexpr std::array<ByteOrderMark, 5> kMarks = {{{"\xEF\xBB\xBF", "UTF-8"},
+                                                  {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                  {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                  {"\xFF\xFE", "UTF-16LE"},
+                                                  {"\xFE\xFF", "UTF-16BE"}}};
+
+const ByteOrderMark* mark_of(std::string_view bytes) {
+  const auto* mark = std::ranges::find_if(
+      kMarks, [&](const ByteOrderMark& one) { return bytes.starts_with(one.bytes); });
+  return mark == kMarks.end() ? nullptr : mark;
 }
 
-std::string decode_windows_1252(std::string_view bytes) {
-  static constexpr std::u32string_view kFrom0x80 =
-      U"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008DŽ\u008F\u0090‘’“”•–—˜™š›œ\u009DžŸ";
-  std::string text;
-  for (const char byte : bytes) {
-    const auto code = static_cast<uint8_t>(byte);
-    append_utf8(text, code >= 0x80 && code < 0xA0 ? kFrom0x80[code - 0x80] : code);
+size_t valid_utf8_length(std::string_view text) {
+  size_t length = 0;
+  while (length < text.size()) {
+    const Utf8Char next = first_char(text.substr(length));
+    if (next.status != Utf8Char::Status::kValid) break;
+    length += next.bytes;
   }
-  return text;
+  return length;
 }
 
-bool has_multibyte_character(std::string_view text) {
-  while (!text.empty()) {
-    const Utf8Char next = first_char(text);
-    if (next.status == Utf8Char::Status::kValid && next.bytes > 1) return true;
-    text.remove_prefix(next.bytes);
+std::string describe_fault(char byte, std::string_view text_before) {
+  return fmt::format("line {} has the byte 0x{:02X}", 1 + std::ranges::count(text_before, '\n'),
+                     static_cast<uint8_t>(byte));
+}
+
+std::string convert_to_utf8(std::span<char> bytes, const std::string& encoding) {
+  iconv_t opened = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(opened) == -1) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "there is no encoding named '{:.60}'; `iconv -l` lists the names", encoding);
   }
-  return false;
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter(opened,
+                                                                                    &iconv_close);
+  std::string text;
+  std::array<char, 1 << 14> chunk{};
+  char* next = bytes.data();
+  size_t left = bytes.size();
+  // A last call with no input releases a letter that was held back for an accent to follow.
+  for (bool last = false; !last;) {
+    last = left == 0;
+    char* end = chunk.data();
+    size_t room = chunk.size();
+    const bool stopped = iconv(opened, last ? nullptr : &next, &left, &end, &room) == SIZE_MAX;
+    const bool failed = stopped && errno != E2BIG && !last;
+    text.append(chunk.data(), end);
+    if (failed) {
+      throw Error(ErrorCode::kInvalidArgument, "the text is not valid {}: {}", encoding,
+                  describe_fault(*next, text));
+    }
+  }
+  return text;
 }
 
 }  // namespace
@@ -86,14 +113,7 @@ void append_utf8(std::string& text, char32_t code) {
   for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
 }
 
-bool is_valid_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const Utf8Char next = first_char(text);
-    if (next.status != Utf8Char::Status::kValid) return false;
-    text.remove_prefix(next.bytes);
-  }
-  return true;
-}
+bool is_valid_utf8(std::string_view text) { return valid_utf8_length(text) == text.size(); }
 
 std::string repair_utf8(std::string_view text) {
   std::string repaired;
@@ -106,19 +126,22 @@ std::string repair_utf8(std::string_view text) {
   return repaired;
 }
 
-std::string decode_text(std::string bytes) {
-  const std::string_view view = bytes;
-  if (view.starts_with("\xFF\xFE\0\0"sv)) return decode_units(view.substr(4), 4, false);
-  if (view.starts_with("\0\0\xFE\xFF"sv)) return decode_units(view.substr(4), 4, true);
-  if (view.starts_with("\xFF\xFE")) return decode_units(view.substr(2), 2, false);
-  if (view.starts_with("\xFE\xFF")) return decode_units(view.substr(2), 2, true);
-  // With no mark, UTF-16 shows by the zero half of its first character, if that is a Latin one.
-  if (view.size() >= 2 && view.size() % 2 == 0 && (view[0] == '\0') != (view[1] == '\0')) {
-    return decode_units(view, 2, view[0] == '\0');
+bool has_byte_order_mark(std::string_view bytes) { return mark_of(bytes) != nullptr; }
+
+std::string decode_text(std::string bytes, std::string_view encoding) {
+  if (const ByteOrderMark* mark = mark_of(bytes)) {
+    bytes.erase(0, mark->bytes.size());
+    encoding = mark->encoding;
   }
-  if (view.starts_with("\xEF\xBB\xBF")) return repair_utf8(view.substr(3));
-  if (is_valid_utf8(view)) return bytes;
-  return has_multibyte_character(view) ? repair_utf8(view) : decode_windows_1252(view);
+  if (!encoding.empty()) bytes = convert_to_utf8(bytes, std::string(encoding));
+  const size_t end =
+      std::min(valid_utf8_length(bytes), encoding.empty() ? bytes.find('\0') : std::string::npos);
+  if (end == bytes.size()) return bytes;
+  throw Error(
+      ErrorCode::kInvalidArgument,
+      "this is not UTF-8 text: {}. If it is text, save it as UTF-8, or name the encoding of "
+      "a command's input with --encoding",
+      describe_fault(bytes[end], std::string_view(bytes).substr(0, end)));
 }
 
 }  // namespace minnow

@@ -31,9 +31,11 @@ void append_utf8(std::string& text, char32_t code);
 /// Replaces each malformed sequence with U+FFFD, as Python's errors="replace" does.
 [[nodiscard]] std::string repair_utf8(std::string_view text);
 
-/// Text as editors save it, to UTF-8: with a byte-order mark or none; UTF-8, or UTF-16 or UTF-32 in
-/// either order. Bytes that are none of these are read as Windows-1252, unless they hold UTF-8
-/// characters too, which marks them as damaged UTF-8.
-[[nodiscard]] std::string decode_text(std::string bytes);
+[[nodiscard]] bool has_byte_order_mark(std::string_view bytes);
+
+/// Text to UTF-8, from the encoding that its byte-order mark gives, or else from `encoding`, which
+/// is one of iconv's names. With neither, it must be UTF-8 with no NUL, since a NUL is the sign of
+/// a binary file or of UTF-16. Nothing is guessed or replaced: any fault throws kInvalidArgument.
+[[nodiscard]] std::string decode_text(std::string bytes, std::string_view encoding = {});
 
 }  // namespace minnow

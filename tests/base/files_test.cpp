@@ -91,12 +91,21 @@ TEST(Bytes, ChecksSlicesAndNoticesAReplacedFile) {
 TEST(Text, IsReadHoweverAnEditorSavedIt) {
   for (const std::string& saved :
        {"aé🦦"s, "\xEF\xBB\xBF"s + "aé🦦", "\xFF\xFE\x61\0\xE9\0\x3E\xD8\xA6\xDD"s,
-        "\xFE\xFF\0\x61\0\xE9\xD8\x3E\xDD\xA6"s, "\x61\0\xE9\0\x3E\xD8\xA6\xDD"s,
+        "\xFE\xFF\0\x61\0\xE9\xD8\x3E\xDD\xA6"s,
         "\xFF\xFE\0\0\x61\0\0\0\xE9\0\0\0\xA6\xF9\x01\0"s}) {
     EXPECT_EQ(decode_text(saved), "aé🦦");
   }
-  EXPECT_EQ(decode_text("caf\xE9 \x80 \x93x\x94"), "café € “x”");
-  EXPECT_EQ(decode_text("é\xFF"), "é�");
+  EXPECT_EQ(decode_text("caf\xE9 \x80 \x93x\x94", "windows-1252"), "café € “x”");
+  EXPECT_EQ(decode_text("\xEF\xBB\xBF\xC3\xA9", "windows-1252"), "é");
+  EXPECT_EQ(decode_text("\xF9", "windows-1255"), "ש");  // The converter holds this letter back.
+  EXPECT_EQ(decode_text(std::string(100'000, '\x80'), "windows-1252").size(), 300'000);
+}
+
+TEST(Text, IsNeverGuessedAt) {
+  for (const std::string& saved : {"caf\xE9"s, "é\xFF"s, "a\0b\0"s, "\xFF\xFE\x61"s}) {
+    EXPECT_THROW((void)decode_text(saved), Error);
+  }
+  EXPECT_THROW((void)decode_text("a", "no-such-encoding"), Error);
 }
 
 TEST(Text, IsRepairedAsPythonRepairsIt) {

@@ -23,7 +23,8 @@ Description read_description(std::string_view contents, const TokenizerHints& hi
   // Decoding would damage a binary file, so it is kept for one that an editor has marked or
   // widened.
   std::optional<Description> description = read_known(contents, hints);
-  if (!description) description = read_known(decode_text(std::string(contents)), hints);
+  if (has_byte_order_mark(contents))
+    description = read_known(decode_text(std::string(contents)), hints);
   if (!description) {
     throw Error(ErrorCode::kBadModel, "{}; download it again",
                 contents.empty() ? "the file is empty"
