@@ -144,7 +144,9 @@ void Scheduler::admit() {
 // Not while much the same prompt is being read: that will leave it in the cache.
 bool Scheduler::can_start(const Task& task) const {
   return std::ranges::none_of(running_, [&](const auto& other) {
-    return !other->generation.decoding() && mostly_shared(task.transcript, other->transcript);
+    return !other->generation.decoding() &&
+           other->generation.cache_scope() == task.generation.cache_scope() &&
+           mostly_shared(task.transcript, other->transcript);
   });
 }
 

@@ -27,6 +27,7 @@ Generation::Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& op
     : cache_(cache),
       model_(*cache.model()),
       prompt_(std::move(prompt)),
+      cache_scope_(options.cache_scope),
       monitor_(std::move(monitor)),
       writer_(model_.tokenizer(), prompt_, options),
       chooser_(model_, prompt_, options),
@@ -78,7 +79,7 @@ void Generation::abandon(const std::exception_ptr& error) {
 void Generation::start() {
   clock_ = {};
   phase_ = Phase::kPrefilling;
-  PrefixCache::Match match = cache_.resume(prompt_.transcript);
+  PrefixCache::Match match = cache_.resume(prompt_.transcript, cache_scope_);
   memory_ = std::move(match.memory);
   first_row_ = memory_.state->length();
   stats().cached_tokens = first_row_;
@@ -202,7 +203,7 @@ void Generation::consume_prefill(const Forward& forward, int segment) {
   if (at_checkpoint) checkpoints_.pop_back();
   // A state that can be cut is kept now too, for requests that arrive during this reply.
   if (at_checkpoint || (complete && cache_.enabled() && model_.can_cut_state())) {
-    cache_.keep(prompt_.transcript, memory_.fork());
+    cache_.keep(prompt_.transcript, memory_.fork(), cache_scope_);
   }
   const int64_t cached = stats().cached_tokens;
   monitor_.report({kPrefillTask, first_row_ - cached, stats().prompt_tokens - cached});
@@ -271,7 +272,7 @@ void Generation::finish(FinishReason reason) {
   if (phase_ == Phase::kDecoding) stats().decode_seconds = clock_.seconds();
   if (memory_.state && cache_.enabled()) {
     memory_.state = memory_.state->fork();  // Leaves behind what was reserved and not used.
-    cache_.keep(prompt_.transcript, std::move(memory_));
+    cache_.keep(prompt_.transcript, std::move(memory_), cache_scope_);
   }
   release();
   writer_.finish(reason);

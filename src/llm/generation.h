@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "base/monitor.h"
@@ -30,6 +31,7 @@ class Generation {
   [[nodiscard]] bool finished() const { return phase_ == Phase::kFinished; }
   [[nodiscard]] bool decoding() const { return phase_ == Phase::kDecoding; }
   [[nodiscard]] const CancelToken* cancel_token() const { return monitor_.cancel; }
+  [[nodiscard]] const std::string& cache_scope() const { return cache_scope_; }
 
   /// Once it has finished: the reply, or else it throws what it failed with.
   [[nodiscard]] Reply take_reply();
@@ -68,6 +70,7 @@ class Generation {
   PrefixCache& cache_;
   const Model& model_;
   Prompt prompt_;  // Its transcript grows with the reply.
+  std::string cache_scope_;
   Monitor monitor_;
   ReplyWriter writer_;
   Chooser chooser_;

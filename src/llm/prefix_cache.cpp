@@ -32,22 +32,25 @@ Memory PrefixCache::blank() const {
 
 // The entries that lead up to a prompt are likely to serve again, for an edit; and most of all the
 // shortest, which is often a system prompt that other chats share.
-void PrefixCache::promote_prefixes_of(const Transcript& wanted) {
+void PrefixCache::promote_prefixes_of(const Transcript& wanted, std::string_view scope) {
   auto others = entries_.begin();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    if (starts(wanted, entry->transcript)) std::rotate(others++, entry, entry + 1);
+    if (entry->scope == scope && starts(wanted, entry->transcript)) {
+      std::rotate(others++, entry, entry + 1);
+    }
   }
   const auto length = [](const Entry& entry) { return entry.transcript.size(); };
   const auto shortest = std::ranges::min_element(entries_.begin(), others, {}, length);
   if (shortest != others) std::rotate(entries_.begin(), shortest, shortest + 1);
 }
 
-PrefixCache::Match PrefixCache::resume(const Transcript& wanted) {
-  promote_prefixes_of(wanted);
+PrefixCache::Match PrefixCache::resume(const Transcript& wanted, std::string_view scope) {
+  promote_prefixes_of(wanted, scope);
   Match match;
   const Entry* best = nullptr;
   int64_t best_rows = 0;
   for (const Entry& entry : entries_) {
+    if (entry.scope != scope) continue;
     const int64_t rows = std::min(wanted.common_prefix(entry.transcript), wanted.size() - 1);
     match.shared = std::max(match.shared, rows);
     if (rows > best_rows && (model_->can_cut_state() || rows == entry.transcript.size())) {
@@ -63,11 +66,12 @@ PrefixCache::Match PrefixCache::resume(const Transcript& wanted) {
   return match;
 }
 
-void PrefixCache::keep(const Transcript& transcript, Memory memory) {
+void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_view scope) {
   if (!enabled() || memory.state->length() == 0) return;
-  Entry entry{transcript.prefix(memory.state->length()), std::move(memory)};
+  Entry entry{std::string(scope), transcript.prefix(memory.state->length()), std::move(memory)};
   std::erase_if(entries_, [&](const Entry& older) {
-    return (model_->can_cut_state() || older.transcript.size() == entry.transcript.size()) &&
+    return older.scope == scope &&
+           (model_->can_cut_state() || older.transcript.size() == entry.transcript.size()) &&
            starts(entry.transcript, older.transcript);
   });
   entries_.insert(entries_.begin(), std::move(entry));
@@ -78,6 +82,7 @@ int64_t PrefixCache::own_bytes(size_t index) const {
   const Transcript& transcript = entries_[index].transcript;
   int64_t shared = 0;
   for (size_t i = 0; i < index && shared < transcript.size(); ++i) {
+    if (entries_[i].scope != entries_[index].scope) continue;
     shared = std::max(shared, transcript.common_prefix(entries_[i].transcript));
   }
   const StateSize& size = model_->facts().state;
@@ -90,7 +95,21 @@ int64_t PrefixCache::bytes() const {
   return total;
 }
 
+// Puts every scope's best entry before any scope's second, and so on, so that a busy scope pushes
+// out its own entries first.
+void PrefixCache::take_turns() {
+  for (auto round = entries_.begin(); round != entries_.end();) {
+    auto next_round = round;
+    for (auto entry = round; entry != entries_.end(); ++entry) {
+      if (std::ranges::find(round, next_round, entry->scope, &Entry::scope) != next_round) continue;
+      std::rotate(next_round++, entry, entry + 1);
+    }
+    round = next_round;
+  }
+}
+
 void PrefixCache::evict() {
+  take_turns();
   int64_t left = budget_;
   for (size_t index = 1; index < entries_.size();) {
     const int64_t cost = own_bytes(index);

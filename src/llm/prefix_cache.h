@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "llm/drafter.h"
@@ -20,6 +22,9 @@ struct Memory {
 
 /// Keeps the states that earlier requests reached, so that later ones prefill only what is new.
 /// Results never depend on what it holds. One thread at a time may use it.
+///
+/// Each entry belongs to a scope. Scopes share the budget and nothing else: what one is given, and
+/// which of its entries stay, never depends on the text of another's.
 class PrefixCache {
  public:
   struct Match {
@@ -38,10 +43,10 @@ class PrefixCache {
   [[nodiscard]] bool enabled() const { return budget_ > 0; }
 
   /// A private copy of the longest usable prefix, which leaves at least the last row to be run.
-  [[nodiscard]] Match resume(const Transcript& wanted);
+  [[nodiscard]] Match resume(const Transcript& wanted, std::string_view scope = {});
 
   /// Keeps `memory`, whose state has taken in a prefix of `transcript`.
-  void keep(const Transcript& transcript, Memory memory);
+  void keep(const Transcript& transcript, Memory memory, std::string_view scope = {});
 
   void clear() { entries_.clear(); }
   /// An estimate, which counts shared pages once.
@@ -49,13 +54,15 @@ class PrefixCache {
 
  private:
   struct Entry {
+    std::string scope;
     Transcript transcript;
     Memory memory;
   };
 
   [[nodiscard]] int64_t own_bytes(size_t index) const;
   [[nodiscard]] Memory blank() const;
-  void promote_prefixes_of(const Transcript& wanted);
+  void promote_prefixes_of(const Transcript& wanted, std::string_view scope);
+  void take_turns();
   void evict();
 
   std::shared_ptr<const Model> model_;

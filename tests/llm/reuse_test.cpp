@@ -165,6 +165,22 @@ TEST_P(EachFamily, TheCacheKeepsToItsBudget) {
   EXPECT_EQ(cache.resume({some_ids(50, 0)}).memory.state->length(), 0);
 }
 
+TEST_P(EachFamily, ScopesShareNoPrefixAndABusyOneEvictsItsOwn) {
+  const auto model = tiny_model(GetParam());
+  const StateSize size = model->facts().state;
+  Conversation conversation(model, nullptr, 4 * (size.fixed + 60 * size.per_row));
+  const auto reused = [&](const std::string& scope, uint32_t seed) {
+    ReplyOptions options = greedy(4);
+    options.cache_scope = scope;
+    return conversation.reply(ids_prompt(*model, some_ids(50, seed)), options).stats.cached_tokens;
+  };
+  for (const char* scope : {"ann", "", "bob"}) EXPECT_EQ(reused(scope, 0), 0) << scope;
+  EXPECT_EQ(reused("ann", 0), 49);
+  for (uint32_t seed = 1; seed < 10; ++seed) reused("bob", seed);
+  EXPECT_EQ(reused("ann", 0), 49);
+  EXPECT_EQ(reused("bob", 1), 0);
+}
+
 TEST_P(EachFamily, BatchedRepliesEqualEachAlone) {
   const auto model = tiny_model(GetParam(), {.threads = 2, .chunk = 24});
   PrefixCache cache(model, nullptr, 1 << 30);
