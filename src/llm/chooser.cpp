@@ -1,6 +1,6 @@
 #include "llm/chooser.h"
 
-#include <limits>
+#include <algorithm>
 
 namespace minnow::llm {
 namespace {
@@ -13,12 +13,20 @@ bool may_open_reasoning(const Prompt& prompt) {
          !text.substr(0, text.find_last_not_of(" \n") + 1).ends_with(text::kThinkClose);
 }
 
+// Of a reply's `limit` tokens: a quarter, but half of a small limit.
+int64_t room_for_answer(int64_t limit) {
+  constexpr int64_t kShortAnswer = 512;
+  return std::max(limit / 4, std::min(limit / 2, kShortAnswer));
+}
+
 }  // namespace
 
 Chooser::Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& options)
     : tokenizer_(model.tokenizer()),
-      sampler_(model.settings().sampling.with(options.sampling), model.architecture().vocabulary),
+      sampler_(model.settings().sampling.with(options.sampling), model.architecture().vocabulary,
+               prompt.transcript.size()),
       forced_(options.forced_ids),
+      closing_(tokenizer_.encode(fmt::format("\n{}{}", text::kThinkClose, kAnswerGap))),
       thinking_budget_(options.thinking_budget),
       constraint_(options.constraint) {
   model.check_tokens(options.forced_ids);
@@ -31,20 +39,20 @@ Chooser::Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& o
 }
 
 std::optional<TokenId> Chooser::next(std::span<const float> logits,
-                                     std::span<const TokenId> history, const ReplyWriter& writer) {
-  steer(writer);
+                                     std::span<const TokenId> history, const ReplyWriter& writer,
+                                     int64_t tokens_left) {
   std::optional<TokenId> token;
   if (const size_t index = writer.reply().ids.size(); index < forced_.size()) {
     token = forced_[index];
-    inserted_.clear();
-  } else if (!inserted_.empty()) {
+  } else {
+    if (inserted_.empty()) steer(writer, tokens_left);
+    if (inserted_.empty()) token = sample(logits, history, writer);
+  }
+  was_reasoning_ = writer.in_reasoning();
+  if (!inserted_.empty()) {
     token = inserted_.front();
     inserted_.pop_front();
     return token;
-  } else if (constraint_) {
-    token = sampler_.choose(logits, history, [&](std::span<float> all) { mask(all, writer); });
-  } else {
-    token = sampler_.choose(logits, history);
   }
   if (constraint_ && token && token != opener_ && !writer.in_reasoning())
     constraint_->advance(*token);
@@ -52,17 +60,49 @@ std::optional<TokenId> Chooser::next(std::span<const float> logits,
   return token;
 }
 
-void Chooser::steer(const ReplyWriter& writer) {
-  const Reply& reply = writer.reply();
-  const bool reasoning = writer.in_reasoning();
-  if (reasoning && thinking_budget_ && reply.stats.reasoning_tokens >= *thinking_budget_ &&
-      inserted_.empty()) {
-    insert(fmt::format("\n{}{}", text::kThinkClose, kAnswerGap));
-  } else if (constraint_ && was_reasoning_ && !reasoning && inserted_.empty() &&
-             reply.text.empty()) {
+void Chooser::steer(const ReplyWriter& writer, int64_t tokens_left) {
+  if (writer.in_reasoning()) {
+    if (must_stop_reasoning(writer.reply(), tokens_left)) close_reasoning();
+  } else if (constraint_ && was_reasoning_ && writer.reply().text.empty()) {
     insert(kAnswerGap);  // The constraint would forbid it, and the model expects it.
   }
-  was_reasoning_ = reasoning;
+}
+
+bool Chooser::must_stop_reasoning(const Reply& reply, int64_t tokens_left) {
+  const int64_t used = reply.stats.reasoning_tokens;
+  if (thinking_budget_ && used >= *thinking_budget_) return true;
+  const int64_t left_for_answer = tokens_left - std::ssize(closing_);
+  if (left_for_answer <= 0) return false;  // Closing would not bring an answer either.
+  // A budget says how the tokens are to be shared, unless it leaves the answer none.
+  const bool budget_decides = thinking_budget_ && *thinking_budget_ - used < left_for_answer;
+  const int64_t limit = std::ssize(reply.ids) + tokens_left;
+  return (!budget_decides && left_for_answer <= room_for_answer(limit)) ||
+         loop_detector_.loops(reply.ids);
+}
+
+void Chooser::close_reasoning() {
+  inserted_.assign(closing_.begin(), closing_.end());
+  must_begin_answer_ = true;
+  for (const std::string_view tag : {text::kThinkOpen, text::kThinkClose}) {
+    if (const std::optional<TokenId> token = tokenizer_.find(tag)) banned_tags_.push_back(*token);
+  }
+}
+
+// If the model ends its turn while it is reasoning, the closing is queued in that token's place.
+std::optional<TokenId> Chooser::sample(std::span<const float> logits,
+                                       std::span<const TokenId> history,
+                                       const ReplyWriter& writer) {
+  Sampler::Mask rule_out;
+  if (constraint_ || must_begin_answer_ || !banned_tags_.empty()) {
+    rule_out = [&](std::span<float> all) { mask(all, writer); };
+  }
+  const std::optional<TokenId> token = sampler_.choose(logits, history, rule_out);
+  must_begin_answer_ = false;
+  if (token && writer.in_reasoning() && std::ranges::count(writer.stop_ids(), *token) > 0 &&
+      std::ranges::count(tokenizer_.stop_ids(), *token) > 0) {
+    close_reasoning();
+  }
+  return token;
 }
 
 void Chooser::insert(std::string_view text) {
@@ -70,10 +110,13 @@ void Chooser::insert(std::string_view text) {
 }
 
 void Chooser::mask(std::span<float> logits, const ReplyWriter& writer) const {
-  // The reply may not end before it has the answer that was asked for.
-  if (writer.in_reasoning()) {
-    for (const TokenId stop : writer.stop_ids())
-      logits[stop] = -std::numeric_limits<float>::infinity();
+  const bool constrained = constraint_ && !writer.in_reasoning();
+  if (!constrained) {
+    for (const TokenId tag : banned_tags_) logits[tag] = kBanned;
+    // The reply may not end before it has an answer.
+    if (must_begin_answer_ || writer.in_reasoning()) {
+      for (const TokenId stop : writer.stop_ids()) logits[stop] = kBanned;
+    }
     return;
   }
   const float of_opener = opener_ ? logits[*opener_] : 0;

@@ -5,25 +5,33 @@
 #include <optional>
 #include <span>
 
+#include "llm/loop_detector.h"
 #include "llm/model.h"
 #include "llm/reply_writer.h"
 #include "llm/sampler.h"
 
 namespace minnow::llm {
 
-/// Decides each token of a reply: one that is forced, or else a sample within the constraint.
+/// Decides each token of a reply: one that is forced, or else a sample within the constraint. It
+/// closes reasoning that would otherwise leave the reply with no answer.
 class Chooser {
  public:
   /// Throws kInvalidArgument for an option that is out of range.
   Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& options);
 
-  /// `writer` has had every earlier token. Gives nothing if no token is allowed.
+  /// `writer` has had every earlier token. Gives nothing if no token is allowed. `tokens_left`
+  /// is how many more the reply may have, this one included.
   [[nodiscard]] std::optional<TokenId> next(std::span<const float> logits,
                                             std::span<const TokenId> history,
-                                            const ReplyWriter& writer);
+                                            const ReplyWriter& writer, int64_t tokens_left);
 
  private:
-  void steer(const ReplyWriter& writer);
+  void steer(const ReplyWriter& writer, int64_t tokens_left);
+  [[nodiscard]] bool must_stop_reasoning(const Reply& reply, int64_t tokens_left);
+  void close_reasoning();
+  [[nodiscard]] std::optional<TokenId> sample(std::span<const float> logits,
+                                              std::span<const TokenId> history,
+                                              const ReplyWriter& writer);
   void insert(std::string_view text);
   void mask(std::span<float> logits, const ReplyWriter& writer) const;
 
@@ -31,7 +39,12 @@ class Chooser {
   Sampler sampler_;
   std::vector<TokenId> forced_;
   std::deque<TokenId> inserted_;  // Framing of the reasoning, which the constraint does not see.
+  std::vector<TokenId> closing_;  // What ends the reasoning, with the white space around it.
   std::optional<int64_t> thinking_budget_;
+  LoopDetector loop_detector_;
+  /// After reasoning is cut off, a model tends to write its tags again, or to end at once.
+  std::vector<TokenId> banned_tags_;
+  bool must_begin_answer_ = false;
   std::shared_ptr<TokenConstraint> constraint_;
   std::optional<TokenId> opener_;  // `<think>`, while the model may still begin with it.
   bool was_reasoning_ = false;

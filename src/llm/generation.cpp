@@ -242,7 +242,7 @@ void Generation::consume_decode(const Forward& forward, int segment, bool shared
 
 // Sets ending_ if the reply is complete.
 std::optional<TokenId> Generation::emit(std::span<const float> logits) {
-  const std::optional<TokenId> token = chooser_.next(logits, prompt_.ids(), writer_);
+  const std::optional<TokenId> token = chooser_.next(logits, prompt_.ids(), writer_, tokens_left());
   if (token) prompt_.transcript.ids.push_back(*token);
   if (!token || !writer_.push(*token, logits)) {
     ending_ = FinishReason::kStop;

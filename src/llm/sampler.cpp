@@ -37,9 +37,13 @@ size_t locate(size_t count, double& target, const Weight& weight) {
 
 }  // namespace
 
-Sampler::Sampler(Sampling sampling, int64_t vocabulary)
+Sampler::Sampler(Sampling sampling, int64_t vocabulary, int64_t prompt_tokens)
     : sampling_(std::move(sampling)),
       penalties_(sampling_, vocabulary),
+      reply_penalties_({.presence_penalty = sampling_.reply_presence_penalty,
+                        .frequency_penalty = sampling_.reply_frequency_penalty},
+                       vocabulary),
+      prompt_tokens_(prompt_tokens),
       inverse_temperature_(1 / std::max(sampling_.temperature, 1e-6F)),
       random_state_(sampling_.seed ? *sampling_.seed : fresh_seed()) {
   if (sampling_.top_k >= vocabulary) sampling_.top_k = 0;
@@ -79,10 +83,12 @@ std::optional<TokenId> Sampler::choose(std::span<const float> logits,
 
 std::span<const float> Sampler::adjust(std::span<const float> logits,
                                        std::span<const TokenId> history, const Mask& mask) {
-  if (!penalties_.active() && sampling_.logit_bias.empty() && !mask) return logits;
+  const bool penalises = penalties_.active() || reply_penalties_.active();
+  if (!penalises && sampling_.logit_bias.empty() && !mask) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [id, bias] : sampling_.logit_bias) adjusted_[id] += bias;
   penalties_.apply(history, adjusted_);
+  reply_penalties_.apply(history.subspan(prompt_tokens_), adjusted_);
   if (mask) mask(adjusted_);
   return adjusted_;
 }

@@ -19,7 +19,7 @@ class Sampler {
   /// Rules tokens out by setting their logits to minus infinity.
   using Mask = std::function<void(std::span<float>)>;
 
-  Sampler(Sampling sampling, int64_t vocabulary);
+  Sampler(Sampling sampling, int64_t vocabulary, int64_t prompt_tokens = 0);
 
   /// `logits` are finite. `history`, the prompt and the reply so far, extends that of the last
   /// call. Gives nothing if every token is ruled out.
@@ -41,6 +41,8 @@ class Sampler {
   Sampling sampling_;
   std::vector<Filter> filters_;  // Those that are active.
   Penalties penalties_;
+  Penalties reply_penalties_;
+  int64_t prompt_tokens_;
   float inverse_temperature_;
   uint64_t random_state_;
 

@@ -37,10 +37,19 @@ Sampling Sampling::with(const SamplingOptions& options) const {
   if (options.min_p) {
     result.min_p = *options.min_p;
     result.min_probability = 0;
+  } else if (result.temperature > temperature && min_probability > 0) {
+    // A flatter distribution would sink below an absolute floor, and leave less to choose from.
+    result.min_p = std::exchange(result.min_probability, 0);
   }
   result.repeat_penalty = options.repeat_penalty.value_or(result.repeat_penalty);
-  result.presence_penalty = options.presence_penalty.value_or(result.presence_penalty);
-  result.frequency_penalty = options.frequency_penalty.value_or(result.frequency_penalty);
+  if (options.presence_penalty) {
+    result.presence_penalty = 0;
+    result.reply_presence_penalty = *options.presence_penalty;
+  }
+  if (options.frequency_penalty) {
+    result.frequency_penalty = 0;
+    result.reply_frequency_penalty = *options.frequency_penalty;
+  }
   if (options.seed) result.seed = options.seed;
   result.logit_bias.insert(result.logit_bias.end(), options.logit_bias.begin(),
                            options.logit_bias.end());

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include <limits>
 #include "base/monitor.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -28,7 +28,7 @@ struct SamplingOptions {
   std::optional<float> top_p;
   std::optional<float> min_p;  // A fraction of the highest probability.
   std::optional<float> repeat_penalty;
-  std::optional<float> presence_penalty;
+  std::optional<float> presence_penalty;  // This and the next count only the reply's tokens.
   std::optional<float> frequency_penalty;
   std::optional<uint64_t> seed;  // Unset means a fresh one for each reply.
   LogitBias logit_bias;
@@ -55,7 +55,11 @@ struct Sampling {
   float repeat_penalty = 1;  // Of tokens seen, the prompt's included.
   float presence_penalty = 0;
   float frequency_penalty = 0;
-  int penalty_window = 0;  // In tokens; 0 is the whole history.
+  int penalty_window = 0;  // Of the three above, in tokens; 0 is the whole history.
+  /// A request's penalties, which replace a bundle's. They leave the prompt out, or each earlier
+  /// turn would count against the token that ends this one.
+  float reply_presence_penalty = 0;
+  float reply_frequency_penalty = 0;
   int ngram = 8;
   float ngram_factor = 1;  // Raises the repeat penalty of a token that would extend a repeat.
 
@@ -68,7 +72,8 @@ struct Sampling {
   void drop_penalties();
 
   /// A temperature of 0 drops every penalty that `options` does not itself set. A filter with no
-  /// temperature turns greedy choice into sampling at temperature 1.
+  /// temperature turns greedy choice into sampling at temperature 1. A temperature above the
+  /// bundle's makes its absolute `min_p` a fraction of the highest probability.
   [[nodiscard]] Sampling with(const SamplingOptions& options) const;
 };
 

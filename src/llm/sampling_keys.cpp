@@ -24,7 +24,9 @@ bool is_step(std::string_view name) {
   return filter_named(name) || name == "penalty" || name == "temperature" || name == "greedy";
 }
 
-/// Reads the sampling keys, of which `sampler_type` and `mixed_samplers` say which count.
+/// Reads the sampling keys. Under `mixed` and `penalty`, the types that exporters write, every key
+/// counts, so that one which a user adds takes effect. Any other type is a user's choice of one
+/// step, and the exporter's keys for the other steps are left unused.
 class SamplingKeys {
  public:
   SamplingKeys(const Bundle& bundle, const Monitor& monitor) : bundle_(bundle), monitor_(monitor) {
@@ -36,42 +38,30 @@ class SamplingKeys {
     read_filters(sampling);
     read_penalties(sampling);
     read_bias(sampling.logit_bias);
-    const bool draws = !steps_.empty() && steps_.back() != "greedy";
+    const bool draws = this->draws();
     if (bundle_.number("temperature") == 0.0) {
       sampling.drop_penalties();
     } else {
-      const float temperature = value("temperature", draws, 1, 1);
+      const float temperature = value("temperature", draws, 1);
       sampling.temperature = draws ? temperature : 0;
     }
     return sampling;
   }
 
  private:
-  // Exporters that write no type predate the default of `mixed`; a user who adds a key means it.
-  [[nodiscard]] std::string default_type() const {
-    for (const char* key : {"mixed_samplers", "temperature", "top_k", "top_p", "min_p"}) {
-      if (bundle_.find(key) != nullptr) return "mixed";
-    }
-    return "greedy";
-  }
-
   void list_steps() {
-    type_ = bundle_.text("sampler_type").value_or(default_type());
+    const char* const fallback = bundle_.find("mixed_samplers") != nullptr ? "mixed" : "penalty";
+    type_ = bundle_.text("sampler_type").value_or(fallback);
     if (type_ != "mixed" && !is_step(type_)) {
       bundle_.warn_ignored("sampler_type", fmt::format("there is no sampler '{:.60}'", type_),
                            monitor_);
-      type_ = default_type();
+      type_ = fallback;
     }
     const Json* listed = bundle_.find("mixed_samplers");
-    if (type_ != "mixed") {
+    if (!uses_every_key()) {
       if (listed != nullptr) bundle_.warn_ignored("mixed_samplers", unused_reason(), monitor_);
       steps_ = {type_};
-      if (type_ == "penalty" && bundle_.text("penalty_sampler") != "temperature") {
-        steps_.emplace_back("greedy");
-      }
-    } else if (listed == nullptr) {
-      steps_ = {"topK", "tfs", "typical", "topP", "minP", "temperature"};
-    } else {
+    } else if (listed != nullptr) {
       for (const Json& step : *listed) {
         if (step.is_string() && is_step(step.get_ref<const std::string&>())) {
           steps_.push_back(step.get<std::string>());
@@ -83,14 +73,28 @@ class SamplingKeys {
     }
   }
 
-  [[nodiscard]] std::string unused_reason() const {
-    if (type_ == "mixed") return "'mixed_samplers' does not list its step";
-    return fmt::format("the sampler type '{}' does not use it", type_);
+  [[nodiscard]] bool uses_every_key() const { return type_ == "mixed" || type_ == "penalty"; }
+
+  [[nodiscard]] bool draws() const {
+    if (!steps_.empty()) return steps_.back() != "greedy";
+    if (type_ == "mixed") return true;
+    if (const auto choice = bundle_.text("penalty_sampler")) return *choice == "temperature";
+    const auto differs = [&](const char* key, double off) {
+      return bundle_.number(key).value_or(off) != off;
+    };
+    return differs("temperature", 0) || differs("top_k", 0) || differs("top_p", 1) ||
+           differs("min_p", 0) || differs("tfs_z", 1) || differs("typical", 1);
   }
 
-  // The key's value if its step is in use, else `off`.
-  [[nodiscard]] float value(std::string_view key, bool used, float fallback, float off) const {
-    const auto given = static_cast<float>(bundle_.number(key).value_or(used ? fallback : off));
+  [[nodiscard]] std::string unused_reason() const {
+    if (!uses_every_key()) return fmt::format("the sampler type '{}' does not use it", type_);
+    return fmt::format("'{}' asks for the likeliest token",
+                       steps_.empty() ? "penalty_sampler" : "mixed_samplers");
+  }
+
+  // The key's value if it is given and its step is in use, else `off`.
+  [[nodiscard]] float value(std::string_view key, bool used, float off) const {
+    const auto given = static_cast<float>(bundle_.number(key).value_or(off));
     if (!used && given != off) bundle_.warn_ignored(key, unused_reason(), monitor_);
     return used ? given : off;
   }
@@ -102,25 +106,29 @@ class SamplingKeys {
       const std::optional<Filter> filter = filter_named(step);
       if (filter && !listed(*filter)) order.push_back(*filter);
     }
-    sampling.top_k = std::max(0, static_cast<int>(value("top_k", listed(Filter::kTopK), 40, 0)));
-    sampling.top_p = value("top_p", listed(Filter::kTopP), 0.9F, 1);
-    sampling.min_probability = value("min_p", listed(Filter::kMinP), 0.1F, 0);
-    sampling.tail_free = value("tfs_z", listed(Filter::kTailFree), 1, 1);
-    sampling.typical = value("typical", listed(Filter::kTypical), 1, 1);
-    for (const Filter filter : sampling.order) {  // Flags may switch the others on.
+    // A filter that is named with no value takes MNN's.
+    const auto setting = [&](Filter filter, std::string_view key, float usual, float off) {
+      if (listed(filter) && bundle_.find(key) == nullptr) return usual;
+      return value(key, listed(filter) || uses_every_key(), off);
+    };
+    sampling.top_k = std::max(0, static_cast<int>(setting(Filter::kTopK, "top_k", 40, 0)));
+    sampling.top_p = setting(Filter::kTopP, "top_p", 0.9F, 1);
+    sampling.min_probability = setting(Filter::kMinP, "min_p", 0.1F, 0);
+    sampling.tail_free = setting(Filter::kTailFree, "tfs_z", 1, 1);
+    sampling.typical = setting(Filter::kTypical, "typical", 1, 1);
+    for (const Filter filter : sampling.order) {  // Keys and flags may switch the others on.
       if (!listed(filter)) order.push_back(filter);
     }
     sampling.order = std::move(order);
   }
 
   void read_penalties(Sampling& sampling) const {
-    const bool used = std::ranges::count(steps_, "penalty") > 0;
+    const bool used = uses_every_key();
     // To MNN a penalty below 1, such as its former default of 0, means none.
-    sampling.repeat_penalty =
-        std::clamp(value("repetition_penalty", used, 1, 1), 1.0F, kMaxPenalty);
-    sampling.presence_penalty = value("presence_penalty", used, 0, 0);
-    sampling.frequency_penalty = value("frequency_penalty", used, 0, 0);
-    sampling.ngram_factor = value("ngram_factor", used, 1, 1);
+    sampling.repeat_penalty = std::clamp(value("repetition_penalty", used, 1), 1.0F, kMaxPenalty);
+    sampling.presence_penalty = value("presence_penalty", used, 0);
+    sampling.frequency_penalty = value("frequency_penalty", used, 0);
+    sampling.ngram_factor = value("ngram_factor", used, 1);
     sampling.penalty_window = static_cast<int>(bundle_.integer("penalty_window").value_or(0));
     sampling.ngram = static_cast<int>(bundle_.integer("n_gram").value_or(sampling.ngram));
   }
@@ -129,8 +137,8 @@ class SamplingKeys {
   [[nodiscard]] const Json* token_table(std::string_view key) const {
     const Json* table = bundle_.find(key);
     if (table == nullptr || table->empty()) return nullptr;
-    if (type_ != "mixed") bundle_.warn_ignored(key, unused_reason(), monitor_);
-    return type_ == "mixed" ? table : nullptr;
+    if (!uses_every_key()) bundle_.warn_ignored(key, unused_reason(), monitor_);
+    return uses_every_key() ? table : nullptr;
   }
 
   void read_bias(LogitBias& bias) const {

@@ -92,10 +92,10 @@ TEST(Settings, EachKeyIsAppliedOrDrawsAWarning) {
   EXPECT_TRUE(warnings.have("did you mean 'temperature'"));
   EXPECT_TRUE(warnings.have("'topK' is ignored"));
   EXPECT_TRUE(warnings.have("'top_p' is ignored: it must be a number from 0 to 1"));
-  EXPECT_TRUE(warnings.have("'presence_penalty' is ignored: 'mixed_samplers' does not list"));
+  EXPECT_EQ(reported(settings, "presence_penalty"), "1 from bundle");
   EXPECT_TRUE(warnings.have("'speculative_type' is ignored"));
   EXPECT_TRUE(warnings.have("jinja.context"));
-  EXPECT_EQ(warnings.all.size(), 7U);
+  EXPECT_EQ(warnings.all.size(), 6U);
   EXPECT_EQ(bundle.ignored_keys(), std::vector<std::string>{"use_mmap"});
 }
 
@@ -161,7 +161,7 @@ TEST(Sampling, MixedUsesTheListedStepsInOrder) {
   EXPECT_EQ(sampling.min_probability, 0.2F);
   EXPECT_EQ(sampling.logit_bias, (LogitBias{{4, 2}, {3, -INFINITY}}));
   EXPECT_EQ(sampling_of(keys, {.min_p = 0.1F}).min_probability, 0);
-  EXPECT_EQ(sampling_of(R"({"sampler_type": "mixed", "penalty": 1.2})").repeat_penalty, 1);
+  EXPECT_EQ(sampling_of(R"({"sampler_type": "mixed", "penalty": 1.2})").repeat_penalty, 1.2F);
   EXPECT_EQ(sampling_of(R"({"mixed_samplers": ["topK", "greedy"]})").temperature, 0);
 }
 
