@@ -84,7 +84,7 @@ def test_json_is_one_object_and_the_stream_is_its_text(minnow, text_bundle, repl
     assert done.stderr == ""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_piped_input_joins_the_prompt(reply, encoding):
     piped = reply("Sum it up.", stdin="café\r\nau lait\r\n".encode(encoding))
     assert piped["prompt_ids"] == reply("café\nau lait\n\nSum it up.")["prompt_ids"]
@@ -131,18 +131,6 @@ def test_tool_calls_reach_a_template_that_has_no_place_for_them(reply, own_bundl
     (tmp_path / "m.json").write_text(json.dumps(messages))
     prompt = reply("--messages", tmp_path / "m.json", model=own_bundle)["prompt_text"]
     assert re.fullmatch(r"\[When\?\]\[.*clock.*\]\[.*noon.*\]", prompt, re.DOTALL)
-
-
-@pytest.mark.parametrize(
-    ("schema", "warning"),
-    [({"city": "string"}, "any JSON fits"), ({"const": "a long answer"}, "cut short at 2 tokens")],
-)
-def test_a_schema_that_will_not_be_met_draws_a_warning(
-    minnow, text_bundle, tmp_path, schema, warning
-):
-    (tmp_path / "s.json").write_text(json.dumps(schema))
-    flags = ["--schema", tmp_path / "s.json", "--max-tokens", 2]
-    assert warning in minnow("run", text_bundle, "Hi", *flags).stderr
 
 
 def test_thinking_on_a_model_that_cannot_draws_a_warning(minnow, text_bundle, vision_bundle):

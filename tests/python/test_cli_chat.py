@@ -36,7 +36,7 @@ class Chat:
         return self.keys(line + "\r")
 
     def messages(self):
-        assert "Saved" in self.say("/save peek.json")
+        assert "Saved" in self.say("/save! peek.json")
         return json.loads((self.folder / "peek.json").read_text())["messages"]
 
     def texts(self, role):
@@ -159,6 +159,30 @@ def test_a_failed_load_or_save_loses_nothing(start, tmp_path):
     assert "not a saved chat" in chat.say("/save bad.json")
     assert (tmp_path / "bad.json").read_text() == "{}"
     assert chat.messages() == before
+
+
+def test_save_replaces_only_this_chats_own_file(start, tmp_path):
+    path = tmp_path / "chat.json"
+    first = start()
+    for line in ["Hi", "/save chat.json", "More", "/save ./chat.json"]:
+        assert "error:" not in first.say(line)
+    kept = path.read_text()
+    assert len(json.loads(kept)["messages"]) == 4
+    assert path.stat().st_mode & 0o777 == 0o600
+
+    second = start()
+    assert "holds another chat" in second.say("/save chat.json")
+    second.say("/load chat.json")
+    second.say("/clear")
+    assert "holds another chat" in second.say("/save chat.json")
+    assert path.read_text() == kept
+
+    third = start()
+    third.say("/load chat.json")
+    third.say("Again")
+    assert "Saved 6" in third.say("/save chat.json")
+    assert "has changed" in first.say("/save chat.json")
+    assert "Saved 4" in first.say("/save! chat.json")
 
 
 def test_a_plain_array_can_be_loaded_and_answered(start, cold_reply, tmp_path):

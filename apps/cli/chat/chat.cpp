@@ -40,8 +40,9 @@ fs::path typed_path(std::string_view typed) {
 /// Whether it is a slash and letters, unlike "/usr/bin" or "//".
 bool looks_like_command(std::string_view word) {
   return word.size() > 1 && word[0] == '/' &&
-         std::ranges::all_of(word.substr(1),
-                             [](unsigned char c) { return std::isalpha(c) != 0 || c == '?'; });
+         std::ranges::all_of(word.substr(1), [](unsigned char c) {
+           return std::isalpha(c) != 0 || c == '?' || c == '!';
+         });
 }
 
 Json assistant_message(const llm::Reply& reply) {
@@ -81,7 +82,7 @@ class Session {
     std::string_view help;      // Empty for another name of a listed command.
     void (Session::*run)(std::string_view);
   };
-  static const std::array<SlashCommand, 10> kCommands;
+  static const std::array<SlashCommand, 11> kCommands;
 
   void run_command(std::string_view name, std::string_view argument) {
     const auto* command = std::ranges::find(kCommands, name, &SlashCommand::name);
@@ -150,6 +151,7 @@ class Session {
                     messages_.end());
     attached_.clear();
     unanswered_.reset();
+    origin_ = {};
     conversation_.clear();
     console_.note("The chat is cleared.");
   }
@@ -164,10 +166,16 @@ class Session {
   }
 
   void save(std::string_view argument) {
+    origin_.check_may_replace(typed_path(argument));
+    save_over(argument);
+  }
+
+  void save_over(std::string_view argument) {
     const fs::path path = typed_path(argument);
     Json messages = messages_;
     if (unanswered_) messages.push_back(*unanswered_);
     save_chat(path, messages);
+    origin_.remember(path);
     console_.note(fmt::format("Saved {} messages to {}.", messages.size(), path.string()));
   }
 
@@ -185,6 +193,8 @@ class Session {
     }
     messages_ = std::move(messages);
     unanswered_.reset();
+    origin_ = {};
+    origin_.remember(path);
   }
 
   void help(std::string_view /*argument*/) {
@@ -208,15 +218,17 @@ class Session {
   api::PromptMaker prompts_;
   Json messages_;
   std::vector<std::string> attached_;  // Pictures for the next message.
-  std::optional<Json> unanswered_;     // From a failed turn; the next message replaces it.
+  ChatOrigin origin_;
+  std::optional<Json> unanswered_;  // From a failed turn; the next message replaces it.
   bool ended_ = false;
 };
 
-const std::array<Session::SlashCommand, 10> Session::kCommands = {{
+const std::array<Session::SlashCommand, 11> Session::kCommands = {{
     {"/retry", "", "Answer the last message again", &Session::retry},
     {"/clear", "", "Start afresh, keeping the system message", &Session::clear},
     {"/image", "FILE", "Attach a picture to the next message", &Session::attach},
     {"/save", "FILE", "Save the chat, with its pictures", &Session::save},
+    {"/save!", "FILE", "The same, even if the file holds another chat", &Session::save_over},
     {"/load", "FILE", "Go on from a saved chat, or a JSON array of messages", &Session::load},
     {"/help", "", "Show this list", &Session::help},
     {"/exit", "", "Leave; so does Ctrl-D", &Session::leave},

@@ -1,6 +1,7 @@
 #include "cli/chat/chat_file.h"
 
 #include <algorithm>
+#include <array>
 #include <system_error>
 
 #include "api/messages.h"
@@ -19,15 +20,45 @@ bool is_saved_chat(const Json& file) {
   return file.contains("format") && file["format"] == kFormat;
 }
 
-bool may_replace(const fs::path& path) {
+bool holds_nothing(const fs::path& path) {
   std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored) || fs::is_empty(path, ignored)) return true;
+  return !fs::is_regular_file(path, ignored) || fs::is_empty(path, ignored);
+}
+
+bool holds_saved_chat(const fs::path& path) {
   try {
     return is_saved_chat(parse_json(read_text_file(path, kMaxChatBytes), path.string()));
   } catch (const Error&) {
     return false;
   }
 }
+
+// The keys of a request that would change its answer.
+constexpr std::array kRequestKeys = std::to_array<std::string_view>({"system",
+                                                                     "instructions",
+                                                                     "tools",
+                                                                     "functions",
+                                                                     "tool_choice",
+                                                                     "response_format",
+                                                                     "temperature",
+                                                                     "top_k",
+                                                                     "top_p",
+                                                                     "min_p",
+                                                                     "seed",
+                                                                     "stop",
+                                                                     "stop_sequences",
+                                                                     "max_tokens",
+                                                                     "max_completion_tokens",
+                                                                     "presence_penalty",
+                                                                     "frequency_penalty",
+                                                                     "repetition_penalty",
+                                                                     "repeat_penalty",
+                                                                     "logit_bias",
+                                                                     "thinking",
+                                                                     "enable_thinking",
+                                                                     "thinking_budget",
+                                                                     "reasoning_effort",
+                                                                     "chat_template_kwargs"});
 
 Json messages_of(Json file, const fs::path& source, const Monitor& monitor) {
   if (file.is_array()) return file;
@@ -43,6 +74,12 @@ Json messages_of(Json file, const fs::path& source, const Monitor& monitor) {
   }
   for (const auto& entry : file.items()) {
     if (entry.key() == "messages" || is_saved_chat(file)) continue;
+    if (std::ranges::count(kRequestKeys, entry.key()) > 0 && !entry.value().empty()) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "\"{}\" would change the answer, but only messages are read from this file; "
+                  "remove it and use a flag, or send the request to `minnow serve`",
+                  entry.key());
+    }
     monitor.warn(fmt::format("{}: \"{}\" is ignored", source.string(), entry.key()));
   }
   return std::move(file["messages"]);
@@ -62,7 +99,7 @@ void check_keys(const Json& messages) {
 }  // namespace
 
 Json parse_messages(std::string_view text, const fs::path& source, const Monitor& monitor) {
-  Json file = parse_json(text, source.string());
+  Json file = parse_json(text, source.string(), ErrorCode::kInvalidArgument, kMaxChatValues);
   try {
     Json messages = messages_of(std::move(file), source, monitor);
     check_keys(messages);
@@ -78,7 +115,7 @@ Json read_messages(const fs::path& path, const Monitor& monitor) {
 }
 
 void save_chat(const fs::path& path, const Json& messages) {
-  if (!may_replace(path)) {
+  if (!holds_nothing(path) && !holds_saved_chat(path)) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{}: this file exists and is not a saved chat; choose another name", path.string());
   }
@@ -88,7 +125,23 @@ void save_chat(const fs::path& path, const Json& messages) {
     throw Error(ErrorCode::kInvalidArgument, "{}: a chat of over {} MiB could not be loaded again",
                 path.string(), kMaxChatBytes >> 20);
   }
-  write_file(path, text);
+  write_file(path, text, FileAccess::kOwnerOnly);
+}
+
+void ChatOrigin::remember(const fs::path& path) {
+  std::error_code ignored;
+  written_[fs::canonical(path, ignored)] = fs::last_write_time(path, ignored);
+}
+
+void ChatOrigin::check_may_replace(const fs::path& path) const {
+  std::error_code ignored;
+  const auto known = written_.find(fs::canonical(path, ignored));
+  const bool is_known = known != written_.end();
+  if (is_known && known->second == fs::last_write_time(path, ignored)) return;
+  if (holds_nothing(path) || !holds_saved_chat(path)) return;
+  throw Error(ErrorCode::kInvalidArgument,
+              "{}: this file {}; /load opens it, and /save! replaces it", path.string(),
+              is_known ? "has changed since this chat used it" : "exists, and holds another chat");
 }
 
 bool is_system_message(const Json& message) {

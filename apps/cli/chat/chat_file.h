@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,7 @@
 namespace minnow::cli {
 
 constexpr int64_t kMaxChatBytes = int64_t{1} << 30;
+constexpr int64_t kMaxChatValues = 500'000;
 
 /// The messages of a saved chat, of an array of messages, or of an object with such an array under
 /// `messages`. Pictures named by path are read, relative to `source`, and embedded.
@@ -19,8 +21,22 @@ constexpr int64_t kMaxChatBytes = int64_t{1} << 30;
 
 [[nodiscard]] Json read_messages(const std::filesystem::path& path, const Monitor& monitor);
 
-/// Writes atomically. It replaces an earlier saved chat, but refuses to replace any other file.
+/// Writes atomically, for the owner alone to read. It replaces an earlier saved chat, but refuses
+/// to replace any other file.
 void save_chat(const std::filesystem::path& path, const Json& messages);
+
+/// The files that a chat was loaded from or saved to, which it may replace without being told to.
+class ChatOrigin {
+ public:
+  /// Notes the file as it is at this moment.
+  void remember(const std::filesystem::path& path);
+
+  /// Throws if `path` holds another chat, or if something else has written to it since.
+  void check_may_replace(const std::filesystem::path& path) const;
+
+ private:
+  std::map<std::filesystem::path, std::filesystem::file_time_type> written_;  // By canonical path.
+};
 
 /// Whether the message gives instructions rather than taking a turn.
 [[nodiscard]] bool is_system_message(const Json& message);

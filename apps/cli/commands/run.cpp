@@ -1,6 +1,7 @@
 #include "api/drafting.h"
 #include "api/messages.h"
 #include "api/structured.h"
+#include "base/files.h"
 #include "base/json.h"
 #include "base/line_ends.h"
 #include "base/utf8.h"
@@ -16,6 +17,29 @@ namespace minnow::cli {
 namespace {
 
 constexpr int64_t kMaxPipedBytes = int64_t{16} << 20;
+constexpr int64_t kMaxSchemaFileBytes = int64_t{8} << 20;  // Far more than a schema's own limit.
+
+/// For arguments and JSON, which are UTF-8 as a rule even when the piped text is not.
+std::string decode_unless_utf8(std::string bytes, std::string_view encoding,
+                               std::string_view source) {
+  const bool is_utf8 = is_valid_utf8(bytes) && bytes.find('\0') == std::string::npos;
+  try {
+    return decode_text(std::move(bytes), is_utf8 ? "" : encoding);
+  } catch (const Error& error) {
+    throw error.within(source);
+  }
+}
+
+/// Throws if a reply under a schema was ended before its value was whole.
+void check_answer_is_whole(const llm::Reply& reply) {
+  if (reply.finish_reason == llm::FinishReason::kCancelled) return;
+  const bool was_cut = reply.finish_reason == llm::FinishReason::kLength || reply.stop_string;
+  // A number parses wherever it is cut.
+  const Json answer = Json::parse(reply.text, nullptr, /*allow_exceptions=*/false);
+  if (!was_cut || !(answer.is_discarded() || answer.is_number())) return;
+  throw Error(ErrorCode::kInvalidArgument, "the answer does not fit the schema: {} cut it short",
+              reply.stop_string ? "a --stop string" : "the limit on tokens");
+}
 
 /// Ids separated by commas or spaces, as `tokenize` or a JSON array gives them.
 std::vector<llm::TokenId> parse_ids(std::string_view text) {
@@ -31,8 +55,9 @@ std::vector<llm::TokenId> parse_ids(std::string_view text) {
 }
 
 /// The file may also hold OpenAI's `response_format`, or just its `json_schema`.
-Json read_schema(const std::string& path, Console& console) {
-  Json schema = read_json_file(path);
+Json read_schema(const std::string& path, std::string_view encoding) {
+  Json schema =
+      parse_json(decode_unless_utf8(read_file(path, kMaxSchemaFileBytes), encoding, path), path);
   for (const char* wrapper : {"json_schema", "schema"}) {
     if (schema.contains(wrapper)) schema = Json(schema[wrapper]);
   }
@@ -44,10 +69,11 @@ Json read_schema(const std::string& path, Console& console) {
   } catch (const Error& error) {
     throw error.within(path);
   }
-  if (!api::constrains_answer(schema)) {
-    console.warn(fmt::format(
+  if (!schema.empty() && !api::constrains_answer(schema)) {
+    throw Error(
+        ErrorCode::kInvalidArgument,
         R"({}: any JSON fits this schema; it needs a keyword such as "type" or "properties")",
-        path));
+        path);
   }
   return schema;
 }
@@ -115,6 +141,8 @@ class RunCommand final : public Command {
                    "Pictures with more pixels are scaled down to this many", 1);
     options.text("--messages", "FILE", messages_file_,
                  "A JSON array of OpenAI-style messages, or a saved chat; - is standard input");
+    options.text("--encoding", "NAME", encoding_,
+                 "Of text that is not UTF-8 and has no byte-order mark, such as GBK");
     options.flag("--raw", raw_, "Continue the text as it is, with no chat template");
     options.custom("--prompt-ids", "1,2,3", "Continue exactly these tokens",
                    [this](const std::string& word) { ids_ = parse_ids(word); });
@@ -144,9 +172,9 @@ class RunCommand final : public Command {
     options.number("--min-p", sampling.min_p, "Drop tokens under X times the likeliest", 0, 1);
     options.number("--repeat-penalty", sampling.repeat_penalty, "Above 1 discourages repeats");
     options.number("--presence-penalty", sampling.presence_penalty,
-                   "Taken from the logit of a token already seen", -100, 100);
+                   "Taken from the logit of a token already in the reply", -100, 100);
     options.number("--frequency-penalty", sampling.frequency_penalty,
-                   "The same, for each time that it was seen", -100, 100);
+                   "The same, for each time that it is there", -100, 100);
     options.number("--seed", sampling.seed, "Makes sampling repeatable");
   }
 
@@ -159,7 +187,10 @@ class RunCommand final : public Command {
   }
 
   void check_flags(bool chats, bool json) const {
-    check_usage([this] { reply_.sampling.validate(); });
+    check_usage([this] {
+      reply_.sampling.validate();
+      (void)decode_text("", encoding());
+    });
     if (ids_ && (prompt_ || needs_template())) {
       throw UsageError("--prompt-ids cannot go with PROMPT, --system, --messages or --image");
     }
@@ -178,16 +209,14 @@ class RunCommand final : public Command {
   /// Comes before the model is loaded, so that a wrong file is refused at once.
   void read_inputs(bool chats, Console& console) {
     if (logits_path_) logits_.emplace(*logits_path_);
-    if (schema_file_) schema_ = read_schema(*schema_file_, console);
+    if (schema_file_) schema_ = read_schema(*schema_file_, encoding());
+    for (std::string& stop : reply_.stop) stop = decode_unless_utf8(stop, encoding(), "--stop");
     if (ids_) return;
     for (const std::string& file : image_files_) image_urls_.push_back(api::image_file_url(file));
-    if (messages_are_piped()) {
-      messages_ = parse_messages(decode_text(console.read_input(kMaxChatBytes)), "standard input",
-                                 console.monitor());
-    } else if (messages_file_) {
-      messages_ = read_messages(*messages_file_, console.monitor());
+    if (messages_file_) read_messages_file(console);
+    if (system_) {
+      set_system_message(messages_, decode_unless_utf8(*system_, encoding(), "--system"));
     }
-    if (system_) set_system_message(messages_, decode_text(*system_));
     if (chats) return;
 
     text_ = read_text(console);
@@ -198,15 +227,30 @@ class RunCommand final : public Command {
     }
   }
 
+  [[nodiscard]] std::string encoding() const { return encoding_.value_or(""); }
+
+  void read_messages_file(Console& console) {
+    const bool piped = messages_are_piped();
+    const std::string source = piped ? "standard input" : *messages_file_;
+    std::string bytes =
+        piped ? console.read_input(kMaxChatBytes) : read_file(source, kMaxChatBytes);
+    messages_ = parse_messages(decode_unless_utf8(std::move(bytes), encoding(), source), source,
+                               console.monitor());
+  }
+
   /// Any piped input, then PROMPT.
   [[nodiscard]] std::string read_text(Console& console) const {
-    std::string prompt = decode_text(prompt_.value_or(""));
+    std::string prompt = decode_unless_utf8(prompt_.value_or(""), encoding(), "PROMPT");
     if (Console::input_is_terminal() || messages_are_piped()) return prompt;
     std::string piped = console.read_input(kMaxPipedBytes);
     if (image::format_of(piped)) {
       throw Error(ErrorCode::kInvalidArgument, "standard input is a picture; use --image FILE");
     }
-    piped = decode_text(std::move(piped));
+    try {
+      piped = decode_text(std::move(piped), encoding());
+    } catch (const Error& error) {
+      throw error.within("standard input");
+    }
     if (raw_) return piped + prompt;
     piped = with_line_feeds(piped);
     piped.erase(piped.find_last_not_of('\n') + 1);
@@ -238,8 +282,12 @@ class RunCommand final : public Command {
     };
     const llm::Reply reply = conversation.reply(prompt, options, console.monitor());
     if (logits_ && reply.finish_reason != llm::FinishReason::kCancelled) logits_->commit();
-    if (json) return console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
-    printer.finish(reply, model.context(), options);
+    if (json) {
+      console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
+    } else {
+      printer.finish(reply, model.context(), options);
+    }
+    if (schema_file_) check_answer_is_whole(reply);
   }
 
   std::string model_;
@@ -247,6 +295,7 @@ class RunCommand final : public Command {
   std::optional<std::string> system_;
   std::optional<std::string> messages_file_;
   std::optional<std::string> schema_file_;
+  std::optional<std::string> encoding_;
   std::optional<std::string> logits_path_;
   std::optional<std::vector<llm::TokenId>> ids_;
   std::vector<std::string> image_files_;
