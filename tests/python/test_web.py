@@ -129,6 +129,48 @@ def test_markdown_is_shown_and_markup_stays_text(visit):
     assert all(tab.page.evaluate(render, [MARKDOWN[:n] for n in range(1, len(MARKDOWN))] + odd))
 
 
+AS_WRITTEN = [
+    r"So \(a_1\) and \[b_2\] hold.",
+    r"Open \\server\share\_old_\*.txt or C:\Users\.config\ now",
+    r"Match \d+\.\d+\s*\*\$ and \{x\}",
+    r"Then $\mathbf{x}_{1} + {y}_{2}$, \({a}_{i} *b* {c}_{j}\) and 2**3 + 4**2",
+    "\\[\na\n- b\n+ {c}_{1} {d}_{2}\n\\]",
+    "$$\n- x \\\\\n\n* y\n$$",
+    "\\begin{align}\n- x\n\\end{align}",
+]
+
+
+def test_backslashes_and_formulas_stay_as_written(visit):
+    tab = visit()
+    marked = "**$5** or *$6*, `\\n` and **\\(x\\)**"
+    tab.ask("Hi", say="\n\n".join([*AS_WRITTEN, marked]))
+    for _ in range(2):
+        expect(tab.replies.locator("p")).to_have_count(len(AS_WRITTEN) + 1)
+        assert tab.replies.locator("p").all_text_contents()[:-1] == AS_WRITTEN
+        spans = tab.replies.locator("strong, em, code").all_text_contents()
+        assert spans == ["$5", "$6", "\\n", "\\(x\\)"]
+        tab.page.reload()
+
+
+def test_a_chat_stored_in_version_1_opens(visit):
+    tab = visit()
+    store = """text => new Promise(resolve => {
+        indexedDB.open("minnow", 1).onsuccess = ({target}) => {
+            const work = target.result.transaction(["chats", "messages"], "readwrite");
+            work.objectStore("chats").put({id: "1-2", title: "Old", updated: 1, revision: "3-4"});
+            const reply = {role: "assistant", text, reasoning: "", ending: "stop", stats: {}};
+            const question = {role: "user", text: "Old", photos: []};
+            work.objectStore("messages").put([question, reply], "1-2");
+            work.oncomplete = resolve;
+        };
+    })"""
+    tab.ask("Hi")
+    tab.page.evaluate(store, AS_WRITTEN[0])
+    tab.page.reload()
+    tab.button("Old").click()
+    expect(tab.replies).to_have_text(AS_WRITTEN[0])
+
+
 def test_stop_retry_and_edit_by_keyboard(visit, server):
     tab = visit()
     tab.script = {"say": "On and on. " * 500, "pause_ms": 20}

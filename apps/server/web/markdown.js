@@ -10,12 +10,14 @@ const HEADING = /^ {0,3}(#{1,6}) (.*)$/;
 const RULE = /^ {0,3}([-*_])( *\1){2,} *$/;
 const QUOTE = /^ {0,3}> ?/;
 const ITEM = /^( *)([-*+]|\d{1,9}[.)]) +/;
+const FORMULA = /^ *(\\\[|\$\$|\\begin\{[a-z*]+\}.*) *$/;
 const TABLE_RULE = /^(?=.*\|)(?=.*-)[ |:-]+$/;
 
 const indentOf = (line) => line.search(/[^ ]|$/);
 const outdent = (line, most) => line.slice(Math.min(indentOf(line), most));
 const isBlank = (line) => line.trim() === "";
-const cellsOf = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
+const cellsOf = (line) => line.trim().replace(/^\||(?<!\\)\|$/g, "").split(/(?<!\\)\|/);
+const unpiped = (cell) => cell.trim().replaceAll("\\|", "|");
 const sideOf = (rule = "") => (/:-+:/.test(rule) ? "center" : /-:/.test(rule) ? "right" : "");
 
 class BlockReader {
@@ -47,6 +49,7 @@ class BlockReader {
   opener() {
     if (this.depth > MAX_DEPTH) return null;
     if (FENCE.test(this.line)) return this.code;
+    if (FORMULA.test(this.line)) return this.formula;
     if (HEADING.test(this.line)) return this.heading;
     if (RULE.test(this.line)) return this.rule;
     if (QUOTE.test(this.line)) return this.quote;
@@ -77,6 +80,17 @@ class BlockReader {
       element("figcaption", {}, element("span", {}, language), copyButton(text)),
       element("pre", {}, element("code", {}, highlight(text, language))),
     );
+  }
+
+  /** Its lines stay as written, though they may look like items or rules. */
+  formula() {
+    const first = this.lines[this.at++];
+    const opening = first.trim();
+    const end = { "\\[": "\\]", $$: "$$" }[opening] ?? `\\end${/\{.*?\}/.exec(opening)}`;
+    const isWhole = opening !== end && opening.includes(end);
+    const lines = isWhole ? [] : this.takeWhile((line) => !line.includes(end));
+    const last = isWhole ? [] : this.lines.slice(this.at, ++this.at);
+    return element("p", {}, [first, ...lines, ...last].join("\n"));
   }
 
   /** The page's own headings take the first two levels. */
@@ -113,7 +127,7 @@ class BlockReader {
 
   table() {
     const [head, rule, ...rows] = this.takeWhile((line) => line.includes("|")).map(cellsOf);
-    const cell = (tag, text, i) => element(tag, { class: sideOf(rule[i]) }, inline(text.trim()));
+    const cell = (tag, text, i) => element(tag, { class: sideOf(rule[i]) }, inline(unpiped(text)));
     const row = (tag, cells) => element("tr", {}, cells.map((text, i) => cell(tag, text, i)));
     const body = element("tbody", {}, rows.map((cells) => row("td", cells)));
     const table = element("table", {}, element("thead", {}, row("th", head)), body);
