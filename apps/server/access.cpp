@@ -83,15 +83,20 @@ void Access::check_site(Exchange& exchange) const {
                   "origin_not_allowed");
   }
   exchange.set_header("Access-Control-Allow-Origin", head.header("origin"));
-  exchange.set_header("Access-Control-Expose-Headers", "Retry-After, X-Should-Retry");
+  exchange.set_header("Access-Control-Expose-Headers",
+                      "Retry-After, X-Should-Retry, Minnow-Ignored");
 }
 
-void Access::check_key(const RequestHead& head) const {
-  if (options_.key.empty()) return;
+size_t Access::check_key(const RequestHead& head) const {
+  if (options_.keys.empty()) return 0;
   constexpr std::string_view kScheme = "bearer ";
   std::string_view bearer = head.header("authorization");
   bearer = lower_case(bearer).starts_with(kScheme) ? bearer.substr(kScheme.size()) : "";
-  if (is_secret(bearer, options_.key) || is_secret(head.header("x-api-key"), options_.key)) return;
+  for (const std::string_view given : {trimmed(bearer), head.header("x-api-key")}) {
+    for (size_t i = 0; i < options_.keys.size(); ++i) {
+      if (is_secret(given, options_.keys[i])) return i;
+    }
+  }
   throw Refusal(401,
                 "the API key is missing or wrong; send it as Authorization: Bearer or x-api-key",
                 "invalid_api_key");

@@ -9,7 +9,8 @@
 namespace minnow::server {
 
 struct AccessOptions {
-  std::string key;                   // Empty if none is needed.
+  std::vector<std::string> keys;     // Any one admits a client. None is empty.
+  bool needs_no_key = false;         // Otherwise a server beyond loopback makes one if need be.
   std::vector<std::string> origins;  // From parse_origin().
   std::vector<std::string> hosts;    // "llm.example", or "*" for all.
 };
@@ -23,8 +24,8 @@ class Access {
 
   /// Throws 403 for a foreign Host or Origin, and lets an allowed Origin read the response.
   void check_site(Exchange& exchange) const;
-  /// Throws 401.
-  void check_key(const RequestHead& head) const;
+  /// Returns which of the keys the client has, or 0 if none is needed. Throws 401.
+  [[nodiscard]] size_t check_key(const RequestHead& head) const;
 
  private:
   [[nodiscard]] bool is_own_host(const std::string& authority) const;

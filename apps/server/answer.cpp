@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "api/messages.h"
+#include "server/history.h"
 #include "server/mailbox.h"
 
 namespace minnow::server {
@@ -31,8 +32,9 @@ struct Link {
 };
 
 api::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& request) {
+  const Json tools = request.tools.functions();
   return loaded.planner.plan(*loaded.scheduler.model(), {.schema = &request.schema,
-                                                         .tools = &request.tools,
+                                                         .tools = &tools,
                                                          .tool_choice = request.tool_choice,
                                                          .tool_name = request.tool_name,
                                                          .parallel_calls = request.parallel_calls});
@@ -40,6 +42,8 @@ api::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& reques
 
 llm::Prompt make_chat_prompt(const llm::Model& model, const api::OutputPlan& plan,
                              TextRequest& request) {
+  drop_billing_lines(request.messages);
+  drop_unseen_pictures(request.messages, model.facts().sees_images);
   return api::PromptMaker(kMaxRequestPixels)
       .make(model, plan, std::move(request.messages),
             {.context = &request.template_variables,
@@ -255,6 +259,8 @@ int64_t Choice::count(Block::Kind kind) const {
 }
 
 void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& format) {
+  request.reply.cache_scope = call.read_cache_scope();
+  call.check_unread(request.tools.skipped());
   ServedModel& served = call.service.models.find(request.model, ModelKind::kChat);
   call.summary = served.id;
   const ModelPool::Lease loaded = call.service.models.acquire(served);
@@ -263,6 +269,7 @@ void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& f
   const CancelOnExit cancel(link->cancel);
   Answer result = submit(call, body, request, loaded->scheduler, plan, link);
   result.model = served.id;
+  call.release_body();
 
   if (request.stream) {
     call.start_stream();
@@ -270,7 +277,7 @@ void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& f
   }
   Assembler assembler(result, plan, request.choices, request.stream ? &format : nullptr);
   for (bool first = true; !assembler.complete();) {
-    call.keep_up();
+    call.keep_up([&] { format.keep_alive(result); });
     for (Letter& letter : link->mailbox.collect()) {
       if (std::exchange(first, false)) call.service.metrics.time_first_token(call.clock.seconds());
       assembler.take(letter);
@@ -285,6 +292,8 @@ void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& f
 }
 
 int64_t count_prompt_tokens(Call& call, TextRequest& request) {
+  request.reply.cache_scope = call.read_cache_scope();
+  call.check_unread(request.tools.skipped());
   ModelPool& models = call.service.models;
   const ModelPool::Lease loaded = models.acquire(models.find(request.model, ModelKind::kChat));
   const api::OutputPlan plan = plan_output(*loaded, request);

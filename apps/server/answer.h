@@ -74,11 +74,14 @@ class AnswerFormat {
   /// `scores` are of the tokens that no text has come with.
   virtual void end_choice(const Answer& /*answer*/, const Choice& /*choice*/, Scores /*scores*/) {}
   virtual void end(const Answer& answer) = 0;
+  /// May send an event that changes nothing, for clients whose timers do not count comments.
+  virtual void keep_alive(const Answer& /*answer*/) {}
 
   [[nodiscard]] virtual Json whole(const Answer& answer) const = 0;
 };
 
-/// Whatever can be refused is refused before a stream starts. It uses up `request.messages`.
+/// Whatever can be refused is refused before a stream starts. It uses up `request.messages` and
+/// the body, so the format must have read what it needs.
 void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& format);
 
 [[nodiscard]] int64_t count_prompt_tokens(Call& call, TextRequest& request);

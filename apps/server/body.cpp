@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "base/json_builder.h"
+#include "base/spelling.h"
 #include "server/refusal.h"
 
 namespace minnow::server {
@@ -48,20 +49,28 @@ void check_body_limit(int64_t count, int limit, const char* what) {
 
 // Before the parser spends time or memory on it.
 void check_shape(std::string& text) {
-  std::vector<int> keys = {0};  // Of each open object or list.
+  struct Open {
+    bool is_list = false;
+    int count = 0;  // Of an object's keys, or of the objects in a list.
+  };
+  std::vector<Open> open(1);
   int64_t values = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char next = text[at];
     if (next == '"') {
       at = mend_string(text, at);
     } else if (next == ':') {
-      check_body_limit(++keys.back(), kMaxKeysPerObject, "keys in one object");
+      check_body_limit(++open.back().count, kMaxKeysPerObject, "keys in one object");
     } else if (next == ',' || next == '[' || next == '{') {
       check_body_limit(++values, kMaxBodyValues, "values");
-      if (next != ',') keys.push_back(0);
-      check_body_limit(std::ssize(keys) - 1, kMaxBodyDepth, "levels of nesting");
-    } else if ((next == ']' || next == '}') && keys.size() > 1) {
-      keys.pop_back();
+      if (next == '{' && open.back().is_list) {
+        check_body_limit(++open.back().count, kMaxObjectsPerList,
+                         "messages or other objects in one list");
+      }
+      if (next != ',') open.push_back({.is_list = next == '['});
+      check_body_limit(std::ssize(open) - 1, kMaxBodyDepth, "levels of nesting");
+    } else if ((next == ']' || next == '}') && open.size() > 1) {
+      open.pop_back();
     }
   }
 }
@@ -89,6 +98,10 @@ void Field::refuse(std::string_view why) const {
   throw Refusal(400, fmt::format("{} {}", name_, why), nullptr, name_);
 }
 
+void Field::refuse_as_slip(std::string_view meant) const {
+  refuse(fmt::format("is not a field; did you mean {}?", meant));
+}
+
 void Field::expect(bool holds, std::string_view wanted) const {
   if (holds) return;
   if (value_ == nullptr) refuse(fmt::format("is missing; it must be {}", wanted));
@@ -96,16 +109,44 @@ void Field::expect(bool holds, std::string_view wanted) const {
   refuse(fmt::format("must be {}, not {:.60}", wanted, found));
 }
 
+Json Field::copy() const { return value_ != nullptr ? *value_ : Json(); }
+
 bool Field::is_text() const { return value_ != nullptr && value_->is_string(); }
 
 bool Field::is_list() const { return value_ != nullptr && value_->is_array(); }
 
+bool Field::is_object() const { return value_ != nullptr && value_->is_object(); }
+
+Field Field::member(std::string_view key, const Json* value) const {
+  return {value, fmt::format("{}{}{:.60}", name_, name_.empty() ? "" : ".", key)};
+}
+
 Field Field::operator[](std::string_view key) const {
+  if (read_ != nullptr) read_->emplace(key);
   const Json* found = nullptr;
   if (const Json* owner = object()) {
     if (const auto place = owner->find(std::string(key)); place != owner->end()) found = &*place;
   }
-  return {found, name_.empty() ? std::string(key) : fmt::format("{}.{:.60}", name_, key)};
+  return member(key, found);
+}
+
+std::vector<std::pair<std::string, Field>> Field::members() const {
+  std::vector<std::pair<std::string, Field>> members;
+  if (object() == nullptr) return members;
+  for (const auto& [key, value] : value_->get_ref<const Json::object_t&>()) {
+    if (!value.is_null()) members.emplace_back(key, member(key, &value));
+  }
+  return members;
+}
+
+void Field::check_spelling(std::initializer_list<std::string_view> names) const {
+  if (object() == nullptr) return;
+  for (const auto& [key, value] : value_->get_ref<const Json::object_t&>()) {
+    if (value.is_null() || std::ranges::count(names, key) > 0) continue;
+    for (const std::string_view name : names) {
+      if (is_misspelling(key, name) && !(*this)[name]) member(key, &value).refuse_as_slip(name);
+    }
+  }
 }
 
 std::vector<Field> Field::items() const {
@@ -151,6 +192,7 @@ std::optional<float> Field::number(float least, float most) const {
 std::optional<uint64_t> Field::seed() const {
   if (value_ == nullptr) return std::nullopt;
   expect(value_->is_number_integer(), "a whole number of 64 bits");
+  if (!value_->is_number_unsigned() && *value_ == -1) return std::nullopt;
   return value_->get<uint64_t>();
 }
 

@@ -1,12 +1,30 @@
 #include "server/call.h"
 
+#include <algorithm>
+#include <charconv>
 #include <ctime>
 #include <random>
 
-#include "base/json.h"
+#include "base/memory.h"
+#include "server/unread_fields.h"
 
 namespace minnow::server {
 namespace {
+
+constexpr int64_t kLargeBodyBytes = 256 << 10;
+// Slow senders hold their shares for long, and must not keep others from being read for ever.
+constexpr double kMostSecondsUnread = 20;
+constexpr size_t kMaxSaltBytes = 1024;
+constexpr size_t kMaxIgnoredHeaderBytes = 512;
+
+/// The most that the body can come to; 0 if it will be refused unread.
+int64_t announced_bytes(const RequestHead& head, int64_t limit) {
+  if (!head.header("transfer-encoding").empty()) return limit;
+  const std::string_view digits = head.header("content-length");
+  int64_t bytes = 0;
+  std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), bytes);
+  return bytes <= limit ? bytes : 0;
+}
 
 const char* error_type(int status, Dialect dialect) {
   const bool anthropic = dialect == Dialect::kAnthropic;
@@ -28,6 +46,45 @@ Json error_body(const Refusal& refusal, Dialect dialect) {
 
 }  // namespace
 
+Field Call::read_body() {
+  if (exchange.head().method != "POST") return {body_, read_};
+  const int64_t bytes = announced_bytes(exchange.head(), service.options.limits.body_bytes);
+  if (bytes > kLargeBodyBytes) {
+    bytes_share_ = service.large_body_bytes.take(bytes, exchange, after(kMostSecondsUnread));
+  }
+  std::string text = exchange.read_body();
+  if (std::ssize(text) > kLargeBodyBytes) turn_ = service.large_body_turn.take(1, exchange);
+  body_ = parse_body(std::move(text));
+  return {body_, read_};
+}
+
+std::string Call::read_cache_scope() {
+  const Field salt = Field(body_, read_)["cache_salt"];
+  if (salt && salt.text().size() > kMaxSaltBytes) {
+    salt.refuse(fmt::format("is over {} bytes", kMaxSaltBytes));
+  }
+  return fmt::format("{}:{}", key, salt.text_or(""));
+}
+
+void Call::check_unread(std::span<const std::string> skipped) {
+  std::vector<std::string> names = check_unread_fields({body_, read_}, read_);
+  names.insert(names.end(), skipped.begin(), skipped.end());
+  std::string listed;
+  for (const std::string& name : names) {
+    if (listed.size() > kMaxIgnoredHeaderBytes) break;
+    listed += (listed.empty() ? "" : ", ") + name.substr(0, 60);
+  }
+  std::ranges::replace_if(listed, [](char c) { return c < ' ' || c > '~'; }, '?');
+  if (!listed.empty()) exchange.set_header("Minnow-Ignored", listed);
+}
+
+void Call::release_body() {
+  body_ = Json::object();
+  if (turn_) return_freed_memory();
+  turn_.reset();
+  bytes_share_.reset();
+}
+
 void Call::respond(const Json& body, int status) {
   exchange.respond(status, "application/json", dump_json(body));
 }
@@ -38,7 +95,8 @@ void Call::start_stream() {
   keep_alive_due_ = after(service.options.keep_alive_seconds);
 }
 
-void Call::send(const Json& data) {
+void Call::send(Json data) {
+  if (dialect_ == Dialect::kResponses) data["sequence_number"] = events_sent_++;
   if (const auto type = data.find("type"); type != data.end()) {
     unsent_ += fmt::format("event: {}\n", type->get_ref<const std::string&>());
   }
@@ -47,13 +105,10 @@ void Call::send(const Json& data) {
 
 void Call::send_done() { unsent_ += "data: [DONE]\n\n"; }
 
-void Call::keep_up() {
+void Call::keep_up(const std::function<void()>& keep_alive) {
   if (exchange.status() != 0 && unsent_.empty() && Clock::now() >= keep_alive_due_) {
-    if (dialect_ == Dialect::kAnthropic) {
-      send({{"type", "ping"}});
-    } else {
-      unsent_ = ": keep-alive\n\n";
-    }
+    if (keep_alive) keep_alive();
+    if (unsent_.empty()) unsent_ = ": keep-alive\n\n";
   }
   flush();
   exchange.check_wanted();
@@ -74,7 +129,12 @@ void Call::refuse(const Refusal& refusal) {
   if (!body.empty() || dialect_ == Dialect::kAnthropic) body["type"] = "error";
   body["error"] = error;
   if (streaming) {
-    send(body);
+    if (!open_response.is_null()) {  // Codex reads the cause only from this event.
+      open_response["status"] = "failed";
+      open_response["error"] = {{"code", "server_error"}, {"message", refusal.what()}};
+      send({{"type", "response.failed"}, {"response", std::move(open_response)}});
+    }
+    send(std::move(body));
     return flush();
   }
   const int status = refusal.status;

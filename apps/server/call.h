@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
-#include "base/json_fwd.h"
+#include "base/json.h"
 #include "base/stopwatch.h"
 #include "server/body.h"
+#include "server/budget.h"
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/model_pool.h"
@@ -20,9 +23,13 @@ struct Service {
   ModelPool models;
   RenderQueue renders;
   Metrics metrics;
+  // A large body takes several times its size on the way to a prompt. So one at a time goes that
+  // way, and the bytes of only a few more are read meanwhile.
+  Budget large_body_turn{1};
+  Budget large_body_bytes{96 << 20};
 };
 
-/// The shape of errors and of keep-alives.
+/// The shape of errors and of events.
 enum class Dialect : uint8_t { kOpenAi, kResponses, kAnthropic };
 
 /// One request to a route, and the ways to answer it: once, or with server-sent events.
@@ -31,15 +38,25 @@ class Call {
   Call(Exchange& exchange, Service& service, Dialect dialect)
       : exchange(exchange), service(service), dialect_(dialect) {}
 
+  /// Reads and parses the body, if the method has one. A large one waits for its turn.
+  [[nodiscard]] Field read_body();
+  /// What this request may share cached work with: those of its key and `cache_salt`.
+  [[nodiscard]] std::string read_cache_scope();
+  /// Call it once every field has been read. It refuses those that must not go unheeded, and names
+  /// the others, with `skipped`, in a header of the response.
+  void check_unread(std::span<const std::string> skipped = {});
+  /// Call it before waiting for a model. The body becomes empty, and no Field within it lasts.
+  void release_body();
+
   void respond(const Json& body, int status = 200);
 
   void start_stream();
   /// Sent by the next flush(). If `data` has a `type`, that names the event.
-  void send(const Json& data);
+  void send(Json data);
   void send_done();
-  /// Call it often while waiting. It sends what is due, a keep-alive included, and throws as
-  /// Exchange::check_wanted() does.
-  void keep_up();
+  /// Call it often while waiting. It sends what is due, and throws as Exchange::check_wanted()
+  /// does. A silent stream gets the event that `keep_alive` sends, or failing that a comment.
+  void keep_up(const std::function<void()>& keep_alive = {});
   void flush();
 
   /// As a response, or as the last event of a stream.
@@ -49,9 +66,16 @@ class Call {
   Service& service;
   const Stopwatch clock;
   std::string summary;  // For the log: never any of the client's text.
+  size_t key = 0;       // Which of the server's keys the client has.
+  Json open_response;   // In a stream of the Responses API, what a failure is reported about.
 
  private:
   Dialect dialect_;
+  Budget::Share bytes_share_;
+  Budget::Share turn_;
+  Json body_ = Json::object();
+  FieldNames read_;
+  int64_t events_sent_ = 0;
   std::string unsent_;
   Clock::time_point keep_alive_due_;
 };

@@ -15,12 +15,8 @@ Json usage_json(const Usage& usage) {
 
 TextRequest read_openai_fields(const Field& body) {
   TextRequest request = read_shared_fields(body);
-  request.reply.max_tokens = body["max_completion_tokens"].or_else(body["max_tokens"]).integer(0);
-  request.reply.stop = read_stop_strings(body["stop"]);
   request.choices = static_cast<int>(body["n"].integer(1, kMaxChoices).value_or(1));
-  const Field format = body["response_format"];
-  request.schema =
-      read_output_format(format, format["schema"].or_else(format["json_schema"]["schema"]));
+  body["stream_options"].check_spelling({"include_usage"});
   return request;
 }
 
@@ -39,7 +35,7 @@ void ChoicesFormat::end(const Answer& answer) {
   if (streams_usage_) {
     Json last = envelope(answer, names_.chunk, Json::array());
     last["usage"] = usage_json(answer.usage);
-    call_.send(last);
+    call_.send(std::move(last));
   }
   call_.send_done();
 }

@@ -110,6 +110,9 @@ void completions(Call& call, const Field& body) {
   request.prompts = read_raw_prompts(body["prompt"], request.choices);
   request.logprobs = body["logprobs"].integer(0, kMaxAlternatives);
   if (!body["suffix"].text_or("").empty()) body["suffix"].refuse("is not supported");
+  if (const Field adds = body["add_special_tokens"]; !adds.flag().value_or(true)) {
+    adds.refuse("cannot be false; give the prompt as ids");
+  }
   if (body["best_of"].integer(1).value_or(1) > request.choices) {
     body["best_of"].refuse("is not supported above n");
   }

@@ -18,6 +18,7 @@ constexpr int kMaxPictures = 10;
 constexpr size_t kMaxPicturePromptBytes = 32'000;
 
 struct PictureRequest {
+  std::string model;
   diffusion::Request render;
   uint64_t seed = 0;  // Of the first picture; each further one adds 1.
   int count = 1;
@@ -31,7 +32,7 @@ struct PictureRequest {
 void read_size(const Field& size, diffusion::Request& render) {
   const std::string text = size.text_or("auto");
   if (text == "auto") return;
-  const auto read_side = [&](std::string_view digits, int64_t& side) {
+  const auto parse_side = [&](std::string_view digits, int64_t& side) {
     const char* end = digits.data() + digits.size();
     const auto [stop, fault] = std::from_chars(std::to_address(digits.begin()), end, side);
     if (fault != std::errc() || stop != end || side < diffusion::kSideStep ||
@@ -42,8 +43,14 @@ void read_size(const Field& size, diffusion::Request& render) {
     side -= side % diffusion::kSideStep;
   };
   const size_t cross = text.find('x');
-  read_side(text.substr(0, cross), render.width);
-  read_side(cross == std::string::npos ? "" : text.substr(cross + 1), render.height);
+  parse_side(text.substr(0, cross), render.width);
+  parse_side(cross == std::string::npos ? "" : text.substr(cross + 1), render.height);
+}
+
+void read_side(const Field& field, int64_t& side) {
+  if (const auto given = field.integer(diffusion::kSideStep, diffusion::kMaxPictureSide)) {
+    side = *given - *given % diffusion::kSideStep;
+  }
 }
 
 std::string within_prompt_limit(const Field& prompt) {
@@ -53,13 +60,19 @@ std::string within_prompt_limit(const Field& prompt) {
 }
 
 PictureRequest read_picture_request(const Field& body) {
-  PictureRequest request;
+  PictureRequest request{.model = body["model"].text_or("")};
   diffusion::Request& render = request.render;
   render.prompt = within_prompt_limit(body["prompt"].required());
   render.negative_prompt = within_prompt_limit(body["negative_prompt"]);
-  render.guidance = body["guidance_scale"].number(0, 100).value_or(render.guidance);
-  render.steps = body["steps"].integer(1, diffusion::kMaxSteps).value_or(render.steps);
+  // The further names are those of diffusers and of other servers.
+  const Field scale =
+      body["true_cfg_scale"].or_else(body["guidance_scale"]).or_else(body["cfg_scale"]);
+  if (const auto given = scale.number(0, 100)) render.guidance = *given;
+  const Field steps = body["steps"].or_else(body["num_inference_steps"]).or_else(body["num_steps"]);
+  render.steps = steps.integer(1, diffusion::kMaxSteps).value_or(render.steps);
   read_size(body["size"], render);
+  read_side(body["width"], render.width);
+  read_side(body["height"], render.height);
   request.seed = body["seed"].integer(0) ? *body["seed"].seed() : std::random_device()();
   request.count = body["n"].integer(1, kMaxPictures).value_or(1);
   request.format = body["output_format"].word({"png", "jpeg", "webp"});
@@ -130,10 +143,13 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
 
 void image_generations(Call& call, const Field& body) {
   api::require_picture_encoder();
-  const PictureRequest request = read_picture_request(body);
+  PictureRequest request = read_picture_request(body);
+  request.render.cache_scope = call.read_cache_scope();
+  call.check_unread();
+  call.release_body();
   const diffusion::Request& render = request.render;
   Service& service = call.service;
-  const ServedModel& model = service.models.find(body["model"].text_or(""), ModelKind::kImage);
+  const ServedModel& model = service.models.find(request.model, ModelKind::kImage);
   call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.count, render.width,
                              render.height, render.steps);
   diffusion::Pipeline& pipeline = *model.pipeline;
@@ -161,7 +177,7 @@ void image_generations(Call& call, const Field& body) {
                     {"created_at", unix_seconds()},
                     {"quality", "auto"},
                     {"background", request.opaque ? "opaque" : "auto"}});
-    call.send(picture);
+    call.send(std::move(picture));
     call.flush();
   }
   if (!request.stream) call.respond(response);

@@ -1,92 +1,41 @@
 // OpenAI's Responses API, without its stored state.
 
 #include "server/answer.h"
+#include "server/responses_request.h"
 
 namespace minnow::server {
 namespace {
 
-Json read_item_content(const Field& content) {
-  if (!content.is_list()) return content.text();
-  Json parts = Json::array();
-  for (const Field& part : content.items()) {
-    const std::string type = part["type"].required().word(
-        {"input_text", "output_text", "text", "refusal", "input_image"});
-    parts.push_back(type == "input_image"
-                        ? make_image_part(part["image_url"].text())
-                        : make_text_part(part[type == "refusal" ? "refusal" : "text"].text()));
-  }
-  return parts;
-}
-
-/// Reasoning, text and calls are separate items, but one turn of a chat.
-Json& assistant_turn(Json& messages) {
-  if (messages.empty() || messages.back()["role"] != "assistant") {
-    messages.push_back({{"role", "assistant"}});
-  }
-  return messages.back();
-}
-
-void read_input_item(const Field& item, Json& messages) {
-  const std::string type =
-      item["type"].word({"message", "reasoning", "function_call", "function_call_output"});
-  if (type == "function_call") {
-    assistant_turn(messages)["tool_calls"].push_back(
-        make_tool_call(item["call_id"], item["name"], item["arguments"].text()));
-  } else if (type == "function_call_output") {
-    messages.push_back({{"role", "tool"},
-                        {"tool_call_id", item["call_id"].text()},
-                        {"content", read_item_content(item["output"])}});
-  } else if (type == "reasoning") {
-    std::string text;
-    for (const Field& part : item["content"].items()) text += part["text"].text();
-    if (!text.empty()) assistant_turn(messages)["reasoning_content"] = text;
-  } else {
-    const std::string role =
-        item["role"].required().word({"user", "assistant", "system", "developer"});
-    if (role != "assistant" || assistant_turn(messages).contains("content")) {
-      messages.push_back({{"role", role}});
-    }
-    messages.back()["content"] = read_item_content(item["content"]);
-  }
-}
-
-TextRequest read_responses_request(const Field& body) {
-  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
-    if (body[key])
-      body[key].refuse("needs stored state, which this server has not; send it all as input");
-  }
-  if (body["background"].flag().value_or(false)) body["background"].refuse("is not supported");
-
-  TextRequest request = read_shared_fields(body);
-  if (const std::string instructions = body["instructions"].text_or(""); !instructions.empty()) {
-    request.messages.push_back({{"role", "system"}, {"content", instructions}});
-  }
-  if (const Field input = body["input"]; input.is_list()) {
-    for (const Field& item : input.some_items()) read_input_item(item, request.messages);
-  } else {
-    request.messages.push_back({{"role", "user"}, {"content", input.text()}});
-  }
-  request.reply.max_tokens = body["max_output_tokens"].integer(0);
-  request.reply.stop = read_stop_strings(body["stop"]);
-  read_openai_tools(body, request);
-  read_reasoning_effort(body["reasoning"]["effort"], request);
-  const Field format = body["text"]["format"];
-  request.schema = read_output_format(format, format["schema"]);
-  const auto alternatives = body["top_logprobs"].integer(0, kMaxAlternatives).value_or(0);
-  if (alternatives > 0) request.logprobs = alternatives;
-  for (const Field& extra : body["include"].items()) {
-    if (extra.text() == "message.output_text.logprobs") request.logprobs = alternatives;
-  }
-  return request;
-}
+/// How a block is written as an item.
+struct ItemForm {
+  const char* type;
+  const char* id_prefix;
+  const char* text_event;  // Null if its text is not streamed.
+  const char* text_key;    // Of a call.
+};
 
 class ResponseFormat final : public AnswerFormat {
  public:
-  ResponseFormat(Call& call, const Field& body) : call_(call), body_(body) {}
+  ResponseFormat(Call& call, const Field& body, const ToolSet& tools) : call_(call), tools_(tools) {
+    for (const char* key : {"tools", "tool_choice", "parallel_tool_calls", "text", "instructions",
+                            "max_output_tokens", "temperature", "top_p", "reasoning", "metadata"}) {
+      if (const Field given = body[key]) echoed_[key] = *given.json();
+    }
+  }
 
   void begin(const Answer& answer) override {
+    call_.open_response = outline(answer);
     send("response.created", {{"response", outline(answer)}});
     send("response.in_progress", {{"response", outline(answer)}});
+  }
+
+  // It has the output so far, since a client may take it in place of what it has put together.
+  void keep_alive(const Answer& answer) override {
+    Json response = outline(answer);
+    const Choice& choice = answer.choices[0];
+    for (const Block& block : choice.blocks) response["output"].push_back(item_json(choice, block));
+    if (!choice.blocks.empty()) response["output"].back()["status"] = "in_progress";
+    send("response.in_progress", {{"response", std::move(response)}});
   }
 
   void open_block(const Answer& /*answer*/, const Choice& choice) override {
@@ -102,7 +51,9 @@ class ResponseFormat final : public AnswerFormat {
   void extend_block(const Answer& /*answer*/, const Choice& choice, std::string_view text,
                     Scores scores) override {
     const Block& block = choice.blocks.back();
-    Json fields{{"delta", text}};
+    const ItemForm form = form_of(block);
+    if (form.text_event == nullptr) return;
+    Json fields{{"delta", block.kind == Block::Kind::kCall ? call_text(block) : Json(text)}};
     if (block.kind == Block::Kind::kText) fields["logprobs"] = scores_json(scores);
     send_about(choice, text_event(block, "delta"), fields);
   }
@@ -110,8 +61,10 @@ class ResponseFormat final : public AnswerFormat {
   void close_block(const Answer& /*answer*/, const Choice& choice) override {
     const Block& block = choice.blocks.back();
     if (block.kind == Block::Kind::kCall) {
-      send_about(choice, text_event(block, "done"),
-                 {{"name", block.name}, {"arguments", block.text}});
+      if (const ItemForm form = form_of(block); form.text_event != nullptr) {
+        send_about(choice, text_event(block, "done"),
+                   {{"name", tools_.called(block.name).name}, {form.text_key, call_text(block)}});
+      }
     } else {
       Json part = part_json(choice, block);
       send_about(choice, text_event(block, "done"), part);
@@ -150,14 +103,29 @@ class ResponseFormat final : public AnswerFormat {
     return choice.ending == Ending::kLength ? "incomplete" : "completed";
   }
 
-  static std::string text_event(const Block& block, const char* stage) {
-    constexpr const char* kNames[] = {"reasoning_text", "output_text", "function_call_arguments"};
-    return fmt::format("response.{}.{}", kNames[static_cast<int>(block.kind)], stage);
+  [[nodiscard]] ItemForm form_of(const Block& block) const {
+    if (block.kind == Block::Kind::kReasoning) return {"reasoning", "rs_", "reasoning_text", ""};
+    if (block.kind == Block::Kind::kText) return {"message", "msg_", "output_text", ""};
+    constexpr ItemForm kCalls[] = {{"function_call", "fc_", "function_call_arguments", "arguments"},
+                                   {"custom_tool_call", "ctc_", "custom_tool_call_input", "input"},
+                                   {"tool_search_call", "tsc_", nullptr, "arguments"}};
+    return kCalls[static_cast<int>(tools_.called(block.name).kind)];
   }
 
-  static std::string item_id(const Block& block) {
-    constexpr const char* kPrefixes[] = {"rs_", "msg_", "fc_"};
-    return kPrefixes[static_cast<int>(block.kind)] + block.id;
+  [[nodiscard]] std::string text_event(const Block& block, const char* stage) const {
+    return fmt::format("response.{}.{}", form_of(block).text_event, stage);
+  }
+
+  [[nodiscard]] std::string item_id(const Block& block) const {
+    return form_of(block).id_prefix + block.id;
+  }
+
+  /// A call's arguments, in the form of its tool.
+  [[nodiscard]] Json call_text(const Block& block) const {
+    const ClientTool::Kind kind = tools_.called(block.name).kind;
+    if (kind == ClientTool::Kind::kFunction) return block.text;
+    if (kind == ClientTool::Kind::kCustom) return custom_input(block.text);
+    return block.text.empty() ? Json::object() : parse_json(block.text, "a tool call");
   }
 
   static Json part_json(const Choice& choice, const Block& block) {
@@ -169,19 +137,22 @@ class ResponseFormat final : public AnswerFormat {
             {"logprobs", scores_json(scores)}};
   }
 
-  static Json item_json(const Choice& choice, const Block& block) {
+  [[nodiscard]] Json item_json(const Choice& choice, const Block& block) const {
+    const ItemForm form = form_of(block);
     Json item{{"id", item_id(block)},
-              {"status", &block == &choice.blocks.back() ? status_of(choice) : "completed"}};
+              {"status", &block == &choice.blocks.back() ? status_of(choice) : "completed"},
+              {"type", form.type}};
     if (block.kind == Block::Kind::kCall) {
-      item.update({{"type", "function_call"},
-                   {"call_id", "call_" + block.id},
-                   {"name", block.name},
-                   {"arguments", block.text}});
+      const ClientTool& tool = tools_.called(block.name);
+      item["call_id"] = "call_" + block.id;
+      item.update(tool.kind == ClientTool::Kind::kSearch ? Json{{"execution", "client"}}
+                                                         : Json{{"name", tool.name}});
+      if (!tool.space.empty()) item["namespace"] = tool.space;
+      item[form.text_key] = call_text(block);
       return item;
     }
-    item.update(block.kind == Block::Kind::kText
-                    ? Json{{"type", "message"}, {"role", "assistant"}}
-                    : Json{{"type", "reasoning"}, {"summary", Json::array()}});
+    item.update(block.kind == Block::Kind::kText ? Json{{"role", "assistant"}}
+                                                 : Json{{"summary", Json::array()}});
     item["content"].push_back(part_json(choice, block));
     return item;
   }
@@ -201,17 +172,13 @@ class ResponseFormat final : public AnswerFormat {
                   {"tool_choice", "auto"},
                   {"parallel_tool_calls", true},
                   {"text", {{"format", {{"type", "text"}}}}}};
-    for (const char* key : {"tools", "tool_choice", "parallel_tool_calls", "text", "instructions",
-                            "max_output_tokens", "temperature", "top_p", "reasoning", "metadata"}) {
-      if (const Field given = body_[key]) response[key] = *given.json();
-    }
+    response.update(echoed_);
     return response;
   }
 
   void send(const std::string& type, Json event) {
     event["type"] = type;
-    event["sequence_number"] = sequence_++;
-    call_.send(event);
+    call_.send(std::move(event));
   }
 
   void send_about(const Choice& choice, const std::string& type, Json event) {
@@ -225,15 +192,15 @@ class ResponseFormat final : public AnswerFormat {
   }
 
   Call& call_;
-  const Field& body_;
-  int64_t sequence_ = 0;
+  const ToolSet& tools_;
+  Json echoed_ = Json::object();  // The request's settings, which each response repeats.
 };
 
 }  // namespace
 
 void responses(Call& call, const Field& body) {
   TextRequest request = read_responses_request(body);
-  ResponseFormat format(call, body);
+  ResponseFormat format(call, body, request.tools);
   answer(call, body, request, format);
 }
 

@@ -53,24 +53,29 @@ Refusal no_such_route(const RequestHead& head) {
           "unknown_url"};
 }
 
-/// For the exception being handled. ClientGone goes on its way.
-Refusal current_refusal() {
+/// What the client is told of the exception being handled. ClientGone goes on its way.
+Refusal current_refusal(const ServerOptions& options, const PathHider& paths) {
+  const auto told = [&](int status, const std::exception& cause, const char* code = nullptr) {
+    // The reason for any other may quote the request.
+    if (status == 500) options.warn(cause.what());
+    return Refusal(status, paths.without_paths(cause.what()), code);
+  };
   try {
     throw;
   } catch (const Refusal& refusal) {
-    return refusal;
+    return refusal.status < 500 ? refusal : told(refusal.status, refusal, refusal.code);
   } catch (const ClientGone&) {
     throw;
   } catch (const Error& error) {
     const ErrorCode code = error.code();
-    if (code == ErrorCode::kContextFull) return {400, error.what(), "context_length_exceeded"};
-    if (code == ErrorCode::kOutOfMemory) return {503, error.what()};
+    if (code == ErrorCode::kContextFull) return told(400, error, "context_length_exceeded");
+    if (code == ErrorCode::kOutOfMemory) return told(503, error);
     const bool callers = code == ErrorCode::kInvalidArgument || code == ErrorCode::kUnsupported;
-    return {callers ? 400 : 500, error.what()};
+    return told(callers ? 400 : 500, error);
   } catch (const std::bad_alloc&) {
     return {503, "out of memory"};
   } catch (const std::exception& error) {
-    return {500, error.what()};
+    return told(500, error);
   }
 }
 
@@ -82,7 +87,7 @@ void dispatch(Call& call, const Route* route, const Access& access) {
   if (head.method == "OPTIONS") return answer_preflight(exchange);
   if (route == nullptr && serve_page(exchange)) return;
   if (route == nullptr) throw no_such_route(head);
-  if (route->needs_key) access.check_key(head);
+  if (route->needs_key) call.key = access.check_key(head);
   if (head.method != route->method) {
     exchange.set_header("Allow", route->method);
     throw Refusal(405, fmt::format("{} takes only {}", route->path, route->method));
@@ -91,19 +96,17 @@ void dispatch(Call& call, const Route* route, const Access& access) {
   if (!encoding.empty() && encoding != "identity") {
     throw Refusal(415, "a compressed body is not supported");
   }
-  const Json body = head.method == "POST" ? parse_body(exchange.read_body()) : Json::object();
-  route->serve(call, Field(body));
+  route->serve(call, call.read_body());
 }
 
 /// Returns the status that the request came to, even if a stream had begun with another.
-int attempt(Call& call, const Route* route, const Access& access) {
+int attempt(Call& call, const Route* route, const Access& access, const PathHider& paths) {
   try {
     dispatch(call, route, access);
     return call.exchange.status();
   } catch (...) {
-    const Refusal refusal = current_refusal();
-    // The reason for any other may quote the request.
-    if (refusal.status == 500) call.service.options.warn(refusal.what());
+    call.release_body();
+    const Refusal refusal = current_refusal(call.service.options, paths);
     call.refuse(refusal);
     return refusal.status;
   }
@@ -132,7 +135,7 @@ void Router::handle(Exchange& exchange) {
   exchange.set_header("Cache-Control", "no-store");
   exchange.set_header("X-Content-Type-Options", "nosniff");
   try {
-    record(call, route, attempt(call, route, access_));
+    record(call, route, attempt(call, route, access_, paths_));
   } catch (const ClientGone&) {
     record(call, route, kClientLeft);
     throw;

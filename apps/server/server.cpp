@@ -1,5 +1,9 @@
 #include "server/server.h"
 
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
+
 #include "server/listener.h"
 #include "server/router.h"
 
@@ -10,6 +14,14 @@ std::string url_of(const Socket& socket) {
   const std::string address = socket.address();
   const bool is_v6 = address.find(':') != std::string::npos;
   return fmt::format("http://{}:{}", is_v6 ? "[" + address + "]" : address, socket.port());
+}
+
+// Each connection has a thread, and glibc would give each a heap that keeps tens of megabytes of
+// what a large body once took.
+void share_one_heap() {
+#ifdef M_ARENA_MAX
+  mallopt(M_ARENA_MAX, 1);
+#endif
 }
 
 }  // namespace
@@ -32,9 +44,16 @@ struct Server::Parts {
 };
 
 Server::Server(ServerOptions options, const Monitor& monitor) {
+  share_one_heap();
   Socket socket = Socket::listen(options.host, options.port);
-  if (!is_loopback(socket.address()) && options.access.key.empty()) {
-    monitor.warn("anyone who can reach this machine can use the server; set --api-key");
+  if (AccessOptions& access = options.access;
+      !is_loopback(socket.address()) && access.keys.empty()) {
+    if (access.needs_no_key) {
+      monitor.warn("anyone who can reach this machine can use the server");
+    } else {
+      made_key_ = random_id(random_id("sk-minnow-"));
+      access.keys.push_back(made_key_);
+    }
   }
   parts_ = std::make_unique<Parts>(std::move(options), std::move(socket), monitor);
 }

@@ -3,11 +3,14 @@
 #include <charconv>
 #include <limits>
 
+#include "server/output_format.h"
+
 namespace minnow::server {
 namespace {
 
 constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopBytes = 1024;
+constexpr int64_t kNoLimit = int64_t{1} << 40;  // Far beyond any context, and safe to add to.
 constexpr float kOpenAiBan = -100;
 
 llm::LogitBias read_logit_bias(const Field& field) {
@@ -26,17 +29,26 @@ llm::LogitBias read_logit_bias(const Field& field) {
   return bias;
 }
 
+/// The first of the spellings that the body has.
+Field first_of(const Field& body, std::initializer_list<std::string_view> names) {
+  Field found;
+  for (const std::string_view name : names) found = found.or_else(body[name]);
+  return found;
+}
+
 llm::SamplingOptions read_sampling(const Field& body) {
+  const Field repeat = first_of(body, {"repetition_penalty", "repeat_penalty", "rep_pen"});
   llm::SamplingOptions sampling{.temperature = body["temperature"].number(0, 100),
                                 .top_p = body["top_p"].number(0, 1),
                                 .min_p = body["min_p"].number(0, 1),
-                                .repeat_penalty = body["repetition_penalty"]
-                                                      .or_else(body["repeat_penalty"])
-                                                      .number(0.01F, llm::kMaxPenalty),
+                                .repeat_penalty = repeat.number(0.01F, llm::kMaxPenalty),
                                 .presence_penalty = body["presence_penalty"].number(-100, 100),
                                 .frequency_penalty = body["frequency_penalty"].number(-100, 100),
-                                .seed = body["seed"].seed(),
+                                .seed = first_of(body, {"seed", "random_seed"}).seed(),
                                 .logit_bias = read_logit_bias(body["logit_bias"])};
+  if (const auto samples = body["do_sample"].flag()) {
+    sampling.temperature = *samples ? sampling.temperature.value_or(1) : 0;
+  }
   // Other servers switch it off with -1.
   if (const auto top_k = body["top_k"].integer(-1, std::numeric_limits<int>::max())) {
     sampling.top_k = std::max(static_cast<int>(*top_k), 0);
@@ -44,90 +56,142 @@ llm::SamplingOptions read_sampling(const Field& body) {
   return sampling;
 }
 
+/// -1 means no limit.
+std::optional<int64_t> read_limit(const Field& field) {
+  const std::optional<int64_t> limit = field.integer(-1);
+  return limit == -1 ? kNoLimit : limit;
+}
+
+// A client's library may fill in one spelling while its user gives another, so each is kept to.
+std::optional<int64_t> read_max_tokens(const Field& body) {
+  std::optional<int64_t> least =
+      read_limit(first_of(body, {"max_completion_tokens", "max_tokens"}));
+  for (const char* name : {"max_output_tokens", "max_new_tokens", "n_predict", "num_predict",
+                           "max_tokens_to_sample"}) {
+    if (const auto limit = read_limit(body[name])) least = std::min(*limit, least.value_or(*limit));
+  }
+  return least;
+}
+
+void read_stops(const Field& body, llm::ReplyOptions& reply) {
+  for (const char* name : {"stop", "stop_sequences", "stop_strings"}) {
+    const Field stop = body[name];
+    for (const Field& one : stop.is_text() ? std::vector{stop} : stop.items()) {
+      if (reply.stop.size() == kMaxStopStrings) {
+        stop.refuse(fmt::format("has more than {} strings", kMaxStopStrings));
+      }
+      if (one.text().size() > kMaxStopBytes) {
+        one.refuse(fmt::format("is over {} bytes", kMaxStopBytes));
+      }
+      reply.stop.push_back(one.text());
+    }
+  }
+  const Field ids = body["stop_token_ids"];
+  for (const Field& id : ids.items()) {
+    if (reply.stop_ids.size() == kMaxStopStrings) {
+      ids.refuse(fmt::format("has more than {} ids", kMaxStopStrings));
+    }
+    reply.stop_ids.push_back(*id.required().integer(0, std::numeric_limits<llm::TokenId>::max()));
+  }
+}
+
+bool follows_tool_result(const Json& messages) {
+  for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+    const Json role = message->value("role", Json());
+    if (role == "tool" || role == "assistant") return role == "tool";
+  }
+  return false;
+}
+
+/// Anthropic's `thinking`, or true or false.
+std::optional<bool> read_thinking_mode(const Field& thinking, TextRequest& request) {
+  if (!thinking.is_object()) return thinking.flag();
+  thinking.check_spelling({"type", "budget_tokens"});
+  if (const auto budget = read_limit(thinking["budget_tokens"])) {
+    request.reply.thinking_budget = budget;
+  }
+  const std::string mode =
+      thinking["type"].word({"enabled", "adaptive", "between_tools", "disabled"});
+  if (mode.empty()) return std::nullopt;
+  return mode == "between_tools" ? follows_tool_result(request.messages) : mode != "disabled";
+}
+
+/// An effort only switches thinking on or off, though a template may make more of it.
+std::optional<bool> read_effort(const Field& effort, TextRequest& request) {
+  const std::string word =
+      effort.word({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+  if (word.empty()) return std::nullopt;
+  request.template_variables.emplace("reasoning_effort", word);
+  return word != "none" && word != "minimal";
+}
+
+void read_allowed_tools(const Field& allowed, TextRequest& request) {
+  allowed.check_spelling({"mode", "tools"});
+  if (allowed["mode"].word({"auto", "required"}) == "required") {
+    request.tool_choice = api::ToolChoice::kRequired;
+  }
+  request.tools.withdraw_all();
+  for (const Field& tool : allowed["tools"].required().items()) {
+    if (!request.tools.set_offered(tool, true) && names_client_tool(tool)) {
+      tool.refuse("is not among the tools");
+    }
+  }
+}
+
 }  // namespace
 
 TextRequest read_shared_fields(const Field& body) {
   TextRequest request{.model = body["model"].text_or(""),
-                      .stream = body["stream"].flag().value_or(false)};
-  request.reply.sampling = read_sampling(body);
-  request.reply.ignore_eos = body["ignore_eos"].flag().value_or(false);
-  request.reply.thinking_budget = body["thinking_budget"].integer(0);
+                      .stream = body["stream"].flag().value_or(false),
+                      .schema = read_answer_schema(body),
+                      .parallel_calls = body["parallel_tool_calls"].flag().value_or(true)};
+  llm::ReplyOptions& reply = request.reply;
+  reply.sampling = read_sampling(body);
+  reply.max_tokens = read_max_tokens(body);
+  reply.ignore_eos = body["ignore_eos"].flag().value_or(false);
+  reply.thinking_budget = read_limit(first_of(body, {"thinking_budget", "thinking_budget_tokens",
+                                                     "thinking_token_budget", "reasoning_budget"}));
+  read_stops(body, reply);
+  return request;
+}
+
+void read_thinking(const Field& body, TextRequest& request, const Field& later_effort) {
   const Field variables = body["chat_template_kwargs"];
-  request.thinking = variables["enable_thinking"].flag();
+  variables.check_spelling({"enable_thinking"});
   if (variables) {
     request.template_variables = *variables.json();
     request.template_variables.erase("enable_thinking");
   }
-  return request;
-}
-
-std::vector<std::string> read_stop_strings(const Field& stop) {
-  std::vector<std::string> strings;
-  for (const Field& one : stop.is_text() ? std::vector{stop} : stop.items()) {
-    if (strings.size() == kMaxStopStrings) {
-      stop.refuse(fmt::format("has more than {} strings", kMaxStopStrings));
-    }
-    if (one.text().size() > kMaxStopBytes)
-      one.refuse(fmt::format("is over {} bytes", kMaxStopBytes));
-    strings.push_back(one.text());
+  const Field reasoning = body["reasoning"];
+  reasoning.check_spelling({"effort", "enabled", "max_tokens"});
+  const std::optional<int64_t> budget = read_limit(reasoning["max_tokens"]);
+  if (budget) request.reply.thinking_budget = budget;
+  const Field think = body["think"];  // Ollama's, which is a switch or an effort.
+  const Field effort = later_effort.or_else(body["reasoning_effort"])
+                           .or_else(reasoning["effort"])
+                           .or_else(body["output_config"]["effort"])
+                           .or_else(think.is_text() ? think : Field());
+  for (const std::optional<bool> thinks :
+       {variables["enable_thinking"].flag(), body["enable_thinking"].flag(),
+        read_thinking_mode(body["thinking"], request),
+        think.is_text() ? std::nullopt : think.flag(), reasoning["enabled"].flag(),
+        read_effort(effort, request)}) {
+    if (!request.thinking) request.thinking = thinks;
   }
-  return strings;
 }
 
-void read_reasoning_effort(const Field& effort, TextRequest& request) {
-  const std::string word =
-      effort.word({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
-  if (word.empty()) return;
-  if (!request.thinking) request.thinking = word != "none" && word != "minimal";
-  request.template_variables.emplace("reasoning_effort", word);
-}
-
-Json read_output_format(const Field& format, const Field& schema) {
-  if (!format) return nullptr;
-  const std::string type = format["type"].required().word({"text", "json_object", "json_schema"});
-  if (type == "text") return nullptr;
-  if (type == "json_object" && !schema) return {{"type", "object"}};
-  return *schema.required().object();
-}
-
-void read_openai_tools(const Field& body, TextRequest& request) {
-  for (const Field& tool : body["tools"].items()) {
-    (void)tool["type"].word({"function"});
-    const Field function = tool["function"].or_else(tool);
-    request.tools.push_back(make_tool(function, function["parameters"]));
-  }
-  request.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
+void read_openai_tool_choice(const Field& body, TextRequest& request) {
   const Field choice = body["tool_choice"];
   if (choice.is_text()) {
     const std::string word = choice.word({"auto", "none", "required"});
     if (word == "none") request.tool_choice = api::ToolChoice::kNone;
     if (word == "required") request.tool_choice = api::ToolChoice::kRequired;
+  } else if (choice["type"].word({"function", "custom", "allowed_tools"}) == "allowed_tools") {
+    read_allowed_tools(choice["allowed_tools"].or_else(choice), request);
   } else if (choice) {
-    (void)choice["type"].word({"function"});
     request.tool_choice = api::ToolChoice::kRequired;
-    request.tool_name = choice["function"].or_else(choice)["name"].text();
+    request.tool_name = request.tools.model_name(choice);
   }
-}
-
-Json make_tool(const Field& tool, const Field& parameters) {
-  const Json none{{"type", "object"}, {"properties", Json::object()}};
-  return {{"type", "function"},
-          {"function",
-           {{"name", tool["name"].text()},
-            {"description", tool["description"].text_or("")},
-            {"parameters", parameters ? *parameters.object() : none}}}};
-}
-
-Json make_tool_call(const Field& id, const Field& name, Json arguments) {
-  return {{"id", id.text()},
-          {"type", "function"},
-          {"function", {{"name", name.text()}, {"arguments", std::move(arguments)}}}};
-}
-
-Json make_text_part(const std::string& text) { return {{"type", "text"}, {"text", text}}; }
-
-Json make_image_part(const std::string& url) {
-  return {{"type", "image_url"}, {"image_url", {{"url", url}}}};
 }
 
 }  // namespace minnow::server

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "base/json.h"
 #include "llm/reply.h"
 #include "server/body.h"
+#include "server/tool_set.h"
 
 // The one request that every text route comes to, and readers for the fields that they share.
 
@@ -28,7 +28,7 @@ struct TextRequest {
   // Either raw prompts, or a chat in the form of OpenAI's chat completions.
   std::vector<RawPrompt> prompts;
   Json messages = Json::array();
-  Json tools;
+  ToolSet tools;
   Json template_variables;
   std::optional<bool> thinking;
   bool continue_final_message = false;
@@ -43,25 +43,15 @@ struct TextRequest {
   std::optional<int> logprobs;  // If they are wanted: how many alternatives for each token.
 };
 
-/// Reads what every route spells alike: the model, streaming, sampling and template variables.
+/// Reads what applies on every route, in each spelling that an API or another server has for it:
+/// the model, streaming, sampling, limits and the answer's schema.
 [[nodiscard]] TextRequest read_shared_fields(const Field& body);
 
-/// A string or a list of them.
-[[nodiscard]] std::vector<std::string> read_stop_strings(const Field& stop);
+/// Reads the template's variables and each switch for thinking, once the messages have been read.
+/// `later_effort` is one that the history sets, which outranks the body's.
+void read_thinking(const Field& body, TextRequest& request, const Field& later_effort = {});
 
-/// OpenAI's efforts only switch thinking on or off, though a template may make more of them.
-void read_reasoning_effort(const Field& effort, TextRequest& request);
-
-/// `format` has a `type`; if that is `json_schema`, the schema is `schema`. Null for plain text.
-[[nodiscard]] Json read_output_format(const Field& format, const Field& schema);
-
-/// Reads OpenAI's `tools`, `tool_choice` and `parallel_tool_calls`, flat or nested.
-void read_openai_tools(const Field& body, TextRequest& request);
-
-// Pieces of a chat.
-[[nodiscard]] Json make_tool(const Field& tool, const Field& parameters);
-[[nodiscard]] Json make_tool_call(const Field& id, const Field& name, Json arguments);
-[[nodiscard]] Json make_text_part(const std::string& text);
-[[nodiscard]] Json make_image_part(const std::string& url);
+/// Reads OpenAI's `tool_choice`, flat or nested, once the tools have been read.
+void read_openai_tool_choice(const Field& body, TextRequest& request);
 
 }  // namespace minnow::server

@@ -128,6 +128,8 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   check(request);
   Render render;
   const Stopwatch encoding;
+  if (remembered_scope_ != request.cache_scope) positive_ = negative_ = {};
+  remembered_scope_ = request.cache_scope;
   prepare(positive_, request.prompt, request.prompt_states, monitor);
   if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
   render.encode_seconds = encoding.seconds();

@@ -32,6 +32,8 @@ struct Request {
   int steps_done = 0;
   /// If not empty, these replace the text encoder's states for `prompt`: [rows, text width].
   std::vector<float> prompt_states;
+  /// Work on a prompt is reused only within one scope, since the progress shows that it was.
+  std::string cache_scope;
 
   [[nodiscard]] Grid grid() const { return {height / kSideStep * 2, width / kSideStep * 2}; }
   [[nodiscard]] bool is_guided() const { return guidance > 1 && !negative_prompt.empty(); }
@@ -97,6 +99,7 @@ class Pipeline {
   TextEncoder encoder_;
   Denoiser denoiser_;
   Decoder decoder_;
+  std::string remembered_scope_;
   Remembered positive_;
   Remembered negative_;
 };

@@ -144,6 +144,11 @@ class Server(Endpoint):
     def log(self):
         return self._log.read_text(errors="replace")
 
+    @property
+    def last_prompt(self):
+        """Of the driver's latest request that had `say`."""
+        return json.loads(re.findall(r"^prompt: (.*)$", self.log, re.M)[-1])
+
     def metric(self, name):
         """Summed over its labels."""
         lines = re.findall(rf"^minnow_{name}(?:\{{.*\}})? (\S+)$", self.get("/metrics").text, re.M)

@@ -131,7 +131,7 @@ def test_a_message_may_hold_a_picture(server):
 
 def test_errors_have_anthropic_s_shape(server):
     with pytest.raises(anthropic.BadRequestError, match=r"messages\[0\].content\[0\].type") as info:
-        message(server, messages=user([{"type": "document"}]))
+        message(server, messages=user([{"type": "hologram"}]))
     assert info.value.body["type"] == "error"
     assert info.value.body["error"]["type"] == "invalid_request_error"
     failing = {"extra_body": {"say": "abc", "fail_after": 1}, "stream": True, "max_tokens": 9}
@@ -209,7 +209,8 @@ def test_a_response_takes_a_schema_a_named_tool_a_picture_and_logprobs(server):
     ("fields", "name"),
     [
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
-        ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        ({"tool_choice": {"type": "web_search"}}, "tool_choice.type"),
+        ({"input": [{"type": "mesage"}]}, "input[0].type"),
         ({"input": [{"type": "item_reference"}]}, "input[0].type"),
         ({"input": None}, "input"),
     ],

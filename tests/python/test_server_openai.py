@@ -390,7 +390,7 @@ def test_a_prompt_of_megabytes_is_refused_by_its_size(llama):
         ({"temperature": -1}, "temperature"),
         ({"top_p": "1"}, "top_p"),
         ({"max_tokens": 1.5}, "max_tokens"),
-        ({"max_tokens": -1}, "max_tokens"),
+        ({"max_tokens": -2}, "max_tokens"),
         ({"n": 0}, "n"),
         ({"n": 1e300}, "n"),
         ({"seed": "1"}, "seed"),

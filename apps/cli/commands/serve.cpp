@@ -1,9 +1,11 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <thread>
 
-#include "base/environment.h"
+#include "base/ascii.h"
+#include "base/json.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "server/server.h"
@@ -15,6 +17,15 @@ namespace {
 constexpr double kGraceSeconds = 8;
 
 constinit std::atomic<bool> terminated{false};
+
+/// HTTP drops the white space around a header's value, so a key cannot have any.
+std::string checked_key(std::string_view key, std::string_view source) {
+  if (trimmed(key).empty()) {
+    throw UsageError(
+        fmt::format("{} is empty; give a key, or --no-api-key to serve without one", source));
+  }
+  return std::string(trimmed(key));
+}
 
 class ServeCommand final : public Command {
  public:
@@ -31,16 +42,14 @@ class ServeCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    if (key_ && key_->empty()) throw UsageError("--api-key is empty");
-    server_.access.key = key_.value_or(environment("MINNOW_API_KEY").value_or(""));
+    settle_keys();
     for (const std::string& model : models_) server_.pool.models.push_back(shared.request(model));
     server_.log = [&console](std::string_view line) { console.note(line); };
     server_.warn = [&console](std::string_view line) { console.warn(line); };
 
     server::Server server(server_, console.monitor());
     std::signal(SIGTERM, [](int) { terminated = true; });
-    console.print(shared.json ? fmt::format("{{\"url\":\"{}\"}}\n", server.url())
-                              : fmt::format("Listening on {}\n", server.url()));
+    announce(server, shared.json, console);
     while (!terminated && !interruption().cancelled()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
@@ -48,11 +57,42 @@ class ServeCommand final : public Command {
   }
 
  private:
+  void settle_keys() {
+    server::AccessOptions& access = server_.access;
+    if (access.needs_no_key && !access.keys.empty()) {
+      throw UsageError("--api-key cannot go with --no-api-key");
+    }
+    for (std::string& key : access.keys) key = checked_key(key, "--api-key");
+    // An empty variable is more likely a secret that failed to load than a wish for no key.
+    const char* variable = std::getenv("MINNOW_API_KEY");
+    if (variable != nullptr && access.keys.empty() && !access.needs_no_key) {
+      access.keys.push_back(checked_key(variable, "MINNOW_API_KEY"));
+    }
+  }
+
+  static void announce(const server::Server& server, bool as_json, Console& console) {
+    const std::string& key = server.made_key();
+    if (as_json) {
+      Json ready{{"url", server.url()}};
+      if (!key.empty()) ready["api_key"] = key;
+      return console.print_json(ready);
+    }
+    if (!key.empty()) {
+      console.warn(fmt::format(
+          "other machines can reach the server, so it has made an API key for this run: {}", key));
+    }
+    console.print(fmt::format("Listening on {}\n", server.url()));
+  }
+
   void declare_network(Options& options) {
     options.group("Network");
     options.text("--host", "HOST", server_.host, "The address to listen on (default: 127.0.0.1)");
     options.number("--port", server_.port, "0 takes any free port (default: 8080)", 0, 65535);
-    options.text("--api-key", "KEY", key_, "The key that clients must send; or MINNOW_API_KEY");
+    options.list(
+        "--api-key", "KEY", server_.access.keys,
+        "A key that clients may send, with a cache of its own; repeatable; or MINNOW_API_KEY");
+    options.flag("--no-api-key", server_.access.needs_no_key,
+                 "Serve everybody beyond loopback, where a key is otherwise made");
     options
         .custom(
             "--allow-origin", "ORIGIN", "A site whose pages may call the API, or *; repeatable",
@@ -87,7 +127,6 @@ class ServeCommand final : public Command {
   }
 
   std::vector<std::string> models_;
-  std::optional<std::string> key_;
   server::ServerOptions server_;
 };
 

@@ -5,8 +5,10 @@
 // SETTINGS is a JSON object that shortens limits or names a drafter. A request's body may also
 // hold:
 //   "say": the text that the model is made to write before it ends, or a list of its pieces;
+//   "begin": text that the model is made to write before it goes on freely;
 //   "pause_ms": a sleep after each token, and after each chunk of the prompt;
 //   "fail_after": the count of tokens after which the engine fails.
+// The prompt of each request that has "say" is logged, as a line of JSON after "prompt: ".
 
 #include <chrono>
 #include <cstdio>
@@ -28,12 +30,19 @@ void force_text(const Json& say, const text::Tokenizer& tokenizer, llm::ReplyOpt
 }
 
 void adjust(const Json& body, const llm::Model& model, api::Job& job) {
-  if (body.contains("say")) force_text(body["say"], model.tokenizer(), job.options);
+  if (body.contains("say")) {
+    force_text(body["say"], model.tokenizer(), job.options);
+    fmt::print(stderr, "prompt: {}\n", dump_json(job.prompt.text));
+  }
+  if (body.contains("begin")) {
+    job.options.forced_ids = model.tokenizer().encode(body["begin"].get<std::string>());
+  }
   const std::chrono::milliseconds pause(body.value("pause_ms", 0));
   job.monitor.on_progress = [pause](const Progress&) { std::this_thread::sleep_for(pause); };
   job.options.on_delta = [pause, left = body.value("fail_after", -1),
                           deliver = job.options.on_delta](const llm::Delta& delta) mutable {
-    if (left-- == 0) throw Error(ErrorCode::kNumeric, "a failure that was asked for");
+    if (left-- == 0)
+      throw Error(ErrorCode::kNumeric, "/srv/models/weights.bin: a failure that was asked for");
     deliver(delta);
     std::this_thread::sleep_for(pause);
   };

@@ -1,0 +1,71 @@
+#include "server/path_hider.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+
+#include "base/environment.h"
+#include "server/model_pool.h"
+
+namespace minnow::server {
+namespace {
+
+constexpr std::string_view kAroundPaths = " \t\n\"'`()[]<>:;,=";
+
+std::vector<std::filesystem::path> folders_in_use(const ModelPool& pool) {
+  std::vector<std::filesystem::path> folders = {minnow_home()};
+  for (const ServedModel& model : pool.models()) {
+    if (model.opened) folders.push_back(model.opened->bundle.folder());
+    if (model.pipeline) folders.push_back(model.pipeline->bundle().folder);
+    for (const std::string& given : {model.request.model, model.request.flags.draft.value_or("")}) {
+      if (std::error_code ignored; std::filesystem::exists(given, ignored)) {
+        const bool is_folder = std::filesystem::is_directory(given, ignored);
+        folders.push_back(is_folder ? given : std::filesystem::path(given).parent_path().string());
+      }
+    }
+  }
+  return folders;
+}
+
+}  // namespace
+
+PathHider::PathHider(const ModelPool& pool) {
+  for (const std::filesystem::path& folder : folders_in_use(pool)) {
+    std::error_code ignored;
+    for (std::string form :
+         {folder, folder.lexically_normal(), std::filesystem::absolute(folder, ignored),
+          std::filesystem::weakly_canonical(folder, ignored)}) {
+      while (form.ends_with('/')) form.pop_back();
+      // A bare name is the model's id, which clients know.
+      if (form.find('/') != std::string::npos) folders_.push_back(std::move(form));
+    }
+  }
+  std::ranges::sort(folders_, std::greater(), &std::string::size);
+}
+
+size_t PathHider::path_length(std::string_view text) const {
+  const auto folder = std::ranges::find_if(
+      folders_, [&](const std::string& known) { return text.starts_with(known); });
+  const size_t known = folder != folders_.end() ? folder->size() : 0;
+  if (known == 0 && (!text.starts_with('/') || text.starts_with("//"))) return 0;
+  const size_t length = std::min(text.find_first_of(kAroundPaths, known), text.size());
+  return known > 0 || text.find('/', 1) < length ? length : 0;
+}
+
+std::string PathHider::without_paths(std::string_view message) const {
+  std::string shown;
+  for (size_t at = 0; at < message.size();) {
+    const bool starts_word = at == 0 || kAroundPaths.find(message[at - 1]) != std::string::npos;
+    std::string_view path = message.substr(at, starts_word ? path_length(message.substr(at)) : 0);
+    if (path.empty()) {
+      shown += message[at++];
+      continue;
+    }
+    at += path.size();
+    while (path.ends_with('/')) path.remove_suffix(1);
+    shown += path.substr(path.rfind('/') + 1);
+  }
+  return shown;
+}
+
+}  // namespace minnow::server
