@@ -5,7 +5,6 @@
 #include "api/picture_files.h"
 #include "base/ascii.h"
 #include "base/files.h"
-#include "base/hash.h"
 #include "base/json.h"
 #include "image/data_url.h"
 
@@ -104,7 +103,7 @@ llm::Prompt PromptMaker::make(const llm::Model& model, const OutputPlan& plan, J
       return chat.images.push_back(pixels[location.get<size_t>()]);
     }
     const auto& url = location.get_ref<const std::string&>();
-    const uint64_t key = hash_text(url);
+    const ContentId key = ContentHasher().add(url).finish();
     auto& picture = decoded_[key];
     if (!picture) {
       picture = std::make_shared<const image::Image>(

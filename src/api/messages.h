@@ -48,7 +48,7 @@ class PromptMaker {
 
  private:
   int64_t max_pixels_;
-  std::map<uint64_t, std::shared_ptr<const image::Image>> decoded_;  // By the hash of the URL.
+  std::map<ContentId, std::shared_ptr<const image::Image>> decoded_;  // By URL.
 };
 
 }  // namespace minnow::api

@@ -1,10 +1,9 @@
 #include "image/image.h"
 
-#include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/error.h"
-#include "base/hash.h"
 
 namespace minnow::image {
 namespace {
@@ -60,33 +59,14 @@ Image over_white(Image image) {
   return image;
 }
 
-Image orient(Image image, int orientation) {
-  validate(image);
-  if (orientation < 2 || orientation > 8) return image;
-  const bool transposed = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool from_bottom =
-      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const int channels = image.channels;
-  Image upright = transposed ? make_image(image.height, image.width, channels)
-                             : make_image(image.width, image.height, channels);
-  for (int y = 0; y < upright.height; ++y) {
-    uint8_t* out = upright.row(y);
-    for (int x = 0; x < upright.width; ++x) {
-      const int across = transposed ? y : x;
-      const int down = transposed ? x : y;
-      const size_t column = from_right ? image.width - 1 - across : across;
-      const int row = from_bottom ? image.height - 1 - down : down;
-      out = std::copy_n(image.row(row) + column * channels, channels, out);
-    }
-  }
-  return upright;
-}
-
-uint64_t content_hash(const Image& image) {
-  const uint64_t shape =
-      hash_number(image.width, hash_number(image.height, hash_number(image.channels)));
-  return hash_bytes(std::as_bytes(std::span(image.pixels)), shape);
+ContentId content_id(const Image& image) {
+  const Size original = image.original_size();
+  const std::array shape{image.width, image.height, image.channels, original.width,
+                         original.height};
+  return ContentHasher()
+      .add(std::as_bytes(std::span(shape)))
+      .add(std::as_bytes(std::span(image.pixels)))
+      .finish();
 }
 
 }  // namespace minnow::image

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
+
+#include "base/content_id.h"
 
 namespace minnow::image {
 
@@ -10,13 +13,25 @@ namespace minnow::image {
 constexpr int kMaxSide = 65535;
 constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
+struct Size {
+  int width = 0;
+  int height = 0;
+
+  [[nodiscard]] int64_t area() const { return int64_t{width} * height; }
+  bool operator==(const Size&) const = default;
+};
+
 /// 8-bit pixels, row by row from the top, with no padding. Alpha is not premultiplied.
 struct Image {
   int width = 0;
   int height = 0;
   int channels = 3;  // 3 is RGB, 4 is RGBA.
   std::vector<uint8_t> pixels;
+  /// The size of the photo, if it was scaled for a model as it was decoded. The model measures this
+  /// one, because fitting a size that is already fitted may change it again.
+  std::optional<Size> scaled_from;
 
+  [[nodiscard]] Size original_size() const { return scaled_from.value_or(Size{width, height}); }
   [[nodiscard]] size_t stride() const { return static_cast<size_t>(width) * channels; }
   [[nodiscard]] uint8_t* row(int y) { return pixels.data() + y * stride(); }
   [[nodiscard]] const uint8_t* row(int y) const { return pixels.data() + y * stride(); }
@@ -40,10 +55,7 @@ void validate(const Image& image);
 /// `resize(size, BICUBIC)` for RGB. Alpha is resampled as one more channel.
 [[nodiscard]] Image resize(const Image& image, int width, int height);
 
-/// Turns stored pixels upright, given their EXIF orientation. Values outside 2 to 8 change nothing.
-[[nodiscard]] Image orient(Image image, int orientation);
-
-/// Depends on the size and every pixel.
-[[nodiscard]] uint64_t content_hash(const Image& image);
+/// Depends on the sizes and every pixel.
+[[nodiscard]] ContentId content_id(const Image& image);
 
 }  // namespace minnow::image

@@ -159,7 +159,9 @@ void Generation::embed_pictures(int64_t first, int64_t end) {
       pictures_[i].reset();
       continue;
     }
-    if (!pictures_[i]) pictures_[i] = model_.vision().encode(*prompt_.images[i], monitor_);
+    if (!pictures_[i]) {
+      pictures_[i] = model_.vision().encode(*prompt_.images[i], monitor_, cache_scope_);
+    }
     const std::span<const float> values = pictures_[i]->embeddings;
     const std::span<const float> deepstack = pictures_[i]->deepstack;
     MINNOW_ASSERT(std::ssize(values) == rows.size() * width);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "base/monitor.h"
@@ -12,6 +13,7 @@ namespace minnow::llm {
 struct PictureGrid {
   int rows = 0;
   int columns = 0;
+  int token_side = 0;  // In pixels: the picture is resized to the grid times this.
 };
 
 struct PictureEmbeddings {
@@ -26,8 +28,9 @@ class PictureEncoder {
 
   /// It runs no model. Throws kInvalidArgument for a shape that the model cannot take.
   [[nodiscard]] virtual PictureGrid grid(int width, int height) const = 0;
-  [[nodiscard]] virtual std::shared_ptr<const PictureEmbeddings> encode(const image::Image& image,
-                                                                        const Monitor& monitor) = 0;
+  /// A result is reused only within its `cache_scope`, as in ReplyOptions.
+  [[nodiscard]] virtual std::shared_ptr<const PictureEmbeddings> encode(
+      const image::Image& image, const Monitor& monitor, std::string_view cache_scope = {}) = 0;
 };
 
 }  // namespace minnow::llm

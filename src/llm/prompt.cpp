@@ -178,7 +178,7 @@ void expand_pictures(const Model& model, const std::vector<PictureGrid>& grids, 
     }
     const image::Image& image = *prompt.images[pictures.size()];
     const PictureGrid& grid = grids[pictures.size()];
-    const PictureRows rows{std::ssize(ids), grid.rows, grid.columns, image::content_hash(image)};
+    const PictureRows rows{std::ssize(ids), grid.rows, grid.columns, image::content_id(image)};
     const auto shift = [&](int64_t& length) {
       length += length > rows.first ? rows.size() - 1 : 0;
     };
@@ -206,7 +206,8 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
   std::vector<PictureGrid> grids;  // First, since a model that cannot see says why.
   for (const std::shared_ptr<const image::Image>& image : chat.images) {
     image::validate(*image);
-    grids.push_back(model.vision().grid(image->width, image->height));
+    const image::Size size = image->original_size();
+    grids.push_back(model.vision().grid(size.width, size.height));
   }
   const ChatRenderer renderer(model, chat);
   text::MarkedText rendered = renderer.text();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/content_id.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace minnow::llm {
@@ -18,7 +19,7 @@ struct PictureRows {
   int64_t first = 0;
   int height = 0;
   int width = 0;
-  uint64_t content = 0;  // A hash of the pixels, since all pictures have the same ids.
+  ContentId content{};  // Of the pixels, since all pictures have the same ids.
 
   [[nodiscard]] int64_t size() const { return int64_t{height} * width; }
   [[nodiscard]] int64_t end() const { return first + size(); }

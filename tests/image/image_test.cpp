@@ -20,9 +20,9 @@ TEST(Image, RefusesSizesThatDoNotFit) {
 TEST(Image, HashTellsShapesAndPixelsApart) {
   Image changed = make_image(2, 3);
   changed.pixels.back() = 1;
-  EXPECT_EQ(content_hash(make_image(2, 3)), content_hash(make_image(2, 3)));
-  EXPECT_NE(content_hash(make_image(2, 3)), content_hash(make_image(3, 2)));
-  EXPECT_NE(content_hash(make_image(2, 3)), content_hash(changed));
+  EXPECT_EQ(content_id(make_image(2, 3)), content_id(make_image(2, 3)));
+  EXPECT_NE(content_id(make_image(2, 3)), content_id(make_image(3, 2)));
+  EXPECT_NE(content_id(make_image(2, 3)), content_id(changed));
 }
 
 TEST(Base64, MatchesTheVectorsOfRfc4648) {

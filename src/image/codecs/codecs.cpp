@@ -2,6 +2,7 @@
 
 #include <libexif/exif-data.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -61,6 +62,29 @@ int exif_orientation(std::string exif) {
   const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
   if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
   return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+}
+
+Image orient(Image image, int orientation) {
+  validate(image);
+  if (orientation < 2 || orientation > 8) return image;
+  const bool transposed = orientation >= 5;
+  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool from_bottom =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const int channels = image.channels;
+  Image upright = transposed ? make_image(image.height, image.width, channels)
+                             : make_image(image.width, image.height, channels);
+  for (int y = 0; y < upright.height; ++y) {
+    uint8_t* out = upright.row(y);
+    for (int x = 0; x < upright.width; ++x) {
+      const int across = transposed ? y : x;
+      const int down = transposed ? x : y;
+      const size_t column = from_right ? image.width - 1 - across : across;
+      const int row = from_bottom ? image.height - 1 - down : down;
+      out = std::copy_n(image.row(row) + column * channels, channels, out);
+    }
+  }
+  return upright;
 }
 
 Decoded decode_stored(std::string_view bytes) {

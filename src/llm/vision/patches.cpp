@@ -66,7 +66,9 @@ PictureGrid fit_grid(const PatchFormat& format, int width, int height) {
     rows = std::ceil(height * grow / side);
     columns = std::ceil(width * grow / side);
   }
-  return {.rows = static_cast<int>(rows), .columns = static_cast<int>(columns)};
+  return {.rows = static_cast<int>(rows),
+          .columns = static_cast<int>(columns),
+          .token_side = format.token_side()};
 }
 
 std::vector<float> cut_patches(const PatchFormat& format, const image::Image& image,

@@ -12,7 +12,7 @@ int64_t bytes_of(const PictureEmbeddings& value) {
 
 }  // namespace
 
-std::shared_ptr<const PictureEmbeddings> PictureCache::find(uint64_t key) {
+std::shared_ptr<const PictureEmbeddings> PictureCache::find(const ContentId& key) {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(entries_, key, &Entry::key);
   if (found == entries_.end()) return nullptr;
@@ -20,7 +20,7 @@ std::shared_ptr<const PictureEmbeddings> PictureCache::find(uint64_t key) {
   return found->value;
 }
 
-void PictureCache::insert(uint64_t key, std::shared_ptr<const PictureEmbeddings> value) {
+void PictureCache::insert(const ContentId& key, std::shared_ptr<const PictureEmbeddings> value) {
   const std::scoped_lock lock(mutex_);
   entries_.push_front({.key = key, .value = std::move(value)});
   bytes_ += bytes_of(*entries_.front().value);

@@ -9,19 +9,19 @@
 
 namespace minnow::llm {
 
-/// The embeddings of the pictures most recently used, by content hash. Threads may share it.
+/// The embeddings of the pictures most recently used, by their content. Threads may share it.
 class PictureCache {
  public:
   /// The newest entry stays even if it alone is over the budget.
   explicit PictureCache(int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
   /// Null if it is not held.
-  [[nodiscard]] std::shared_ptr<const PictureEmbeddings> find(uint64_t key);
-  void insert(uint64_t key, std::shared_ptr<const PictureEmbeddings> value);
+  [[nodiscard]] std::shared_ptr<const PictureEmbeddings> find(const ContentId& key);
+  void insert(const ContentId& key, std::shared_ptr<const PictureEmbeddings> value);
 
  private:
   struct Entry {
-    uint64_t key = 0;
+    ContentId key{};
     std::shared_ptr<const PictureEmbeddings> value;
   };
 

@@ -53,10 +53,13 @@ PictureGrid VisionEncoder::grid(int width, int height) const {
 }
 
 std::shared_ptr<const PictureEmbeddings> VisionEncoder::encode(const image::Image& image,
-                                                               const Monitor& monitor) {
+                                                               const Monitor& monitor,
+                                                               std::string_view cache_scope) {
   image::validate(image);
-  const PictureGrid fitted = grid(image.width, image.height);
-  const uint64_t key = image::content_hash(image);
+  const image::Size size = image.original_size();
+  const PictureGrid fitted = grid(size.width, size.height);
+  const ContentId key =
+      ContentHasher().add(to_hex(image::content_id(image))).add(cache_scope).finish();
   if (auto held = cache_.find(key)) return held;
 
   std::unique_lock lock(running_, std::defer_lock);

@@ -36,8 +36,9 @@ class VisionEncoder final : public PictureEncoder {
   ~VisionEncoder() override;
 
   [[nodiscard]] PictureGrid grid(int width, int height) const override;
-  [[nodiscard]] std::shared_ptr<const PictureEmbeddings> encode(const image::Image& image,
-                                                                const Monitor& monitor) override;
+  [[nodiscard]] std::shared_ptr<const PictureEmbeddings> encode(
+      const image::Image& image, const Monitor& monitor,
+      std::string_view cache_scope = {}) override;
 
  private:
   [[nodiscard]] const Tower& tower() const;
