@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/json_builder.h"
+#include "base/lfs_pointer.h"
 
 namespace minnow {
 namespace {
@@ -76,6 +77,7 @@ Json parse_json(std::string_view text, std::string_view source, ErrorCode code,
 }
 
 Json read_json_file(const std::filesystem::path& path, ErrorCode code) {
+  if (code == ErrorCode::kBadModel) refuse_lfs_pointer(path);
   return parse_json(read_text_file(path, 256 << 20), path.string(), code);
 }
 

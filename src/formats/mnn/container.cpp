@@ -4,58 +4,12 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/lfs_pointer.h"
 #include "base/mapped_file.h"
+#include "formats/mnn/later_fields.h"
 
 namespace minnow::mnn {
 namespace {
-
-using flatbuffers::Table;
-using flatbuffers::TypeTable;
-
-flatbuffers::voffset_t slot_position(size_t slot) {
-  return static_cast<flatbuffers::voffset_t>(4 + 2 * slot);
-}
-
-void check_slots(const Table& table, const TypeTable& type) {
-  const size_t vtable_bytes = flatbuffers::ReadScalar<flatbuffers::voffset_t>(table.GetVTable());
-  for (size_t slot = type.num_elems; 4 + 2 * slot < vtable_bytes; ++slot) {
-    if (!table.CheckField(slot_position(slot))) continue;
-    throw Error(ErrorCode::kUnsupported,
-                "field {} is set in a table that has only {} known fields; the file is damaged, or "
-                "comes from a newer MNN than Minnow reads",
-                slot, type.num_elems);
-  }
-}
-
-// The table type that a union holds when its tag is `tag`; null if the schema lacks it.
-const TypeTable* union_member(const TypeTable& type, uint8_t tag) {
-  for (size_t i = 0; i < type.num_elems; ++i) {
-    const auto reference = type.type_codes[i].sequence_ref;
-    if (type.values[i] == tag && reference >= 0) return type.type_refs[reference]();
-  }
-  return nullptr;
-}
-
-void check_tree(const Table& table, const TypeTable& type) {
-  if (&type == schema::OpaqueTypeTable()) return;
-  check_slots(table, type);
-  for (size_t slot = 0; slot < type.num_elems; ++slot) {
-    const flatbuffers::TypeCode code = type.type_codes[slot];
-    const auto position = slot_position(slot);
-    if (code.base_type != flatbuffers::ET_SEQUENCE || !table.CheckField(position)) continue;
-    const TypeTable* inner = type.type_refs[code.sequence_ref]();
-    if (inner->st == flatbuffers::ST_UNION) {
-      inner = union_member(*inner, table.GetField<uint8_t>(slot_position(slot - 1), 0));
-      if (inner == nullptr) continue;
-    }
-    if (code.is_repeating == 0) {
-      check_tree(*table.GetPointer<const Table*>(position), *inner);
-      continue;
-    }
-    using Tables = flatbuffers::Vector<flatbuffers::Offset<Table>>;
-    for (const Table* item : *table.GetPointer<const Tables*>(position)) check_tree(*item, *inner);
-  }
-}
 
 void verify(const Bytes& graph) {
   const auto fault = [&] {
@@ -73,7 +27,7 @@ void verify(const Bytes& graph) {
   if (!schema::VerifyNetBuffer(verifier)) throw fault();
   const schema::Net& net = *schema::GetNet(graph.data());
   if (size_of(net.ops()) == 0) throw fault();
-  check_slots(reinterpret_cast<const Table&>(net), *schema::NetTypeTable());
+  refuse_later_fields(net, graph);
   if (net.usage() == schema::Usage::StaticInference) {
     throw Error(ErrorCode::kUnsupported,
                 "static models are not supported; convert it without --saveStaticModel");
@@ -84,6 +38,8 @@ void verify(const Bytes& graph) {
 
 Container::Container(std::filesystem::path graph, std::filesystem::path weights)
     : path_(std::move(graph)), weights_path_(std::move(weights)), graph_(MappedFile::open(path_)) {
+  refuse_lfs_pointer(path_);
+  refuse_lfs_pointer(weights_path_);
   try {
     verify(graph_);
   } catch (const Error& error) {
@@ -125,10 +81,6 @@ std::optional<std::vector<Bytes>> Container::external_parts(
     offset += fields[i + 1];
   }
   return parts;
-}
-
-void check_known_fields(const schema::Op& op) {
-  check_tree(reinterpret_cast<const Table&>(op), *schema::OpTypeTable());
 }
 
 }  // namespace minnow::mnn

@@ -15,6 +15,7 @@ class Container {
   Container(std::filesystem::path graph, std::filesystem::path weights);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const Bytes& graph() const { return graph_; }
   [[nodiscard]] const schema::Net& net() const { return *schema::GetNet(graph_.data()); }
   /// Throws kNotFound if there is no weight file.
   [[nodiscard]] const Bytes& weights() const;
@@ -38,9 +39,5 @@ class Container {
   Bytes graph_;
   std::optional<Bytes> weights_;
 };
-
-/// Throws kUnsupported if the op or a table inside it sets a field that the schema lacks. Skipping
-/// such a field could change results without any sign.
-void check_known_fields(const schema::Op& op);
 
 }  // namespace minnow::mnn

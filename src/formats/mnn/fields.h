@@ -11,6 +11,9 @@
 
 namespace minnow::mnn {
 
+/// The `biz_code` of the graphs that Minnow writes.
+inline constexpr const char* kMinnowsCode = "minnow";
+
 template <typename T>
 [[nodiscard]] int size_of(const flatbuffers::Vector<T>* vector) {
   return vector != nullptr ? static_cast<int>(vector->size()) : 0;

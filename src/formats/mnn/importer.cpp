@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/mnn/later_fields.h"
 #include "formats/mnn/lower/lowering.h"
 
 namespace minnow::mnn {
@@ -126,7 +127,9 @@ void Importer::check_growth() {
 
 void Importer::lower(const OpList& graph, const schema::Op& op, std::vector<Operand>& tensors,
                      BindTensor bind) {
-  check_known_fields(op);
+  const bool is_input = op.type() == schema::OpType::Input;
+  const Lowering lowering = is_input ? nullptr : find_lowering(op.type());
+  refuse_later_fields(op, file_.graph());
   if (!text_of(op.external_path()).empty()) {
     throw Error(ErrorCode::kUnsupported, "its weights lie in a file of their own, '{}'",
                 text_of(op.external_path()));
@@ -138,8 +141,8 @@ void Importer::lower(const OpList& graph, const schema::Op& op, std::vector<Oper
   }
   OpContext context(*this, op, std::move(inputs));
   const std::vector<int> outputs = copy_of(op.outputs());
-  if (op.type() != schema::OpType::Input) {
-    find_lowering(op.type())(context);
+  if (!is_input) {
+    lowering(context);
   } else if (tensors[graph.checked(outputs[0])].value != kNoValue) {
     return;  // The caller of the subgraph has given it.
   } else {

@@ -64,6 +64,10 @@ std::string ModelFile::version() const {
   return std::string(info != nullptr ? text_of(info->version()) : "");
 }
 
+bool ModelFile::is_written_by_minnow() const {
+  return text_of(container_->net().biz_code()) == kMinnowsCode;
+}
+
 Bytes ModelFile::weights() const { return container_->weights(); }
 
 const InputInfo* ModelFile::find_input(std::string_view name) const {

@@ -54,6 +54,8 @@ class ModelFile {
   [[nodiscard]] const std::filesystem::path& path() const;
   /// Of the converter that wrote it, such as "3.4.1"; empty if it is not recorded.
   [[nodiscard]] std::string version() const;
+  /// Whether `minnow convert` wrote it, so that it has none of the faults of MNN's exporter.
+  [[nodiscard]] bool is_written_by_minnow() const;
   /// The whole weight file; throws kNotFound if there is none.
   [[nodiscard]] Bytes weights() const;
 

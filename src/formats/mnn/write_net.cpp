@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "formats/mnn/fields.h"
 
 namespace minnow::mnn {
 
@@ -133,7 +134,7 @@ void NetWriter::save(const std::filesystem::path& path) const {
   const auto op_list = builder.CreateVector(ops);
   const auto outputs = builder.CreateVectorOfStrings(net_.output_names);
   const auto tensors = builder.CreateVectorOfStrings(net_.tensor_names);
-  const auto writer = builder.CreateString("minnow");
+  const auto writer = builder.CreateString(kMinnowsCode);
   // The oldest release that has every op written here.
   const auto version = schema::CreateExtraInfoDirect(builder, nullptr, nullptr, "3.4.1");
   schema::NetBuilder net(builder);

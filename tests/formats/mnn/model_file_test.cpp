@@ -107,7 +107,7 @@ TEST_F(ModelFileTest, RefusesFilesThatAreCutShortOrNotGraphs) {
   for (size_t size = 0; size + 4 < whole.size(); size += 7) {
     EXPECT_TRUE(fails_with([&] { open(whole.substr(0, size)); }, {"model.mnn", "truncated"}));
   }
-  EXPECT_TRUE(fails_with([&] { open("version https://git-lfs"); }, {"model.mnn", "23 bytes"}));
+  EXPECT_TRUE(fails_with([&] { open("<html>Not found.</html>"); }, {"model.mnn", "23 bytes"}));
   EXPECT_TRUE(fails_with([&] { open(std::string(64, '\0')); }, {"model.mnn", "64 bytes"}));
 }
 

@@ -1,5 +1,7 @@
 // Attention in its several forms, and the fused ops around it.
 
+#include <cmath>
+
 #include "formats/mnn/lower/idioms.h"
 #include "formats/mnn/lower/lowering.h"
 
@@ -39,6 +41,19 @@ ValueId read_mask(const OpContext& c, op::Attention& options, const Dim& rows, c
   return kNoValue;
 }
 
+// MNN's CPU ignores attnScale, so a file that sets the slot to anything but the scale in use means
+// something that Minnow would leave out.
+void refuse_softcap(const schema::Attention& table, float scale, const Dim& head_size) {
+  const float stored = table.scale_or_softcap();
+  if (stored == 0) return;
+  if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(head_size.constant()));
+  if (std::abs(stored - scale) <= 1e-4F * scale) return;
+  throw Error(ErrorCode::kUnsupported,
+              "'softcap' or 'attnScale' (field 6) is set to {}, and Minnow applies neither; the "
+              "file comes from a newer MNN than Minnow reads, or is damaged",
+              stored);
+}
+
 void lower_attention(OpContext& c) {
   const auto& table = c.parameters<schema::Attention>();
   GraphBuilder& builder = c.builder;
@@ -47,6 +62,7 @@ void lower_attention(OpContext& c) {
   // Values may come as [rows, heads * size, 1, 1].
   const ValueId values = builder.reshape(c.input(2), {keys[0], keys[1], keys[2], -1});
   op::Attention options{.scale = std::max(c.importer.options().attention_scale, 0.0F)};
+  refuse_softcap(table, options.scale, queries[3]);
   if (table.shared_layer_index() >= 0) {
     options.cache = c.importer.shared_cache(table.shared_layer_index());
     options.appends = false;
