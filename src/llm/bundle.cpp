@@ -37,6 +37,19 @@ Json read_object(const fs::path& path) {
   return value;
 }
 
+// Adds the dotted name of each value of `earlier` that `later` replaces by another.
+void list_overridden(const std::string& name, const Json& earlier, const Json& later,
+                     std::vector<std::string>& names) {
+  if (!earlier.is_object() || !later.is_object()) {
+    if (earlier != later) names.push_back(name);
+    return;
+  }
+  for (const auto& [key, value] : later.items()) {
+    if (!earlier.contains(key)) continue;
+    list_overridden(fmt::format("{}.{:.80}", name, key), earlier[key], value, names);
+  }
+}
+
 }  // namespace
 
 Bundle Bundle::open(const fs::path& path, const Monitor& monitor) {
@@ -53,6 +66,10 @@ Bundle Bundle::open(const fs::path& path, const Monitor& monitor) {
 
   const fs::path entry = is_folder ? path / "config.json" : path;
   if (is_present(entry)) bundle.merge(entry, read_object(entry), monitor);
+  for (const std::string& key : bundle.ignored_keys()) {
+    const std::string_view advice = advice_on_key(key);
+    if (!advice.empty()) bundle.warn_ignored(key, advice, monitor);
+  }
   if (!bundle.text("base_dir").value_or("").empty()) bundle.folder_ = bundle.file("base_dir", "");
 
   const fs::path facts = bundle.file("llm_config", "llm_config.json");
@@ -81,9 +98,10 @@ void Bundle::merge(const fs::path& source, Json keys, const Monitor& monitor) {
   vet_keys(keys, record.path, monitor);
   for (const auto& [key, value] : keys.items()) {
     record.keys.push_back(key);
-    const Json* earlier = find(key);
-    if (earlier != nullptr && !value.is_object() && *earlier != value) {
-      monitor.warn(fmt::format("{}: '{}' is ignored: {} overrides it", source_of(key), key,
+    std::vector<std::string> overridden;
+    if (const Json* earlier = find(key)) list_overridden(key, *earlier, value, overridden);
+    for (const std::string& name : overridden) {
+      monitor.warn(fmt::format("{}: '{}' is ignored: {} overrides it", source_of(key), name,
                                source.filename().string()));
     }
   }

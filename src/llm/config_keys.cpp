@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <span>
 
 #include "base/json.h"
+#include "base/spelling.h"
 
 namespace minnow::llm {
 namespace {
@@ -38,6 +38,7 @@ constexpr Key kUsedKeys[] = {
     // The model.
     {"model_type", Kind::kText},
     {"hidden_size", Kind::kInteger, 1},
+    {"max_position_embeddings", Kind::kInteger, 0, 1e18},
     {"attention_mask", Kind::kText},
     {"attention_type", Kind::kText},
     {"sliding_window", Kind::kInteger},
@@ -56,11 +57,14 @@ constexpr Key kUsedKeys[] = {
     {"image_max_pixels", Kind::kInteger, 1},
     {"image_size_unit", Kind::kInteger, 1},
     {"num_grid_per_side", Kind::kInteger, 1},
+    {"vision_merge_size", Kind::kInteger, 1},
+    {"vision_processor", Kind::kObject},
     {"vision_start", Kind::kInteger},
     {"vision_end", Kind::kInteger},
     {"image_pad", Kind::kInteger},
     // The prompt.
     {"jinja", Kind::kObject},
+    {"enable_thinking", Kind::kFlag},
     {"bos", Kind::kText},
     {"system_prompt_template", Kind::kText},
     {"user_prompt_template", Kind::kText},
@@ -129,7 +133,6 @@ constexpr Key kIgnoredKeys[] = {
     {"attention_fused"},
     {"is_single"},
     {"has_deepstack"},
-    {"max_position_embeddings"},
     {"sliding_attn_layers"},
     {"layer_types"},
     {"image_size"},
@@ -201,6 +204,18 @@ constexpr std::pair<std::string_view, std::string_view> kOlderSpellings[] = {
     {"quant_qkv", "attention_mode"},
 };
 
+// Ignored keys with which a user would expect to change a reply. Exporters put none in config.json.
+constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
+    {"chat_template", "it belongs inside 'jinja', in llm_config.json"},
+    {"image_size", "use --image-pixels"},
+    {"max_all_tokens", "use --context"},
+    {"timeout_ms", "use 'max_new_tokens' or --max-tokens"},
+    {"draft_model", "use --draft"},
+};
+
+constexpr std::string_view kJinjaKeys[] = {"chat_template", "tool_template", "bos", "eos",
+                                           "context"};
+
 const Key* find_key(std::span<const Key> keys, std::string_view name) {
   const auto found = std::ranges::find(keys, name, &Key::name);
   return found == keys.end() ? nullptr : &*found;
@@ -213,22 +228,7 @@ std::string_view current_spelling(std::string_view name) {
   return name;
 }
 
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 0; j < b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j] ? 0 : 1);
-      diagonal = row[j + 1];
-      row[j + 1] = std::min({replaced, row[j] + 1, diagonal + 1});
-    }
-  }
-  return row.back();
-}
-
 std::string suggestion(std::string_view name) {
-  if (name == "enable_thinking") return "; it belongs inside jinja.context";
   const auto distance = [&](const Key& key) { return edit_distance(name, key.name); };
   const Key& nearest = *std::ranges::min_element(kUsedKeys, {}, distance);
   if (distance(nearest) > 2) return "";
@@ -275,6 +275,28 @@ std::optional<std::string> objection(const Json& keys, std::string_view name, co
   return std::nullopt;
 }
 
+void vet_jinja_keys(Json& jinja, std::string_view source, const Monitor& monitor) {
+  Json kept = Json::object();
+  for (auto& [name, value] : jinja.items()) {
+    if (std::ranges::find(kJinjaKeys, name) != std::end(kJinjaKeys)) {
+      kept[name] = std::move(value);
+    } else {
+      monitor.warn(fmt::format(
+          "{}: 'jinja.{:.80}' is ignored: a template's variables belong inside jinja.context",
+          source, name));
+    }
+  }
+  jinja = std::move(kept);
+}
+
+// Users write the switch at the top, and the template reads it from its context.
+void move_thinking_switch(Json& keys) {
+  constexpr const char* kSwitch = "enable_thinking";
+  if (!keys.contains(kSwitch)) return;
+  const Json patch = {{"jinja", {{"context", {{kSwitch, keys[kSwitch]}}}}}, {kSwitch, nullptr}};
+  keys.merge_patch(patch);
+}
+
 }  // namespace
 
 void vet_keys(Json& keys, std::string_view source, const Monitor& monitor) {
@@ -288,7 +310,16 @@ void vet_keys(Json& keys, std::string_view source, const Monitor& monitor) {
       kept[std::string(current_spelling(name))] = value;
     }
   }
+  if (kept.contains("jinja")) vet_jinja_keys(kept["jinja"], source, monitor);
+  move_thinking_switch(kept);
   keys = std::move(kept);
+}
+
+std::string_view advice_on_key(std::string_view key) {
+  for (const auto& [name, advice] : kAdvice) {
+    if (key == name) return advice;
+  }
+  return {};
 }
 
 bool is_ignored_key(std::string_view key) { return find_key(kIgnoredKeys, key) != nullptr; }

@@ -6,6 +6,7 @@
 
 #include "compile/select_rows.h"
 #include "formats/mnn/model_file.h"
+#include "llm/every_row.h"
 
 namespace minnow::llm {
 namespace {
@@ -17,6 +18,8 @@ class InputBinder {
  public:
   InputBinder(const Bundle& bundle, const mnn::ModelFile& file, GraphBuilder& builder)
       : bundle_(bundle), builder_(builder), rows_(builder.symbol("rows")), width_(width_of(file)) {}
+
+  [[nodiscard]] const Dim& rows() const { return rows_; }
 
   ValueId bind(const mnn::InputInfo& input) const {
     const auto floats = [&](Shape shape) {
@@ -147,8 +150,7 @@ void describe_weights(const Graph& decoder, Architecture& facts) {
 
 }  // namespace
 
-Graph import_decoder(const Bundle& bundle) {
-  const mnn::ModelFile file(bundle.graph_file(), bundle.weight_file());
+Graph import_decoder(const Bundle& bundle, const mnn::ModelFile& file) {
   GraphBuilder builder;
   const InputBinder binder(bundle, file, builder);
   std::vector<std::string> wanted = {kLogitsOutput};
@@ -157,7 +159,11 @@ Graph import_decoder(const Bundle& bundle) {
       builder, [&](const mnn::InputInfo& input) { return binder.bind(input); }, wanted,
       {.attention_scale = static_cast<float>(bundle.number("attn_scale").value_or(0))});
   for (size_t i = 0; i < wanted.size(); ++i) builder.output(wanted[i], values[i]);
-  return builder.finish();
+  try {
+    return with_every_row(builder.finish(), binder.rows());
+  } catch (const Error& error) {
+    throw error.within(file.path().string());
+  }
 }
 
 std::vector<std::shared_ptr<const Matrix>> matrices_of(const Graph& graph) {

@@ -20,6 +20,10 @@
 //   -> logits         f32 [rows, vocabulary]
 //   -> hidden_states  f32 [rows, any]            optional
 
+namespace minnow::mnn {
+class ModelFile;
+}  // namespace minnow::mnn
+
 namespace minnow::llm {
 
 inline constexpr const char* kEmbeddingsInput = "input_ids";
@@ -29,8 +33,8 @@ inline constexpr const char* kLayerEmbeddingsInput = "ple_embeddings";
 inline constexpr const char* kLogitsOutput = "logits";
 inline constexpr const char* kHiddenOutput = "hidden_states";
 
-/// Reads a bundle's graph into that form. No weight is read.
-[[nodiscard]] Graph import_decoder(const Bundle& bundle);
+/// Reads the bundle's graph, `file`, into that form. No weight is read.
+[[nodiscard]] Graph import_decoder(const Bundle& bundle, const mnn::ModelFile& file);
 
 /// The weights of its Linear ops, each once, in the order of their use.
 [[nodiscard]] std::vector<std::shared_ptr<const Matrix>> matrices_of(const Graph& graph);

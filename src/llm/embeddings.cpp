@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/json.h"
+#include "base/lfs_pointer.h"
 #include "base/mapped_file.h"
 
 namespace minnow::llm {
@@ -89,6 +90,7 @@ Matrix laid_out_table(const fs::path& path, const Layout& layout, int64_t width)
 
 Matrix stored_table(const Bundle& bundle, std::string_view layout_key,
                     const std::optional<Layout>& layout, const fs::path& path, int64_t width) {
+  refuse_lfs_pointer(path);
   if (!layout) return bfloat_table(path, width);
   try {
     return laid_out_table(path, *layout, width);
@@ -128,10 +130,15 @@ std::shared_ptr<const Matrix> tied_matrix(const Bundle& bundle, const Graph& dec
 
 }  // namespace
 
+bool ties_embeddings(const Bundle& bundle) {
+  const std::optional<Layout> layout = read_layout(bundle, "tie_embeddings");
+  return layout && layout->weight_offset != 0;
+}
+
 std::shared_ptr<const Matrix> open_embeddings(const Bundle& bundle, const Graph& decoder,
                                               const Architecture& architecture) {
   const std::optional<Layout> layout = read_layout(bundle, "tie_embeddings");
-  const bool tied = layout && layout->weight_offset != 0;
+  const bool tied = ties_embeddings(bundle);
   const std::string usual_name = layout && layout->bits != 16
                                      ? fmt::format("embeddings_int{}.bin", layout->bits)
                                      : "embeddings_bf16.bin";

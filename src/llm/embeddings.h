@@ -9,6 +9,9 @@
 
 namespace minnow::llm {
 
+/// Whether the bundle takes its embeddings from the graph's output matrix.
+[[nodiscard]] bool ties_embeddings(const Bundle& bundle);
+
 /// The table [vocabulary, width] of a bundle: the decoder's own output matrix if the two are tied,
 /// or else a file of bfloat16 or quantised rows. Throws kBadModel, naming the file, if it does not
 /// fit the decoder.

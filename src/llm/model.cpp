@@ -6,7 +6,9 @@
 #include <optional>
 
 #include "base/memory.h"
+#include "formats/mnn/model_file.h"
 #include "llm/embeddings.h"
+#include "llm/lineage.h"
 #include "llm/rope_scaling.h"
 #include "llm/template_source.h"
 #include "llm/vision/vision_encoder.h"
@@ -21,7 +23,7 @@ struct CompiledModel {
   std::shared_ptr<const Matrix> layer_embeddings;
   std::shared_ptr<const Matrix> output_matrix;
   std::shared_ptr<PictureEncoder> vision;
-  bool plain_rope = false;
+  bool spared_rope_scaling = false;  // Whether a factor was given for other models.
 };
 
 namespace {
@@ -45,7 +47,37 @@ LoadOptions load_options_of(const Settings& settings, const Monitor& monitor) {
           .monitor = monitor};
 }
 
-CompiledModel compile_model(Graph decoder, const Bundle& bundle, const Settings& settings,
+// A checkpoint, and a bundle that Minnow converted, have lost nothing, so `is_export` is false.
+void restore_rope_scaling(Graph& decoder, const Traits& traits, bool is_export,
+                          const Settings& settings, CompiledModel& model) {
+  std::optional<double> factor = settings.llama3_rope_factor;
+  if (factor > 0 && settings.scales_only_llama3 && !is_unscaled_llama3(traits)) {
+    model.spared_rope_scaling = true;
+    return;
+  }
+  if (factor > 0 && !may_be_llama(traits)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "--rope-scaling llama3 is for Llama 3, but this model's type is {:.60}",
+                traits.model_type);
+  }
+  if (!factor) factor = is_export ? lost_llama3_factor(traits) : 0;
+  if (*factor == 0) return;
+  apply_llama3_scaling(decoder, *factor);
+  model.facts.repairs.push_back(
+      fmt::format("restored Llama 3's RoPE scaling (llama3:{})", *factor));
+}
+
+void settle_context(ModelFacts& facts, const Traits& traits, const Bundle& bundle,
+                    const Settings& settings) {
+  facts.trained_length = bundle.integer("max_position_embeddings");
+  if (facts.trained_length.value_or(0) == 0) facts.trained_length = family_trained_length(traits);
+  facts.context = settings.context > 0 ? settings.context
+                                       : std::min(affordable_context(facts),
+                                                  facts.trained_length.value_or(INT64_MAX));
+}
+
+CompiledModel compile_model(Graph decoder, bool is_export, const HasToken& has_token,
+                            const Bundle& bundle, const Settings& settings,
                             const Backend& backend) {
   CompiledModel model;
   ModelFacts& facts = model.facts;
@@ -54,11 +86,13 @@ CompiledModel compile_model(Graph decoder, const Bundle& bundle, const Settings&
   facts.state = state_size(decoder, settings.cache_type);
   facts.batches = joins_conversations(decoder);
   model.output_matrix = output_matrix(decoder);
-  if (settings.llama3_rope_factor > 0) {
-    apply_llama3_scaling(decoder, settings.llama3_rope_factor);
-  } else {
-    model.plain_rope = has_plain_frequencies(decoder);
-  }
+  const Traits traits{.model_type = facts.model_type,
+                      .rope_base = plain_rope_base(decoder),
+                      .width = facts.architecture.width,
+                      .vocabulary = facts.architecture.vocabulary,
+                      .ties_embeddings = ties_embeddings(bundle),
+                      .has_token = has_token};
+  restore_rope_scaling(decoder, traits, is_export, settings, model);
   model.program =
       compile_decoder(std::move(decoder), {.fuse = settings.fuse, .targets = backend.targets()});
   std::vector<int64_t> symbols;
@@ -66,22 +100,28 @@ CompiledModel compile_model(Graph decoder, const Bundle& bundle, const Settings&
   facts.arena_bytes = model.program.arena_bytes(symbols);
   facts.steps = static_cast<int>(model.program.steps.size());
   facts.notes = model.program.notes;
-  facts.context = settings.context > 0 ? settings.context : affordable_context(facts);
+  settle_context(facts, traits, bundle, settings);
   return model;
 }
 
-CompiledModel compile_bundle(const Bundle& bundle, const Settings& settings,
-                             const Backend& backend) {
-  const Graph decoder = import_decoder(bundle);
+CompiledModel compile_bundle(const Bundle& bundle, const HasToken& has_token,
+                             const Settings& settings, const Backend& backend) {
+  const mnn::ModelFile file(bundle.graph_file(), bundle.weight_file());
+  const Graph decoder = import_decoder(bundle, file);
   CompiledModel model;
   try {
-    model = compile_model(decoder, bundle, settings, backend);
+    model =
+        compile_model(decoder, !file.is_written_by_minnow(), has_token, bundle, settings, backend);
   } catch (const Error& error) {
-    throw error.within(bundle.graph_file().string());
+    throw error.within(file.path().string());
   }
-  model.facts.sees_images = VisionEncoder::supports(bundle);
-  model.embeddings = open_embeddings(bundle, decoder, model.facts.architecture);
+  ModelFacts& facts = model.facts;
+  model.embeddings = open_embeddings(bundle, decoder, facts.architecture);
   model.layer_embeddings = open_layer_embeddings(bundle, decoder);
+  if (bundle.flag("is_visual").value_or(false)) {
+    facts.tower_fault = VisionEncoder::find_fault(bundle, facts.architecture.width);
+    facts.sees_images = facts.tower_fault.empty();
+  }
   return model;
 }
 
@@ -101,8 +141,15 @@ void check_vocabulary(const text::Tokenizer& tokenizer, int64_t vocabulary, cons
 std::pair<CompiledModel, text::Tokenizer> read_bundle(const Bundle& bundle,
                                                       const Settings& settings,
                                                       const Backend& backend) {
-  std::future<text::Tokenizer> loading = std::async(load_tokenizer, std::cref(bundle));
-  CompiledModel model = compile_bundle(bundle, settings, backend);
+  const std::shared_future<text::Tokenizer> loading = std::async(load_tokenizer, std::cref(bundle));
+  const auto has_token = [&](std::string_view token) {
+    try {
+      return loading.get().find(token).has_value();
+    } catch (const Error&) {
+      return false;  // It is thrown again below, where it is not taken for a fault of the graph.
+    }
+  };
+  CompiledModel model = compile_bundle(bundle, has_token, settings, backend);
   text::Tokenizer tokenizer = loading.get();
   check_vocabulary(tokenizer, model.facts.architecture.vocabulary, bundle);
   return {std::move(model), std::move(tokenizer)};
@@ -142,7 +189,11 @@ std::shared_ptr<const Model> Model::assemble(ModelParts parts, const Bundle& bun
                                              Settings settings, std::shared_ptr<Backend> backend,
                                              const Monitor& monitor) {
   MINNOW_ASSERT(parts.layer_embeddings || parts.decoder.find_input(kLayerEmbeddingsInput) < 0);
-  CompiledModel compiled = compile_model(std::move(parts.decoder), bundle, settings, *backend);
+  const auto has_token = [&](std::string_view token) {
+    return parts.tokenizer.find(token).has_value();
+  };
+  CompiledModel compiled = compile_model(std::move(parts.decoder), /*is_export=*/false, has_token,
+                                         bundle, settings, *backend);
   const Architecture& architecture = compiled.facts.architecture;
   if (parts.embeddings->columns != architecture.width ||
       parts.embeddings->rows < architecture.vocabulary) {
@@ -173,9 +224,13 @@ Model::Model(CompiledModel compiled, text::Tokenizer tokenizer, Bundle bundle, S
       backend_(std::move(backend)),
       executable_(backend_->load(std::move(compiled.program), load_options(monitor))),
       vision_(std::move(compiled.vision)),
-      lazy_(std::make_unique<Lazy>()),
-      // A bundle records nothing of the scaling, but only Llama 3 has this token.
-      owes_rope_warning_(compiled.plain_rope && tokenizer_.find("<|start_header_id|>")) {}
+      lazy_(std::make_unique<Lazy>()) {
+  if (compiled.spared_rope_scaling) {
+    monitor.warn(fmt::format(
+        "{}: --rope-scaling leaves this model as it is, since it is not a Llama 3 that lacks it",
+        bundle_.folder().string()));
+  }
+}
 
 Model::~Model() = default;
 
@@ -190,9 +245,13 @@ const text::ChatTemplate& Model::chat_template() const {
 }
 
 PictureEncoder& Model::vision() const {
+  if (!facts_.tower_fault.empty()) {
+    throw Error(ErrorCode::kInvalidArgument, "this model cannot see images: {}",
+                facts_.tower_fault);
+  }
   if (!facts_.sees_images) {
     throw Error(ErrorCode::kInvalidArgument,
-                "this model cannot see images: {} has no vision encoder that Minnow can run",
+                "this model cannot see images: {} has no vision encoder",
                 bundle_.folder().string());
   }
   return *vision_;
@@ -208,12 +267,11 @@ void Model::check_tokens(std::span<const TokenId> ids) const {
 }
 
 void Model::note_length(int64_t tokens, const Monitor& monitor) const {
-  if (tokens <= kLlama3OriginalContext || !owes_rope_warning_.exchange(false)) return;
+  const int64_t trained = facts_.trained_length.value_or(INT64_MAX);
+  if (tokens <= trained || !owes_length_warning_.exchange(false)) return;
   monitor.warn(fmt::format(
-      "the text has passed {} tokens, and this bundle lacks the RoPE scaling that Llama 3 needs "
-      "for that: MNN's exporter drops it. Add --rope-scaling llama3:32 for Llama 3.2 1B and 3B, or "
-      "llama3:8 for Llama 3.1 and 3.3",
-      kLlama3OriginalContext));
+      "the text has passed the {} tokens that this model was trained on, so it may write nonsense",
+      trained));
 }
 
 }  // namespace minnow::llm

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,8 +35,11 @@ struct ModelFacts {
   Architecture architecture;
   StateSize state;          // Of one conversation.
   int64_t arena_bytes = 0;  // For a pass of a whole chunk.
-  int64_t context = 0;      // In force: the setting, or what memory allows.
+  int64_t context = 0;      // In force: the setting, or what training and memory allow.
+  std::optional<int64_t> trained_length;  // In tokens, if it is recorded or the family is known.
   bool sees_images = false;
+  std::string tower_fault;  // Why pictures are refused, if the bundle says that it takes them.
+  std::vector<std::string> repairs;  // Of what the exporter lost or broke.
   /// Whether passes may join conversations. If not, each must have a single segment.
   bool batches = true;
   int steps = 0;                   // Of the compiled program.
@@ -93,8 +97,7 @@ class Model {
   /// Throws kInvalidArgument if an id is outside the vocabulary.
   void check_tokens(std::span<const TokenId> ids) const;
 
-  /// Warns, once in the model's life, if a text of this length needs the RoPE scaling that the
-  /// exporter dropped.
+  /// Warns, once in the model's life, if a text of this length is longer than it was trained on.
   void note_length(int64_t tokens, const Monitor& monitor) const;
 
  private:
@@ -114,7 +117,7 @@ class Model {
   std::shared_ptr<const Executable> executable_;
   std::shared_ptr<PictureEncoder> vision_;
   std::unique_ptr<Lazy> lazy_;
-  mutable std::atomic<bool> owes_rope_warning_{false};
+  mutable std::atomic<bool> owes_length_warning_{true};
 };
 
 }  // namespace minnow::llm

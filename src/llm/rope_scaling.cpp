@@ -12,6 +12,8 @@
 namespace minnow::llm {
 namespace {
 
+// The length that Llama 3 was trained at before its frequencies were scaled.
+constexpr int64_t kLlama3OriginalContext = 8192;
 // A frequency with fewer turns than the first in the original context is divided by the factor;
 // one with more than the second is left alone.
 constexpr double kLowTurns = 1;
@@ -182,10 +184,12 @@ void replace_frequencies(Graph& decoder, const Frequencies& stored, std::vector<
 
 }  // namespace
 
-bool has_plain_frequencies(const Graph& decoder) {
-  return std::ranges::any_of(find_frequencies(decoder), [](const Frequencies& stored) {
-    return recover_theta(stored, 1).has_value();
-  });
+std::optional<double> plain_rope_base(const Graph& decoder) {
+  std::optional<double> largest;
+  for (const Frequencies& stored : find_frequencies(decoder)) {
+    largest = std::max(largest, recover_theta(stored, 1));
+  }
+  return largest;
 }
 
 void apply_llama3_scaling(Graph& decoder, double factor) {

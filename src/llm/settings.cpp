@@ -36,8 +36,9 @@ CacheType parse_cache_type(std::string_view name) {
   throw Error(ErrorCode::kInvalidArgument, "kv must be f16, int8 or f32, not '{}'", name);
 }
 
-double parse_rope_scaling(std::string_view text) {
+std::optional<double> parse_rope_scaling(std::string_view text) {
   constexpr std::string_view kKind = "llama3:";
+  if (text == "auto") return std::nullopt;
   if (text == "none") return 0;
   double factor = 0;
   const char* end = text.data() + text.size();
@@ -46,8 +47,8 @@ double parse_rope_scaling(std::string_view text) {
       !(factor >= 1 && factor <= 1024)) {
     throw Error(
         ErrorCode::kInvalidArgument,
-        "rope_scaling must be llama3:FACTOR with a factor from 1 to 1024 (32 for Llama 3.2, "
-        "8 for Llama 3.1), not '{}'",
+        "rope_scaling must be auto, none, or llama3:FACTOR with a factor from 1 to 1024 (32 for "
+        "Llama 3.2, 8 for Llama 3.1), not '{}'",
         text);
   }
   return factor;
@@ -198,8 +199,10 @@ Settings resolve_settings(const Bundle& bundle, const Overrides& flags, const Ov
   settings.context = layers.find("context", &Overrides::context, "auto").value_or(0);
   settings.chunk = layers.pick("chunk", &Overrides::chunk, settings.chunk);
   settings.fuse = layers.pick("fuse", &Overrides::fuse, settings.fuse);
-  settings.llama3_rope_factor =
-      parse_rope_scaling(layers.pick("rope_scaling", &Overrides::rope_scaling, "none"));
+  const bool repairs = layers.pick("repairs", &Overrides::repairs, true);
+  settings.llama3_rope_factor = parse_rope_scaling(
+      layers.pick("rope_scaling", &Overrides::rope_scaling, repairs ? "auto" : "none"));
+  settings.scales_only_llama3 = flags.for_many_models;
   settings.image_pixels = layers.find("image_pixels", &Overrides::image_pixels, "auto").value_or(0);
   settings.draft = layers.pick("draft", &Overrides::draft, settings.draft);
   settings.draft_depth = layers.find("draft_depth", &Overrides::draft_depth, "auto").value_or(0);

@@ -25,12 +25,15 @@ struct Overrides {
   std::optional<int64_t> context;
   std::optional<int64_t> chunk;
   std::optional<bool> fuse;
-  std::optional<std::string> rope_scaling;  // "llama3:FACTOR".
+  std::optional<bool> repairs;
+  std::optional<std::string> rope_scaling;  // "auto", "none" or "llama3:FACTOR".
   std::optional<int64_t> image_pixels;
   std::optional<std::string> draft;  // "auto", "off", "mtp", "lookup" or a model.
   std::optional<int> draft_depth;
   std::optional<int64_t> max_tokens;
   std::optional<bool> thinking;
+  /// Whether other models get the same flags, so that one meant for a family spares the rest.
+  bool for_many_models = false;
 };
 
 enum class Origin : uint8_t { kDefault, kBundle, kProfile, kFlag };
@@ -50,11 +53,14 @@ struct Settings {
   int threads = 0;  // 0 leaves the choice to the back end.
   Precision precision = Precision::kLow;
   CacheType cache_type = CacheType::kF16;
-  int64_t context = 0;  // Prompt and reply together; 0 is what memory allows.
+  int64_t context = 0;  // Prompt and reply together; 0 is what training and memory allow.
   int64_t chunk = 512;  // The most rows in one pass.
   bool fuse = true;
-  double llama3_rope_factor = 0;  // 0 runs the frequencies as stored.
-  int64_t image_pixels = 0;       // The most that a picture keeps; 0 is the encoder's default.
+  /// Unset restores the scaling that the exporter dropped, if any; 0 runs the frequencies as
+  /// stored.
+  std::optional<double> llama3_rope_factor;
+  bool scales_only_llama3 = false;  // Whether any other model goes without a given factor.
+  int64_t image_pixels = 0;         // The most that a picture keeps; 0 is the encoder's default.
   std::string draft = "auto";
   int draft_depth = 0;  // 0 leaves the choice to the drafter.
   int64_t max_tokens = 4096;

@@ -38,6 +38,7 @@ class Runner {
   Runner(const fs::path& bundle, llm::Overrides flags) {
     flags.threads = flags.threads.value_or(2);
     flags.draft = flags.draft.value_or("off");
+    flags.repairs = false;  // The expected values follow the graph as it is stored.
     model_ = api::load_model({.model = bundle.string(), .flags = flags, .use_profile = false});
   }
 

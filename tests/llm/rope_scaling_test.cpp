@@ -35,9 +35,9 @@ TEST(RopeScaling, GivesTheFrequenciesOfTransformers) {
       {34, 9.70828623e-05}, {35, 2.38905304e-05}, {63, 7.67231469e-08}};
   for (const int copies : {1, 2}) {
     Graph graph = angles(500000, 64, copies);
-    EXPECT_TRUE(has_plain_frequencies(graph));
+    EXPECT_EQ(plain_rope_base(graph), 500000);
     apply_llama3_scaling(graph, 32);
-    EXPECT_FALSE(has_plain_frequencies(graph));
+    EXPECT_EQ(plain_rope_base(graph), std::nullopt);
     for (const auto& [index, value] : wanted) {
       EXPECT_NEAR(frequencies_of(graph)[(copies - 1) * 64 + index] / value, 1, 5e-7) << index;
     }
@@ -68,9 +68,9 @@ Graph angle_tables(double theta, int count) {
 
 TEST(RopeScaling, RewritesTablesOfCosinesAndSines) {
   Graph graph = angle_tables(500000, 64);
-  EXPECT_TRUE(has_plain_frequencies(graph));
+  EXPECT_EQ(plain_rope_base(graph), 500000);
   apply_llama3_scaling(graph, 32);
-  EXPECT_FALSE(has_plain_frequencies(graph));
+  EXPECT_EQ(plain_rope_base(graph), std::nullopt);
   const auto entry = [&](const char* table, int row, int column) {
     const ValueId looked_up = graph.outputs[graph.find_output(table)].value;
     return graph.constant_floats(graph.producer(looked_up).inputs[0])->at(row * 64 + column);
@@ -89,22 +89,6 @@ TEST(RopeScaling, IsNeverAppliedTwice) {
   apply_llama3_scaling(graph, 8);
   EXPECT_EQ(frequencies_of(graph), once);
   EXPECT_TRUE(test::fails_with([&] { apply_llama3_scaling(graph, 32); }, {"already scaled"}));
-}
-
-TEST(RopeScaling, ALongLlamaChatWarnsOnceUnlessRepaired) {
-  Warnings warnings;
-  tiny_model("llama", {.rope_scaling = "llama3:32"})->note_length(9000, warnings.monitor);
-  tiny_model("qwen3_5")->note_length(9000, warnings.monitor);
-  const auto model = tiny_model("llama", {.threads = 2});
-  Conversation conversation(model);
-  conversation.reply(ids_prompt(*model, some_ids(8190)), greedy(2), warnings.monitor);
-  EXPECT_TRUE(warnings.all.empty());
-
-  const Reply reply =
-      conversation.reply(ids_prompt(*model, some_ids(32000)), greedy(2), warnings.monitor);
-  EXPECT_EQ(reply.ids.size(), 2U);
-  EXPECT_EQ(warnings.all.size(), 1U);
-  EXPECT_TRUE(warnings.have("--rope-scaling llama3:32"));
 }
 
 }  // namespace

@@ -94,8 +94,8 @@ TEST(Settings, EachKeyIsAppliedOrDrawsAWarning) {
   EXPECT_TRUE(warnings.have("'top_p' is ignored: it must be a number from 0 to 1"));
   EXPECT_EQ(reported(settings, "presence_penalty"), "1 from bundle");
   EXPECT_TRUE(warnings.have("'speculative_type' is ignored"));
-  EXPECT_TRUE(warnings.have("jinja.context"));
-  EXPECT_EQ(warnings.all.size(), 6U);
+  EXPECT_EQ(reported(settings, "thinking"), "false from bundle");
+  EXPECT_EQ(warnings.all.size(), 5U);
   EXPECT_EQ(bundle.ignored_keys(), std::vector<std::string>{"use_mmap"});
 }
 

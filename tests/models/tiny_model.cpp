@@ -184,7 +184,7 @@ Json text_config(const TinyModel& model) {
               {"num_key_value_heads", model.kv_heads},
               {"head_dim", model.head_size},
               {"rms_norm_eps", 1e-6},
-              {"max_position_embeddings", 8192},
+              {"max_position_embeddings", 131072},
               {"tie_word_embeddings", model.tied}};
   if (is_hybrid(model)) {
     const int64_t pairs = model.head_size / 4;

@@ -135,6 +135,7 @@ minnow_model load_chat_model(const char* name, Arguments options, const Monitor&
   ModelRequest request = read_model_request(&required(name, "name"), options);
   options.read("context", request.flags.context);
   options.read("kv", request.flags.kv);
+  options.read("repairs", request.flags.repairs);
   options.read("rope_scaling", request.flags.rope_scaling);
   options.read("image_pixels", request.flags.image_pixels);
   options.read("draft", request.flags.draft);
@@ -169,6 +170,7 @@ minnow_status minnow_model_describe(const minnow_model* model, char** facts) {
                                               {"context", loaded.context()},
                                               {"vocabulary", loaded.architecture().vocabulary},
                                               {"sees_images", loaded.facts().sees_images},
+                                              {"repairs", loaded.facts().repairs},
                                               {"backend", loaded.backend()->name()},
                                               {"device", loaded.backend()->device()},
                                               {"threads", loaded.backend()->threads()}}));

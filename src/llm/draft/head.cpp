@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/files.h"
+#include "base/lfs_pointer.h"
 #include "compile/select_rows.h"
 #include "llm/draft/head_graph.h"
 
@@ -28,6 +29,7 @@ std::vector<TokenId> read_token_list(const fs::path& file, int64_t vocabulary) {
     std::iota(all.begin(), all.end(), 0);
     return all;
   }
+  refuse_lfs_pointer(file);
   const std::string bytes = read_file(file, 2 * vocabulary * int64_t{sizeof(TokenId)});
   if (bytes.empty() || bytes.size() % sizeof(TokenId) != 0) {
     throw Error(ErrorCode::kBadModel, "{}: {} bytes are not a list of 32-bit ids", file.string(),

@@ -41,6 +41,17 @@ Neighbours neighbours(int index, int count, int table_side) {
   return {.cells = {low, std::min(low + 1, table_side - 1)}, .weights = {1 - fraction, fraction}};
 }
 
+image::Image fit_to_grid(const PatchFormat& format, const image::Image& image, PictureGrid grid) {
+  const auto fit = [&](const image::Image& rgb) {
+    return image::resize(rgb, grid.columns * format.token_side(), grid.rows * format.token_side());
+  };
+  return image.channels == 3 ? fit(image) : fit(image::over_white(image));
+}
+
+float normalised(const PatchFormat& format, uint8_t byte, int channel) {
+  return (static_cast<float>(byte) - format.mean[channel]) * format.scale[channel];
+}
+
 }  // namespace
 
 PictureGrid fit_grid(const PatchFormat& format, int width, int height) {
@@ -73,10 +84,7 @@ PictureGrid fit_grid(const PatchFormat& format, int width, int height) {
 
 std::vector<float> cut_patches(const PatchFormat& format, const image::Image& image,
                                PictureGrid grid) {
-  const auto fit = [&](const image::Image& rgb) {
-    return image::resize(rgb, grid.columns * format.token_side(), grid.rows * format.token_side());
-  };
-  const image::Image fitted = image.channels == 3 ? fit(image) : fit(image::over_white(image));
+  const image::Image fitted = fit_to_grid(format, image, grid);
   const int side = format.patch_side;
   const int plane = side * side;
   std::vector<float> patches(token_count(grid) * kGroupPatches * kPatchPlanes * plane);
@@ -85,14 +93,27 @@ std::vector<float> cut_patches(const PatchFormat& format, const image::Image& im
     for (int channel = 0; channel < 3; ++channel) {
       for (int y = 0; y < side; ++y) {
         const uint8_t* in = fitted.row(place.row * side + y) + 3 * place.column * side + channel;
-        for (int x = 0; x < side; ++x) {
-          *out++ = (static_cast<float>(in[3 * x]) - format.mean[channel]) * format.scale[channel];
-        }
+        for (int x = 0; x < side; ++x) *out++ = normalised(format, in[3 * x], channel);
       }
       out = std::copy_n(out - plane, plane, out);
     }
   }
   return patches;
+}
+
+std::vector<float> still_frames(const PatchFormat& format, const image::Image& image,
+                                PictureGrid grid) {
+  const image::Image fitted = fit_to_grid(format, image, grid);
+  std::vector<float> frames(int64_t{kPatchPlanes} * fitted.height * fitted.width);
+  float* out = frames.data();
+  for (int plane = 0; plane < kPatchPlanes; ++plane) {
+    const int channel = plane % 3;
+    for (int y = 0; y < fitted.height; ++y) {
+      const uint8_t* in = fitted.row(y) + channel;
+      for (int x = 0; x < fitted.width; ++x) *out++ = normalised(format, in[3 * x], channel);
+    }
+  }
+  return frames;
 }
 
 std::vector<int32_t> patch_positions(PictureGrid grid) {

@@ -14,8 +14,9 @@ namespace minnow::llm {
 
 constexpr int kGroupSide = 2;
 constexpr int kGroupPatches = kGroupSide * kGroupSide;
-/// A patch is [channel 3][frame 2][y][x]; a still picture fills both frames.
-constexpr int kPatchPlanes = 3 * 2;
+constexpr int kFrames = 2;  // A still picture fills both.
+/// A patch is [channel 3][frame][y][x].
+constexpr int kPatchPlanes = 3 * kFrames;
 constexpr int kMaxAspectRatio = 200;
 
 struct PatchFormat {
@@ -39,6 +40,10 @@ struct PatchFormat {
 /// [patches, kPatchPlanes * side * side], from the picture laid over white and resized to `grid`.
 [[nodiscard]] std::vector<float> cut_patches(const PatchFormat& format, const image::Image& image,
                                              PictureGrid grid);
+
+/// [kFrames, 3, height, width]: the same values, for a tower that cuts the patches itself.
+[[nodiscard]] std::vector<float> still_frames(const PatchFormat& format, const image::Image& image,
+                                              PictureGrid grid);
 
 /// [2, patches]: each patch's row, then each one's column.
 [[nodiscard]] std::vector<int32_t> patch_positions(PictureGrid grid);

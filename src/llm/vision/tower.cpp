@@ -11,6 +11,7 @@ namespace minnow::llm {
 namespace {
 
 constexpr const char* kPatches = "patches";
+constexpr const char* kPixels = "pixel_values";  // In place of patches, from exporter 3.6.2.
 constexpr const char* kPositions = "position_ids";
 constexpr const char* kMask = "attention_mask";
 constexpr const char* kTableCells = "idx_tensor";  // Qwen3-VL and Qwen3.5.
@@ -21,6 +22,8 @@ constexpr const char* kDeepstack = "deepstack_feature";  // Qwen3-VL.
 
 /// Every model of the family stops here; older bundles do not record it.
 constexpr int64_t kMaxTokens = 16384;
+/// The longer side of a grid of that many tokens, at the greatest aspect ratio, stays below this.
+constexpr int64_t kMaxGridSide = 2048;
 constexpr int kMaxPatchSide = 64;
 constexpr int kMaxTableSide = 4096;
 
@@ -53,6 +56,29 @@ int patch_side_of(const mnn::ModelFile& file) {
               file.path().string());
 }
 
+// A graph that cuts the patches itself declares no size, so the bundle states it.
+int stated_patch_side(const Bundle& bundle, int usual_side) {
+  const Json* processor = bundle.find("vision_processor");
+  const auto stated = [&](const char* key, int64_t fallback) {
+    return processor != nullptr ? processor->value(key, Json(fallback)) : Json(fallback);
+  };
+  const auto refusal = [&](const char* key, const Json& value) {
+    return Error(ErrorCode::kUnsupported,
+                 "{}: a vision encoder whose '{}' is {:.60} is not supported",
+                 bundle.source_of("vision_processor"), key, dump_json(value));
+  };
+  const Json merged =
+      stated("spatial_merge_size", bundle.integer("vision_merge_size").value_or(kGroupSide));
+  if (merged != kGroupSide) throw refusal("spatial_merge_size", merged);
+  const Json frames = stated("temporal_patch_size", kFrames);
+  if (frames != kFrames) throw refusal("temporal_patch_size", frames);
+  const Json side = stated("patch_size", usual_side);
+  if (!side.is_number_integer() || side < 1 || side > kMaxPatchSide) {
+    throw refusal("patch_size", side);
+  }
+  return side.get<int>();
+}
+
 std::vector<float> finite_output(const Runner& runner, int output) {
   if (output < 0) return {};
   const std::span<const float> values = runner.floats(output);
@@ -80,7 +106,8 @@ Tower::Tower(const Bundle& bundle) : file_(bundle.file("visual_model", "visual.m
   check_inputs(bundle);
   const bool has_table = has_input(kTableCells);
   if (has_table) table_side_ = bounded_key(bundle, "num_grid_per_side", 0, kMaxTableSide);
-  format_.patch_side = patch_side_of(file_);
+  format_.patch_side =
+      has_input(kPixels) ? stated_patch_side(bundle, has_table ? 16 : 14) : patch_side_of(file_);
   const int64_t token_pixels = format_.token_side() * format_.token_side();
   const int64_t most = kMaxTokens * token_pixels;
   format_.min_pixels =
@@ -92,9 +119,9 @@ Tower::Tower(const Bundle& bundle) : file_(bundle.file("visual_model", "visual.m
 }
 
 void Tower::check_inputs(const Bundle& bundle) const {
-  constexpr std::array kKnown = {kPatches,    kPositions,    kMask,
+  constexpr std::array kKnown = {kPatches,    kPixels,       kPositions,  kMask,
                                  kTableCells, kTableWeights, kWindowOrder};
-  bool usable = has_input(kPatches) && has_input(kPositions) &&
+  bool usable = has_input(kPatches) != has_input(kPixels) && has_input(kPositions) &&
                 has_input(kTableCells) == has_input(kTableWeights);
   std::string names;
   for (const mnn::InputInfo& input : file_.inputs()) {
@@ -104,14 +131,19 @@ void Tower::check_inputs(const Bundle& bundle) const {
   if (usable) return;
   throw Error(ErrorCode::kUnsupported,
               "{}: the vision encoder of {} takes {}; Minnow runs only those of the Qwen-VL and "
-              "Qwen3.5 kind, which take patches",
+              "Qwen3.5 kind, which take patches or pixels with their positions",
               file_.path().string(), bundle.text("model_type").value_or("this model"), names);
 }
 
-ValueId Tower::bind(GraphBuilder& builder, const mnn::InputInfo& input, const Dim& tokens) const {
+ValueId Tower::bind(GraphBuilder& builder, const mnn::InputInfo& input, const Shape& grid) const {
+  const Dim tokens = product(grid);
   const Dim patches = tokens * kGroupPatches;
   const std::string& name = input.name;
   if (name == kPatches) return builder.input(name, DType::kF32, {patches, input.dims[1]});
+  if (name == kPixels) {
+    const int side = format_.token_side();
+    return builder.input(name, DType::kF32, {kFrames, 3, grid[0] * side, grid[1] * side});
+  }
   if (name == kPositions) return builder.input(name, DType::kI32, {2, patches});
   if (name == kTableCells) return builder.input(name, DType::kI32, {4, patches});
   if (name == kTableWeights) return builder.input(name, DType::kF32, {4, patches});
@@ -123,11 +155,14 @@ ValueId Tower::bind(GraphBuilder& builder, const mnn::InputInfo& input, const Di
 Graph Tower::import(int64_t width) const {
   GraphBuilder builder;
   // Rounding a small picture up can overshoot the budget, but never this far.
-  const Dim tokens = builder.symbol("tokens", {1, 2 * kMaxTokens});
+  const Shape grid = has_input(kPixels) ? Shape{builder.symbol("rows", {1, kMaxGridSide}),
+                                                builder.symbol("columns", {1, kMaxGridSide})}
+                                        : Shape{builder.symbol("tokens", {1, 2 * kMaxTokens})};
+  const Dim tokens = product(grid);
   std::vector<std::string> wanted = {kEmbeddings};
   if (file_.has_output(kDeepstack)) wanted.emplace_back(kDeepstack);
   const std::vector<ValueId> outputs = file_.import_into(
-      builder, [&](const mnn::InputInfo& input) { return bind(builder, input, tokens); }, wanted);
+      builder, [&](const mnn::InputInfo& input) { return bind(builder, input, grid); }, wanted);
   for (size_t i = 0; i < wanted.size(); ++i) {
     const Dim row = builder.extent(outputs[i], -1);
     if (row.is_constant() && row.constant() != width) {
@@ -144,22 +179,26 @@ PictureEmbeddings Tower::run(const Graph& graph, Runner& runner, const image::Im
                              PictureGrid grid, const CancelToken* cancel) const {
   const Windows windows = has_input(kWindowOrder) ? windows_within_memory(grid) : Windows{};
   const TableBlend blend = table_side_ > 0 ? blend_table(grid, table_side_) : TableBlend{};
-  const std::vector<float> patches = cut_patches(format_, image, grid);
+  const std::vector<float> values =
+      has_input(kPixels) ? still_frames(format_, image, grid) : cut_patches(format_, image, grid);
   const std::vector<int32_t> positions = patch_positions(grid);
 
   std::vector<const void*> inputs(graph.inputs.size());
   const auto feed = [&](const char* name, const void* data) {
     if (const int input = graph.find_input(name); input >= 0) inputs[input] = data;
   };
-  feed(kPatches, patches.data());
+  feed(kPatches, values.data());
+  feed(kPixels, values.data());
   feed(kPositions, positions.data());
   feed(kTableCells, blend.cells.data());
   feed(kTableWeights, blend.weights.data());
   feed(kWindowOrder, windows.order.data());
   feed(kMask, windows.masks.data());
-  const int64_t tokens = token_count(grid);
+  const std::vector<int64_t> symbols = has_input(kPixels)
+                                           ? std::vector<int64_t>{grid.rows, grid.columns}
+                                           : std::vector{token_count(grid)};
   try {
-    runner.run({.symbols = {&tokens, 1}, .inputs = inputs, .cancel = cancel});
+    runner.run({.symbols = symbols, .inputs = inputs, .cancel = cancel});
     return {.embeddings = finite_output(runner, graph.find_output(kEmbeddings)),
             .deepstack = finite_output(runner, graph.find_output(kDeepstack))};
   } catch (const Error& error) {

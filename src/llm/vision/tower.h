@@ -19,7 +19,8 @@ class Tower {
   /// With the model's own limits on pixels.
   [[nodiscard]] const PatchFormat& format() const { return format_; }
 
-  /// Its one symbol is the number of tokens. Throws unless its rows have `width` elements.
+  /// Its symbols are the grid's rows and columns if it takes pixels, else the number of tokens.
+  /// Throws unless its rows have `width` elements.
   [[nodiscard]] Graph import(int64_t width) const;
 
   /// `runner` runs `graph`, which is import()'s or was compiled from it.
@@ -29,7 +30,7 @@ class Tower {
  private:
   [[nodiscard]] bool has_input(const char* name) const { return file_.find_input(name) != nullptr; }
   void check_inputs(const Bundle& bundle) const;
-  ValueId bind(GraphBuilder& builder, const mnn::InputInfo& input, const Dim& tokens) const;
+  ValueId bind(GraphBuilder& builder, const mnn::InputInfo& input, const Shape& grid) const;
 
   mnn::ModelFile file_;
   PatchFormat format_;

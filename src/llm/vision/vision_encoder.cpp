@@ -14,8 +14,15 @@ constexpr std::chrono::milliseconds kCancelCheckInterval(50);
 
 }  // namespace
 
-bool VisionEncoder::supports(const Bundle& bundle) {
-  return bundle.flag("is_visual").value_or(false);
+std::string VisionEncoder::find_fault(const Bundle& bundle, int64_t width) {
+  try {
+    (void)Tower(bundle).import(width);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  if (bundle.integer("image_pad")) return {};
+  return fmt::format("{}: 'image_pad', the token that stands for a picture, is missing",
+                     bundle.source_of("image_pad"));
 }
 
 VisionEncoder::VisionEncoder(Bundle bundle, std::shared_ptr<Backend> backend, VisionOptions options)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "backend/backend.h"
 #include "llm/bundle.h"
@@ -29,8 +30,8 @@ struct VisionOptions {
 /// until one is encoded, so a missing or unsupported tower does not get in the way of text.
 class VisionEncoder final : public PictureEncoder {
  public:
-  /// Whether the bundle says that it has a tower.
-  [[nodiscard]] static bool supports(const Bundle& bundle);
+  /// Why the bundle's tower cannot feed a decoder of `width`; empty if it can. No weight is read.
+  [[nodiscard]] static std::string find_fault(const Bundle& bundle, int64_t width);
 
   VisionEncoder(Bundle bundle, std::shared_ptr<Backend> backend, VisionOptions options);
   ~VisionEncoder() override;
