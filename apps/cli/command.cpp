@@ -5,7 +5,14 @@
 
 namespace minnow::cli {
 
-void SharedFlags::declare(Options& options, bool runs_model) {
+namespace {
+
+constexpr const char* kOnlyForChat = "it has no effect on an image model";
+
+}  // namespace
+
+void SharedFlags::declare(Options& options, Runs runs) {
+  settings.for_many_models = runs == Runs::kManyModels;
   options.group("Options");
   options.flag("--json", json, "Print the result as one JSON object");
   options.flag("-q,--quiet", quiet, "Show only results, warnings and errors");
@@ -13,21 +20,38 @@ void SharedFlags::declare(Options& options, bool runs_model) {
   options.number("--threads", settings.threads, "Threads to use (default: one for each core)", 1,
                  ThreadPool::kMaxThreads);
 
-  options.group(runs_model ? "Engine" : "");
+  options.group("Engine");
+  if (runs == Runs::kNoModel) {
+    options.refused_group("it has no effect on this command; give it to one that runs the model");
+  }
   options.choice("--backend", "cpu|opencl|vulkan",
                  "Where to run; `minnow devices` lists what there is",
                  [this](const std::string& word) { settings.backend = word; });
   options.choice("--precision", "high|low", "high is the fp32 reference; low is faster",
                  [this](const std::string& word) { settings.precision = word; });
+  options.flag("--no-fusion", settings.fuse, "Run the graph op by op, to check a result", false);
+
+  if (runs == Runs::kImageModel) options.refused_group(kOnlyForChat);
   options.number("--context", settings.context,
-                 "Most tokens of prompt and reply together (default: what memory allows)", 1);
+                 "Most tokens of prompt and reply (default: what training and memory allow)", 1);
   options.choice("--kv", "f32|f16|int8", "How keys and values are stored",
                  [this](const std::string& word) { settings.kv = word; });
   options.number("--chunk", settings.chunk, "Most tokens of a prompt in one pass (default: 512)",
                  1);
-  options.text("--rope-scaling", "llama3:FACTOR", settings.rope_scaling,
-               "Restore the scaling that MNN's exporter drops (32 for Llama 3.2)");
-  options.flag("--no-fusion", settings.fuse, "Run the graph op by op, to check a result", false);
+  options.flag("--no-repairs", settings.repairs,
+               "Run the graph as stored, with the faults of MNN's exporter", false);
+  options.text("--rope-scaling", "KIND", settings.rope_scaling,
+               "Llama 3's RoPE scaling: auto (default), none or llama3:FACTOR");
+}
+
+void SharedFlags::refuse_chat_flags() const {
+  for (const auto& [name, given] : {std::pair("--context", settings.context.has_value()),
+                                    {"--kv", settings.kv.has_value()},
+                                    {"--chunk", settings.chunk.has_value()},
+                                    {"--no-repairs", settings.repairs.has_value()},
+                                    {"--rope-scaling", settings.rope_scaling.has_value()}}) {
+    if (given) throw UsageError(fmt::format("{}: {}", name, kOnlyForChat));
+  }
 }
 
 void declare_model(Options& options, std::string& model) {

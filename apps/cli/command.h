@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,15 +13,21 @@
 
 namespace minnow::cli {
 
-/// The flags that every command takes.
+/// What a command runs, which decides the engine flags that it takes.
+enum class Runs : uint8_t { kNoModel, kImageModel, kChatModel, kManyModels };
+
+/// The flags that commands share.
 struct SharedFlags {
   llm::Overrides settings;
   bool offline = false;
   bool json = false;
   bool quiet = false;
 
-  /// Those that concern only running a model are left out of the help unless `runs_model`.
-  void declare(Options& options, bool runs_model);
+  /// Those that would have no effect on what the command `runs` are refused by name.
+  void declare(Options& options, Runs runs);
+
+  /// Throws UsageError if a flag was given that only a chat model has a use for.
+  void refuse_chat_flags() const;
 
   [[nodiscard]] api::ModelRequest request(std::string model) const {
     return {std::move(model), settings, offline};
@@ -54,7 +61,7 @@ struct CommandEntry {
   const char* name;
   const char* summary;
   std::unique_ptr<Command> (*make)();
-  bool runs_model;
+  Runs runs;
 };
 
 [[nodiscard]] std::span<const CommandEntry> commands();

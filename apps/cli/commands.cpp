@@ -20,19 +20,21 @@ std::unique_ptr<Command> make_tokenize_command();
 
 std::span<const CommandEntry> commands() {
   static constexpr auto kCommands = std::to_array<CommandEntry>({
-      {"run", "Answer a prompt, or chat", make_run_command, true},
-      {"image", "Make a picture from a text", make_image_command, true},
-      {"serve", "Offer models over HTTP, with a web page", make_serve_command, true},
-      {"pull", "Download a model, or bring it up to date", make_pull_command, false},
-      {"list", "List the downloaded models", make_list_command, false},
-      {"rm", "Delete a downloaded model", make_remove_command, false},
-      {"convert", "Make a bundle from a Hugging Face checkpoint", make_convert_command, false},
-      {"eval", "Measure how well a model predicts a text", make_eval_command, true},
-      {"show", "Describe a model and the settings in force", make_show_command, true},
-      {"tune", "Measure settings on this device and save the best", make_tune_command, true},
-      {"bench", "Measure the speed of prefill and decoding", make_bench_command, true},
-      {"devices", "List the processors that can run models", make_devices_command, false},
-      {"tokenize", "Print the token ids of a text", make_tokenize_command, false},
+      {"run", "Answer a prompt, or chat", make_run_command, Runs::kChatModel},
+      {"image", "Make a picture from a text", make_image_command, Runs::kImageModel},
+      {"serve", "Offer models over HTTP, with a web page", make_serve_command, Runs::kManyModels},
+      {"pull", "Download a model, or bring it up to date", make_pull_command, Runs::kNoModel},
+      {"list", "List the downloaded models", make_list_command, Runs::kNoModel},
+      {"rm", "Delete a downloaded model", make_remove_command, Runs::kNoModel},
+      {"convert", "Make a bundle from a Hugging Face checkpoint", make_convert_command,
+       Runs::kNoModel},
+      {"eval", "Measure how well a model predicts a text", make_eval_command, Runs::kChatModel},
+      {"show", "Describe a model and the settings in force", make_show_command, Runs::kChatModel},
+      {"tune", "Measure settings on this device and save the best", make_tune_command,
+       Runs::kChatModel},
+      {"bench", "Measure the speed of prefill and decoding", make_bench_command, Runs::kChatModel},
+      {"devices", "List the processors that can run models", make_devices_command, Runs::kNoModel},
+      {"tokenize", "Print the token ids of a text", make_tokenize_command, Runs::kNoModel},
   });
   return kCommands;
 }

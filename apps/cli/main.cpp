@@ -39,7 +39,7 @@ void run_command(const CommandEntry& entry, std::span<const std::string> argumen
   SharedFlags shared;
   Options options;
   command->declare(options, shared);
-  shared.declare(options, entry.runs_model);
+  shared.declare(options, entry.runs);
   if (const auto help = options.parse(entry.name, entry.summary, arguments)) {
     return console.print(*help);
   }

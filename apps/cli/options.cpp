@@ -37,7 +37,9 @@ void apply(const Option& option, const CLI::Option& parsed) {
   try {
     for (const std::string& word : parsed.results()) option.set(word);
   } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", parsed.get_name(), error.what()));
+    // CLI11 gives no name for an option that is left out of the help.
+    const std::string name = option.group.empty() ? option.names : parsed.get_name();
+    throw UsageError(fmt::format("{}: {}", name, error.what()));
   }
 }
 
@@ -75,6 +77,9 @@ void refuse_extras(const std::vector<std::string>& extras) {
 
 Option& Options::custom(std::string names, std::string placeholder, std::string help,
                         std::function<void(const std::string&)> set) {
+  if (!refusal_.empty()) {
+    set = [reason = refusal_](const std::string&) { throw UsageError(reason); };
+  }
   options_.push_back(
       {std::move(names), std::move(placeholder), std::move(help), std::move(set), group_});
   return options_.back();
@@ -135,7 +140,6 @@ std::optional<std::string> Options::parse(const std::string& command, const std:
   std::vector<const CLI::Option*> parsed;
   parsed.reserve(options_.size());
   for (const Option& option : options_) parsed.push_back(add(app, option));
-  for (const std::string& name : hidden_) app.get_option(name)->group("");
 
   std::vector<std::string> reversed = reversed_words(app, spelt_out(arguments));
   try {

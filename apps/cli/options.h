@@ -63,13 +63,20 @@ struct Unwrapped<std::optional<T>> {
 /// outlive the parsing. A returned reference is valid until the next declaration.
 class Options {
  public:
-  /// The heading in the help of the options that follow. An empty one hides them.
-  void group(std::string heading) { group_ = std::move(heading); }
+  /// The heading in the help of the options that follow.
+  void group(std::string heading) {
+    group_ = std::move(heading);
+    refusal_.clear();
+  }
+  /// The options that follow are other commands'. They are left out of the help, and giving one is
+  /// wrong usage, for this reason.
+  void refused_group(std::string reason) {
+    group_.clear();
+    refusal_ = std::move(reason);
+  }
   /// Text for the end of the help.
   void examples(std::string text) { examples_ = std::move(text); }
 
-  /// Leaves these options, wherever they are declared, out of the help.
-  void hide(std::vector<std::string> names) { hidden_ = std::move(names); }
   /// Each of these long options may be given by any prefix that no other of them has.
   void abbreviate(std::vector<std::string> names) { abbreviated_ = std::move(names); }
 
@@ -114,9 +121,9 @@ class Options {
   [[nodiscard]] std::vector<std::string> spelt_out(std::span<const std::string> arguments) const;
 
   std::vector<Option> options_;
-  std::vector<std::string> hidden_;
   std::vector<std::string> abbreviated_;
   std::string group_ = "Options";
+  std::string refusal_;
   std::string examples_;
 };
 

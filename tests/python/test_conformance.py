@@ -1,6 +1,7 @@
 """Runs bundles made by MNN's own exporters against the results in their expected.json."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -16,12 +17,39 @@ BUNDLES = [
     "qwen35-mtp-tiny",
 ]
 RANDOM_BUNDLES = [name for name in BUNDLES if name not in ("smollm2-135m-q4", "qwen35-mtp-tiny")]
-GREEDY = ["--temperature", 0, "--ignore-eos"]
+# Graphs as other exporters write them, each with the bundle whose files it replaces.
+GENERATIONS = {
+    "llama-flat-logits": "llama32-tiny-v34",
+    "llama-later-fields": "llama32-tiny-v36",
+    "qwen35-pixels": "qwen35-tiny-v36",
+}
+OLD_EXPORTS = ["qwen2-v30", "llama-v30", "qwen2-v31"]
+# The expected values follow the graph as it is stored.
+GREEDY = ["--temperature", 0, "--ignore-eos", "--no-repairs"]
 
 
 def load(shared, name):
     folder = shared / "bundles" / name
     return folder, json.loads((folder / "expected.json").read_text())
+
+
+@pytest.fixture
+def export(shared, tmp_path):
+    """Gives the folder and the expected results of a bundle of any generation or family."""
+
+    def find(name):
+        if name in BUNDLES:
+            return load(shared, name)
+        folder = shared / "families" / name
+        if name in GENERATIONS:
+            folder = tmp_path / name
+            folder.mkdir()
+            for layer in (shared / "bundles" / GENERATIONS[name], shared / "generations" / name):
+                for file in layer.iterdir():
+                    shutil.copyfile(file, folder / file.name)
+        return folder, json.loads((folder / "expected.json").read_text())
+
+    return find
 
 
 def run(minnow, tmp_path, folder, tokens, *args):
@@ -61,15 +89,25 @@ def test_every_bundle_is_listed(shared):
     assert sorted(found) == sorted(BUNDLES)
 
 
-@pytest.mark.parametrize("name", BUNDLES)
-def test_logits_and_greedy_ids(minnow, shared, tmp_path, name):
-    folder, expected = load(shared, name)
+@pytest.mark.parametrize("name", [*BUNDLES, *GENERATIONS, *OLD_EXPORTS])
+def test_logits_and_greedy_ids(minnow, export, tmp_path, name):
+    folder, expected = export(name)
     check_cases(minnow, tmp_path, folder, expected["cases"])
 
 
-@pytest.mark.parametrize("name", RANDOM_BUNDLES)
-def test_without_fusions(minnow, shared, tmp_path, name):
-    folder, expected = load(shared, name)
+@pytest.mark.parametrize("name", ["llama-flat-logits", "qwen2-v30", "llama-v30"])
+def test_flat_logits_are_drafted_for(minnow, export, tmp_path, name):
+    folder, expected = export(name)
+    case = expected["cases"][2]
+    flags = ["--precision", "high", "--draft", folder, "--draft-depth", 3]
+    result, _ = run_case(minnow, tmp_path, folder, case, *flags)
+    assert result["ids"] == case["greedy_ids"]
+    assert result["stats"]["accepted"] > 0
+
+
+@pytest.mark.parametrize("name", [*RANDOM_BUNDLES, "qwen2-v30"])
+def test_without_fusions(minnow, export, tmp_path, name):
+    folder, expected = export(name)
     check_cases(minnow, tmp_path, folder, expected["cases"][:3], "--no-fusion")
 
 
@@ -83,12 +121,12 @@ def test_default_precision_is_no_further_off_than_mnns(minnow, shared, tmp_path,
         assert cosine >= case["mnn_low_memory"]["cosine_min"], case["name"]
 
 
-@pytest.mark.parametrize("name", BUNDLES)
-def test_token_ids_and_prompt_text(minnow, shared, tmp_path, name):
-    folder, expected = load(shared, name)
+@pytest.mark.parametrize("name", [*BUNDLES, *OLD_EXPORTS])
+def test_token_ids_and_prompt_text(minnow, export, tmp_path, name):
+    folder, expected = export(name)
     for sample in expected.get("tokenizer", []):
         assert minnow.json("tokenize", folder, stdin=sample["text"])["ids"] == sample["ids"]
-    chats = expected.get("chats") or expected["cases"]
+    chats = expected.get("chats", expected["cases"])
     for chat in chats:
         path = tmp_path / "messages.json"
         path.write_text(json.dumps(chat["messages"]))
@@ -98,9 +136,39 @@ def test_token_ids_and_prompt_text(minnow, shared, tmp_path, name):
         assert result["prompt_ids"] == chat.get("prompt_ids", ids)
 
 
-@pytest.mark.parametrize("name", BUNDLES)
-def test_exporters_own_keys_draw_no_warning(minnow, shared, name):
-    assert "ignored" not in minnow("show", shared / "bundles" / name).stderr
+@pytest.mark.parametrize("name", [*BUNDLES, *GENERATIONS, *OLD_EXPORTS])
+def test_exporters_own_keys_draw_no_warning(minnow, export, name):
+    assert minnow("show", export(name)[0]).stderr == ""
+
+
+@pytest.mark.parametrize("name", ["llama32-tiny-v34", "llama32-tiny-v36", "llama-flat-logits"])
+def test_llamas_scaling_is_restored_by_default(minnow, export, tmp_path, name):
+    folder, expected = export(name)
+    case = expected["cases"][3]
+    path = tmp_path / "logits.npy"
+
+    def logits(*flags):
+        prompt = ["--prompt-ids", ",".join(map(str, case["prompt_ids"])), "--max-tokens", 1]
+        minnow("run", folder, *prompt, "--precision", "high", "--logits", path, *flags)
+        return np.load(path)
+
+    check_logits(logits("--rope-scaling", "none"), case)
+    repaired = logits()
+    np.testing.assert_array_equal(repaired, logits("--rope-scaling", "llama3:32"))
+    assert np.abs(repaired[0] - case["last_logits"]).max() > 1
+
+
+def test_an_exported_smollm2_keeps_to_its_trained_length(minnow, shared):
+    assert minnow.json("show", shared / "bundles" / "smollm2-135m-q4")["memory"]["context"] == 8192
+
+
+@pytest.mark.parametrize("name", ["gemma3", "smolvlm", "qwen25-vl", "qwen3-vl"])
+def test_show_promises_only_pictures_that_a_run_takes(minnow, export, name):
+    folder, _ = export(name)
+    promised = minnow.json("show", folder)["architecture"]["vision"]
+    picture = ["--image", folder / "image.png"]
+    done = minnow("run", folder, "Hi", *picture, "--max-tokens", 1, expect=None)
+    assert promised == (done.returncode == 0) == name.startswith("qwen"), done.stderr
 
 
 @pytest.mark.parametrize("name", ["llama32-tiny-v34", "llama32-tiny-v36"])
@@ -112,9 +180,9 @@ def test_exactly_one_bos(minnow, shared, name, route):
     assert (ids[0], ids.count(bos)) == (bos, 1)
 
 
-@pytest.mark.parametrize("name", ["qwen35-tiny-v34", "qwen35-tiny-v36"])
-def test_images(minnow, shared, tmp_path, name):
-    folder, expected = load(shared, name)
+@pytest.mark.parametrize("name", ["qwen35-tiny-v34", "qwen35-tiny-v36", "qwen35-pixels"])
+def test_images(minnow, export, tmp_path, name):
+    folder, expected = export(name)
     assert expected["image_cases"]
     for case in expected["image_cases"]:
         question = case["prompt_text"].split("<|vision_end|>")[1].split("<|im_end|>")[0]

@@ -29,6 +29,12 @@ def tiny_bundle(bin_dir, folder, **settings):
     return _make(bin_dir, "bundle", folder, settings)
 
 
+def patch_keys(path, **keys):
+    """Sets keys of a JSON file. None removes one."""
+    merged = json.loads(path.read_text()) | keys
+    path.write_text(json.dumps({key: value for key, value in merged.items() if value is not None}))
+
+
 def tiny_image_bundle(bin_dir, folder, seed=1):
     """Writes a Qwen-Image bundle and returns its folder."""
     return _make(bin_dir, "image", folder, {"seed": seed})

@@ -28,7 +28,6 @@ class ImageCommand final : public Command {
     declare_model_choice(options);
     options.group("Options");
     options.flag("--version", shows_version_, "Print the version");
-    options.hide({"--context", "--kv", "--chunk", "--rope-scaling"});
     // The flags of the qwen-image-mnn command, so that what was unique there stays so.
     options.abbreviate({"--size",           "--height",      "--width",
                         "--steps",          "--seed",        "--negative-prompt",

@@ -57,7 +57,9 @@ Json as_json(const Description& model) {
             {"heads", shape.heads},
             {"kv_heads", shape.kv_heads},
             {"head_size", shape.head_size},
-            {"vision", facts.sees_images}}},
+            {"trained_length", facts.trained_length ? Json(*facts.trained_length) : Json()},
+            {"vision", facts.sees_images},
+            {"vision_fault", facts.tower_fault.empty() ? Json() : Json(facts.tower_fault)}}},
           {"memory",
            {{"weight_bytes", shape.weight_bytes},
             {"work_bytes", facts.arena_bytes},
@@ -70,6 +72,7 @@ Json as_json(const Description& model) {
           {"settings", settings},
           {"profile", profile.empty() ? Json() : Json(profile)},
           {"ignored_keys", model.opened.bundle.ignored_keys()},
+          {"repairs", facts.repairs},
           {"unfused", facts.notes}};
 }
 
@@ -85,6 +88,8 @@ Table architecture_rows(const llm::ModelFacts& facts) {
   if (shape.weight_block > 0) weights += fmt::format(", in blocks of {}", shape.weight_block);
   std::string layers = fmt::format("{} of attention", shape.attention_layers);
   if (shape.recurrent_layers > 0) layers += fmt::format(", {} recurrent", shape.recurrent_layers);
+  std::string pictures = facts.sees_images ? "yes" : "no";
+  if (!facts.tower_fault.empty()) pictures += ": " + facts.tower_fault;
   return {
       {"Type", facts.model_type.empty() ? "not stated" : facts.model_type},
       {"Parameters", fmt::format("{:.1f} million", static_cast<double>(shape.parameters) / 1e6)},
@@ -94,7 +99,9 @@ Table architecture_rows(const llm::ModelFacts& facts) {
       {"Heads", fmt::format("{} of {}, with {} for keys and values", shape.heads, shape.head_size,
                             shape.kv_heads)},
       {"Vocabulary", std::to_string(shape.vocabulary)},
-      {"Pictures", facts.sees_images ? "yes" : "no"}};
+      {"Trained on",
+       facts.trained_length ? fmt::format("up to {} tokens", *facts.trained_length) : "not known"},
+      {"Pictures", pictures}};
 }
 
 Table memory_rows(const Description& model) {
@@ -124,19 +131,23 @@ Table profile_rows(const fs::path& profile) {
           {"Measured by `minnow tune`. Flags win over it; delete it to go back to the defaults."}};
 }
 
+Table one_a_row(const std::vector<std::string>& lines) {
+  Table rows;
+  for (const std::string& line : lines) rows.push_back({line});
+  return rows;
+}
+
 std::string as_text(const Description& model) {
   const Backend& backend = *model.opened.backend;
-  Table unfused;
-  for (const std::string& note : model.facts.notes) unfused.push_back({note});
-  Table ignored;
-  for (const std::string& key : model.opened.bundle.ignored_keys()) ignored.push_back({key});
   return format_section("Files in " + model.opened.bundle.folder().string(), file_rows(model)) +
          format_section("Architecture", architecture_rows(model.facts)) +
+         format_section("Repairs", one_a_row(model.facts.repairs)) +
          format_section("Memory", memory_rows(model)) +
          format_section("Settings, and where each came from", setting_rows(model.opened.settings)) +
          format_section("Tuned profile", profile_rows(model.opened.profile)) +
-         format_section("Keys of the bundle that have no effect", ignored) +
-         format_section("Ops left unfused", unfused) +
+         format_section("Keys of the bundle that have no effect",
+                        one_a_row(model.opened.bundle.ignored_keys())) +
+         format_section("Ops left unfused", one_a_row(model.facts.notes)) +
          fmt::format("Runs as {} steps on {} ({}); threads: {}.\n", model.facts.steps,
                      backend.name(), backend.device(), backend.threads());
 }
@@ -149,6 +160,7 @@ class ShowCommand final : public Command {
 
   void run(const SharedFlags& shared, Console& console) override {
     if (api::names_picture_model(shared.request(model_), console.monitor())) {
+      shared.refuse_chat_flags();
       const auto pipeline = api::open_pipeline({shared.request(model_)}, console.monitor());
       return describe_pipeline(*pipeline, list_files(pipeline->bundle().folder), shared.json,
                                console);
