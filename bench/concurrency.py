@@ -10,31 +10,16 @@ import argparse
 import http.client
 import json
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
+
+from programs import serving
 
 ROOT = Path(__file__).resolve().parents[1]
 PRINTING_TOKEN = 70  # An ordinary token in any vocabulary, so that each step sends an event.
-
-
-@contextmanager
-def serving(options: argparse.Namespace) -> Iterator[str]:
-    """Yields the server's address."""
-    command = [options.minnow, "serve", options.bundle, "--port", 0, "--draft", "off"]
-    command += ["--parallel", max(options.chats), "--quiet", "--json"]
-    command += ["--threads", options.threads] if options.threads else []
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout is not None
-            line = process.stdout.readline() or sys.exit("the server did not start")
-            yield json.loads(line)["url"].removeprefix("http://")
-        finally:
-            process.terminate()
 
 
 def token_times(address: str, chat: int, tokens: int) -> list[float]:
@@ -79,7 +64,7 @@ def main() -> None:
     options = parser.parse_args()
 
     rates: dict[int, list[float]] = {chats: [] for chats in options.chats}
-    with serving(options) as address:
+    with serving(options.minnow, options.bundle, max(options.chats), options.threads) as address:
         for chat in range(max(options.chats)):  # Brings in the weights, and caches the prompts.
             token_times(address, chat, 1)
         for _ in range(options.rounds):

@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,21 @@ def run_text(command: list[Any], env: dict[str, str] | None = None, cwd: Path | 
 
 def run_json(command: list[Any], env: dict[str, str] | None = None) -> Any:
     return json.loads(run_text([*command, "--json"], env))
+
+
+@contextmanager
+def serving(minnow: Path, bundle: Path, chats: int, threads: int | None) -> Iterator[str]:
+    """Yields the address of a server that drafts nothing."""
+    command = [minnow, "serve", bundle, "--port", 0, "--draft", "off"]
+    command += ["--parallel", chats, "--quiet", "--json"]
+    command += ["--threads", threads] if threads else []
+    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout is not None
+            line = process.stdout.readline() or sys.exit("the server did not start")
+            yield json.loads(line)["url"].removeprefix("http://")
+        finally:
+            process.terminate()
 
 
 def measure_machine(programs: Path, threads: int) -> Any:

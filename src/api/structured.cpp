@@ -34,8 +34,8 @@ class GrammarConstraint final : public llm::TokenConstraint {
   text::grammar::Matcher matcher_;
 };
 
-/// The start of some JSON, spaced as the grammar would have it. White space that might split a
-/// number or a word stays, so that the grammar refuses it.
+/// The start of some JSON without its white space, of which the grammar takes only so much. Space
+/// that might split a number or a word stays, so that the grammar refuses it.
 std::string without_spacing(std::string_view json) {
   constexpr std::string_view kPunctuation = R"({}[]:,")";
   const auto separates = [&](char byte) {
@@ -83,6 +83,18 @@ std::string key_of(const ReplyRules& rules) {
   return key;
 }
 
+void keep_allowed(const std::vector<std::string>& names, text::Toolbox& toolbox) {
+  if (names.empty()) return;
+  for (const std::string& name : names) {
+    if (toolbox.find(name) != nullptr) continue;
+    throw Error(ErrorCode::kInvalidArgument,
+                "tool_choice allows '{:.256}', which is not among the tools", name);
+  }
+  std::erase_if(toolbox.tools, [&](const text::Tool& tool) {
+    return std::ranges::find(names, tool.name) == names.end();
+  });
+}
+
 ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox) {
   const bool named = !request.tool_name.empty();
   const bool must_call = named || request.tool_choice == ToolChoice::kRequired;
@@ -107,10 +119,11 @@ bool is_binding(const ReplyRules& rules) {
           std::ranges::any_of(rules.toolbox->tools, &text::Tool::strict));
 }
 
-/// A model that was never taught the form needs help, and one call must stay one.
-bool needs_guidance(const ReplyRules& rules) {
-  return rules.toolbox != nullptr &&
-         (rules.toolbox->form == CallForm::kGeneric || !rules.several_calls);
+/// A model that was never taught the form needs help, one call must stay one, and a tool that is
+/// shown but not allowed must not be called.
+bool needs_guidance(const ReplyRules& rules, const OutputRequest& request) {
+  return rules.toolbox != nullptr && (rules.toolbox->form == CallForm::kGeneric ||
+                                      !rules.several_calls || !request.allowed_tools.empty());
 }
 
 }  // namespace
@@ -171,6 +184,9 @@ bool constrains_answer(const Json& schema) {
 }
 
 struct OutputPlanner::Memory {
+  using Key = std::pair<std::string, std::string>;  // A scope, and the key of the rules.
+  using Entry = std::pair<Key, std::shared_ptr<TokenGrammar>>;
+
   void probe(const llm::Model& model) {
     std::call_once(probed, [&] {
       try {
@@ -182,8 +198,9 @@ struct OutputPlanner::Memory {
     });
   }
 
-  std::shared_ptr<TokenGrammar> grammar_for(const llm::Model& model, const ReplyRules& rules) {
-    std::string key = key_of(rules);
+  std::shared_ptr<TokenGrammar> grammar_for(const llm::Model& model, const ReplyRules& rules,
+                                            const std::string& scope) {
+    Key key(scope, key_of(rules));
     if (std::shared_ptr<TokenGrammar> known = recall(key)) return known;
     text::grammar::Grammar built = text::grammar::reply_grammar(rules);
     std::call_once(indexed, [&] {
@@ -196,15 +213,13 @@ struct OutputPlanner::Memory {
     return grammar;
   }
 
-  std::shared_ptr<TokenGrammar> recall(const std::string& key) {
+  std::shared_ptr<TokenGrammar> recall(const Key& key) {
     const std::scoped_lock lock(mutex);
     const auto found = std::ranges::find(recent, key, &Entry::first);
     if (found == recent.end()) return nullptr;
     recent.splice(recent.begin(), recent, found);
     return found->second;
   }
-
-  using Entry = std::pair<std::string, std::shared_ptr<TokenGrammar>>;
 
   std::once_flag probed;
   std::optional<text::ChatTemplate> chat_template;
@@ -225,6 +240,7 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
                           .system_prompt = model.settings().system_prompt};
   if (is_given(request.tools)) {
     text::Toolbox toolbox{parts.form, text::read_tools(*request.tools)};
+    keep_allowed(request.allowed_tools, toolbox);
     if (!toolbox.tools.empty() && request.tool_choice != ToolChoice::kNone) {
       parts.tools = *request.tools;
       parts.toolbox = std::make_shared<const text::Toolbox>(std::move(toolbox));
@@ -233,8 +249,8 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
   const ReplyRules rules = rules_for(request, parts.toolbox.get());
   parts.has_schema = rules.schema != nullptr && !rules.must_call;
   try {
-    if (is_binding(rules) || needs_guidance(rules)) {
-      parts.grammar = memory_->grammar_for(model, rules);
+    if (is_binding(rules) || needs_guidance(rules, request)) {
+      parts.grammar = memory_->grammar_for(model, rules, request.cache_scope);
     }
   } catch (const Error&) {
     if (is_binding(rules)) throw;

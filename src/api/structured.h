@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json_fwd.h"
 #include "llm/model.h"
@@ -25,6 +26,10 @@ struct OutputRequest {
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string tool_name;  // If not empty, this tool must be called, once.
   bool parallel_calls = true;
+  /// If not empty, only these tools may be called, though the model is shown them all.
+  std::vector<std::string> allowed_tools;
+  /// Requests share remembered grammars, whose speed would give a schema away, only within a scope.
+  std::string cache_scope;
 };
 
 /// How one request is prompted, constrained and parsed. Copies are cheap, and threads may share

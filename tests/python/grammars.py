@@ -11,6 +11,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 CORPUS = [
     '{"name":"Ada Lovelace","age":36,"tags":["maths","poetry"],"n":-1.5e3,"ok":true,"x":null}',
     '{"a": {"b": [1, 20, 300]}, "text": "line\\none \\"two\\" \\u00e9"}',
+    *["name", ' "', '","'] * 9,
     "The quick brown fox jumps over the lazy dog, 2024-02-29. Grüße, 世界の海 🦦🦦",
     "<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function>\n" + "=" * 80,
 ]

@@ -132,18 +132,24 @@ SCHEMAS = {
         [{"type": "", "pattern": 1, "$ref": 2}],
     ),
 }
+STYLES = [
+    compact,
+    lambda value: json.dumps(value, ensure_ascii=False),
+    lambda value: "\n" + json.dumps(value, ensure_ascii=False, indent=4),
+    lambda value: json.dumps(value, ensure_ascii=False, indent="\t", separators=(",\r", " : ")),
+]
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_writes_just_what_is_valid(grammars, name):
     schema, values = SCHEMAS[name]
     judge = validator(schema)
-    result = grammars(schema=schema, walks=40, texts=[compact(value) for value in values])
-    assert result["accepted"] == [judge.is_valid(value) for value in values]
+    texts = [write(value) for write in STYLES for value in values]
+    result = grammars(schema=schema, walks=40, texts=texts)
+    assert result["accepted"] == [judge.is_valid(value) for value in values] * len(STYLES)
     assert len(result["replies"]) >= 20
     for reply in result["replies"]:
         judge.validate(json.loads(reply))
-        assert not re.search(r"\s", re.sub(r'"(\\.|[^"\\])*"', "", reply))
 
 
 @pytest.mark.parametrize("name", ["anything", "length", "openai_parse", "keys"])
@@ -152,10 +158,34 @@ def test_masks_equal_a_reading_of_every_token_whatever_is_cached(grammars, name)
     assert grammars(**request)["replies"] == grammars(**request, cache_bytes=0)["replies"]
 
 
-def test_json_is_compact_and_well_formed(grammars):
-    bad = [" {}", "{ }", "{} ", "[1, 2]", "[1,]", "01", "1.", '"\n"', r'"\x"', r'"\ud83e"', "```"]
+def test_json_is_well_formed_and_its_white_space_is_bounded(grammars):
+    bad = ["[1,]", "01", "1.", "1 2", '"\n"', r'"\x"', r'"\ud83e"', "```"]
+    for run in (" " * 5, "\n" * 3, "\n" + " " * 33, "\n  \n"):
+        bad += [f"{run}1", f"[{run}1]", f"[1,{run}2]", f"[1{run}]", f'{{"a":{run}1}}', f"1{run}"]
     result = grammars(schema={}, texts=[*bad, r'"\ud83e\udda6\/\u00E9"'])
     assert result["accepted"] == [False] * len(bad) + [True]
+
+
+def test_a_property_that_was_passed_over_can_still_be_written_once(grammars):
+    schema = record(["why", "c"], why=STRING, a=INTEGER, b=INTEGER, c=INTEGER, d=INTEGER)
+    orders = {"cba": True, "bcda": True, "c": True, "dc": False, "aca": False, "ba": False}
+    texts = ['{"why": ""' + "".join(f', "{key}": 1' for key in keys) + "}" for keys in orders]
+    result = grammars(schema=schema, texts=[*texts, '{"c": 1, "why": ""}'])
+    assert result["accepted"] == [*orders.values(), False]
+
+
+def test_the_mask_keeps_what_the_model_means(grammars):
+    cases = [
+        ('{"name":', [' "', '"'], ' "'),
+        ("", ["\n", "{"], "\n"),
+        ("", ["`", "\n", "{"], "{"),  # White space is no way out.
+        ('{"name": "Ada', ["x", " "], "x"),
+        ('{"name": "Ada', ['","', "x", '"'], '"'),  # The string ends, though no key may follow.
+        ('{"', ["n", "name"], "name"),  # The key is not spelt out letter by letter.
+        ('{"name": ""}', ["\n", "<|im_end|>"], "<|im_end|>"),
+    ]
+    result = grammars(schema=record(name=STRING), likes=[case[:2] for case in cases])
+    assert result["chosen"] == [case[2] for case in cases]
 
 
 def test_number_bounds(grammars):
@@ -294,7 +324,7 @@ def test_run_binds_the_answer_with_any_drafting(minnow, bin_dir, tmp_path, think
         minnow.json("run", bundle, "Write a poem", *flags, "--draft", draft)
         for draft in ("off", "mtp", "lookup")
     ]
-    assert re.fullmatch(r'\{"n":-?\d+\}', replies[0]["text"])
+    validator(record(n=INTEGER)).validate(json.loads(replies[0]["text"]))
     assert bool(replies[0]["reasoning"]) == (thinking == "on")
     assert replies[0]["finish_reason"] == "stop"
     assert replies[0]["ids"] == replies[1]["ids"] == replies[2]["ids"]

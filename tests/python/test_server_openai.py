@@ -268,7 +268,7 @@ def test_a_continued_answer_fits_its_schema_as_a_whole(qwen):
         ('<think>Hm</think>\n{"a":', "true}"),
     ]:
         reply = qwen.chat(**continued(start), response_format=wanted, max_tokens=50)
-        assert reply["choices"][0]["message"]["content"] == rest
+        assert "".join(reply["choices"][0]["message"]["content"].split()) == rest
     for start in ["Sure", '{"a ', '{"a":tr ']:
         response = qwen.post(CHAT, chat_body(**continued(start), response_format=wanted))
         assert response.status == 400 and "fits the schema" in response.error
@@ -317,10 +317,10 @@ def test_a_required_or_named_tool_is_called(request, name):
 
 
 @pytest.mark.parametrize("extra", [{}, {**THINK, "thinking_budget": 4}])
-def test_an_answer_fits_its_schema_compactly(qwen, extra):
+def test_an_answer_fits_its_schema(qwen, extra):
     fields = {"model": "m", "messages": user("Write a poem"), "response_format": Ticket}
     message = qwen.openai.chat.completions.parse(**fields, extra_body=extra).choices[0].message
-    assert message.content == message.parsed.model_dump_json()
+    assert json.loads(message.content) == message.parsed.model_dump()
     with pytest.raises(openai.LengthFinishReasonError):
         qwen.openai.chat.completions.parse(**fields, max_tokens=3)
 

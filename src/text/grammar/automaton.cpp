@@ -1,5 +1,6 @@
 #include "text/grammar/automaton.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -9,6 +10,12 @@ namespace {
 // Alternatives that begin alike and nest double the parses at each level. Dropping the last ones
 // narrows what may follow, but what is kept can still be completed.
 constexpr size_t kMaxParses = 2048;
+
+bool holds_blank(ByteSpan bytes) {
+  return std::ranges::any_of(std::string_view(" \t\r\n"), [&](char blank) {
+    return bytes.first <= blank && blank <= bytes.last;
+  });
+}
 
 }  // namespace
 
@@ -21,12 +28,14 @@ Automaton::Automaton(std::shared_ptr<const Grammar> grammar) : grammar_(std::mov
   };
   note(grammar_->root());
   for (const Grammar::Rule& rule : rules) {
+    note(rule.separator);
     for (const RuleId part : rule.parts) note(part);
   }
   for (int byte = 1; byte < 256; ++byte) {
     class_of_[byte] = class_of_[byte - 1] + (begins_class[byte] ? 1 : 0);
   }
   classes_ = class_of_.back() + 1;
+  index_of({});
   state_of({});
   state_of({stack_of({grammar_->root(), 0, kBottom})});
 }
@@ -42,8 +51,11 @@ StateId Automaton::adopt(const Automaton& other, StateId state) {
     std::vector<Frame> frames;
     for (; theirs != kBottom; theirs = frames.back().below) frames.push_back(other.stacks_[theirs]);
     StackId ours = kBottom;
-    for (size_t i = frames.size(); i-- > 0;)
-      ours = stack_of({frames[i].rule, frames[i].done, ours});
+    for (size_t i = frames.size(); i-- > 0;) {
+      const auto [rule, done, below] = frames[i];
+      const bool has_members = grammar_->rules()[rule].kind == Grammar::Rule::Kind::kMembers;
+      ours = stack_of({rule, has_members ? index_of(*other.progress_[done]) : done, ours});
+    }
     stacks.push_back(ours);
   }
   return state_of(std::move(stacks));
@@ -51,7 +63,7 @@ StateId Automaton::adopt(const Automaton& other, StateId state) {
 
 size_t Automaton::bytes() const {
   return moves_.size() * sizeof(StateId) + states_.size() * 160 + stacks_.size() * 80 +
-         expectations_ * 16;
+         expectations_ * 16 + progress_bytes_;
 }
 
 StateId Automaton::find_move(StateId state, uint8_t byte) {
@@ -92,7 +104,10 @@ void Automaton::expand(State& state) {
     const Grammar::Rule& rule = grammar_->rules()[top.rule];
     if (rule.kind == Kind::kByte) {
       state.expects.push_back({rule.bytes, top.below});
-    } else if (rule.kind == Kind::kEmpty) {
+      state.reads_text |= !rule.is_padding;
+      state.reads_blank |= !rule.is_padding && holds_blank(rule.bytes);
+    } else if (rule.kind == Kind::kEmpty || rule.kind == Kind::kSetMark) {
+      state.opens_set |= rule.kind == Kind::kSetMark;
       resume(top.below);
     } else if (rule.kind == Kind::kPair) {
       pending.push_back({rule.parts[0], 0, stack_of({rule.parts[1], 0, top.below})});
@@ -100,6 +115,8 @@ void Automaton::expand(State& state) {
       continue;
     } else if (rule.kind == Kind::kChoice) {
       for (size_t i = rule.parts.size(); i-- > 0;) pending.push_back({rule.parts[i], 0, top.below});
+    } else if (rule.kind == Kind::kMembers) {
+      if (expand_members(top, pending)) resume(top.below);
     } else {
       const bool enough = top.done >= rule.count.least;
       if (enough) resume(top.below);
@@ -109,6 +126,51 @@ void Automaton::expand(State& state) {
     }
   }
   expectations_ += state.expects.size();
+}
+
+bool Automaton::expand_members(Frame top, std::vector<Frame>& pending) {
+  const Grammar::Rule& rule = grammar_->rules()[top.rule];
+  Progress at = *progress_[top.done];
+  const bool separated = std::exchange(at.separated, false);
+  const bool needs_separator = !separated && !at.written.empty();
+  at.written.resize(rule.parts.size());
+  int32_t distinct = 0;
+  int32_t owed = 0;
+  size_t reach = rule.parts.size();  // The parts from here on wait for a leading one.
+  for (size_t i = rule.parts.size(); i-- > 0;) {
+    distinct += at.written[i] ? 1 : 0;
+    owed += !at.written[i] && is_owed(rule.presences[i]) ? 1 : 0;
+    if (!at.written[i] && rule.presences[i] == Presence::kLeading) reach = i + 1;
+  }
+  const bool may_end = !separated && owed == 0 && distinct >= rule.count.least;
+  for (size_t i = reach; i-- > 0;) {
+    const bool again = at.written[i];
+    if (rule.parts[i] == Grammar::kNothing) continue;
+    if (again && rule.presences[i] != Presence::kRepeatable) continue;
+    const int32_t still_needed = std::max({owed - (is_owed(rule.presences[i]) ? 1 : 0),
+                                           rule.count.least - distinct - (again ? 0 : 1), 0});
+    if (still_needed >= rule.count.most - distinct - at.repeats) continue;
+    Progress next = at;
+    next.separated = needs_separator;
+    if (!needs_separator) {
+      next.written[i] = true;
+      next.repeats += again && rule.count.most != kUnbounded ? 1 : 0;
+    }
+    const StackId then = stack_of({top.rule, index_of(std::move(next)), top.below});
+    pending.push_back({needs_separator ? rule.separator : rule.parts[i], 0, then});
+    if (needs_separator) break;
+  }
+  return may_end;
+}
+
+int32_t Automaton::index_of(Progress progress) {
+  const auto [entry, added] =
+      progress_ids_.try_emplace(std::move(progress), static_cast<int32_t>(progress_.size()));
+  if (added) {
+    progress_.push_back(&entry->first);
+    progress_bytes_ += 128 + entry->first.written.size() / 8;
+  }
+  return entry->second;
 }
 
 Automaton::StackId Automaton::stack_of(Frame frame) {

@@ -27,12 +27,9 @@ RuleId separated(Grammar& grammar, RuleId item, RuleId separator, Count count, b
 
 }  // namespace
 
-JsonRules::JsonRules(const Schema& schema, Grammar& grammar, Speller& speller, Spacing spacing)
-    : schema_(schema), grammar_(grammar), speller_(speller) {
-  const RuleId space = spacing == Spacing::kCompact ? Grammar::kEmpty : grammar.optional(' ');
-  colon_ = grammar.sequence({':', space});
-  comma_ = grammar.sequence({',', space});
-}
+JsonRules::JsonRules(const Schema& schema, Grammar& grammar, Speller& speller,
+                     const Spacing& spacing)
+    : schema_(schema), grammar_(grammar), speller_(speller), spacing_(spacing) {}
 
 // Inner values wait in a list, so that a long chain of references cannot exhaust the stack.
 RuleId JsonRules::value(const Subschemas& parts, Types types) {
@@ -59,12 +56,31 @@ RuleId JsonRules::shape_rule(const Shape& shape, Types types) {
     if ((type_of(*value) & types) != 0) texts.push_back(dump_json(*value));
   }
   std::vector<RuleId> ways{speller_.language(one_of(texts, grammar_.budget()), Spelling::kRaw)};
+  for (const Json* value : written.values) {
+    if ((type_of(*value) & types & (kArray | kObject)) != 0) ways.push_back(spaced_value(*value));
+  }
   types &= written.types;
   if ((types & kNumber) != 0) ways.push_back(number_rule(shape.parts));
   if ((types & kString) != 0) ways.push_back(string_rule(shape));
   if ((types & kArray) != 0) ways.push_back(array_rule(shape.parts));
   if ((types & kObject) != 0) ways.push_back(object_rule(shape));
   return grammar_.choice(ways);
+}
+
+RuleId JsonRules::spaced_value(const Json& value) {
+  if (!value.is_structured() || value.empty()) return grammar_.text(dump_json(value));
+  RuleId rest = Grammar::kEmpty;
+  for (auto entry = value.rbegin(); entry != value.rend(); ++entry) {
+    if (entry != value.rbegin()) rest = grammar_.sequence({spacing_.comma, rest});
+    rest = grammar_.sequence({spaced_value(*entry), rest});
+    if (value.is_array()) continue;
+    rest = grammar_.sequence({grammar_.text(dump_json(entry.key())), spacing_.colon, rest});
+  }
+  return value.is_array() ? enclosed('[', rest, ']') : enclosed('{', rest, '}');
+}
+
+RuleId JsonRules::enclosed(RuleId opening, RuleId contents, RuleId closing) {
+  return grammar_.sequence({opening, spacing_.gap, contents, spacing_.gap, closing});
 }
 
 RuleId JsonRules::number_rule(const Subschemas& parts) {
@@ -111,57 +127,46 @@ RuleId JsonRules::array_rule(const Subschemas& parts) {
   const Count count = count_of(parts, "Items");
   if (count.least > count.most) return Grammar::kNothing;
   const auto prefix = static_cast<int32_t>(std::min<size_t>(prefix_length(parts), count.most));
-  RuleId rest = separated(grammar_, value(item_schemas(parts, prefix)), comma_,
+  RuleId rest = separated(grammar_, value(item_schemas(parts, prefix)), spacing_.comma,
                           less_by(count, prefix), prefix > 0);
   for (int32_t i = prefix - 1; i >= 0; --i) {
-    rest =
-        grammar_.sequence({i > 0 ? comma_ : Grammar::kEmpty, value(item_schemas(parts, i)), rest});
+    rest = grammar_.sequence(
+        {i > 0 ? spacing_.comma : Grammar::kEmpty, value(item_schemas(parts, i)), rest});
     if (i >= count.least) rest = grammar_.optional(rest);
   }
-  return grammar_.sequence({'[', rest, ']'});
+  return enclosed('[', rest, ']');
 }
 
 RuleId JsonRules::object_rule(const Shape& shape) {
   const auto member = [&](const Language& names, const Subschemas& schemas) {
-    return grammar_.sequence({quoted(names), colon_, value(schemas)});
+    return grammar_.sequence({quoted(names), spacing_.colon, value(schemas)});
   };
-  return grammar_.sequence({'{', members(shape, comma_, member), '}'});
+  return enclosed('{', members(shape, spacing_.comma, member), '}');
 }
 
 RuleId JsonRules::members(const Shape& shape, RuleId separator, MemberRule member) {
   const std::vector<Property> named = named_properties(shape.parts);
   const Count count = count_of(shape.parts, "Properties");
-  const RuleId other = other_members(shape, named, member);
-  // rest[n] is what may follow when n members are written. The last stands for any greater number.
-  const bool capped = count.most != kUnbounded;
-  const int32_t last =
-      std::min(static_cast<int32_t>(named.size()), capped ? count.most : std::max(count.least, 1));
-  std::vector<RuleId> rest;
-  for (int32_t done = 0; done <= last; ++done) {
-    // Other keys might repeat, so only one of them can count towards a minimum.
-    const Count more = less_by(count, done);
-    rest.push_back(more.least > 1 ? Grammar::kNothing
-                                  : separated(grammar_, other, separator, more, done > 0));
-  }
-  if (other != Grammar::kNothing && count.least > last + 1) {
-    schema_.fail(*shape.parts[0], "'minProperties' cannot be enforced on keys that are not listed");
-  }
-  for (auto property = named.rbegin(); property != named.rend(); ++property) {
+  std::vector<RuleId> parts;
+  std::vector<Presence> presences;
+  for (const Property& property : named) {
     const auto takes_name = [&](const Json* part) {
       const Json* names = keyword(*part, "propertyNames");
-      return names == nullptr || fits(schema_, property->name, *names);
+      return names == nullptr || fits(schema_, property.name, *names);
     };
-    const RuleId one = std::ranges::all_of(shape.parts, takes_name)
-                           ? member(one_of({&property->name, 1}, grammar_.budget()),
-                                    property_schemas(schema_, shape.parts, property->name))
-                           : Grammar::kNothing;
-    for (int32_t done = 0; done <= last; ++done) {
-      const RuleId then = done == count.most ? Grammar::kNothing : rest[std::min(done + 1, last)];
-      const RuleId with = grammar_.sequence({done > 0 ? separator : Grammar::kEmpty, one, then});
-      rest[done] = property->required ? with : grammar_.choice({with, rest[done]});
-    }
+    parts.push_back(std::ranges::all_of(shape.parts, takes_name)
+                        ? member(one_of({&property.name, 1}, grammar_.budget()),
+                                 property_schemas(schema_, shape.parts, property.name))
+                        : Grammar::kNothing);
+    presences.push_back(property.required ? Presence::kLeading : Presence::kOptional);
   }
-  return rest[0];
+  parts.push_back(other_members(shape, named, member));
+  presences.push_back(Presence::kRepeatable);
+  // Other keys might repeat, so only one of them can count towards a minimum.
+  if (parts.back() != Grammar::kNothing && count.least > std::ssize(parts)) {
+    schema_.fail(*shape.parts[0], "'minProperties' cannot be enforced on keys that are not listed");
+  }
+  return grammar_.members(std::move(parts), std::move(presences), separator, count);
 }
 
 // Each pattern splits the keys that are not named into those that match it and those that do not.

@@ -8,23 +8,22 @@
 
 #include "base/function_ref.h"
 #include "text/grammar/shapes.h"
+#include "text/grammar/spacing.h"
 #include "text/grammar/speller.h"
 
 namespace minnow::text::grammar {
 
-/// Whether a space may follow each `:` and `,`, as models write in tool calls.
-enum class Spacing : uint8_t { kCompact, kOptional };
-
-/// Adds to a grammar the JSON that is valid by one schema, with properties in the schema's order.
+/// Adds to a grammar the JSON that is valid by one schema.
 class JsonRules {
  public:
-  JsonRules(const Schema& schema, Grammar& grammar, Speller& speller, Spacing spacing);
+  JsonRules(const Schema& schema, Grammar& grammar, Speller& speller, const Spacing& spacing);
 
   /// The values, of these types only, that fit the subschemas.
   [[nodiscard]] RuleId value(const Subschemas& parts, Types types = kAnyType);
 
   /// An object's members in another syntax: each is `member(names, schemas)`, and `separator` parts
-  /// them.
+  /// them. A required property comes before those that the schema lists after it; the order is
+  /// otherwise free, so that a property that the model has passed over is not lost.
   using MemberRule = FunctionRef<RuleId(const Language& names, const Subschemas& schemas)>;
   [[nodiscard]] RuleId members(const Shape& shape, RuleId separator, MemberRule member);
 
@@ -35,18 +34,19 @@ class JsonRules {
   using Request = std::pair<Subschemas, Types>;
 
   RuleId shape_rule(const Shape& shape, Types types);
+  RuleId spaced_value(const Json& value);
   RuleId number_rule(const Subschemas& parts);
   RuleId string_rule(const Shape& shape);
   RuleId array_rule(const Subschemas& parts);
   RuleId object_rule(const Shape& shape);
   RuleId other_members(const Shape& shape, const std::vector<Property>& named, MemberRule member);
+  RuleId enclosed(RuleId opening, RuleId contents, RuleId closing);
   RuleId quoted(const Language& language);
 
   const Schema& schema_;
   Grammar& grammar_;
   Speller& speller_;
-  RuleId colon_;
-  RuleId comma_;
+  Spacing spacing_;
   std::map<Request, RuleId> values_;
   std::vector<std::pair<const Request*, RuleId>> unfilled_;
   bool filling_ = false;

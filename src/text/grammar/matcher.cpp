@@ -5,11 +5,14 @@
 #include <limits>
 #include <utility>
 
+#include "base/ascii.h"
+
 namespace minnow::text::grammar {
 namespace {
 
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
+
 void keep_only(const TokenSet& allowed, std::span<float> logits) {
-  constexpr float kBanned = -std::numeric_limits<float>::infinity();
   for (size_t word = 0; word * 64 < logits.size(); ++word) {
     const std::span<float> block =
         logits.subspan(word * 64, std::min<size_t>(64, logits.size() - word * 64));
@@ -56,7 +59,33 @@ void Matcher::mask(std::span<float> logits) {
   catch_up();
   TokenSet& allowed = shared_->masks_[state_];
   if (allowed.empty()) allowed = shared_->index_->allowed(*automaton_, state_);
+  const auto wanted = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
+  const float top = logits[wanted];
   keep_only(allowed, logits);
+  const std::string_view text = shared_->index_->tokenizer().bytes(wanted);
+  const bool wants_blank = trimmed_start(text).size() < text.size();
+  if (automaton_->blanks_are_padding(state_) && (!wants_blank || automaton_->is_over(state_))) {
+    for (const TokenId blank : shared_->index_->blank_tokens()) {
+      if (blank < std::ssize(logits)) logits[blank] = kBanned;
+    }
+  }
+  if (logits[wanted] == kBanned) close_as(wanted, top, logits);
+}
+
+// One token often closes a string and goes on, as `",` and `."}` do. If only what follows the quote
+// is wrong, the runner-up might lengthen the string, so a token that closes it takes the logit.
+void Matcher::close_as(TokenId wanted, float logit, std::span<float> logits) const {
+  const Tokenizer& tokenizer = shared_->index_->tokenizer();
+  const std::string_view text = tokenizer.bytes(wanted);
+  const std::string_view closing = text.substr(0, text.find('"') + 1);
+  if (closing.empty()) return;
+  float* heir = nullptr;
+  for (const TokenId token : shared_->index_->quoting_tokens()) {
+    if (token >= std::ssize(logits) || logits[token] == kBanned) continue;
+    if (!tokenizer.bytes(token).starts_with(closing)) continue;
+    if (heir == nullptr || logits[token] > *heir) heir = &logits[token];
+  }
+  if (heir != nullptr) *heir = logit;
 }
 
 void Matcher::advance(TokenId token) {

@@ -37,7 +37,9 @@ class Matcher {
  public:
   explicit Matcher(std::shared_ptr<TokenGrammar> grammar);
 
-  /// Sets the logit of each token that may not come next to minus infinity.
+  /// Sets the logit of each token that may not come next to minus infinity. So that the mask
+  /// does not change what the model means, it heeds the likeliest token: padding is not offered to
+  /// a model that wants something else, and a string that the model would close is closed.
   void mask(std::span<float> logits);
 
   /// After a stop token, or one that was not allowed, nothing is allowed.
@@ -48,6 +50,7 @@ class Matcher {
 
  private:
   void catch_up();
+  void close_as(TokenId wanted, float logit, std::span<float> logits) const;
 
   std::shared_ptr<TokenGrammar> shared_;
   std::shared_ptr<Automaton> automaton_;  // Whose state state_ is.

@@ -30,16 +30,20 @@ class ReplyGrammarBuilder {
  private:
   RuleId reply() {
     if (rules_.toolbox == nullptr) return answer();
-    if (rules_.must_call) return calls();
+    if (rules_.must_call) return grammar_.sequence({spacing_.gap, calls()});
     const RuleId called = calls();
-    return grammar_.choice({called, rules_.schema != nullptr ? answer() : prose(called)});
+    return grammar_.choice({grammar_.sequence({spacing_.gap, called}),
+                            rules_.schema != nullptr ? answer() : prose(called)});
   }
 
   RuleId answer() {
     source_ = "the schema";
     const Schema schema(*rules_.schema, source_, Unenforceable::kRefuse, grammar_.budget());
-    return JsonRules(schema, grammar_, speller_, Spacing::kCompact).value({rules_.schema});
+    return padded(JsonRules(schema, grammar_, speller_, spacing_).value({rules_.schema}));
   }
+
+  // Space must be allowed at the end too, since many tokens join a line break to a last `"}`.
+  RuleId padded(RuleId rule) { return grammar_.sequence({spacing_.gap, rule, spacing_.gap}); }
 
   RuleId without(std::string_view pattern) {
     return speller_.language(all_but(matching(pattern, grammar_.budget())), Spelling::kRaw);
@@ -57,11 +61,10 @@ class ReplyGrammarBuilder {
       if (rules_.only_tool.empty() || tool.name == rules_.only_tool) tools.push_back(call(tool));
     }
     const RuleId any = grammar_.choice(tools);
-    if (rules_.toolbox->form == CallForm::kBareJson) return any;
-    const RuleId one =
-        grammar_.sequence({grammar_.text(kCallOpen), '\n', any, '\n', grammar_.text(kCallClose)});
-    if (!rules_.several_calls) return one;
-    return grammar_.sequence({one, grammar_.repeat(grammar_.sequence({'\n', one}))});
+    if (rules_.toolbox->form == CallForm::kBareJson) return grammar_.sequence({any, spacing_.gap});
+    const RuleId one = grammar_.sequence(
+        {grammar_.text(kCallOpen), padded(any), grammar_.text(kCallClose), spacing_.gap});
+    return rules_.several_calls ? grammar_.repeat(one, {.least = 1}) : one;
   }
 
   RuleId call(const Tool& tool) {
@@ -69,16 +72,18 @@ class ReplyGrammarBuilder {
     const bool exact = tool.strict || rules_.must_call;
     const Schema schema(*tool.parameters, source_,
                         exact ? Unenforceable::kRefuse : Unenforceable::kIgnore, grammar_.budget());
-    JsonRules json(schema, grammar_, speller_, Spacing::kOptional);
+    JsonRules json(schema, grammar_, speller_, spacing_);
     const CallForm form = rules_.toolbox->form;
     if (form == CallForm::kTags) {
       return grammar_.sequence({grammar_.text(fmt::format("{}{}>\n", kFunctionOpen, tool.name)),
                                 tagged_arguments(schema, json), grammar_.text(kFunctionClose)});
     }
-    const std::string opening =
-        fmt::format(R"({{"name": {}, "{}": )", dump_json(tool.name),
-                    form == CallForm::kBareJson ? "parameters" : "arguments");
-    return grammar_.sequence({grammar_.text(opening), json.value({&schema.root()}, kObject), '}'});
+    const char* key = form == CallForm::kBareJson ? R"("parameters")" : R"("arguments")";
+    const RuleId members =
+        grammar_.sequence({grammar_.text(R"("name")"), spacing_.colon,
+                           grammar_.text(dump_json(tool.name)), spacing_.comma, grammar_.text(key),
+                           spacing_.colon, json.value({&schema.root()}, kObject)});
+    return grammar_.sequence({'{', padded(members), '}'});
   }
 
   RuleId tagged_arguments(const Schema& schema, JsonRules& json) {
@@ -113,6 +118,7 @@ class ReplyGrammarBuilder {
   const ReplyRules& rules_;
   Grammar grammar_;
   Speller speller_{grammar_};
+  const Spacing spacing_{grammar_};
   const Language raw_values_ = all_but(matching(kParameterClose, grammar_.budget()));
   std::string source_;  // What is being read, for errors.
 };

@@ -1,8 +1,10 @@
 #include "text/grammar/token_index.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 #include "text/grammar/speller.h"
 
@@ -11,6 +13,7 @@ namespace {
 
 constexpr std::array<CharRange, 4> kNotPlain = {{{0, 0x1F}, {'"', '"'}, {'<', '<'}, {'\\', '\\'}}};
 constexpr size_t kMaxFollowedStates = 8;
+constexpr size_t kMaxDictatedBytes = 64;
 
 /// In characters; kUnbounded if the text is not plain.
 int plain_length(std::string_view text) {
@@ -48,22 +51,54 @@ bool step_all(Automaton& automaton, std::vector<StateId>& states, ByteSpan span)
   return true;
 }
 
+/// The byte that must come next; negative if there is a choice.
+int only_byte(Automaton& automaton, StateId state) {
+  int only = -1;
+  if (automaton.accepts(state)) return -1;
+  for (int byte = 0; byte < 256; ++byte) {
+    if (automaton.step(state, static_cast<uint8_t>(byte)) == Automaton::kDead) continue;
+    if (only >= 0) return -1;
+    only = byte;
+  }
+  return only;
+}
+
+/// `first` and the bytes that must follow it, up to the last that closes a name or a tag. Past
+/// that, how a word is cut may depend on letters that are still open.
+std::string dictated_text(Automaton& automaton, StateId state, int first) {
+  std::string text;
+  for (int byte = first; byte >= 0 && text.size() < kMaxDictatedBytes;) {
+    state = automaton.step(state, static_cast<uint8_t>(byte));
+    if (state == Automaton::kDead) break;
+    text += static_cast<char>(byte);
+    byte = only_byte(automaton, state);
+  }
+  text.resize(text.find_last_of("\">=") + 1);
+  return text;
+}
+
 }  // namespace
 
 TokenIndex::TokenIndex(Tokenizer tokenizer)
     : tokenizer_(std::move(tokenizer)),
       plain_spans_(utf8_spans(inverse({kNotPlain.begin(), kNotPlain.end()}))) {
   std::array<std::vector<TokenId>, kPlainLengths.size() + 1> tokens;
-  const std::span<const TokenId> stops = tokenizer_.stop_ids();
   for (TokenId id = 0; id < tokenizer_.size(); ++id) {
+    if (!is_text(id)) continue;
     const std::string_view bytes = tokenizer_.bytes(id);
-    const bool stops_reply = std::ranges::find(stops, id) != stops.end();
-    if (bytes.empty() || tokenizer_.is_control(id) || stops_reply) continue;
+    if (trimmed_start(bytes).empty()) blank_tokens_.push_back(id);
+    if (bytes.find('"') != std::string_view::npos) quoting_tokens_.push_back(id);
     longest_ = std::max(longest_, bytes.size());
     const auto* length = std::ranges::lower_bound(kPlainLengths, plain_length(bytes));
     tokens[length - kPlainLengths.begin()].push_back(id);
   }
   for (size_t i = 0; i < groups_.size(); ++i) fill(groups_[i], std::move(tokens[i]));
+}
+
+bool TokenIndex::is_text(TokenId token) const {
+  const std::span<const TokenId> stops = tokenizer_.stop_ids();
+  return !tokenizer_.bytes(token).empty() && !tokenizer_.is_control(token) &&
+         std::ranges::find(stops, token) == stops.end();
 }
 
 void TokenIndex::fill(Group& group, std::vector<TokenId> tokens) {
@@ -97,11 +132,12 @@ void TokenIndex::fill(Group& group, std::vector<TokenId> tokens) {
 TokenSet TokenIndex::allowed(Automaton& automaton, StateId state) const {
   TokenSet set(groups_[0].members.size());
   const int reach = plain_reach(automaton, state);
+  const LeastLengths least = least_lengths(automaton, state);
   for (size_t i = 0; i < groups_.size(); ++i) {
     if (i < kPlainLengths.size() && kPlainLengths[i] <= reach) {
       for (size_t word = 0; word < set.size(); ++word) set[word] |= groups_[i].members[word];
     } else {
-      walk(groups_[i], automaton, state, set);
+      walk(groups_[i], automaton, state, least, set);
     }
   }
   if (automaton.accepts(state)) {
@@ -110,9 +146,28 @@ TokenSet TokenIndex::allowed(Automaton& automaton, StateId state) const {
   return set;
 }
 
+TokenIndex::LeastLengths TokenIndex::least_lengths(Automaton& automaton, StateId state) const {
+  LeastLengths least{};
+  for (int first = 0; first < 256; ++first) {
+    const std::string text = dictated_text(automaton, state, first);
+    if (text.size() < 2) continue;
+    // After a line break, a tokenizer that starts a text with a space leaves the word alone.
+    const std::string lead = tokenizer_.adds_leading_space() ? "\n" : "";
+    const std::vector<TokenId> tokens = tokenizer_.encode(lead + text);
+    size_t index = tokens.size();
+    size_t covered = 0;
+    while (index > 0 && covered < text.size()) covered += tokenizer_.bytes(tokens[--index]).size();
+    if (covered != text.size() || !is_text(tokens[index])) continue;
+    const std::string_view piece = tokenizer_.bytes(tokens[index]);
+    if (text.starts_with(piece)) least[first] = piece.size();
+  }
+  return least;
+}
+
 void TokenIndex::walk(const Group& group, Automaton& automaton, StateId state,
-                      TokenSet& set) const {
+                      const LeastLengths& least, TokenSet& set) const {
   std::vector<StateId> by_depth(longest_ + 1, state);
+  size_t least_here = 0;
   for (size_t at = 0; at < group.trie.size();) {
     const Node& node = group.trie[at];
     const StateId next = automaton.step(by_depth[node.depth], node.byte);
@@ -120,7 +175,8 @@ void TokenIndex::walk(const Group& group, Automaton& automaton, StateId state,
       at = node.end;
       continue;
     }
-    if (node.token >= 0) add_token(set, node.token);
+    if (node.depth == 0) least_here = least[node.byte];
+    if (node.token >= 0 && node.depth + size_t{1} >= least_here) add_token(set, node.token);
     by_depth[node.depth + 1] = next;
     ++at;
   }

@@ -24,7 +24,14 @@ class TokenIndex {
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
 
   /// The tokens that `state` can read, with the stop tokens if it accepts. No other control token.
+  /// Text that the grammar dictates may not be begun in smaller pieces than the tokenizer cuts it
+  /// into: the model has never seen it so, and would go on badly.
   [[nodiscard]] TokenSet allowed(Automaton& automaton, StateId state) const;
+
+  /// The tokens that are all white space.
+  [[nodiscard]] const std::vector<TokenId>& blank_tokens() const { return blank_tokens_; }
+  /// The tokens that hold a `"`.
+  [[nodiscard]] const std::vector<TokenId>& quoting_tokens() const { return quoting_tokens_; }
 
  private:
   struct Node {
@@ -40,12 +47,19 @@ class TokenIndex {
   static constexpr std::array<int, 6> kPlainLengths = {2, 4, 6, 9, 16, 32};  // In characters.
 
   void fill(Group& group, std::vector<TokenId> tokens);
-  void walk(const Group& group, Automaton& automaton, StateId state, TokenSet& set) const;
+  using LeastLengths = std::array<size_t, 256>;  // Of a token in bytes, by its first byte.
+
+  [[nodiscard]] bool is_text(TokenId token) const;
+  [[nodiscard]] LeastLengths least_lengths(Automaton& automaton, StateId state) const;
+  void walk(const Group& group, Automaton& automaton, StateId state, const LeastLengths& least,
+            TokenSet& set) const;
   [[nodiscard]] int plain_reach(Automaton& automaton, StateId state) const;
 
   Tokenizer tokenizer_;
   std::array<Group, kPlainLengths.size() + 1> groups_;  // The last has all other tokens.
   std::vector<std::vector<ByteSpan>> plain_spans_;
+  std::vector<TokenId> blank_tokens_;
+  std::vector<TokenId> quoting_tokens_;
   size_t longest_ = 0;  // In bytes.
 };
 

@@ -3,6 +3,8 @@
 //
 //   schema, tools, template, must_call, only_tool   What replies may be.
 //   texts        Gives `accepted`: whether the masks let each through.
+//   likes        For each [text, tokens], gives in `chosen` the token that follows the text if the
+//                model likes those tokens best, in that order.
 //   walks        Gives that many random `replies`. `hints` are texts to favour, so that they end.
 //   audit        Checks each mask of the walks against a reading of every token.
 //   cache_bytes  For the grammar's cache.
@@ -38,10 +40,21 @@ class Walker {
     std::vector<TokenId> tokens = tokenizer_.encode(text);
     tokens.push_back(tokenizer_.stop_ids()[0]);
     return std::ranges::all_of(tokens, [&](TokenId token) {
-      const bool allowed = logits(matcher)[token] == 0;
+      const bool allowed = !std::isinf(logits(matcher, {token})[token]);
       matcher.advance(token);
       return allowed;
     });
+  }
+
+  std::string_view choice_after(const std::string& text, const std::vector<std::string>& likes) {
+    Matcher matcher(shared_);
+    MINNOW_ASSERT(matcher.skip(text));
+    std::vector<TokenId> tokens(likes.size());
+    std::ranges::transform(likes, tokens.begin(),
+                           [&](const std::string& one) { return tokenizer_.find(one).value(); });
+    const std::vector<float> masked = logits(matcher, tokens);
+    return tokenizer_.bytes(
+        static_cast<TokenId>(std::ranges::max_element(masked) - masked.begin()));
   }
 
   /// Null if it goes on for too long.
@@ -50,7 +63,7 @@ class Walker {
     StateId state = Automaton::kStart;
     std::string text;
     for (int step = 0; step < kMaxWalkSteps; ++step) {
-      for (const TokenId token : choose(logits(matcher), state)) {
+      for (const TokenId token : choose(matcher, logits(matcher, {blank_}), state)) {
         if (token == tokenizer_.stop_ids()[0]) return text;
         matcher.advance(token);
         state = automaton_.step(state, tokenizer_.bytes(token));
@@ -61,32 +74,50 @@ class Walker {
   }
 
  private:
-  std::vector<float> logits(Matcher& matcher) const {
+  std::vector<float> logits(Matcher& matcher, const std::vector<TokenId>& likes) const {
     std::vector<float> values(tokenizer_.size() + 70);  // Models pad their vocabularies.
+    for (size_t i = 0; i < likes.size(); ++i)
+      values[likes[i]] = static_cast<float>(likes.size() - i);
     matcher.mask(values);
     return values;
+  }
+
+  /// Whether a longer token that is allowed begins as `id` does, and nothing else may follow `id`.
+  bool is_needless_piece(TokenId id, const std::vector<float>& logits, StateId state) {
+    const std::string_view piece = tokenizer_.bytes(id);
+    const StateId after = automaton_.step(state, piece);
+    int ways = 0;
+    for (int byte = 0; byte < 256; ++byte) {
+      ways += automaton_.step(after, static_cast<uint8_t>(byte)) != Automaton::kDead ? 1 : 0;
+    }
+    for (TokenId other = 0; ways == 1 && other < tokenizer_.size(); ++other) {
+      if (!std::isinf(logits[other]) && tokenizer_.bytes(other).starts_with(piece)) return true;
+    }
+    return false;
   }
 
   void audit(const std::vector<float>& logits, StateId state) {
     for (TokenId id = 0; id < std::ssize(logits); ++id) {
       const bool readable = !tokenizer_.is_control(id) && !tokenizer_.bytes(id).empty() &&
+                            !automaton_.is_over(state) &&
                             automaton_.step(state, tokenizer_.bytes(id)) != Automaton::kDead;
       const bool stops = id == tokenizer_.stop_ids()[0] && automaton_.accepts(state);
-      MINNOW_ASSERT(std::isinf(logits[id]) != (readable || stops));
+      MINNOW_ASSERT(std::isinf(logits[id]) != (readable || stops) ||
+                    (readable && is_needless_piece(id, logits, state)));
     }
   }
 
-  std::vector<TokenId> choose(const std::vector<float>& logits, StateId state) {
+  std::vector<TokenId> choose(Matcher matcher, const std::vector<float>& logits, StateId state) {
     if (audits_) audit(logits, state);
     if (automaton_.accepts(state) && random_() % 4 == 0) return {tokenizer_.stop_ids()[0]};
     if (!hints_.empty() && random_() % 2 == 0) {
       const std::string& hint = hints_[random_() % hints_.size()];
-      if (automaton_.step(state, hint) != Automaton::kDead) return tokenizer_.encode(hint);
+      if (matcher.skip(hint)) return tokenizer_.encode(hint);
     }
     std::vector<TokenId> allowed;
     const float* logit = logits.data();
     for (TokenId id = 0, end = std::ssize(logits); id < end; ++id) {
-      if (logit[id] == 0) allowed.push_back(id);
+      if (logit[id] >= 0) allowed.push_back(id);
     }
     MINNOW_ASSERT(!allowed.empty());
     return {allowed[random_() % allowed.size()]};
@@ -97,6 +128,7 @@ class Walker {
   Automaton automaton_;
   std::vector<std::string> hints_;
   bool audits_;
+  TokenId blank_ = tokenizer_.find(" ").value();  // Walks like it, or they would get no padding.
   std::mt19937 random_{1};
 };
 
@@ -140,6 +172,9 @@ Json respond(const Tokenizer& tokenizer, const Json& request) {
                 request);
   for (const std::string& text : request.value("texts", std::vector<std::string>())) {
     result["accepted"].push_back(walker.accepts(text));
+  }
+  for (const Json& entry : request.value("likes", Json::array())) {
+    result["chosen"].push_back(walker.choice_after(entry[0], entry[1]));
   }
   for (int left = request.value("walks", 0); left > 0; --left) {
     const Json reply = walker.walk();
