@@ -6,12 +6,14 @@
 #include <random>
 
 #include "base/memory.h"
+#include "base/memory_claims.h"
 #include "server/unread_fields.h"
 
 namespace minnow::server {
 namespace {
 
 constexpr int64_t kLargeBodyBytes = 256 << 10;
+constexpr int64_t kBodyCopies = 3;  // Made on the way from a body to its prompt.
 // Slow senders hold their shares for long, and must not keep others from being read for ever.
 constexpr double kMostSecondsUnread = 20;
 constexpr size_t kMaxSaltBytes = 1024;
@@ -53,7 +55,10 @@ Field Call::read_body() {
     bytes_share_ = service.large_body_bytes.take(bytes, exchange, after(kMostSecondsUnread));
   }
   std::string text = exchange.read_body();
-  if (std::ssize(text) > kLargeBodyBytes) turn_ = service.large_body_turn.take(1, exchange);
+  if (std::ssize(text) > kLargeBodyBytes) {
+    turn_ = service.large_body_turn.take(1, exchange);
+    require_memory(kBodyCopies * std::ssize(text), "the request's body");
+  }
   body_ = parse_body(std::move(text));
   return {body_, read_};
 }

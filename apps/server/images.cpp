@@ -149,24 +149,24 @@ void image_generations(Call& call, const Field& body) {
   call.release_body();
   const diffusion::Request& render = request.render;
   Service& service = call.service;
-  const ServedModel& model = service.models.find(request.model, ModelKind::kImage);
+  ServedModel& model = service.models.find(request.model, ModelKind::kImage);
   call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.count, render.width,
                              render.height, render.steps);
-  diffusion::Pipeline& pipeline = *model.pipeline;
   const RenderQueue::Place place(service.renders);
-  check_render(pipeline, render, place.is_first());
+  check_render(*service.models.pipeline_of(model), render, place.is_first());
 
   if (request.stream) call.start_stream();
   while (!place.is_first(kClientCheckSeconds)) call.keep_up();
-  service.models.make_room(pipeline.memory_needed(render));
-  check_render(pipeline, render, true);
+  const std::shared_ptr<diffusion::Pipeline> pipeline = service.models.pipeline_of(model);
+  service.models.make_room(pipeline->memory_needed(render));
+  check_render(*pipeline, render, true);
 
   const Json shape{{"size", fmt::format("{}x{}", render.width, render.height)},
                    {"output_format", request.format}};
   Json response{{"created", unix_seconds()}};
   response.update(shape);
   for (int index = 0; index < request.count; ++index) {
-    Json picture = await_picture(call, pipeline, request, index);
+    Json picture = await_picture(call, *pipeline, request, index);
     if (!request.stream) {
       response["data"].push_back(std::move(picture));
       continue;

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <ctime>
+#include <map>
+#include <new>
 #include <system_error>
 
 #include "api/drafting.h"
 #include "api/pictures.h"
 #include "base/memory.h"
+#include "base/memory_claims.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
 #include "llm/template_source.h"
@@ -20,6 +23,8 @@ namespace fs = std::filesystem;
 
 constexpr double kDefaultIdleSeconds = 600;
 constexpr double kWatchSeconds = 0.5;
+// While it is read, a tokenizer takes up to about this many times the size of its file.
+constexpr int64_t kTokenizerGrowth = 8;
 
 /// A hub name as it was typed, or a folder's own name: clients need not see this machine's paths.
 std::string short_name(const std::string& model) {
@@ -34,6 +39,40 @@ int64_t size_or_zero(const fs::path& file) {
   std::error_code error;
   const uintmax_t size = fs::file_size(file, error);
   return error ? 0 : static_cast<int64_t>(size);
+}
+
+std::shared_ptr<FileWatch> watch_unmapped_files(const api::ModelRequest& request,
+                                                const llm::Bundle& bundle) {
+  auto files = std::make_shared<FileWatch>();
+  const bool names_config = fs::path(request.model).extension() == ".json";
+  files->note(names_config ? fs::path(request.model) : bundle.folder() / "config.json");
+  files->note(bundle.file("llm_config", "llm_config.json"));
+  files->note(bundle.file("context_file", "context.json"));
+  files->note(bundle.tokenizer_file());
+  return files;
+}
+
+std::map<fs::path, std::optional<FileStamp>> stamps_in(const fs::path& folder) {
+  std::map<fs::path, std::optional<FileStamp>> stamps;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    stamps[entry->path()] = FileStamp::of(entry->path());
+  }
+  return stamps;
+}
+
+/// Gives a copy that is under way a few seconds to end, since half of one bundle can fit half of
+/// another. One that goes on is noticed like any other change.
+void await_stillness(const fs::path& folder) {
+  constexpr int kMostLooks = 20;
+  constexpr std::chrono::milliseconds kPause(200);
+  auto stamps = stamps_in(folder);
+  for (int look = 0; look < kMostLooks; ++look) {
+    std::this_thread::sleep_for(kPause);
+    const auto before = std::exchange(stamps, stamps_in(folder));
+    if (before == stamps) return;
+  }
 }
 
 /// `loaded` may be null; it saves reading the files again.
@@ -61,8 +100,11 @@ ModelPool::ModelPool(const ServerOptions& options, const Monitor& monitor) : opt
   bool first = true;
   for (ServedModel& model : models_) {
     if (model.kind != ModelKind::kChat) continue;
-    if (std::exchange(first, false)) load(model, monitor);
-    describe(model, model.loaded_ ? model.loaded_->scheduler.model().get() : nullptr);
+    if (std::exchange(first, false)) {
+      load(model, monitor);
+    } else {
+      describe(model, nullptr);
+    }
   }
   watcher_ = std::thread([this] { watch(); });
 }
@@ -74,6 +116,9 @@ ModelPool::~ModelPool() {
   }
   stop_requested_.notify_one();
   watcher_.join();
+  // Their threads use the pool's locks, so they must end first.
+  const std::scoped_lock turn(loading_);
+  for (ServedModel& model : models_) model.loaded_.reset();
 }
 
 void ModelPool::add(const api::ModelRequest& request, const Monitor& monitor) {
@@ -86,12 +131,8 @@ void ModelPool::add(const api::ModelRequest& request, const Monitor& monitor) {
   model.id = id;
   model.request = request;
   model.created = std::time(nullptr);
-  if (api::names_picture_model(request, monitor)) {
-    model.kind = ModelKind::kImage;
-    in_background([&] { model.pipeline = api::open_pipeline({.source = request}, monitor); }).get();
-  } else {
-    model.opened = api::open_model(request, monitor);
-  }
+  if (api::names_picture_model(request, monitor)) model.kind = ModelKind::kImage;
+  open(model, request, monitor);
 }
 
 ServedModel* ModelPool::named(std::string_view name) {
@@ -120,28 +161,88 @@ ServedModel& ModelPool::find(std::string_view name, ModelKind kind) {
       "model_not_found", "model");
 }
 
+ModelPool::Lease ModelPool::lease_if_current(ServedModel& model) {
+  std::unique_lock lock(mutex_);
+  if (!model.loaded_) return nullptr;
+  const std::shared_ptr<FileWatch> unmapped = model.unmapped_files_;
+  Lease lease(model.loaded_.get(), [this, &model, kept = model.loaded_](LoadedModel*) {
+    const std::scoped_lock relock(mutex_);
+    --model.users_;
+    model.last_used_ = Clock::now();
+  });
+  ++model.users_;
+  lock.unlock();
+  if (!unmapped->is_current() || !lease->scheduler.model()->files().is_current()) return nullptr;
+  return lease;
+}
+
 ModelPool::Lease ModelPool::acquire(ServedModel& model) {
-  const auto lease_if_loaded = [&]() -> Lease {
-    const std::scoped_lock lock(mutex_);
-    if (!model.loaded_) return nullptr;
-    ++model.users_;
-    return {model.loaded_.get(), [this, &model](LoadedModel*) {
-              const std::scoped_lock relock(mutex_);
-              --model.users_;
-              model.last_used_ = Clock::now();
-            }};
-  };
-  if (Lease lease = lease_if_loaded()) return lease;
+  if (Lease lease = lease_if_current(model)) return lease;
   const std::scoped_lock turn(loading_);
-  if (Lease lease = lease_if_loaded()) return lease;
-  unload_for(model.bytes, 0);
-  try {
+  if (Lease lease = lease_if_current(model)) return lease;
+  std::shared_ptr<LoadedModel> stale;
+  {
+    const std::scoped_lock lock(mutex_);
+    stale = std::move(model.loaded_);
+    model.is_loaded = false;
+  }
+  const bool changed = stale || !model.unmapped_files_->is_current();
+  stale.reset();
+  as_loading(model, [&] {
+    if (changed) reopen(model, model.opened->bundle.folder());
+    unload_for(model.bytes, 0);
+    require_memory(kTokenizerGrowth * size_or_zero(model.opened->bundle.tokenizer_file()),
+                   "its tokenizer");
     load(model, {.on_warning = options_.warn, .cancel = &stopping_});
+  });
+  if (Lease lease = lease_if_current(model)) return lease;
+  throw Refusal(503, fmt::format("the files of {} are being changed; try again shortly", model.id));
+}
+
+std::shared_ptr<diffusion::Pipeline> ModelPool::pipeline_of(ServedModel& model) {
+  const auto held = [&] {
+    const std::scoped_lock lock(mutex_);
+    return model.pipeline;
+  };
+  if (auto pipeline = held(); pipeline->bundle().files->is_current()) return pipeline;
+  const std::scoped_lock turn(loading_);
+  if (const auto pipeline = held(); !pipeline->bundle().files->is_current()) {
+    as_loading(model, [&] { reopen(model, pipeline->bundle().folder); });
+  }
+  return held();
+}
+
+// Whatever goes wrong with a model's files is no fault of the request.
+void ModelPool::as_loading(const ServedModel& model, FunctionRef<void()> work) const {
+  try {
+    work();
   } catch (const Error& error) {
     if (stopping_.cancelled()) throw shutting_down();
-    throw Refusal(500, fmt::format("{} could not be loaded: {}", model.id, error.what()));
+    throw Refusal(error.code() == ErrorCode::kOutOfMemory ? 503 : 500,
+                  fmt::format("{} could not be loaded: {}", model.id, error.what()));
   }
-  return lease_if_loaded();
+}
+
+void ModelPool::open(ServedModel& model, const api::ModelRequest& request, const Monitor& monitor) {
+  if (model.kind == ModelKind::kImage) {
+    std::shared_ptr<diffusion::Pipeline> pipeline;
+    in_background([&] { pipeline = api::open_pipeline({.source = request}, monitor); }).get();
+    const std::scoped_lock lock(mutex_);
+    model.pipeline.swap(pipeline);
+    return;
+  }
+  model.opened = api::open_model(request, monitor);
+  std::shared_ptr<FileWatch> files = watch_unmapped_files(request, model.opened->bundle);
+  const std::scoped_lock lock(mutex_);
+  model.unmapped_files_ = std::move(files);
+}
+
+void ModelPool::reopen(ServedModel& model, const fs::path& folder) {
+  options_.log(fmt::format("opening {} again: its files have changed", model.id));
+  await_stillness(folder);
+  api::ModelRequest request = model.request;
+  request.offline = true;  // No client's request starts a download.
+  open(model, request, {.on_warning = options_.warn, .cancel = &stopping_});
 }
 
 void ModelPool::load(ServedModel& model, const Monitor& monitor) {
@@ -150,13 +251,22 @@ void ModelPool::load(ServedModel& model, const Monitor& monitor) {
   const api::OpenedModel& opened = *model.opened;
   const auto ready = llm::Model::load(opened.bundle, opened.settings, opened.backend, monitor);
   auto drafter = api::make_drafter(ready, model.request.offline, monitor);
-  std::unique_ptr<LoadedModel> loaded(
-      new LoadedModel{{ready, std::move(drafter), options_.pool.scheduling, model.counters}, {}});
+  describe(model, ready.get());
+  api::SchedulerOptions scheduling = options_.pool.scheduling;
+  scheduling.free_some_memory = [this, &model] { return unload_another(model); };
+  std::shared_ptr<LoadedModel> loaded(
+      new LoadedModel{{ready, std::move(drafter), std::move(scheduling), model.counters}, {}});
   options_.log(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
   const std::scoped_lock lock(mutex_);
   model.loaded_ = std::move(loaded);
   model.last_used_ = Clock::now();
   model.is_loaded = true;
+}
+
+// It runs on a scheduler's thread, which whoever holds `loading_` may be waiting to join.
+bool ModelPool::unload_another(const ServedModel& needy) {
+  const std::unique_lock turn(loading_, std::try_to_lock);
+  return turn.owns_lock() && unload_oldest(Clock::now(), "memory is short", &needy);
 }
 
 void ModelPool::make_room(int64_t bytes) {
@@ -180,12 +290,14 @@ void ModelPool::unload_for(int64_t bytes, int keep) {
   }
 }
 
-bool ModelPool::unload_oldest(Clock::time_point unused_since, std::string_view reason) {
+bool ModelPool::unload_oldest(Clock::time_point unused_since, std::string_view reason,
+                              const ServedModel* except) {
   ServedModel* oldest = nullptr;
-  std::unique_ptr<LoadedModel> loaded;
+  std::shared_ptr<LoadedModel> loaded;
   {
     const std::scoped_lock lock(mutex_);
     for (ServedModel& model : models_) {
+      if (&model == except) continue;
       if (!model.loaded_ || model.users_ > 0 || model.last_used_ > unused_since) continue;
       if (oldest == nullptr || model.last_used_ < oldest->last_used_) oldest = &model;
     }
@@ -209,9 +321,13 @@ void ModelPool::watch() {
   };
   while (!stopped()) {
     const std::scoped_lock turn(loading_);
-    while (idle > 0 && unload_oldest(after(-idle), "it was idle")) {
+    try {
+      while (idle > 0 && unload_oldest(after(-idle), "it was idle")) {
+      }
+      unload_for(0, 1);
+    } catch (const std::bad_alloc&) {
+      continue;  // The next round tries again.
     }
-    unload_for(0, 1);
   }
 }
 

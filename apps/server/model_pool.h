@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -10,6 +11,7 @@
 
 #include "api/scheduler.h"
 #include "api/structured.h"
+#include "base/file_watch.h"
 #include "diffusion/pipeline.h"
 #include "server/options.h"
 
@@ -28,14 +30,17 @@ struct ServedModel {
   api::ModelRequest request;
   int64_t created = 0;  // When the server began to offer it, in Unix seconds.
   ModelKind kind = ModelKind::kChat;
-  std::unique_ptr<diffusion::Pipeline> pipeline;  // Of an image model.
+
+  // One of these, by its kind. The pool replaces it when files change, so requests must not read
+  // it.
+  std::shared_ptr<diffusion::Pipeline> pipeline;
+  std::optional<api::OpenedModel> opened;
 
   // Of a chat model.
-  std::optional<api::OpenedModel> opened;
-  int64_t context = 0;
-  int64_t bytes = 0;  // That it takes once loaded, without any conversation.
-  bool sees_images = false;
-  bool thinks = false;
+  std::atomic<int64_t> context{0};
+  std::atomic<int64_t> bytes{0};  // That it takes once loaded, without any conversation.
+  std::atomic<bool> sees_images{false};
+  std::atomic<bool> thinks{false};
   api::SchedulerCounters counters;
   std::atomic<bool> is_loaded{false};
 
@@ -43,13 +48,15 @@ struct ServedModel {
   friend class ModelPool;
 
   // Under the pool's mutex.
-  std::unique_ptr<LoadedModel> loaded_;
+  std::shared_ptr<LoadedModel> loaded_;        // Leases keep one alive after it has been replaced.
+  std::shared_ptr<FileWatch> unmapped_files_;  // Its configuration and tokenizer.
   int users_ = 0;
   Clock::time_point last_used_;
 };
 
 /// The models of one server. A chat model is loaded when it is needed, and unloaded when it has
-/// been idle or its memory is wanted. Any thread may use the pool.
+/// been idle or its memory is wanted. A model whose files have changed is opened again for the next
+/// request. Any thread may use the pool.
 class ModelPool {
  public:
   /// Keeps a model loaded while it lives.
@@ -69,6 +76,8 @@ class ModelPool {
 
   /// Waits for a chat model to load, if it must.
   [[nodiscard]] Lease acquire(ServedModel& model);
+  /// Of an image model, as its files are now.
+  [[nodiscard]] std::shared_ptr<diffusion::Pipeline> pipeline_of(ServedModel& model);
 
   /// Unloads models that are not in use, the least recent first, until `bytes` more would fit.
   void make_room(int64_t bytes);
@@ -78,9 +87,15 @@ class ModelPool {
 
  private:
   void add(const api::ModelRequest& request, const Monitor& monitor);
+  void open(ServedModel& model, const api::ModelRequest& request, const Monitor& monitor);
+  void reopen(ServedModel& model, const std::filesystem::path& folder);
+  [[nodiscard]] Lease lease_if_current(ServedModel& model);
+  void as_loading(const ServedModel& model, FunctionRef<void()> work) const;
   void load(ServedModel& model, const Monitor& monitor);
   void unload_for(int64_t bytes, int keep);
-  bool unload_oldest(Clock::time_point unused_since, std::string_view reason);
+  bool unload_another(const ServedModel& needy);
+  bool unload_oldest(Clock::time_point unused_since, std::string_view reason,
+                     const ServedModel* except = nullptr);
   void watch();
 
   const ServerOptions& options_;

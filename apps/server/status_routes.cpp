@@ -27,8 +27,8 @@ Json model_json(const ServedModel& model) {
           {"minnow",
            {{"kind", chats ? "chat" : "image"},
             {"loaded", model.is_loaded.load()},
-            {"vision", model.sees_images},
-            {"thinking", model.thinks}}}};
+            {"vision", model.sees_images.load()},
+            {"thinking", model.thinks.load()}}}};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/models.h"
+#include "base/file_watch.h"
 #include "llm/draft/governor.h"
 #include "llm/draft/head.h"
 #include "llm/draft/lookup.h"
@@ -30,7 +31,7 @@ GuesserPtr head_guesser(const std::shared_ptr<const llm::Model>& model, bool wan
                         const Monitor& monitor) {
   try {
     if (const auto file = llm::find_head(model->bundle())) {
-      return llm::make_head_guesser(model, *file, monitor);
+      return model->files().use([&] { return llm::make_head_guesser(model, *file, monitor); });
     }
     if (wanted) {
       monitor.warn(fmt::format("decoding without an MTP head: {} has no mtp*.mnn",

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -22,13 +24,16 @@ struct Job {
   llm::Prompt prompt;
   llm::ReplyOptions options;
   Monitor monitor;  // Its token must live as long as `on_done` does.
-  /// Called once: with the reply, even a cancelled one, or else with what it failed with.
+  /// Called once: with the reply, even a cancelled one, or else with what it failed with. If it
+  /// throws std::bad_alloc, it is called again with that.
   std::function<void(llm::Reply, const std::exception_ptr&)> on_done;
 };
 
 struct SchedulerOptions {
   int parallel = 8;  // Replies in one pass.
   int queue = 64;    // Those that may wait besides.
+  /// Called on the scheduler's thread when a reply lacks memory. True means that some was freed.
+  std::function<bool()> free_some_memory = [] { return false; };
 };
 
 /// Any thread may read these at any time.
@@ -51,6 +56,9 @@ struct SchedulerCounters {
 
 /// Makes the replies of one model on a thread of its own, several in each pass over the weights and
 /// with one prefix cache. Each is the reply that it would be alone. Any thread may submit.
+///
+/// When memory is short, cached prefixes go first. Then the newest replies give up their states and
+/// wait. A reply fails only if it does not fit with no other running.
 class Scheduler {
  public:
   /// `drafter` may be null. `counters` must outlive it.
@@ -67,14 +75,17 @@ class Scheduler {
 
  private:
   struct Task;
-  using Tasks = std::vector<std::unique_ptr<Task>>;
+  using Tasks = std::list<Task>;  // Moving a task between lists allocates nothing.
 
   void serve();
   bool take_arrivals();
+  void share_memory();
+  [[nodiscard]] bool find_memory(Task& task) const;
   void admit();
   [[nodiscard]] bool can_start(const Task& task) const;
   void step();
   void retire(Tasks& tasks);
+  void report_ends();
 
   SchedulerOptions options_;
   SchedulerCounters& counters_;
@@ -83,7 +94,9 @@ class Scheduler {
   llm::PrefixCache cache_;
   llm::Batch batch_;
   Tasks waiting_;
-  Tasks running_;
+  Tasks running_;  // The oldest first.
+  Tasks ended_;    // Those that have not been told yet.
+  std::chrono::steady_clock::time_point next_admission_;
   bool shortest_first_ = false;
 
   std::mutex mutex_;

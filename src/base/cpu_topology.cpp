@@ -8,6 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "base/control_groups.h"
+#include "base/kernel_figures.h"
+
 namespace minnow {
 namespace {
 
@@ -22,8 +25,8 @@ std::vector<int64_t> cpu_ratings(const fs::path& root, std::span<const int> cpus
                                  const char* file) {
   std::vector<int64_t> ratings;
   for (const int cpu : cpus) {
-    int64_t rating = 0;
-    if (!(std::ifstream(cpu_folder(root, cpu) / file) >> rating) || rating <= 0) return {};
+    const int64_t rating = read_figure(cpu_folder(root, cpu) / file).value_or(0);
+    if (rating <= 0) return {};
     ratings.push_back(rating);
   }
   return ratings;
@@ -52,36 +55,6 @@ std::vector<int> without_little_cores(const fs::path& root, std::span<const int>
   return fast;
 }
 
-std::optional<int64_t> group_quota(const fs::path& group) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return (quota - 1) / period + 1;
-}
-
-// A container often sees its own group at the top of the mount, whatever its path is called.
-std::vector<fs::path> enclosing_groups(const fs::path& root) {
-  const fs::path mounts = root / "sys/fs/cgroup";
-  std::vector<fs::path> groups{mounts, mounts / "cpu"};
-  std::ifstream file(root / "proc/self/cgroup");
-  for (std::string number, controllers, path; std::getline(file, number, ':') &&
-                                              std::getline(file, controllers, ':') &&
-                                              std::getline(file, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
-    groups.push_back(mounts / controllers);
-    for (const fs::path& name : fs::path(path).relative_path()) {
-      groups.push_back(groups.back() / name);
-    }
-  }
-  return groups;
-}
-
 }  // namespace
 
 int count_fast_cores(const fs::path& root, std::span<const int> cpus) {
@@ -92,15 +65,6 @@ int count_fast_cores(const fs::path& root, std::span<const int> cpus) {
     cores.insert(file >> siblings ? siblings : std::to_string(cpu));
   }
   return static_cast<int>(cores.size());
-}
-
-std::optional<int> cpu_quota(const fs::path& root) {
-  int64_t tightest = INT_MAX;
-  for (const fs::path& group : enclosing_groups(root)) {
-    tightest = std::min(tightest, group_quota(group).value_or(INT_MAX));
-  }
-  if (tightest == INT_MAX) return std::nullopt;
-  return static_cast<int>(tightest);
 }
 
 int useful_threads(const fs::path& root, std::span<const int> cpus) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <span>
 
 // What Linux says of the processors. `root` is the folder that holds `sys` and `proc`.
@@ -11,11 +10,7 @@ namespace minnow {
 /// The physical cores among `cpus`, without those of a big.LITTLE chip's efficiency cluster.
 [[nodiscard]] int count_fast_cores(const std::filesystem::path& root, std::span<const int> cpus);
 
-/// The tightest limit on this process's control group and those above it, version 1 or 2, in
-/// processors rounded up.
-[[nodiscard]] std::optional<int> cpu_quota(const std::filesystem::path& root);
-
-/// The fast cores, within the quota; at least 1.
+/// The fast cores, within the control groups' quota; at least 1.
 [[nodiscard]] int useful_threads(const std::filesystem::path& root, std::span<const int> cpus);
 
 }  // namespace minnow

@@ -5,29 +5,20 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
-#include <optional>
-#include <string>
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
 #include "base/error.h"
+#include "base/kernel_figures.h"
+#include "base/memory_claims.h"
 
 namespace minnow {
 namespace {
 
-// The number that follows `key` in a file of white-space-separated words; with no key, the first.
-std::optional<int64_t> read_number(const char* path, std::string_view key = {}) {
-  std::ifstream file(path);
-  std::string word;
-  while (!key.empty() && file >> word && word != key) {
-  }
-  int64_t number = 0;
-  if (file >> number) return number;
-  return std::nullopt;
-}
+// Smaller buffers fit in the margin that is kept free, and are too many to check.
+constexpr size_t kCheckedBytes = 16 << 20;
 
 }  // namespace
 
@@ -36,8 +27,12 @@ AlignedBuffer::AlignedBuffer(size_t bytes) { ensure(bytes); }
 void AlignedBuffer::ensure(size_t bytes) {
   if (data_ && bytes <= size_) return;
   data_.reset();
+  if (bytes >= kCheckedBytes) {
+    require_memory(static_cast<int64_t>(std::min<uint64_t>(bytes, INT64_MAX)), "a buffer");
+  }
   void* memory = nullptr;
-  if (posix_memalign(&memory, kCacheLine, std::max(bytes, kCacheLine)) != 0) {
+  while (posix_memalign(&memory, kCacheLine, std::max(bytes, kCacheLine)) != 0) {
+    if (Expendable::drop_any()) continue;
     throw Error(ErrorCode::kOutOfMemory, "out of memory: cannot allocate {} MB", bytes >> 20);
   }
   data_.reset(static_cast<std::byte*>(memory));
@@ -46,20 +41,11 @@ void AlignedBuffer::ensure(size_t bytes) {
 
 void AlignedBuffer::Free::operator()(std::byte* memory) const { std::free(memory); }
 
-int64_t available_memory() {
-  const auto kilobytes = read_number("/proc/meminfo", "MemAvailable:");
-  int64_t bytes = kilobytes ? *kilobytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (const auto limit = read_number("/sys/fs/cgroup/memory.max")) {
-    // Cached files count as usage too, but give way, so only anonymous memory is taken off.
-    const int64_t used = read_number("/sys/fs/cgroup/memory.stat", "anon").value_or(0);
-    bytes = std::min(bytes, std::max<int64_t>(*limit - used, 0));
-  }
-  return bytes;
-}
+int64_t available_memory() { return measure_memory().free; }
 
 int64_t peak_resident_memory() {
   // Unlike getrusage, this does not inherit the peak of the process that started this one.
-  return read_number("/proc/self/status", "VmHWM:").value_or(0) * 1024;
+  return KernelFigures("/proc/self/status").or_zero("VmHWM");
 }
 
 void return_freed_memory() {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/hash.h"
+#include "base/file_watch.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 
@@ -39,17 +39,21 @@ std::vector<float> channel_statistic(const Json& config, const fs::path& path, c
 
 // Pictures and resume files store the result, so the samples must never change.
 uint64_t hash_samples(const fs::path& path, uint64_t hash) {
-  constexpr int64_t kSamples = 64;
   constexpr int64_t kSampleBytes = 1 << 17;
-  const auto file = MappedFile::open(path);
-  const int64_t stride = std::max(file->size() / kSamples, kSampleBytes);
-  std::vector<std::byte> sample;
-  for (int64_t offset = 0; offset < file->size(); offset += stride) {
-    sample.resize(std::min(kSampleBytes, file->size() - offset));
-    file->read(offset, sample);
-    hash = hash_bytes(sample, hash);
-  }
-  return hash_number(file->size(), hash);
+  return MappedFile::open(path)->hash_samples(kSampleBytes, hash);
+}
+
+Bundle read_bundle(const fs::path& folder) {
+  Bundle bundle{folder, text::Tokenizer::load(folder / "tokenizer.json"),
+                mnn::ModelFile(folder / kTextEncoder), mnn::ModelFile(folder / kTransformer),
+                mnn::ModelFile(folder / kDecoder)};
+  bundle.text_width = declared_width(bundle.transformer, "txt_joint");
+  bundle.latent_channels = declared_width(bundle.transformer, "lat_joint");
+  const fs::path path = folder / "vae_config.json";
+  const Json config = read_json_file(path, ErrorCode::kBadModel);
+  bundle.latent_mean = channel_statistic(config, path, "latents_mean", bundle.latent_channels);
+  bundle.latent_deviation = channel_statistic(config, path, "latents_std", bundle.latent_channels);
+  return bundle;
 }
 
 }  // namespace
@@ -65,15 +69,10 @@ Bundle Bundle::open(const fs::path& folder) {
     throw Error(ErrorCode::kNotFound, "{}: not an image bundle: there is no {}", folder.string(),
                 kTransformer);
   }
-  Bundle bundle{folder, text::Tokenizer::load(folder / "tokenizer.json"),
-                mnn::ModelFile(folder / kTextEncoder), mnn::ModelFile(folder / kTransformer),
-                mnn::ModelFile(folder / kDecoder)};
-  bundle.text_width = declared_width(bundle.transformer, "txt_joint");
-  bundle.latent_channels = declared_width(bundle.transformer, "lat_joint");
-  const fs::path path = folder / "vae_config.json";
-  const Json config = read_json_file(path, ErrorCode::kBadModel);
-  bundle.latent_mean = channel_statistic(config, path, "latents_mean", bundle.latent_channels);
-  bundle.latent_deviation = channel_statistic(config, path, "latents_std", bundle.latent_channels);
+  const auto files = std::make_shared<FileWatch>();
+  for (const char* name : {"tokenizer.json", "vae_config.json"}) files->note(folder / name);
+  Bundle bundle = files->use([&] { return read_bundle(folder); });
+  bundle.files = files;
   return bundle;
 }
 

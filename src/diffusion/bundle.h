@@ -2,11 +2,16 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "formats/mnn/model_file.h"
 #include "text/tokenizer/tokenizer.h"
+
+namespace minnow {
+class FileWatch;
+}  // namespace minnow
 
 namespace minnow::diffusion {
 
@@ -42,6 +47,7 @@ struct Bundle {
   int64_t latent_channels = 0;
   std::vector<float> latent_mean;  // For each channel.
   std::vector<float> latent_deviation;
+  std::shared_ptr<FileWatch> files;  // Check it before trusting anything computed from them.
 };
 
 }  // namespace minnow::diffusion

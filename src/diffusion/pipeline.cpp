@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/file_watch.h"
 #include "base/finite.h"
 #include "base/memory.h"
+#include "base/memory_claims.h"
 #include "base/stopwatch.h"
 #include "diffusion/schedule.h"
 
@@ -52,7 +54,9 @@ Pipeline::Pipeline(Bundle bundle, const Device& device)
       device_(device),
       encoder_(bundle_, device),
       denoiser_(bundle_, device),
-      decoder_(bundle_, device) {}
+      decoder_(bundle_, device) {
+  bundle_.files->check();
+}
 
 int64_t Pipeline::memory_needed(const Request& request) const {
   int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();
@@ -68,11 +72,11 @@ void Pipeline::check(const Request& request) const {
   check_given(request.prompt_states, "the given prompt embeddings",
               tokenize_prompt(bundle_, request.prompt).rows(), bundle_.text_width);
   const int64_t needed = memory_needed(request);
-  if (const int64_t available = available_memory(); needed > available) {
+  if (!make_memory_free(needed)) {
     throw Error(ErrorCode::kOutOfMemory,
                 "a picture of {} x {} needs about {} MB of memory, but {} MB are free; choose a "
                 "smaller size",
-                request.width, request.height, needed / 1'000'000, available / 1'000'000);
+                request.width, request.height, needed / 1'000'000, available_memory() / 1'000'000);
   }
 }
 
@@ -82,10 +86,12 @@ void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::v
   constexpr std::string_view kTask = "Reading the prompt";
   slot = {};
   monitor.report({kTask, 0, 2});
-  std::vector<float> states =
-      given.empty() ? encoder_.encode(tokenize_prompt(bundle_, prompt), monitor) : given;
+  std::vector<float> states = bundle_.files->use([&] {
+    return given.empty() ? encoder_.encode(tokenize_prompt(bundle_, prompt), monitor) : given;
+  });
   monitor.report({kTask, 1, 2});
-  slot = {given.empty() ? prompt : "", denoiser_.condition(std::move(states), monitor)};
+  slot = {given.empty() ? prompt : "",
+          bundle_.files->use([&] { return denoiser_.condition(std::move(states), monitor); })};
   monitor.report({kTask, 2, 2});
 }
 
@@ -116,6 +122,7 @@ std::vector<float> Pipeline::denoise(const Request& request, const Monitor& moni
       estimate[i] = latents[i] - levels[step] * velocity[i];
       latents[i] += (levels[step + 1] - levels[step]) * velocity[i];
     }
+    bundle_.files->check();
     require_finite(latents, fmt::format("the latents after step {}", step + 1));
     render.step_seconds.push_back(stopwatch.seconds());
     if (hooks.on_step) hooks.on_step({step + 1, latents, estimate});
@@ -135,9 +142,11 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   render.encode_seconds = encoding.seconds();
   if (hooks.on_prompt_states) hooks.on_prompt_states(positive_.text.states);
 
-  const std::vector<float> latents = denoise(request, monitor, hooks, render);
+  const std::vector<float> latents =
+      bundle_.files->use([&] { return denoise(request, monitor, hooks, render); });
   const Stopwatch decoding;
-  render.picture = decoder_.decode(latents, request.grid(), monitor);
+  render.picture =
+      bundle_.files->use([&] { return decoder_.decode(latents, request.grid(), monitor); });
   render.decode_seconds = decoding.seconds();
   return render;
 }

@@ -26,15 +26,19 @@ void Batch::step(std::span<Generation* const> generations, int64_t max_rows) {
 
 // Returns the rows that it takes.
 int64_t Batch::enlist(Generation& generation, int64_t max_rows) {
-  if (!forward_.model().facts().batches) run();
+  const bool alone = generation.runs_alone() || !forward_.model().facts().batches;
+  if (alone) run();
   try {
     segments_.push_back(generation.next_segment(max_rows));
+    members_.push_back(&generation);
   } catch (...) {
+    segments_.resize(members_.size());
     generation.abandon(std::current_exception());
     return 0;
   }
-  members_.push_back(&generation);
-  return std::ssize(segments_.back().tokens);
+  const int64_t rows = std::ssize(segments_.back().tokens);
+  if (alone) run();
+  return rows;
 }
 
 void Batch::run() {
@@ -49,6 +53,10 @@ void Batch::run() {
     failure = std::current_exception();
   }
   for (size_t i = 0; i < members_.size(); ++i) {
+    if (failure && shared) {
+      members_[i]->retry_alone();
+      continue;
+    }
     try {
       if (failure) std::rethrow_exception(failure);
       members_[i]->consume(forward_, static_cast<int>(i), shared);

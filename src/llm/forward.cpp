@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/file_watch.h"
 #include "base/finite.h"
 #include "base/stopwatch.h"
 
@@ -24,6 +25,11 @@ Forward::Forward(std::shared_ptr<const Model> model)
 
 void Forward::run(std::span<const PassSegment> segments, const CancelToken* cancel) {
   const Stopwatch clock;
+  model_->files().use([&] { run_unwatched(segments, cancel); });
+  seconds_ = clock.seconds();
+}
+
+void Forward::run_unwatched(std::span<const PassSegment> segments, const CancelToken* cancel) {
   MINNOW_ASSERT(segments.size() == 1 || (!segments.empty() && model_->facts().batches));
   int64_t rows = 0;
   for (const PassSegment& segment : segments) {
@@ -42,7 +48,6 @@ void Forward::run(std::span<const PassSegment> segments, const CancelToken* canc
   }
   bind(rows);
   runner_->run({.symbols = symbols_, .inputs = inputs_, .segments = segments_, .cancel = cancel});
-  seconds_ = clock.seconds();
 }
 
 std::span<const float> Forward::feed(State& state, std::span<const TokenId> tokens,

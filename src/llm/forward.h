@@ -39,7 +39,8 @@ class Forward {
 
   [[nodiscard]] const Model& model() const { return *model_; }
 
-  /// Advances each state by its segment. If it throws, see Runner::run for what becomes of them.
+  /// Advances each state by its segment. If it throws, see Runner::run for what becomes of them;
+  /// but if the model's files changed during the pass, they have advanced and are worthless.
   /// A pass no larger than an earlier one allocates nothing.
   void run(std::span<const PassSegment> segments, const CancelToken* cancel = nullptr);
   void run(const PassSegment& segment, const CancelToken* cancel = nullptr) {
@@ -74,6 +75,7 @@ class Forward {
     int64_t logit_rows = 0;
   };
 
+  void run_unwatched(std::span<const PassSegment> segments, const CancelToken* cancel);
   void check(const PassSegment& segment) const;
   void pick_rows(const PassSegment& segment, int64_t first_row);
   void fill_embeddings(const PassSegment& segment, int64_t first_row);

@@ -1,6 +1,7 @@
 #include "llm/generation.h"
 
 #include <algorithm>
+#include <new>
 
 #include "llm/checkpoints.h"
 
@@ -8,7 +9,6 @@ namespace minnow::llm {
 namespace {
 
 constexpr std::string_view kPrefillTask = "Reading the prompt";
-constexpr int64_t kStretch = 1024;  // Tokens of a reply whose memory is taken at once.
 
 bool is_cancellation(const std::exception_ptr& error) {
   try {
@@ -31,6 +31,7 @@ Generation::Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& op
       monitor_(std::move(monitor)),
       writer_(model_.tokenizer(), prompt_, options),
       chooser_(model_, prompt_, options),
+      growth_(model_),
       pictures_(prompt_.images.size()) {
   check_fits(model_, prompt_);
   const int64_t limit = options.max_tokens.value_or(model_.settings().max_tokens);
@@ -38,6 +39,7 @@ Generation::Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& op
     throw Error(ErrorCode::kInvalidArgument, "max_tokens must be 0 or more, not {}", limit);
   const int64_t length = prompt_.transcript.size();
   end_ = length + std::min(limit, model_.context() - length);
+  growth_.check_could_read(length);
 }
 
 Reply Generation::take_reply() {
@@ -46,12 +48,39 @@ Reply Generation::take_reply() {
   return std::move(writer_.reply());
 }
 
+bool Generation::claim_memory() {
+  check_cancel(monitor_.cancel);
+  if (!memory_.state) return start();
+  return first_row_ < next_claim_ || grow();
+}
+
+Error Generation::shortage() const {
+  const int64_t length = prompt_.transcript.size();
+  if (phase_ == Phase::kWaiting || phase_ == Phase::kPrefilling) {
+    return growth_.prompt_shortage(length);
+  }
+  return {ErrorCode::kOutOfMemory,
+          "out of memory: there is no room for more than {} tokens of prompt and reply; ask for "
+          "fewer, or allow more memory",
+          length};
+}
+
+void Generation::suspend() {
+  if (decoding()) phase_ = Phase::kRereading;
+  memory_ = {};
+  growth_.release();
+  first_row_ = 0;
+}
+
+void Generation::retry_alone() {
+  alone_until_ = first_row_ + std::ssize(tokens_);
+  if (memory_.state->length() != first_row_) suspend();
+}
+
 PassSegment Generation::next_segment(int64_t max_rows) {
   MINNOW_ASSERT(!finished() && max_rows >= 1);
-  check_cancel(monitor_.cancel);
-  if (phase_ == Phase::kWaiting) start();
+  if (!claim_memory()) throw shortage();
   model_.note_length(prompt_.transcript.size(), monitor_);
-  first_row_ = memory_.state->length();
   return decoding() ? decode_segment(max_rows) : prefill_segment(max_rows);
 }
 
@@ -76,48 +105,59 @@ void Generation::abandon(const std::exception_ptr& error) {
   }
 }
 
-void Generation::start() {
-  clock_ = {};
-  phase_ = Phase::kPrefilling;
+// Gets a state, at first or after a suspension. If it returns false, it holds no memory.
+bool Generation::start() {
   PrefixCache::Match match = cache_.resume(prompt_.transcript, cache_scope_);
   memory_ = std::move(match.memory);
   first_row_ = memory_.state->length();
-  stats().cached_tokens = first_row_;
+  if (phase_ == Phase::kRereading && first_row_ == reading_end()) phase_ = Phase::kDecoding;
+  if (!grow()) {
+    suspend();
+    return false;
+  }
+  if (phase_ != Phase::kWaiting && phase_ != Phase::kPrefilling) return true;
   if (cache_.enabled() && !model_.can_cut_state()) {
     checkpoints_ = plan_checkpoints(prompt_, first_row_, match.shared);
     std::ranges::reverse(checkpoints_);
   }
+  if (phase_ == Phase::kPrefilling) return true;
+  clock_ = {};
+  phase_ = Phase::kPrefilling;
+  stats().cached_tokens = first_row_;
   monitor_.report({kPrefillTask, 0, stats().prompt_tokens - first_row_});
+  return true;
+}
+
+bool Generation::grow() {
+  if (!decoding()) {
+    // Each pass of a prompt asks again, since pictures and the drafter take memory too.
+    if (!growth_.for_reading(*memory_.state, reading_end())) return false;
+    next_claim_ = first_row_ + 1;
+    return true;
+  }
+  const int64_t stretch = growth_.for_decoding(*memory_.state, tokens_left());
+  if (stretch == 0) return false;
+  next_claim_ = first_row_ + stretch;
+  // So that the tokens in between allocate nothing.
+  const int64_t tokens = std::min(tokens_left(), stretch + kMaxDraftDepth + 1);
+  prompt_.transcript.ids.reserve(prompt_.transcript.size() + tokens);
+  writer_.reserve(tokens);
+  return true;
 }
 
 PassSegment Generation::prefill_segment(int64_t max_rows) {
-  const int64_t length = prompt_.transcript.size();
+  const int64_t length = reading_end();
   const int64_t end =
       std::min(first_row_ + max_rows, checkpoints_.empty() ? length : checkpoints_.back());
   embed_pictures(first_row_, end);
   tokens_.assign(prompt_.ids().begin() + first_row_, prompt_.ids().begin() + end);
   PassSegment segment = segment_of(tokens_);
   segment.embedded = embedded_;
-  segment.logit_rows = end == length && tokens_left() > 0 ? 1 : 0;
+  segment.logit_rows = end == prompt_.transcript.size() && tokens_left() > 0 ? 1 : 0;
   return segment;
 }
 
-// So that the tokens in between allocate nothing.
-void Generation::reserve_stretch() {
-  const int64_t tokens = std::min(tokens_left(), kStretch + kMaxDraftDepth + 1);
-  reserved_until_ = first_row_ + kStretch;
-  prompt_.transcript.ids.reserve(prompt_.transcript.size() + tokens);
-  writer_.reserve(tokens);
-  try {
-    memory_.state->reserve(first_row_ + tokens);
-  } catch (const Error& error) {
-    // The reply may well end before it needs that much.
-    if (error.code() != ErrorCode::kOutOfMemory) throw;
-  }
-}
-
 PassSegment Generation::decode_segment(int64_t max_rows) {
-  if (first_row_ >= reserved_until_) reserve_stretch();
   draft(static_cast<int>(std::min<int64_t>({kMaxDraftDepth, max_rows - 1, tokens_left()})));
   // A draft of the very last token is checked by the row before it, and needs no row of its own.
   const int64_t tentative =
@@ -182,6 +222,9 @@ void Generation::use_drafter(const Use& use) {
   } catch (const Error& error) {
     memory_.drafter.reset();
     monitor_.warn(fmt::format("going on without drafting: {}", error.what()));
+  } catch (const std::bad_alloc&) {
+    memory_.drafter.reset();
+    monitor_.warn("going on without drafting: out of memory");
   }
   draft_seconds_ += clock.seconds();
 }
@@ -200,22 +243,24 @@ void Generation::draft(int limit) {
 
 void Generation::consume_prefill(const Forward& forward, int segment) {
   commit(forward, segment, std::ssize(tokens_));
-  const bool complete = first_row_ == stats().prompt_tokens;
+  const bool complete = first_row_ == reading_end();
+  if (complete) std::ranges::fill(pictures_, nullptr);
+  if (phase_ == Phase::kRereading) {
+    if (complete) phase_ = Phase::kDecoding;
+    return;
+  }
   const bool at_checkpoint = !checkpoints_.empty() && checkpoints_.back() == first_row_;
   if (at_checkpoint) checkpoints_.pop_back();
   // A state that can be cut is kept now too, for requests that arrive during this reply.
-  if (at_checkpoint || (complete && cache_.enabled() && model_.can_cut_state())) {
-    cache_.keep(prompt_.transcript, memory_.fork(), cache_scope_);
-  }
+  if (at_checkpoint || (complete && model_.can_cut_state())) keep_state();
   const int64_t cached = stats().cached_tokens;
-  monitor_.report({kPrefillTask, first_row_ - cached, stats().prompt_tokens - cached});
+  reported_rows_ = std::max(reported_rows_, first_row_);
+  monitor_.report({kPrefillTask, reported_rows_ - cached, stats().prompt_tokens - cached});
   if (!complete) return;
 
   stats().prefill_seconds = clock_.seconds();
   clock_ = {};
   phase_ = Phase::kDecoding;
-  pictures_.clear();
-  prompt_.images.clear();
   if (tokens_left() == 0) {
     ending_ = FinishReason::kLength;
   } else {
@@ -267,15 +312,25 @@ void Generation::commit(const Forward& forward, int segment, int64_t rows) {
                     .hidden = hidden.first(hidden.empty() ? 0 : rows * architecture.hidden_width)});
   });
   first_row_ += rows;
+  growth_.note_written(first_row_);
+}
+
+// The copy leaves behind what was reserved and not used. A reply need not fail for want of it.
+void Generation::keep_state() {
+  if (!memory_.state || !cache_.enabled()) return;
+  try {
+    cache_.keep(prompt_.transcript, memory_.fork(), cache_scope_);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kOutOfMemory) throw;
+  } catch (const std::bad_alloc&) {
+    cache_.clear();
+  }
 }
 
 void Generation::finish(FinishReason reason) {
   if (phase_ == Phase::kPrefilling) stats().prefill_seconds = clock_.seconds();
-  if (phase_ == Phase::kDecoding) stats().decode_seconds = clock_.seconds();
-  if (memory_.state && cache_.enabled()) {
-    memory_.state = memory_.state->fork();  // Leaves behind what was reserved and not used.
-    cache_.keep(prompt_.transcript, std::move(memory_), cache_scope_);
-  }
+  if (decoding() || phase_ == Phase::kRereading) stats().decode_seconds = clock_.seconds();
+  keep_state();
   release();
   writer_.finish(reason);
 }
@@ -283,6 +338,7 @@ void Generation::finish(FinishReason reason) {
 void Generation::release() {
   phase_ = Phase::kFinished;
   memory_ = {};
+  growth_.release();
   pictures_.clear();
   prompt_.images.clear();
 }

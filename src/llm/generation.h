@@ -13,6 +13,7 @@
 #include "llm/prefix_cache.h"
 #include "llm/prompt.h"
 #include "llm/reply.h"
+#include "llm/reply_memory.h"
 #include "llm/reply_writer.h"
 
 namespace minnow::llm {
@@ -24,8 +25,9 @@ namespace minnow::llm {
 /// so the reply is the same with any drafter or none.
 class Generation {
  public:
-  /// Throws kContextFull or kInvalidArgument at once, and otherwise does no work: it may be made on
-  /// any thread, and first looks into `cache`, which must outlive it, when it is first run.
+  /// Throws kContextFull, kOutOfMemory or kInvalidArgument at once, and otherwise does no work: it
+  /// may be made on any thread, and first looks into `cache`, which must outlive it, when it is
+  /// first run.
   Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& options, Monitor monitor = {});
 
   [[nodiscard]] bool finished() const { return phase_ == Phase::kFinished; }
@@ -36,20 +38,35 @@ class Generation {
   /// Once it has finished: the reply, or else it throws what it failed with.
   [[nodiscard]] Reply take_reply();
 
+  /// Gets the memory for its next pass, or returns false and may be asked again. A caller that can
+  /// wait calls it before next_segment(), which otherwise throws shortage().
+  [[nodiscard]] bool claim_memory();
+  [[nodiscard]] Error shortage() const;
+  /// Whether other replies, of any model, hold memory that they will give back.
+  [[nodiscard]] bool has_rivals() const { return growth_.has_rivals(); }
+  /// Frees its state between two passes. When it is next run it reads its text again, and goes on
+  /// exactly as it would have.
+  void suspend();
+
   /// Its part of the next pass, of 1 to `max_rows` rows. It stays valid until consume().
   [[nodiscard]] PassSegment next_segment(int64_t max_rows);
   /// `segment` is the place that it had in the pass; `shared` is whether there were others.
   void consume(const Forward& forward, int segment, bool shared);
-  /// Ends it after an exception from either method or from the pass between them. A cancellation
+  /// Ends it after an exception from these methods or from its pass. A cancellation
   /// leaves a reply and keeps what was prefilled.
   void abandon(const std::exception_ptr& error);
+  /// Call instead after a pass failed that it shared, since the fault may be another's.
+  void retry_alone();
+  /// Whether its next pass must have no other segment.
+  [[nodiscard]] bool runs_alone() const { return first_row_ < alone_until_; }
 
  private:
-  enum class Phase : uint8_t { kWaiting, kPrefilling, kDecoding, kFinished };
+  /// kRereading is for a reply that was suspended while decoding.
+  enum class Phase : uint8_t { kWaiting, kPrefilling, kDecoding, kRereading, kFinished };
 
-  void start();
+  bool start();
+  bool grow();
   PassSegment prefill_segment(int64_t max_rows);
-  void reserve_stretch();
   PassSegment decode_segment(int64_t max_rows);
   PassSegment segment_of(std::span<const TokenId> tokens);
   void embed_pictures(int64_t first, int64_t end);
@@ -60,10 +77,15 @@ class Generation {
   void commit(const Forward& forward, int segment, int64_t rows);
   template <typename Use>
   void use_drafter(const Use& use);
+  void keep_state();
   void finish(FinishReason reason);
   void release();
 
   [[nodiscard]] Position position_of(int64_t row) const;
+  /// The state's length once it has read all that it must before it decodes.
+  [[nodiscard]] int64_t reading_end() const {
+    return prompt_.transcript.size() - (phase_ == Phase::kRereading ? 1 : 0);
+  }
   [[nodiscard]] int64_t tokens_left() const { return end_ - prompt_.transcript.size(); }
   [[nodiscard]] ReplyStats& stats() { return writer_.reply().stats; }
 
@@ -77,9 +99,12 @@ class Generation {
   int64_t end_ = 0;  // The transcript's length at the token limit.
 
   Phase phase_ = Phase::kWaiting;
+  ReplyMemory growth_;
   Memory memory_;
   std::vector<int64_t> checkpoints_;  // Those still ahead, the nearest last.
-  int64_t reserved_until_ = 0;        // The row at which decoding next takes memory.
+  int64_t next_claim_ = 0;            // The row at which it next takes memory.
+  int64_t alone_until_ = 0;
+  int64_t reported_rows_ = 0;  // Of the prompt. Progress does not go back when they are read again.
   std::optional<FinishReason> ending_;
   std::exception_ptr failure_;
   Stopwatch clock_;  // Of the phase.

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/file_watch.h"
 #include "base/memory.h"
 #include "formats/mnn/model_file.h"
 #include "llm/embeddings.h"
@@ -18,6 +19,7 @@ namespace minnow::llm {
 /// All of a model but its tokenizer, ready for a back end.
 struct CompiledModel {
   Program program;
+  std::shared_ptr<FileWatch> files = std::make_shared<FileWatch>();
   ModelFacts facts;
   std::shared_ptr<const Matrix> embeddings;
   std::shared_ptr<const Matrix> layer_embeddings;
@@ -163,7 +165,7 @@ text::Tokenizer load_tokenizer(const Bundle& bundle) {
 }
 
 ModelFacts inspect(const Bundle& bundle, const Settings& settings, const Backend& backend) {
-  return read_bundle(bundle, settings, backend).first.facts;
+  return FileWatch().use([&] { return read_bundle(bundle, settings, backend).first.facts; });
 }
 
 struct Model::Lazy {
@@ -173,16 +175,27 @@ struct Model::Lazy {
 
 std::shared_ptr<const Model> Model::load(const Bundle& bundle, Settings settings,
                                          std::shared_ptr<Backend> backend, const Monitor& monitor) {
-  auto [compiled, tokenizer] = read_bundle(bundle, settings, *backend);
+  const auto files = std::make_shared<FileWatch>();
+  // The tower is opened for the first picture, and must then be the one that came with the decoder.
+  std::filesystem::path tower = bundle.file("visual_model", "visual.mnn");
+  files->note(tower);
+  files->note(tower += ".weight");
+  auto read = files->use([&] { return read_bundle(bundle, settings, *backend); });
+  CompiledModel& compiled = read.first;
+  compiled.files = files;
   if (compiled.facts.sees_images) {
     const VisionOptions options{.width = compiled.facts.architecture.width,
                                 .max_pixels = settings.image_pixels,
                                 .fuse = settings.fuse,
-                                .load = load_options_of(settings, {})};
+                                .load = load_options_of(settings, {}),
+                                .files = files};
     compiled.vision = std::make_shared<VisionEncoder>(bundle, backend, options);
   }
-  return std::shared_ptr<const Model>(new Model(std::move(compiled), std::move(tokenizer), bundle,
-                                                std::move(settings), std::move(backend), monitor));
+  return files->use([&] {
+    return std::shared_ptr<const Model>(new Model(std::move(compiled), std::move(read.second),
+                                                  bundle, std::move(settings), std::move(backend),
+                                                  monitor));
+  });
 }
 
 std::shared_ptr<const Model> Model::assemble(ModelParts parts, const Bundle& bundle,
@@ -215,6 +228,7 @@ std::shared_ptr<const Model> Model::assemble(ModelParts parts, const Bundle& bun
 Model::Model(CompiledModel compiled, text::Tokenizer tokenizer, Bundle bundle, Settings settings,
              std::shared_ptr<Backend> backend, const Monitor& monitor)
     : bundle_(std::move(bundle)),
+      files_(std::move(compiled.files)),
       settings_(std::move(settings)),
       facts_(std::move(compiled.facts)),
       tokenizer_(std::move(tokenizer)),

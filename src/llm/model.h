@@ -16,6 +16,10 @@
 #include "text/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
 
+namespace minnow {
+class FileWatch;
+}  // namespace minnow
+
 namespace minnow::llm {
 
 struct CompiledModel;
@@ -69,6 +73,8 @@ class Model {
   ~Model();
 
   [[nodiscard]] const Bundle& bundle() const { return bundle_; }
+  /// Whatever reads its weights must do so through this.
+  [[nodiscard]] FileWatch& files() const { return *files_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const ModelFacts& facts() const { return facts_; }
   [[nodiscard]] const Architecture& architecture() const { return facts_.architecture; }
@@ -107,6 +113,7 @@ class Model {
         std::shared_ptr<Backend> backend, const Monitor& monitor);
 
   Bundle bundle_;
+  std::shared_ptr<FileWatch> files_;
   Settings settings_;
   ModelFacts facts_;
   text::Tokenizer tokenizer_;

@@ -45,20 +45,22 @@ void PrefixCache::promote_prefixes_of(const Transcript& wanted, std::string_view
 }
 
 PrefixCache::Match PrefixCache::resume(const Transcript& wanted, std::string_view scope) {
+  std::unique_lock lock(mutex_);
   promote_prefixes_of(wanted, scope);
   Match match;
-  const Entry* best = nullptr;
+  std::shared_ptr<const Memory> best;
   int64_t best_rows = 0;
   for (const Entry& entry : entries_) {
     if (entry.scope != scope) continue;
     const int64_t rows = std::min(wanted.common_prefix(entry.transcript), wanted.size() - 1);
     match.shared = std::max(match.shared, rows);
     if (rows > best_rows && (model_->can_cut_state() || rows == entry.transcript.size())) {
-      best = &entry;
+      best = entry.memory;
       best_rows = rows;
     }
   }
-  match.memory = best != nullptr ? best->memory.fork() : blank();
+  lock.unlock();
+  match.memory = best ? best->fork() : blank();
   if (match.memory.state->length() > best_rows) {
     match.memory.state->rewind(best_rows);
     if (match.memory.drafter) match.memory.drafter->rewind(best_rows);
@@ -68,7 +70,9 @@ PrefixCache::Match PrefixCache::resume(const Transcript& wanted, std::string_vie
 
 void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_view scope) {
   if (!enabled() || memory.state->length() == 0) return;
-  Entry entry{std::string(scope), transcript.prefix(memory.state->length()), std::move(memory)};
+  Entry entry{std::string(scope), transcript.prefix(memory.state->length()),
+              std::make_shared<const Memory>(std::move(memory))};
+  const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const Entry& older) {
     return older.scope == scope &&
            (model_->can_cut_state() || older.transcript.size() == entry.transcript.size()) &&
@@ -89,7 +93,20 @@ int64_t PrefixCache::own_bytes(size_t index) const {
   return size.fixed + size.per_row * (transcript.size() - shared);
 }
 
+void PrefixCache::clear() {
+  const std::scoped_lock lock(mutex_);
+  entries_.clear();
+}
+
+bool PrefixCache::drop_last() {
+  const std::scoped_lock lock(mutex_);
+  if (entries_.empty()) return false;
+  entries_.pop_back();
+  return true;
+}
+
 int64_t PrefixCache::bytes() const {
+  const std::scoped_lock lock(mutex_);
   int64_t total = 0;
   for (size_t index = 0; index < entries_.size(); ++index) total += own_bytes(index);
   return total;

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/memory_claims.h"
 #include "llm/drafter.h"
 #include "llm/model.h"
 #include "llm/transcript.h"
@@ -21,7 +23,8 @@ struct Memory {
 };
 
 /// Keeps the states that earlier requests reached, so that later ones prefill only what is new.
-/// Results never depend on what it holds. One thread at a time may use it.
+/// Results never depend on what it holds. One thread at a time may use it, but any thread that
+/// is short of memory may take entries away.
 ///
 /// Each entry belongs to a scope. Scopes share the budget and nothing else: what one is given, and
 /// which of its entries stay, never depends on the text of another's.
@@ -48,7 +51,7 @@ class PrefixCache {
   /// Keeps `memory`, whose state has taken in a prefix of `transcript`.
   void keep(const Transcript& transcript, Memory memory, std::string_view scope = {});
 
-  void clear() { entries_.clear(); }
+  void clear();
   /// An estimate, which counts shared pages once.
   [[nodiscard]] int64_t bytes() const;
 
@@ -56,7 +59,7 @@ class PrefixCache {
   struct Entry {
     std::string scope;
     Transcript transcript;
-    Memory memory;
+    std::shared_ptr<const Memory> memory;  // Shared only while it is being forked.
   };
 
   [[nodiscard]] int64_t own_bytes(size_t index) const;
@@ -64,11 +67,14 @@ class PrefixCache {
   void promote_prefixes_of(const Transcript& wanted, std::string_view scope);
   void take_turns();
   void evict();
+  bool drop_last();
 
   std::shared_ptr<const Model> model_;
   std::unique_ptr<Drafter> drafter_;
   int64_t budget_;
+  mutable std::mutex mutex_;    // Of the entries. No state is made under it, as that may drop some.
   std::vector<Entry> entries_;  // The most valuable first.
+  Expendable expendable_{[this] { return drop_last(); }};
 };
 
 }  // namespace minnow::llm

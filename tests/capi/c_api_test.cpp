@@ -182,6 +182,31 @@ TEST_F(CApi, ARenderCanBeCancelledAndThenRepeated) {
       std::equal(fresh.image().pixels, fresh.image().pixels + 64 * 32 * 4, saved.image().pixels));
 }
 
+TEST_F(CApi, AModelRefusesFilesThatAreNoLongerItsOwn) {
+  test::TinyModel shape{.family = "qwen3_5", .tower = true};
+  const std::filesystem::path own = test::write_tiny_bundle(folder() / "changing", shape);
+  shape.seed = 2;
+  const std::filesystem::path other = test::write_tiny_bundle(folder() / "replacement", shape);
+  const Model model(own.string());
+  Chat chat(model);
+  const Json before = reply(chat, request("Hi"))["ids"];
+
+  // Renaming leaves the decoder as it was mapped, but the tower has not been opened yet.
+  for (const auto& file : std::filesystem::directory_iterator(other)) {
+    if (file.path().filename().string().starts_with("visual")) {
+      write_file(own / file.path().filename(), read_file(file.path()));
+    }
+  }
+  const std::vector<uint8_t> pixels(size_t{64} * 64 * 3);
+  const minnow_image picture{64, 64, 3, pixels.data()};
+  const std::string seeing = request(Json::array({{{"type", "image"}, {"image", 0}}}));
+  EXPECT_EQ(status_of([&] { (void)chat.reply(seeing, {&picture, 1}); }), MINNOW_BAD_MODEL);
+  EXPECT_EQ(reply(chat, request("Hi"))["ids"], before);
+
+  std::filesystem::resize_file(own / "llm.mnn.weight", 0);
+  EXPECT_EQ(status_of([&] { reply(chat, request("Hi")); }), MINNOW_BAD_MODEL);
+}
+
 TEST_F(CApi, ThreadsShareAModelButNotAChat) {
   const Model model(chat_bundle(), R"({"threads": 2})");
   const auto alone = [&] {

@@ -24,10 +24,19 @@ void PictureCache::insert(const ContentId& key, std::shared_ptr<const PictureEmb
   const std::scoped_lock lock(mutex_);
   entries_.push_front({.key = key, .value = std::move(value)});
   bytes_ += bytes_of(*entries_.front().value);
-  while (bytes_ > budget_bytes_ && entries_.size() > 1) {
-    bytes_ -= bytes_of(*entries_.back().value);
-    entries_.pop_back();
-  }
+  while (bytes_ > budget_bytes_ && entries_.size() > 1) drop_oldest();
+}
+
+void PictureCache::drop_oldest() {
+  bytes_ -= bytes_of(*entries_.back().value);
+  entries_.pop_back();
+}
+
+bool PictureCache::give_way() {
+  const std::scoped_lock lock(mutex_);
+  if (entries_.empty()) return false;
+  drop_oldest();
+  return true;
 }
 
 }  // namespace minnow::llm

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/memory_claims.h"
 #include "llm/picture_encoder.h"
 
 namespace minnow::llm {
@@ -12,7 +13,7 @@ namespace minnow::llm {
 /// The embeddings of the pictures most recently used, by their content. Threads may share it.
 class PictureCache {
  public:
-  /// The newest entry stays even if it alone is over the budget.
+  /// The newest entry stays even if it alone is over the budget, unless memory is short.
   explicit PictureCache(int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
   /// Null if it is not held.
@@ -25,10 +26,14 @@ class PictureCache {
     std::shared_ptr<const PictureEmbeddings> value;
   };
 
+  void drop_oldest();
+  bool give_way();
+
   int64_t budget_bytes_;
   std::mutex mutex_;
   std::list<Entry> entries_;  // The most recent first.
   int64_t bytes_ = 0;
+  Expendable expendable_{[this] { return give_way(); }};
 };
 
 }  // namespace minnow::llm

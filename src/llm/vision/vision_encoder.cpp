@@ -38,7 +38,9 @@ VisionEncoder::~VisionEncoder() = default;
 
 const Tower& VisionEncoder::tower() const {
   const std::scoped_lock lock(opening_);
-  if (!tower_) tower_ = std::make_unique<const Tower>(bundle_);
+  if (!tower_) {
+    tower_ = options_.files->use([&] { return std::make_unique<const Tower>(bundle_); });
+  }
   return *tower_;
 }
 
@@ -47,7 +49,8 @@ const Executable& VisionEncoder::executable(const Monitor& monitor) {
     LoadOptions load = options_.load;
     load.monitor = monitor;
     const CompileOptions passes{.fuse = options_.fuse, .targets = backend_->targets()};
-    executable_ = backend_->load(compile(tower().import(options_.width), passes), load);
+    executable_ = options_.files->use(
+        [&] { return backend_->load(compile(tower().import(options_.width), passes), load); });
   }
   return *executable_;
 }
@@ -79,8 +82,9 @@ std::shared_ptr<const PictureEmbeddings> VisionEncoder::encode(const image::Imag
   const Executable& loaded = executable(monitor);
   monitor.report({.task = kTask, .done = 0, .total = 1});
   // The runner is not kept: its arena is large, and most turns have no picture.
-  auto result = std::make_shared<const PictureEmbeddings>(
-      tower().run(loaded.program().graph, *loaded.new_runner(), image, fitted, monitor.cancel));
+  auto result = std::make_shared<const PictureEmbeddings>(options_.files->use([&] {
+    return tower().run(loaded.program().graph, *loaded.new_runner(), image, fitted, monitor.cancel);
+  }));
   cache_.insert(key, result);
   monitor.report({.task = kTask, .done = 1, .total = 1});
   return result;

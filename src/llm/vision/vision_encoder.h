@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "base/file_watch.h"
 #include "llm/bundle.h"
 #include "llm/picture_encoder.h"
 #include "llm/vision/picture_cache.h"
@@ -23,6 +24,7 @@ struct VisionOptions {
   int64_t max_pixels = 0;  // 0 means kDefaultImagePixels. The model's own limit still holds.
   bool fuse = true;
   LoadOptions load;  // Its monitor is not kept: loading reports to that of the first encode().
+  std::shared_ptr<FileWatch> files = std::make_shared<FileWatch>();  // The tower's join these.
   int64_t cache_bytes = 64 << 20;
 };
 

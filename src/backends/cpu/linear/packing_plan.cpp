@@ -89,7 +89,12 @@ void PackingPlan::pack(ThreadPool& pool, const Monitor& monitor,
     pack_chunk(offset, bytes, buffer.data(), chunk);
     take(offset, std::span(chunk, bytes));
   });
-  for (const Place& place : places_) place.matrix->release();
+  for (const Place& place : places_) {
+    place.matrix->release();
+    // A failing disk leaves the file's identity as it was, so the zeros would be cached for good.
+    const MappedFile* file = place.matrix->data.file();
+    if (file != nullptr && file->has_lost_pages()) throw file->changed();
+  }
 }
 
 }  // namespace minnow::cpu

@@ -1,0 +1,166 @@
+#include "base/memory_claims.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "base/control_groups.h"
+#include "base/error.h"
+#include "base/kernel_figures.h"
+#include "base/memory.h"
+
+namespace minnow {
+namespace {
+
+// A tenth of the memory, within these bounds, stays free for whatever claims nothing.
+constexpr int64_t kLeastMargin = int64_t{16} << 20;
+constexpr int64_t kMostMargin = int64_t{256} << 20;
+constexpr int64_t kPlentyFactor = 16;
+
+struct Books {
+  std::recursive_mutex mutex;
+  std::vector<Expendable*> expendables;
+  int64_t claimed = 0;
+  int holders = 0;
+};
+
+// Never destroyed, since a host's threads may still be replying while it exits.
+Books& books() {
+  static auto* const instance = new Books;
+  return *instance;
+}
+
+// What the allocator holds back counts as used until it is returned.
+template <typename Fits>
+bool drop_until(const Fits& fits) {
+  do {
+    return_freed_memory();
+    if (fits()) return true;
+  } while (Expendable::drop_any());
+  return false;
+}
+
+}  // namespace
+
+MemoryUse measure_memory() {
+  const KernelFigures machine("/proc/meminfo");
+  const KernelFigures process("/proc/self/status");
+  MemoryUse use{.own = process.or_zero("RssAnon"), .mapped = process.or_zero("RssFile")};
+  use.free = machine.find("MemAvailable").value_or(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  use.free_with_swap = use.free + machine.or_zero("SwapFree");
+
+  std::vector<MemoryLimit> limits = memory_limits("/");
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    // These count addresses, so they are reached sooner than this says; but then an allocation
+    // fails, which can be recovered from.
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0 && limit.rlim_cur < uint64_t{INT64_MAX} &&
+                        limit.rlim_cur != RLIM_INFINITY) {
+      limits.push_back({.bytes = static_cast<int64_t>(limit.rlim_cur)});
+    }
+  }
+  for (const MemoryLimit& limit : limits) {
+    // A group's figures lag behind, and some sandboxes give none.
+    const int64_t room = std::max<int64_t>(limit.bytes - std::max(limit.used, use.own), 0);
+    use.free = std::min(use.free, room);
+    use.free_with_swap = std::min(use.free_with_swap, room);
+  }
+  return use;
+}
+
+Expendable::Expendable(std::function<bool()> drop_one) : drop_one_(std::move(drop_one)) {
+  const std::scoped_lock lock(books().mutex);
+  books().expendables.push_back(this);
+}
+
+Expendable::~Expendable() {
+  const std::scoped_lock lock(books().mutex);
+  std::erase(books().expendables, this);
+}
+
+bool Expendable::drop_any() {
+  const std::scoped_lock lock(books().mutex);
+  std::vector<Expendable*>& all = books().expendables;
+  const auto giver = std::ranges::find_if(all, [](Expendable* one) { return one->drop_one_(); });
+  if (giver == all.end()) return false;
+  std::rotate(giver, giver + 1, all.end());  // They take turns.
+  return true;
+}
+
+bool make_memory_free(int64_t bytes) {
+  const auto fits = [&] { return bytes <= measure_memory().free; };
+  return fits() || drop_until(fits);
+}
+
+void require_memory(int64_t bytes, std::string_view what) {
+  const auto room = [] { return measure_memory().free_with_swap - kLeastMargin; };
+  const auto fits = [&] { return bytes <= room(); };
+  if (fits() || drop_until(fits)) return;
+  throw Error(ErrorCode::kOutOfMemory, "out of memory: {} needs {} MB, and {} MB are free", what,
+              (bytes >> 20) + 1, std::max<int64_t>(room(), 0) >> 20);
+}
+
+// Weights that gave way would be read from the disk for every token. But a model that fills the
+// memory must still be able to run, so they get no more than half.
+int64_t MemoryClaim::set_aside(const MemoryUse& use) const {
+  const int64_t all = use.free + use.own;
+  return std::min(std::max(use.mapped, mapped_bytes_), all / 2) +
+         std::clamp(all / 10, kLeastMargin, kMostMargin);
+}
+
+int64_t MemoryClaim::spare() const {
+  const std::scoped_lock lock(books().mutex);
+  const MemoryUse use = measure_memory();
+  // Waiting for others is better than swapping, and swapping is better than failing.
+  const int64_t free = has_rivals() ? use.free : use.free_with_swap;
+  return std::max<int64_t>(free - set_aside(use) - (books().claimed - bytes_), 0);
+}
+
+int64_t MemoryClaim::ceiling() const {
+  const MemoryUse use = measure_memory();
+  return std::max<int64_t>(use.free_with_swap + use.own - set_aside(use), 0);
+}
+
+bool MemoryClaim::has_rivals() const {
+  const std::scoped_lock lock(books().mutex);
+  return books().holders > (held_ ? 1 : 0);
+}
+
+bool MemoryClaim::take(int64_t bytes) {
+  const std::scoped_lock lock(books().mutex);
+  const auto fits = [&] { return bytes <= spare(); };
+  if (!fits() && !drop_until(fits)) return false;
+  set(bytes);
+  return true;
+}
+
+bool MemoryClaim::take_if_plentiful(int64_t bytes) {
+  const std::scoped_lock lock(books().mutex);
+  if (bytes > spare() / kPlentyFactor) return false;
+  set(bytes);
+  return true;
+}
+
+void MemoryClaim::reduce_to(int64_t bytes) {
+  if (bytes >= bytes_) return;
+  const std::scoped_lock lock(books().mutex);
+  set(std::max<int64_t>(bytes, 0));
+}
+
+void MemoryClaim::release() {
+  if (!held_) return;
+  const std::scoped_lock lock(books().mutex);
+  set(0);
+  held_ = false;
+  --books().holders;
+}
+
+void MemoryClaim::set(int64_t bytes) {
+  books().claimed += bytes - std::exchange(bytes_, bytes);
+  if (!std::exchange(held_, true)) ++books().holders;
+}
+
+}  // namespace minnow
