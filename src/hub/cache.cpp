@@ -168,6 +168,13 @@ int64_t RepositoryCache::bytes_held(const std::string& commit, const RemoteFile&
 void RepositoryCache::prepare(const std::string& commit, const Listing& files) const {
   for (const fs::path& path : {folder_ / "blobs", folder_ / "trees", locks_}) make_folders(path);
   if (size_on_disk(root_ / "CACHEDIR.TAG") < 0) write_file(root_ / "CACHEDIR.TAG", kCacheTag);
+  // A mirror may give a repository that was exported again the commit that it had before.
+  for (const RemoteFile& old : listing(commit).value_or(Listing())) {
+    const auto now = std::ranges::find(files, old.path, &RemoteFile::path);
+    if (now == files.end() || blob_name(*now) != blob_name(old)) {
+      remove_path(snapshot(commit) / old.path);
+    }
+  }
   // The listing comes first: it is what shows that a snapshot is unfinished.
   write_file(listing_file(commit), write_stored_listing(files));
   make_folders(snapshot(commit));

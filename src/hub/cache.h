@@ -44,7 +44,8 @@ class RepositoryCache {
   /// How much of the file need not be fetched.
   [[nodiscard]] int64_t bytes_held(const std::string& commit, const RemoteFile& file) const;
 
-  /// Makes the folders, and stores the listing.
+  /// Makes the folders, and stores the listing. Files that only an earlier listing of the commit
+  /// had leave the snapshot.
   void prepare(const std::string& commit, const Listing& listing) const;
   /// Puts the file's finished blob into the snapshot.
   void link(const std::string& commit, const RemoteFile& file) const;

@@ -6,10 +6,13 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/json.h"
+#include "base/kept_copy.h"
 #include "hub/cache.h"
 #include "hub/digest.h"
 #include "hub/partial_blob.h"
 #include "hub/remote.h"
+#include "hub/selection.h"
 
 namespace minnow::hub {
 namespace {
@@ -21,14 +24,16 @@ constexpr double kLockPollSeconds = 0.05;
 
 class Downloader {
  public:
-  Downloader(const std::string& repository, const std::string& commit, const Settings& settings,
+  Downloader(const std::string& repository, const Plan& plan, const Settings& settings,
              const Monitor& monitor)
-      : commit_(commit),
+      : commit_(plan.commit),
         monitor_(monitor),
         vet_checkpoint_(settings.vet_checkpoint),
         cache_(settings.cache, repository),
         remote_(repository, settings, monitor),
-        task_("Downloading " + repository) {}
+        task_("Downloading " + repository) {
+    remote_.http().withhold_token(plan.token_refusal);
+  }
 
   void run(Listing files) {
     std::erase_if(files, [&](const RemoteFile& file) { return keep_if_sound(file); });
@@ -70,17 +75,33 @@ class Downloader {
     if (size_on_disk(path) < 0) return false;
     if (is_sound(path, file)) return true;
     monitor_.warn(fmt::format("the cached {} is damaged; downloading it again", file.path));
+    keep_if_edited(path);
     std::error_code error;
     if (fs::equivalent(path, cache_.blob(file), error)) remove_path(cache_.blob(file));
     remove_path(path);
     return false;
   }
 
+  /// Settings that differ from the hub's and still parse are somebody's work.
+  void keep_if_edited(const fs::path& path) const {
+    if (path.extension() != ".json") return;
+    try {
+      std::ignore = read_json_file(path);
+    } catch (const Error&) {
+      return;
+    }
+    monitor_.warn(fmt::format("your edited one is kept as {}; to use it, copy the model's folder",
+                              keep_copy(path, path.string() + ".edited").string()));
+  }
+
   /// Files come smallest first.
   void vet_before(const RemoteFile& file) {
     if (!vet_checkpoint_ || !file.path.ends_with(".safetensors")) return;
     const fs::path folder = cache_.snapshot(commit_);
-    if (size_on_disk(folder / "config.json") >= 0) std::exchange(vet_checkpoint_, {})(folder);
+    if (size_on_disk(folder / "config.json") >= 0 ||
+        size_on_disk(folder / "model_index.json") >= 0) {
+      std::exchange(vet_checkpoint_, {})(folder);
+    }
   }
 
   void check_space() const {
@@ -176,9 +197,9 @@ class Downloader {
 
 }  // namespace
 
-void download_files(const std::string& repository, const std::string& commit, const Listing& files,
-                    const Settings& settings, const Monitor& monitor) {
-  Downloader(repository, commit, settings, monitor).run(files);
+void download_files(const std::string& repository, const Plan& plan, const Settings& settings,
+                    const Monitor& monitor) {
+  Downloader(repository, plan, settings, monitor).run(needed_files(plan.listing));
 }
 
 }  // namespace minnow::hub

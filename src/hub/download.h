@@ -6,8 +6,8 @@
 
 namespace minnow::hub {
 
-/// Makes the snapshot of `commit` hold each of `files`, with its hash checked.
-void download_files(const std::string& repository, const std::string& commit, const Listing& files,
-                    const Settings& settings, const Monitor& monitor);
+/// Makes the snapshot of the plan's commit hold each needed file, with its hash checked.
+void download_files(const std::string& repository, const Plan& plan, const Settings& settings,
+                    const Monitor& monitor);
 
 }  // namespace minnow::hub

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <exception>
@@ -19,7 +20,8 @@ namespace {
 constexpr int kMaxRedirects = 10;
 constexpr int kMaxFailures = 7;
 constexpr int kMaxFailuresUnanswered = 2;  // With no network, say so soon.
-constexpr double kMaxWaitSeconds = 600;
+constexpr double kMaxWaitSeconds = 600;    // In all. The hub's windows are of 300 s.
+constexpr size_t kMaxCauseBytes = 300;
 constexpr size_t kMaxUnwantedBytes = 1 << 20;  // Of an error page or a redirect.
 constexpr long kReceiveBufferBytes = 512 << 10;
 
@@ -122,6 +124,35 @@ bool is_redirect(int status) {
 
 bool is_transient(int status) { return status == 408 || status == 429 || status >= 500; }
 
+/// The whole number after `key` in a list of parameters with no spaces, or else `fallback`.
+int64_t parameter_of(std::string_view parameters, std::string_view key, int64_t fallback) {
+  const size_t at = parameters.find(key);
+  if (at == std::string_view::npos) return fallback;
+  const std::string digits(parameters.substr(at + key.size()));
+  std::from_chars(digits.data(), digits.data() + digits.size(), fallback);
+  return fallback;
+}
+
+/// The seconds until every quota that is spent is renewed, from a header such as `"api";r=0;t=55`.
+int64_t rate_limit_wait(std::string header) {
+  std::erase(header, ' ');
+  int64_t spent = -1;
+  int64_t any = 0;
+  for (size_t start = 0; start < header.size();) {
+    const size_t end = std::min(header.find(',', start), header.size());
+    const std::string_view quota = std::string_view(header).substr(start, end - start);
+    const int64_t seconds = parameter_of(quota, ";t=", 0);
+    if (parameter_of(quota, ";r=", 0) == 0) spent = std::max(spent, seconds);
+    any = std::max(any, seconds);
+    start = end + 1;
+  }
+  return spent >= 0 ? spent : any;
+}
+
+bool denies_access(const Response& response) {
+  return response.status == 401 || response.status == 403;
+}
+
 CURL* new_handle() {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURL* curl = started == CURLE_OK ? curl_easy_init() : nullptr;
@@ -134,6 +165,12 @@ CURL* new_handle() {
 std::string Response::header(const std::string& name) const {
   const auto found = headers.find(name);
   return found != headers.end() ? found->second : "";
+}
+
+std::string Response::cause() const {
+  std::string words = header("x-error-message").substr(0, kMaxCauseBytes);
+  std::ranges::replace_if(words, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');
+  return words;
 }
 
 HttpClient::HttpClient(const Settings& settings, const Monitor& monitor)
@@ -157,7 +194,12 @@ std::string HttpClient::url_of(std::string_view path) const {
   return endpoint_ + std::string(path);
 }
 
-void HttpClient::configure(const Request& request, const std::string& url) {
+bool HttpClient::sends_token_to(const std::string& url) const {
+  return !settings_.token.empty() && token_refusal_.empty() &&
+         Url(url).origin() == Url(endpoint_).origin();
+}
+
+void HttpClient::configure(const Request& request, const std::string& url, bool with_token) {
   CURL* curl = curl_.get();
   curl_easy_reset(curl);
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
@@ -172,14 +214,14 @@ void HttpClient::configure(const Request& request, const std::string& url) {
   if (request.first_byte > 0) {
     curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
   }
-  if (!settings_.token.empty() && Url(url).origin() == Url(endpoint_).origin()) {
+  if (with_token) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }
 }
 
-Response HttpClient::get_once(const Request& request, const std::string& url) {
-  configure(request, url);
+Response HttpClient::get_once(const Request& request, const std::string& url, bool with_token) {
+  configure(request, url, with_token);
   CURL* curl = curl_.get();
   Transfer transfer{request, monitor_.cancel, curl, {.url = url}};
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Transfer::on_header);
@@ -198,19 +240,44 @@ Response HttpClient::get_once(const Request& request, const std::string& url) {
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   check_cancel(monitor_.cancel);
   if (code != CURLE_OK && transfer.unwanted_bytes == 0) throw_curl_error(code, url);
+  // A server may quote the token that it refuses, and messages end up in logs.
+  std::string& cause = transfer.response.headers["x-error-message"];
+  if (with_token && cause.find(settings_.token) != std::string::npos) {
+    cause.replace(cause.find(settings_.token), std::string::npos, "...");
+  }
   if (!is_transient(status)) return std::move(transfer.response);
   curl_off_t wait_s = 0;
   curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &wait_s);
-  throw TransientError(fmt::format("{} answered {}{}", Url(url).origin(), status,
-                                   status == 429 ? " (too many requests)" : ""),
-                       static_cast<double>(wait_s));
+  if (status != 429) {
+    throw TransientError(fmt::format("{} answered {}", Url(url).origin(), status),
+                         static_cast<double>(wait_s));
+  }
+  wait_s = std::max<curl_off_t>(wait_s, rate_limit_wait(transfer.response.header("ratelimit")));
+  throw TransientError(
+      fmt::format("{} has a rate limit, and answered 429 (too many requests)", Url(url).origin()),
+      static_cast<double>(wait_s), /*rate_limit=*/true);
+}
+
+// The hub refuses an expired token even for a public model, and only its own client renews one.
+Response HttpClient::get_step(const Request& request, const std::string& url) {
+  const bool with_token = sends_token_to(url);
+  Response response = get_once(request, url, with_token);
+  if (!with_token || !denies_access(response)) return response;
+  Response anonymous = get_once(request, url, /*with_token=*/false);
+  if (denies_access(anonymous)) return response;
+  token_refusal_ =
+      response.cause().empty() ? fmt::format("it answered {}", response.status) : response.cause();
+  monitor_.warn(fmt::format(
+      "the hub refused your token ({}), so it is not used; renew HF_TOKEN, or run `hf auth login`",
+      token_refusal_));
+  return anonymous;
 }
 
 Response HttpClient::get(const Request& request) {
   // Redirects are followed here, so that each step decides afresh whether the token goes along.
   std::string url = request.url;
   for (int step = 0; step <= kMaxRedirects; ++step) {
-    Response response = get_once(request, url);
+    Response response = get_step(request, url);
     if (!is_redirect(response.status) || response.header("location").empty()) return response;
     url = resolve_url(url, response.header("location"));
   }
@@ -219,19 +286,27 @@ Response HttpClient::get(const Request& request) {
 
 void HttpClient::retry(FunctionRef<void()> attempt, FunctionRef<int64_t()> progress) {
   int64_t height = progress();
+  double waited_s = 0;
   for (int failures = 1;; ++failures) {
     try {
       return attempt();
     } catch (const TransientError& error) {
-      if (progress() > height) failures = 1;
+      if (progress() > height) {
+        failures = 1;
+        waited_s = 0;
+      }
       height = std::max(height, progress());
       const double wait_s =
           std::max(error.wait_s(), std::ldexp(settings_.first_retry_s, failures - 1));
-      if (wait_s > kMaxWaitSeconds) {
-        throw Error(ErrorCode::kNetwork, "{}; try again in {:.0f} minutes", error.what(),
-                    std::ceil(wait_s / 60));
+      const bool spent = failures >= (ever_answered_ ? kMaxFailures : kMaxFailuresUnanswered);
+      if (waited_s + wait_s > kMaxWaitSeconds || (spent && error.is_rate_limit())) {
+        const double minutes = std::ceil(wait_s / 60);
+        const bool anonymous = error.is_rate_limit() && !sends_token_to(endpoint_);
+        throw Error(ErrorCode::kNetwork, "{}; try again in {:.0f} minute{}{}", error.what(),
+                    minutes, minutes == 1 ? "" : "s",
+                    anonymous ? ", or set HF_TOKEN to a valid token" : "");
       }
-      if (failures >= (ever_answered_ ? kMaxFailures : kMaxFailuresUnanswered)) {
+      if (spent) {
         throw Error(ErrorCode::kNetwork,
                     "{}; check the connection and HF_ENDPOINT, then run the command again, which "
                     "resumes any download",
@@ -239,6 +314,7 @@ void HttpClient::retry(FunctionRef<void()> attempt, FunctionRef<int64_t()> progr
       }
       monitor_.warn(fmt::format("{}; trying again in {:g} s", error.what(), wait_s));
       pause(wait_s, monitor_);
+      waited_s += wait_s;
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/foreign_formats.h"
 #include "hub/cache.h"
 #include "hub/download.h"
 #include "hub/names.h"
@@ -26,7 +27,7 @@ auto about(std::string_view name, Work work) {
 
 bool holds_all(const RepositoryCache& cache, const std::string& commit, const Listing& files) {
   return !files.empty() && std::all_of(files.begin(), files.end(), [&](const RemoteFile& file) {
-    return cache.holds(commit, file);
+    return cache.holds(commit, file) || is_supplement(file.path);
   });
 }
 
@@ -59,7 +60,32 @@ std::string name_of(const std::string& repository, const RepositoryCache& cache,
   return fmt::format("{}@{}", repository, commit);
 }
 
+[[noreturn]] void refuse_listing(const Listing& listing) {
+  std::string found;
+  for (const RemoteFile& file : listing) {
+    const std::string_view format = file.path == "adapter_config.json"
+                                        ? "part of an adapter, to be merged into its base model"
+                                        : foreign_format_by_name(file.path);
+    if (format.empty()) continue;
+    found = fmt::format(" ({} is {})", file.path, format);
+    break;
+  }
+  throw Error(ErrorCode::kUnsupported,
+              "its {} files hold neither an MNN bundle nor a safetensors checkpoint{}; look for a "
+              "copy of the model in one of those formats",
+              listing.size(), found);
+}
+
 }  // namespace
+
+bool Plan::has(std::string_view path) const {
+  return std::ranges::count(listing, path, &RemoteFile::path) > 0;
+}
+
+bool Plan::is_bundle() const {
+  return std::ranges::any_of(needed_files(listing),
+                             [](const RemoteFile& file) { return file.path.ends_with(".mnn"); });
+}
 
 std::optional<fs::path> find_cached(std::string_view name, const Settings& settings) {
   const ModelName parsed = parse_name(name);
@@ -77,13 +103,9 @@ Plan plan_download(std::string_view name, const Settings& settings, const Monito
     Remote remote(parsed.repository, settings, monitor);
     Plan plan{std::string(name), remote.commit_of(parsed.revision_or_main())};
     plan.listing = remote.listing(plan.commit);
+    plan.token_refusal = remote.http().token_refusal();
     const Listing files = needed_files(plan.listing);
-    if (files.empty()) {
-      throw Error(ErrorCode::kUnsupported,
-                  "its {} files hold neither an MNN bundle nor a safetensors checkpoint; look for "
-                  "a copy of the model in one of those formats",
-                  plan.listing.size());
-    }
+    if (files.empty()) refuse_listing(plan.listing);
     for (const RemoteFile& file : files) {
       plan.total_bytes += file.size;
       plan.missing_bytes += file.size - cache.bytes_held(plan.commit, file);
@@ -95,6 +117,7 @@ Plan plan_download(std::string_view name, const Settings& settings, const Monito
 fs::path download(const Plan& plan, const Settings& settings, const Monitor& monitor) {
   const ModelName parsed = parse_name(plan.name);
   MINNOW_ASSERT(is_sha1(plan.commit));
+  if (settings.vet_plan) settings.vet_plan(plan);
   return about(plan.name, [&] {
     for (const RemoteFile& file : plan.listing) validate(file);
     const RepositoryCache cache(settings.cache, parsed.repository);
@@ -102,7 +125,7 @@ fs::path download(const Plan& plan, const Settings& settings, const Monitor& mon
     cache.prepare(plan.commit, plan.listing);
     // An earlier snapshot keeps the name, and stays usable, until this one is whole.
     if (!cache.commit_of(revision)) cache.set_ref(revision, plan.commit);
-    download_files(parsed.repository, plan.commit, needed_files(plan.listing), settings, monitor);
+    download_files(parsed.repository, plan, settings, monitor);
     cache.set_ref(revision, plan.commit);
     return cache.snapshot(plan.commit);
   });

@@ -18,6 +18,8 @@ namespace minnow::hub {
 /// Whether `text` has the form of a name. Every function below refuses one that does not.
 [[nodiscard]] bool is_model_name(std::string_view text);
 
+struct Plan;
+
 struct Settings {
   std::string endpoint = "https://huggingface.co";
   std::filesystem::path cache;
@@ -28,8 +30,10 @@ struct Settings {
   double listing_timeout_s = 10;   // The longest silence while asking what a model holds.
   double download_timeout_s = 10;  // And while fetching a file.
   double first_retry_s = 0.5;      // Each further wait is twice as long.
-  /// Given the snapshot's folder, which by then has its config.json, before the first safetensors
-  /// file is fetched. What it throws ends the download.
+  /// Called before any file is fetched or written. What it throws ends the download.
+  std::function<void(const Plan&)> vet_plan;
+  /// Given the snapshot's folder, which by then has its config.json or model_index.json, before the
+  /// first safetensors file is fetched. What it throws ends the download.
   std::function<void(const std::filesystem::path&)> vet_checkpoint;
 
   /// From HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and the others that
@@ -52,6 +56,12 @@ struct Plan {
   std::vector<RemoteFile> listing;  // Every file of the commit, needed or not.
   int64_t total_bytes = 0;          // Of the needed files.
   int64_t missing_bytes = 0;        // Of those, what the cache lacks.
+  std::string token_refusal;        // Why the hub would not take the token, if it would not.
+
+  /// Whether the commit has a file at that path.
+  [[nodiscard]] bool has(std::string_view path) const;
+  /// Whether the needed files are an MNN bundle, rather than a checkpoint.
+  [[nodiscard]] bool is_bundle() const;
 };
 
 struct CachedModel {

@@ -1,5 +1,6 @@
 #include "hub/remote.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -26,6 +27,14 @@ std::string next_link(std::string_view links) {
     open = following;
   }
   return {};
+}
+
+/// A mirror passes on the hub's own links, whose host may be out of reach, so only the route and
+/// the cursor are taken from one.
+std::string route_of_page(const std::string& link, const std::string& first_route) {
+  const size_t query = std::min(link.find('?'), link.size());
+  const size_t route = link.find("/api/models/");
+  return route < query ? link.substr(route) : first_route + link.substr(query);
 }
 
 }  // namespace
@@ -67,20 +76,20 @@ std::string Remote::commit_of(const std::string& revision) {
 }
 
 Listing Remote::listing(const std::string& commit) {
-  std::string url = http_.url_of(
-      fmt::format("/api/models/{}/tree/{}?recursive=true&expand=false", repository_, commit));
+  const std::string route = fmt::format("/api/models/{}/tree/{}", repository_, commit);
+  std::string url = http_.url_of(route + "?recursive=true&expand=false");
   Listing files;
   std::set<std::string> paths;
   for (size_t page = 0; page < kMaxPages && files.size() <= kMaxFiles; ++page) {
     std::string body;
     const Response response = get_page(url, body);
     for (RemoteFile& file : read_listing_page(body)) {
-      if (file.sha256 == kHiddenHash) gated();
+      if (file.sha256 == kHiddenHash) gated("");
       if (paths.insert(file.path).second) files.push_back(std::move(file));
     }
     const std::string next = next_link(response.header("link"));
     if (next.empty()) return files;
-    url = resolve_url(response.url, next);
+    url = resolve_url(url, http_.url_of(route_of_page(next, route)));
   }
   throw Error(ErrorCode::kNetwork, "the hub's listing has more than {} files or {} pages",
               kMaxFiles, kMaxPages);
@@ -97,9 +106,16 @@ bool Remote::read(const std::string& commit, const RemoteFile& file, int64_t fir
   return true;
 }
 
-void Remote::gated() const {
-  throw Error(ErrorCode::kNotFound, "the model is gated; accept its terms at {}, and {}",
-              http_.url_of("/" + repository_),
+// What the hub said of this request, or else of the token, to end a clause with.
+std::string Remote::quoted(const std::string& cause) const {
+  const std::string& refusal = http_.token_refusal();
+  if (!refusal.empty()) return fmt::format(" (the hub refused your token: {})", refusal);
+  return cause.empty() ? "" : fmt::format(" ({})", cause);
+}
+
+void Remote::gated(const std::string& cause) const {
+  throw Error(ErrorCode::kNotFound, "the model is gated{}; accept its terms at {}, and {}",
+              quoted(cause), http_.url_of("/" + repository_),
               settings_.token.empty() ? "set HF_TOKEN to a token of that account"
                                       : "check that HF_TOKEN belongs to that account");
 }
@@ -107,19 +123,21 @@ void Remote::gated() const {
 void Remote::refused(const Response& response) const {
   const std::string code = response.header("x-error-code");
   const int status = response.status;
-  if (code == "GatedRepo") gated();
+  if (code == "GatedRepo") gated(response.cause());
   if (code == "RevisionNotFound") {
     throw Error(ErrorCode::kNotFound, "the model has no such revision; see {}",
                 http_.url_of("/" + repository_));
   }
   if (status != 401 && status != 403 && status != 404) {
-    throw Error(ErrorCode::kNetwork, "{} answered {}", settings_.endpoint, status);
+    throw Error(ErrorCode::kNetwork, "{} answered {}{}", settings_.endpoint, status,
+                quoted(response.cause()));
   }
-  throw Error(ErrorCode::kNotFound,
-              "not found on {}, which answered {}; check the name's spelling, and if the model is "
-              "private or gated, {}",
-              settings_.endpoint, status,
-              settings_.token.empty() ? "set HF_TOKEN" : "that HF_TOKEN is valid and gives access");
+  throw Error(
+      ErrorCode::kNotFound,
+      "not found on {}, which answered {}{}; check the name's spelling, and if the model is "
+      "private or gated, {}",
+      settings_.endpoint, status, quoted(response.cause()),
+      settings_.token.empty() ? "set HF_TOKEN" : "that HF_TOKEN is valid and gives access");
 }
 
 }  // namespace minnow::hub

@@ -24,8 +24,9 @@ class Remote {
 
  private:
   Response get_page(const std::string& url, std::string& body);
+  [[nodiscard]] std::string quoted(const std::string& cause) const;
   [[noreturn]] void refused(const Response& response) const;
-  [[noreturn]] void gated() const;
+  [[noreturn]] void gated(const std::string& cause) const;
 
   std::string repository_;
   const Settings& settings_;

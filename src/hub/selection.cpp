@@ -40,7 +40,8 @@ class Selector {
 
   [[nodiscard]] bool needs(const std::string& path) const {
     if (is_bundle_) return bundle_needs(path);
-    return is_checkpoint_ && in_checkpoint(path) && checkpoint_needs(path);
+    return is_checkpoint_ &&
+           (is_supplement(path) || (in_checkpoint(path) && checkpoint_needs(path)));
   }
 
   [[nodiscard]] bool looks_whole() const {
@@ -137,6 +138,11 @@ Listing needed_files(const Listing& listing) {
   std::sort(needed.begin(), needed.end(),
             [](const RemoteFile& a, const RemoteFile& b) { return a.size < b.size; });
   return needed;
+}
+
+bool is_supplement(std::string_view path) {
+  return path == "added_tokens.json" || name_of(path) == "sampling_config.json" ||
+         (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));
 }
 
 bool looks_whole(const Listing& files) { return Selector(files).looks_whole(); }

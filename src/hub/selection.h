@@ -8,6 +8,10 @@ namespace minnow::hub {
 /// smallest first. Empty if the listing holds neither.
 [[nodiscard]] Listing needed_files(const Listing& listing);
 
+/// Whether the needed file at `path` only adds to a model. A download fetches it, but a snapshot
+/// that has all the others is whole without it.
+[[nodiscard]] bool is_supplement(std::string_view path);
+
 /// Whether `files`, judged by their names alone, lack nothing that such a model always has.
 [[nodiscard]] bool looks_whole(const Listing& files);
 

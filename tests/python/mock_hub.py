@@ -70,6 +70,8 @@ class MockHub:
         self.sent = collections.Counter()  # Bytes of each file.
         self.edit_listing = lambda entries: entries
         self.pages_on_store = False
+        self.refuses_tokens = False  # As the hub does one that has expired.
+        self.private = set()  # The repositories that need a token.
         self.stalled = threading.Event()
         self.resume = threading.Event()
         self.servers = []
@@ -92,6 +94,19 @@ class MockHub:
             server.shutdown()
             server.server_close()
 
+    def environment(self, folder):
+        """For a `minnow` that uses this hub, and keeps all its files in `folder`."""
+        return {
+            "HF_ENDPOINT": self.url,
+            "HF_HOME": str(folder / "hf"),
+            "HF_HUB_CACHE": str(folder / "hf" / "hub"),
+            "HF_HUB_OFFLINE": "",
+            "HF_TOKEN": "",
+            "MINNOW_HOME": str(folder / "home"),
+            "QWEN_IMAGE_MNN_ENDPOINT": "",
+            "no_proxy": "127.0.0.1",
+        }
+
     def publish(self, name, files, revision="main"):
         """Returns the commit."""
         commit = git_sha1(repr(sorted((p, blob_name(d)) for p, d in files.items())).encode())
@@ -107,7 +122,12 @@ class MockHub:
         route, revision = words[2:4] if len(words) > 3 else ("revision", "main")
         path = "/".join(words[4:])
         commit = self.refs.get((name, revision))
-        if commit is None:
+        token = request.headers["Authorization"]
+        if token and self.refuses_tokens:
+            request.answer(401, headers={"X-Error-Message": f"The token has expired: {token}"})
+        elif name in self.private and not token:
+            request.answer(401, headers={"X-Error-Message": "Invalid username or password."})
+        elif commit is None:
             known = (name, "main") in self.refs
             code = "RevisionNotFound" if known else "RepoNotFound"
             request.answer(404 if known else 401, headers={"X-Error-Code": code})

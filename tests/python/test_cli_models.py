@@ -26,15 +26,7 @@ def hub(text_bundle, checkpoint):
 
 @pytest.fixture
 def env(hub, tmp_path):
-    return {
-        "HF_ENDPOINT": hub.url,
-        "HF_HOME": str(tmp_path / "hf"),
-        "HF_HUB_CACHE": str(tmp_path / "hf" / "hub"),
-        "HF_HUB_OFFLINE": "",
-        "HF_TOKEN": "",
-        "MINNOW_HOME": str(tmp_path / "home"),
-        "no_proxy": "127.0.0.1",
-    }
+    return hub.environment(tmp_path)
 
 
 def stored_bytes(folder):

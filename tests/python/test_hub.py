@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
-from mock_hub import MockHub, blob_name
+from mock_hub import MockHub, blob_name, entry
 
 NAME = "owner/tiny-MNN"
 WEIGHTS = "llm.mnn.weight"
@@ -183,6 +183,72 @@ def test_retry_after_is_honoured(hub, client):
     assert "try again in 60 minutes" in client.error("pull")
 
 
+@pytest.mark.parametrize("route", ["revision", "tree", WEIGHTS])
+def test_a_rate_limit_is_waited_out(hub, client, route):
+    quotas = '"pages";r=90;t=250, "api"; r=0; t=1'
+    hub.faults[route] = [(429, b"", {"RateLimit": quotas})]
+    assert contents(client("fetch")) == NEEDED
+    assert "rate limit, and answered 429 (too many requests); trying again in 1 s" in client.log
+
+
+def test_the_wait_for_a_rate_limit_is_bounded_and_can_be_stopped(hub, client):
+    hub.faults["revision"] = [(429, b"", {"RateLimit": f'"api";r=0;t={t}'}) for t in (1, 600, 55)]
+    assert "try again in 10 minutes, or set HF_TOKEN" in client.error("fetch")
+    process = client.start("fetch")
+    assert "trying again in 55 s" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert process.returncode == 130
+    assert not hub.sent
+
+
+def test_a_stale_token_does_not_bar_a_public_model(hub, client):
+    hub.refuses_tokens = True
+    assert contents(client("fetch", HF_TOKEN="hf_stale")) == NEEDED
+    assert client.log.count("refused your token (The token has expired") == 1
+    assert sum("Authorization" in headers for _, _, headers in hub.requests) == 1
+    assert "hf_stale" not in client.log
+
+    hub.faults["tree"] = [(401, b"", {"X-Error-Code": "GatedRepo"})]
+    assert "gated (the hub refused your token: The" in client.error("pull", HF_TOKEN="hf_stale")
+    hub.private.add(NAME)
+    assert "The token has expired" in client.error("pull", HF_TOKEN="hf_stale")
+
+
+@pytest.mark.parametrize("link", ["{upstream}{path}?cursor=3", "{path}?cursor=3", "?cursor=3"])
+def test_listings_stay_on_the_mirror(hub, client, link):
+    upstream = MockHub()
+    path = f"/api/models/{NAME}/tree/{hub.commit}"
+    first = [entry(name, FILES[name]) for name in list(FILES)[:2]]
+    target = link.format(upstream=upstream.url, path=path)
+    hub.faults["tree"] = [(200, json.dumps(first).encode(), {"Link": f'<{target}>; rel="next"'})]
+    hub.pages_on_store = True
+    try:
+        assert contents(client("fetch")) == NEEDED
+    finally:
+        upstream.close()
+    assert upstream.requests == []
+    assert {server for server, route, _ in hub.requests if "/tree/" in route} == {hub.url}
+
+
+@pytest.mark.parametrize("same_commit", [False, True])
+def test_an_export_made_again_is_not_mixed_with_the_old(hub, client, same_commit):
+    client("fetch")
+    newer = {name: data for name, data in NEEDED.items() if "mtp" not in name and "txt" not in name}
+    newer |= {"tokenizer.mtok": b"tokens", WEIGHTS: bytes(SIZE), "config.json": b"[]"}
+    if same_commit:
+        hub.commits[hub.commit] = newer
+    else:
+        hub.publish(NAME, newer)
+    assert contents(client("pull")) == contents(client("fetch")) == newer
+
+
+def test_settings_edited_in_the_cache_are_kept_when_it_is_mended(client):
+    (Path(client("fetch")) / "config.json").write_text('{"temperature": 0.3}')
+    assert contents(client("fetch")) == NEEDED | {"config.json.edited": b'{"temperature": 0.3}'}
+    assert "config.json.edited" in client.log
+
+
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_download_resumes(hub, client, stop, status):
     process = client.start_and_stall(hub)
@@ -294,6 +360,7 @@ def test_refusals_say_what_to_do(hub, client):
     assert f"minnow pull {NAME}" in client.error("fetch", HF_HUB_OFFLINE="true")
     hub.publish("owner/gguf", {"config.json": b"{}", "model.gguf": b"GGUF"})
     assert "neither an MNN bundle nor a safetensors" in client.error("fetch", "owner/gguf")
+    assert "model.gguf is a GGUF file" in client.log
     hub.faults["revision"] = [(200, b"<html>Sign in to the Wi-Fi</html>")]
     assert "the hub's answer" in client.error("fetch")
     with socket.socket() as deaf:
