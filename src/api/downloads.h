@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "api/models.h"
 #include "hub/hub.h"
 
 // Models from the hub, under the environment's settings. In a build without MINNOW_HUB no text is a
@@ -17,11 +19,21 @@ namespace minnow::api {
 /// Whether it is a hub name and no path that exists, which would win.
 [[nodiscard]] bool names_download(const std::string& model);
 
-/// The model's folder. The network is used only if the cache lacks part of it.
-[[nodiscard]] std::filesystem::path fetch_model(const std::string& name, bool offline,
+/// Whether it names one of the published Qwen-Image bundles.
+[[nodiscard]] bool is_published_picture_model(const std::string& name);
+[[nodiscard]] std::string published_picture_model(std::string_view variant);
+
+/// The model's folder, if the cache has all of it.
+[[nodiscard]] std::optional<std::filesystem::path> find_download(const std::string& name);
+
+/// The model's folder. The network is used only if the cache lacks part of it. A model that does
+/// not suit `use` is refused before its weights are fetched, and a warning states an image model's
+/// size and licence.
+[[nodiscard]] std::filesystem::path fetch_model(const std::string& name, ModelUse use, bool offline,
                                                 const Monitor& monitor);
 
-/// The same, but unless offline it also takes the revision's latest commit and mends damaged files.
+/// The same for any use, but unless offline it also takes the revision's latest commit and mends
+/// damaged files.
 [[nodiscard]] std::filesystem::path pull_model(const std::string& name, bool offline,
                                                const Monitor& monitor);
 

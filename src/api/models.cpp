@@ -5,6 +5,7 @@
 
 #include "api/backends.h"
 #include "api/downloads.h"
+#include "api/model_paths.h"
 #include "api/pictures.h"
 #include "base/json.h"
 #include "convert/checkpoint.h"
@@ -26,15 +27,34 @@ void record_backend(const Backend& backend, llm::Settings& settings) {
   }
 }
 
-fs::path download(const ModelRequest& request, const Monitor& monitor) {
-  try {
-    return fetch_model(request.model, request.offline, monitor);
-  } catch (const Error& error) {
-    // A mistyped path such as models/qwen has the form of a name too.
-    std::error_code ignored;
-    if (!fs::is_directory(fs::path(request.model).parent_path(), ignored)) throw;
-    throw error.within(fmt::format("there is no folder {}, so the hub was tried", request.model));
+// A mistyped path such as models/qwen has the form of a name too, and a stranger may own that name.
+void refuse_mistyped_path(const std::string& model) {
+  const fs::path parent = fs::path(model).parent_path();
+  std::error_code ignored;
+  if (model.find('@') != std::string::npos || !fs::is_directory(parent, ignored) ||
+      find_download(model)) {
+    return;
   }
+  throw Error(ErrorCode::kNotFound,
+              "\"{0}\": no such file or folder in {1}/; if you mean the hub's model of that name, "
+              "write {0}@main, or run `minnow pull {0}` first",
+              model, parent.string());
+}
+
+fs::path find_or_fetch(const ModelRequest& request, ModelUse use, const Monitor& monitor) {
+  if (names_download(request.model)) {
+    refuse_mistyped_path(request.model);
+    return fetch_model(request.model, use, request.offline, monitor);
+  }
+  std::error_code error;
+  if (!fs::exists(request.model, error)) {
+    throw Error(
+        ErrorCode::kNotFound,
+        "\"{}\": {}; a model is a folder, its config.json, or a hub name such as owner/name",
+        request.model, error ? error.message() : "no such file or folder");
+  }
+  refuse_other_formats(request.model);
+  return request.model;
 }
 
 fs::path as_bundle(const fs::path& source, const llm::Overrides& flags, const Monitor& monitor) {
@@ -56,13 +76,14 @@ tune::Profile profile_for(const ModelRequest& request, const llm::Bundle& bundle
 
 }  // namespace
 
-fs::path locate(const ModelRequest& request, const Monitor& monitor) {
-  if (names_download(request.model)) return download(request, monitor);
-  std::error_code error;
-  if (fs::exists(request.model, error)) return request.model;
-  throw Error(ErrorCode::kNotFound,
-              "\"{}\": {}; a model is a folder, its config.json, or a hub name such as owner/name",
-              request.model, error ? error.message() : "no such file or folder");
+Error picture_model_error(std::string_view name) {
+  return {ErrorCode::kInvalidArgument, "{} is an image model, which `minnow image` runs", name};
+}
+
+fs::path locate(const ModelRequest& request, const Monitor& monitor, ModelUse use) {
+  fs::path source = find_or_fetch(request, use, monitor);
+  if (use == ModelUse::kChat && is_picture_model(source)) throw picture_model_error(request.model);
+  return source;
 }
 
 OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
@@ -70,11 +91,7 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
   validate(request.flags);
   if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
 
-  const fs::path source = locate(request, monitor);
-  if (is_picture_model(source)) {
-    throw Error(ErrorCode::kInvalidArgument, "{} is an image model, which `minnow image` runs",
-                request.model);
-  }
+  const fs::path source = locate(request, monitor, ModelUse::kChat);
   llm::Bundle bundle = llm::Bundle::open(as_bundle(source, request.flags, monitor), monitor);
   const tune::Profile profile = profile_for(request, bundle, monitor);
   llm::Settings settings =
@@ -101,7 +118,7 @@ std::shared_ptr<const llm::Model> load_model(const ModelRequest& request, const 
 
 std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
                                                  const Monitor& monitor) {
-  const fs::path source = locate(request, monitor);
+  const fs::path source = locate(request, monitor, ModelUse::kChat);
   if (!convert::is_checkpoint(source)) return load_model(request, monitor);
   const llm::Overrides& flags = request.flags;
   return convert::load_unquantised(
@@ -110,7 +127,7 @@ std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
 }
 
 text::Tokenizer load_tokenizer(const ModelRequest& request, const Monitor& monitor) {
-  const fs::path source = locate(request, monitor);
+  const fs::path source = locate(request, monitor, ModelUse::kChat);
   if (convert::is_checkpoint(source)) return convert::Checkpoint(source).load_tokenizer();
   return llm::load_tokenizer(llm::Bundle::open(source, monitor));
 }

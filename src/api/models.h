@@ -19,8 +19,15 @@ struct ModelRequest {
   bool use_profile = true;  // Whether what `minnow tune` saved applies.
 };
 
+/// What a model is wanted for, so that one of another kind is not downloaded in vain.
+enum class ModelUse : uint8_t { kAny, kChat, kPictures, kConversion };
+
 /// The path itself, or the folder that a hub name is downloaded to. It may be a checkpoint.
-[[nodiscard]] std::filesystem::path locate(const ModelRequest& request, const Monitor& monitor);
+[[nodiscard]] std::filesystem::path locate(const ModelRequest& request, const Monitor& monitor,
+                                           ModelUse use = ModelUse::kAny);
+
+/// The refusal of an image model where a chat model is needed.
+[[nodiscard]] Error picture_model_error(std::string_view name);
 
 /// A bundle with the settings in force for it, and the back end that they choose.
 struct OpenedModel {

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "convert/rotary.h"
 #include "convert/tower_graph.h"
 
 namespace minnow::convert {
@@ -69,7 +70,9 @@ void add_sampling(Json& keys, const Config& generation) {
   // Where MNN has renamed a key, the older name is the one that every release reads.
   if (penalty != 1) keys["penalty"] = penalty;
   if (!samples) {
-    keys["sampler_type"] = penalty != 1 ? "penalty" : "greedy";
+    // Unlike "greedy", this type lets the sampling keys that a user adds take effect.
+    keys["sampler_type"] = "penalty";
+    keys["penalty"] = penalty;
     return;
   }
   keys["sampler_type"] = "mixed";
@@ -186,9 +189,7 @@ Json model_config(const Checkpoint& checkpoint, const text::StoredChat& chat) {
             {"attention_mask", "float"},
             {"attention_type", "full"},
             {"is_mrope", checkpoint.family.three_axis_rope}};
-  if (config.has("max_position_embeddings")) {
-    keys["max_position_embeddings"] = config.size("max_position_embeddings");
-  }
+  if (const auto length = trained_length(config)) keys["max_position_embeddings"] = *length;
   if (checkpoint.has_tower()) add_vision(keys, checkpoint);
   if (!chat.chat_template.empty()) {
     keys["jinja"] = {{"chat_template", chat.chat_template}};

@@ -11,6 +11,7 @@
 namespace minnow::convert {
 
 inline constexpr const char* kTokenizerFile = "tokenizer.mtok";
+inline constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
 
 /// Every stop id that any of the files names, the chat template, and its BOS and EOS.
 [[nodiscard]] text::TokenizerExport read_chat_settings(const Checkpoint& checkpoint,

@@ -96,9 +96,10 @@ Samples built_in_samples(const text::Tokenizer& tokenizer, const text::StoredCha
   return samples;
 }
 
-Samples samples_from_file(const std::filesystem::path& file, const text::Tokenizer& tokenizer) {
+Samples samples_from_file(const std::filesystem::path& file, std::string_view encoding,
+                          const text::Tokenizer& tokenizer) {
   const std::vector<TokenId> ids =
-      tokenizer.encode(with_line_feeds(read_text_file(file, kMaxFileBytes)));
+      tokenizer.encode(with_line_feeds(read_text_file(file, kMaxFileBytes, encoding)));
   if (std::ssize(ids) < kMinFileTokens) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{}: {} tokens are too few to calibrate on; a few thousand are best", file.string(),

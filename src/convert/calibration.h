@@ -20,6 +20,7 @@ using Samples = std::vector<std::vector<text::TokenId>>;
 
 /// Up to 16 runs of 512 tokens, spread evenly over a text file of up to 16 MiB.
 [[nodiscard]] Samples samples_from_file(const std::filesystem::path& file,
+                                        std::string_view encoding,
                                         const text::Tokenizer& tokenizer);
 
 /// The run over all but the last token of each sample, which is left for the head to pair with.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "convert/convert.h"
+#include "convert/image/image_model.h"
+#include "convert/tensor_names.h"
 
 namespace minnow::convert {
 namespace {
@@ -20,12 +22,25 @@ Config read_main_config(const fs::path& folder) {
   return config;
 }
 
-// The first of `prefixes` that some tensor has before `name`; else the last.
-std::string find_prefix(const safetensors::TensorSet& tensors, const std::string& name,
-                        const std::vector<std::string>& prefixes) {
-  const auto found = std::ranges::find_if(
-      prefixes, [&](const std::string& prefix) { return tensors.find(prefix + name) != nullptr; });
-  return found != prefixes.end() ? *found : prefixes.back();
+constexpr const char* kOutputMatrix = "lm_head.weight";
+
+// Trainers update only one of the two places.
+bool says_tied(const Checkpoint& checkpoint) {
+  const char* const key = "tie_word_embeddings";
+  return checkpoint.config.flag(key, false) || checkpoint.text_config.flag(key, false);
+}
+
+// By value, since a merge may leave one of them in a wider type.
+bool hold_the_same(const Matrix& a, const Matrix& b, const CancelToken* cancel) {
+  std::vector<float> first(a.columns);
+  std::vector<float> second(a.columns);
+  for (int64_t row = 0; row < a.rows; ++row) {
+    check_cancel(cancel);
+    a.fetch_row(row, first);
+    b.fetch_row(row, second);
+    if (first != second) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -48,7 +63,8 @@ bool is_checkpoint(const fs::path& path) {
 }
 
 void check_architecture(const fs::path& folder) {
-  if (!is_image_checkpoint(folder)) std::ignore = unquantised(read_main_config(folder));
+  if (is_image_checkpoint(folder)) return check_pipeline_class(folder);
+  std::ignore = unquantised(read_main_config(folder));
 }
 
 Checkpoint::Checkpoint(const fs::path& path)
@@ -58,28 +74,47 @@ Checkpoint::Checkpoint(Component component, const Family* known)
     : Component(std::move(component)),
       text_config(config.has("text_config") ? config.section("text_config") : config),
       family(known != nullptr ? *known : find_family(config)),
-      trunk_prefix(find_prefix(tensors, "embed_tokens.weight",
-                               {"model.language_model.", "language_model.model.", "", "model."})),
+      trunk_prefix(config.has("text_config") ? "model.language_model." : "model."),
+      tower_prefix(family.three_axis_rope && config.has("vision_config") ? kTowerPrefix : ""),
       width(text_config.size("hidden_size")),
-      vocabulary(text_config.size("vocab_size")),
-      tied(config.flag("tie_word_embeddings", text_config.flag("tie_word_embeddings", false))) {
-  if (family.three_axis_rope && config.has("vision_config")) {
-    tower_prefix = find_prefix(tensors, "pos_embed.weight", {"visual.", "model.visual."});
+      vocabulary(text_config.size("vocab_size")) {
+  unwrap_language_model(tensors, trunk_prefix);
+  if (!says_tied(*this)) return;
+  // Of two tied tensors a file may keep either.
+  const std::string table = trunk_prefix + "embed_tokens.weight";
+  if (tensors.find(table) == nullptr) {
+    tensors.rename([&](const std::string& name) { return name == kOutputMatrix ? table : name; });
   }
+  tied = tensors.find(kOutputMatrix) == nullptr;
+}
+
+void Checkpoint::tie_if_equal(const Monitor& monitor) {
+  if (tied || !says_tied(*this)) return;
+  const safetensors::Tensor& output = tensors.get(kOutputMatrix, {vocabulary, width});
+  tied = hold_the_same(*embeddings(), *output.matrix(), monitor.cancel);
+  if (tied) return tensors.erase(kOutputMatrix);
+  monitor.warn(
+      fmt::format("{}: config.json sets 'tie_word_embeddings', but '{:.200}' differs from the "
+                  "embeddings, so it is used and they are not tied",
+                  folder.string(), output.stored_name));
+}
+
+uint64_t Checkpoint::hash_model(const CancelToken* cancel) const {
+  const auto counts = [](std::string_view name) {
+    return name.starts_with("model.") || name.starts_with(kOutputPrefix);
+  };
+  return hash_weights(counts, 0, cancel);
 }
 
 std::shared_ptr<const Matrix> Checkpoint::embeddings() const {
-  const std::string name = trunk_prefix + "embed_tokens.weight";
-  // Of two tied tensors a file may keep either.
-  const bool only_output =
-      tied && tensors.find(name) == nullptr && tensors.find("lm_head.weight") != nullptr;
-  return tensors.get(only_output ? "lm_head.weight" : name, {vocabulary, width}).matrix();
+  return tensors.get(trunk_prefix + "embed_tokens.weight", {vocabulary, width}).matrix();
 }
 
 Projection Checkpoint::output_projection() const {
-  if (tied) return {embeddings()};
-  return projection(find_prefix(tensors, "lm_head.weight", {"language_model.", ""}) + "lm_head",
-                    {vocabulary, width});
+  if (!tied) return projection("lm_head", {vocabulary, width});
+  Projection output{embeddings()};
+  if (tensors.find("lm_head.bias") != nullptr) output.bias = floats("lm_head.bias", {vocabulary});
+  return output;
 }
 
 text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file) const {

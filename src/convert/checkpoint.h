@@ -13,14 +13,21 @@ namespace minnow::convert {
 /// The folder, given it or its config.json.
 [[nodiscard]] std::filesystem::path checkpoint_folder(const std::filesystem::path& path);
 
-/// Refuses, from its config.json alone, a language model that cannot be converted.
+/// Refuses, from its config.json or model_index.json alone, a model that cannot be converted.
 void check_architecture(const std::filesystem::path& folder);
 
-/// The checkpoint of a language model.
+/// The checkpoint of a language model. Its tensors have their usual names, whatever the files say.
 struct Checkpoint : Component {
   explicit Checkpoint(const std::filesystem::path& path);
   /// Takes it to be of the `known` family, if one is given, whatever its `model_type`.
   explicit Checkpoint(Component component, const Family* known = nullptr);
+
+  /// Where config.json ties the embeddings but an output matrix is stored too, ties them if the two
+  /// are equal, and otherwise warns that the stored one is used. It reads both.
+  void tie_if_equal(const Monitor& monitor);
+
+  /// Tells one model's weights from another's. An MTP head does not count.
+  [[nodiscard]] uint64_t hash_model(const CancelToken* cancel) const;
 
   [[nodiscard]] std::shared_ptr<const Matrix> embeddings() const;
   /// The embeddings, if they are tied.
@@ -39,7 +46,7 @@ struct Checkpoint : Component {
   std::string tower_prefix;  // The same for the vision tower; empty if there is none.
   int64_t width;
   int64_t vocabulary;
-  bool tied;
+  bool tied = false;
 };
 
 }  // namespace minnow::convert

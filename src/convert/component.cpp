@@ -1,10 +1,36 @@
 #include "convert/component.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <cmath>
+
 #include "base/finite.h"
+#include "base/hash.h"
+#include "convert/content_hash.h"
+#include "convert/output_folder.h"
 
 namespace minnow::convert {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Older versions of transformers saved these tables, which are computed and not trained.
+bool is_buffer(std::string_view name) {
+  return name.ends_with("inv_freq") || name.ends_with("_cached") || name.ends_with("position_ids");
+}
+
+void warn_of_left_out(const fs::path& folder, std::string_view what,
+                      const std::vector<std::string>& names, const Monitor& monitor) {
+  constexpr size_t kMostNamed = 8;
+  if (names.empty()) return;
+  const size_t named = std::min(names.size(), kMostNamed);
+  monitor.warn(
+      fmt::format("{}: these {} are left out: {}{}", folder.string(), what,
+                  fmt::join(names.begin(), names.begin() + static_cast<ptrdiff_t>(named), ", "),
+                  named < names.size() ? fmt::format(" and {} more", names.size() - named) : ""));
+}
+
+}  // namespace
 
 Config unquantised(Config config) {
   if (config.has("quantization_config")) {
@@ -36,6 +62,55 @@ void Component::refuse_left_out(std::string_view key, const std::string& tensor)
   if (tensors.find(tensor) != nullptr) {
     throw config.fault(key, fmt::format("leaves out the tensor '{}'", tensor));
   }
+}
+
+void Component::warn_of_unused(FunctionRef<bool(std::string_view)> is_spare,
+                               const Monitor& monitor) const {
+  std::vector<std::string> unused;
+  for (const auto& [name, tensor] : tensors.all()) {
+    if (tensors.was_taken(name) || is_buffer(name) || is_spare(name)) continue;
+    unused.push_back(fmt::format("'{:.200}'", tensor.stored_name));
+  }
+  warn_of_left_out(folder, "tensors have no place in the model that config.json describes, and",
+                   unused, monitor);
+
+  const std::vector<fs::path> read = safetensors::weight_files(folder);
+  std::vector<std::string> unread;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename().string();
+    // Mistral's "consolidated" file is the same weights under other names.
+    if (name.ends_with(".safetensors") && !name.starts_with('.') &&
+        !name.starts_with("consolidated") && std::ranges::count(read, entry.path()) == 0) {
+      unread.push_back(name);
+    }
+  }
+  std::ranges::sort(unread);
+  warn_of_left_out(folder, "files are no part of the model's weights, and", unread, monitor);
+}
+
+uint64_t Component::hash_weights(FunctionRef<bool(std::string_view)> counts, uint64_t seed,
+                                 const CancelToken* cancel) const {
+  for (const auto& [name, tensor] : tensors.all()) {
+    if (!counts(name)) continue;
+    const std::string label =
+        fmt::format("{} {} {}", name, tensor.dtype, fmt::join(tensor.shape, " "));
+    seed = hash_content(tensor.data, hash_text(label, seed), cancel);
+  }
+  return seed;
+}
+
+fs::perms Component::widest_mode() const {
+  std::error_code ignored;
+  const auto mode_of = [&](const fs::path& path) {
+    return fs::status(path, ignored).permissions();
+  };
+  fs::perms mode = fs::perms::all;
+  for (const fs::path& file : safetensors::weight_files(folder)) mode &= mode_of(file);
+  // The bundle's group may not be the source's, so a group's rights alone count for nothing.
+  const bool is_public = (mode & fs::perms::others_read) != fs::perms::none &&
+                         (mode_of(folder) & fs::perms::others_exec) != fs::perms::none;
+  return is_public ? mode | kOwnerOnlyFile : kOwnerOnlyFile;
 }
 
 }  // namespace minnow::convert

@@ -14,6 +14,8 @@
 #include "convert/image/image_model.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
+#include "convert/replacement.h"
+#include "convert/tensor_names.h"
 #include "convert/tower_graph.h"
 #include "convert/verify.h"
 #include "formats/mnn/write_graph.h"
@@ -28,19 +30,9 @@ namespace fs = std::filesystem;
 constexpr const char* kDecoderFile = "llm.mnn";
 constexpr const char* kTowerFile = "visual.mnn";
 constexpr const char* kHeadFile = "mtp-v32k.mnn";
-constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
 
 // For measure_inputs(). On SmolLM2-135M 0.25 and 0.5 did equally well, and 0.1 a tenth worse.
 constexpr float kCaution = 0.3F;
-
-void refuse_foreign_config(const fs::path& out) {
-  std::error_code error;
-  if (fs::exists(out / "config.json", error) && !fs::exists(out / "llm_config.json", error)) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "{}: it has a config.json that is not a bundle's; choose another output folder",
-                out.string());
-  }
-}
 
 // Construction reads and checks all that can be without writing anything.
 class Conversion {
@@ -54,14 +46,18 @@ class Conversion {
         model_config_(model_config(checkpoint_, chat_.chat)),
         pool_(options.threads > 0 ? options.threads : default_thread_count()),
         backend_(make_cpu_backend({.threads = pool_.size()})) {
+    checkpoint_.tie_if_equal(options.monitor);
     if (options.head != Head::kOnly) {
       decoder_ = build_decoder(checkpoint_, Host::kMnn);
+      std::ignore = checkpoint_.embeddings();  // Untied ones are in no graph.
       if (checkpoint_.has_tower()) tower_ = build_tower(checkpoint_);
     }
     plan_head();
+    mention_left_out();
     if (!options.fast && options.bits != kHalfBits) {
-      samples_ = options.calibration.empty() ? built_in_samples(tokenizer_, chat_.chat)
-                                             : samples_from_file(options.calibration, tokenizer_);
+      samples_ = options.calibration.empty()
+                     ? built_in_samples(tokenizer_, chat_.chat)
+                     : samples_from_file(options.calibration, options.encoding, tokenizer_);
     }
     report_.family = checkpoint_.family.model_type;
     for (const std::optional<Graph>* graph : {&decoder_, &tower_, &head_}) {
@@ -71,14 +67,16 @@ class Conversion {
   }
 
   Report write(const fs::path& out) {
-    if (decoder_) refuse_foreign_config(out);
-    OutputFolder folder(out);
+    const Product product{decoder_ ? Product::Kind::kChatBundle : Product::Kind::kHead,
+                          checkpoint_.hash_model(options_.monitor.cancel), checkpoint_.width};
+    const Replacement replacement(out, product, options_.force);
+    OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : checkpoint_.widest_mode());
     folder_ = folder.path();
     written_.emplace(options_.monitor, "Converting", report_.weights);
     if (decoder_) text::write_mtok(checkpoint_.tokenizer_file(), chat_, folder_ / kTokenizerFile);
     write_graphs();
     verify();
-    report_.bytes = folder.commit();
+    report_.bytes = folder.commit(replacement.prepare(folder_, options_.monitor));
     if (!head_) warn_of_older_head(out);
     return report_;
   }
@@ -93,6 +91,14 @@ class Conversion {
     }
   }
 
+  void mention_left_out() {
+    report_.left_out_head = options_.head == Head::kLeaveOut && checkpoint_.has_head();
+    const auto is_spare = [&](std::string_view name) {
+      return name.starts_with(kHeadPrefix) ? !head_ && checkpoint_.has_head() : !decoder_;
+    };
+    checkpoint_.warn_of_unused(is_spare, options_.monitor);
+  }
+
   void plan_head() {
     if (options_.head == Head::kLeaveOut) return;
     if (!checkpoint_.has_head()) {
@@ -101,7 +107,8 @@ class Conversion {
                   "{}: there is no MTP head to convert: the tensor 'mtp.fc.weight' is missing",
                   checkpoint_.folder.string());
     }
-    head_tokens_ = head_vocabulary(options_.head_vocabulary, tokenizer_, checkpoint_.vocabulary);
+    head_tokens_ = head_vocabulary(options_.head_vocabulary, options_.encoding, tokenizer_,
+                                   checkpoint_.vocabulary);
     try {
       head_ = build_head(checkpoint_, head_tokens_, Host::kMnn);
     } catch (const Error& error) {
@@ -253,6 +260,8 @@ void Options::validate() const {
           fmt::format("--threads must be at most {}, not {}", ThreadPool::kMaxThreads, threads));
   require(calibration.empty() || !fast, "--fast skips calibration, so it excludes --calibration");
   require(calibration.empty() || bits != kHalfBits, "--bits 16 has no use for --calibration");
+  require(encoding.empty() || !calibration.empty() || !head_vocabulary.empty(),
+          "--encoding is for the text of --calibration or --mtp-vocab");
   require(head_vocabulary.empty() || head != Head::kLeaveOut,
           "--mtp-vocab needs --mtp or --mtp-only");
 }

@@ -32,7 +32,10 @@ struct Options {
   Head head = Head::kLeaveOut;
   /// The tokens that the head may draft: a JSON list of ids, or a text whose tokens are taken.
   std::filesystem::path head_vocabulary;
-  int threads = 0;  // 0 means default_thread_count().
+  std::string encoding;  // Of those two texts, if they are not UTF-8 and have no byte-order mark.
+  bool force = false;    // Replace whatever bundle the output folder holds, and its settings.
+  bool owner_only = false;  // Otherwise the bundle is private only if its source is.
+  int threads = 0;          // 0 means default_thread_count().
   Monitor monitor;
   /// For tests of the final check: may damage each matrix after it is quantised.
   std::function<void(Matrix&)> tamper;
@@ -53,6 +56,7 @@ struct Report {
   int64_t weights = 0;
   int64_t bytes = 0;               // Of all the files written.
   int64_t calibration_tokens = 0;  // 0 if there was no calibration.
+  bool left_out_head = false;      // The checkpoint has an MTP head that was not asked for.
   std::vector<GraphError> errors;  // Only for an image model.
 };
 
@@ -64,12 +68,13 @@ struct Report {
 [[nodiscard]] bool is_image_checkpoint(const std::filesystem::path& path);
 
 /// Writes the bundle and checks it against the source. `out` changes only once all has passed. It
-/// may exist already: an earlier bundle's files are replaced, and other files are left alone.
+/// may exist already: the same model's bundle is replaced and keeps its edited settings, another's
+/// is refused unless `force`, and files that are no bundle's are left alone.
 Report convert_checkpoint(const std::filesystem::path& source, const std::filesystem::path& out,
                           const Options& options = {});
 
 /// The folder under minnow_home() that holds `source` converted with `options`. It is made on
-/// first use, and again when the source changes. A second process waits for the first.
+/// first use, and again when the source's contents change. A second process waits for the first.
 [[nodiscard]] std::filesystem::path converted_bundle(const std::filesystem::path& source,
                                                      const Options& options = {});
 

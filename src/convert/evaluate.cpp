@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "convert/bundle_config.h"
 #include "convert/decoder_graph.h"
+#include "convert/tensor_names.h"
 #include "kernels/table.h"
 #include "kernels/vector.h"
 #include "llm/forward.h"
@@ -146,9 +147,15 @@ std::shared_ptr<const llm::Model> load_unquantised(const std::filesystem::path& 
                                                    const llm::Overrides& flags,
                                                    std::shared_ptr<Backend> backend,
                                                    const Monitor& monitor) {
-  const Checkpoint source(checkpoint);
+  Checkpoint source(checkpoint);
+  source.tie_if_equal(monitor);
   llm::ModelParts parts{build_decoder(source, Host::kMinnow), source.embeddings(),
                         source.load_tokenizer()};
+  source.warn_of_unused(
+      [](std::string_view name) {
+        return name.starts_with(kHeadPrefix) || name.starts_with(kTowerPrefix);
+      },
+      monitor);
   Json keys = model_config(source, read_chat_settings(source, parts.tokenizer).chat);
   keys.erase("is_visual");
   const llm::Bundle bundle(source.folder, std::move(keys), monitor);

@@ -64,10 +64,10 @@ std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
 
 }  // namespace
 
-std::vector<TokenId> head_vocabulary(const std::filesystem::path& file,
+std::vector<TokenId> head_vocabulary(const std::filesystem::path& file, std::string_view encoding,
                                      const text::Tokenizer& tokenizer, int64_t vocabulary) {
   if (file.empty()) return commonest(std::vector<int64_t>(tokenizer.size(), 1), tokenizer);
-  const std::string contents = with_line_feeds(read_text_file(file, kMaxListBytes));
+  const std::string contents = with_line_feeds(read_text_file(file, kMaxListBytes, encoding));
   std::vector<TokenId> tokens;
   if (is_list(file, contents)) {
     tokens = listed_tokens(file.string(), contents, vocabulary);

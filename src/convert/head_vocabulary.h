@@ -14,6 +14,7 @@ namespace minnow::convert {
 /// tokens are taken. With no file it is the first 32,768, since merges are learnt commonest first.
 /// In the last two cases the control and reasoning tokens are added.
 [[nodiscard]] std::vector<text::TokenId> head_vocabulary(const std::filesystem::path& file,
+                                                         std::string_view encoding,
                                                          const text::Tokenizer& tokenizer,
                                                          int64_t vocabulary);
 

@@ -1,8 +1,11 @@
 #include "convert/output_folder.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
-#include <vector>
+#include <iterator>
+
+#include "convert/replacement.h"
 
 namespace minnow::convert {
 namespace {
@@ -10,15 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kLockFile = ".lock";
-
-// Absolute, and with no separator at the end.
-fs::path resolved(const fs::path& path) {
-  if (path.empty()) throw Error(ErrorCode::kInvalidArgument, "the output folder's name is empty");
-  std::error_code error;
-  const fs::path whole = fs::weakly_canonical(fs::absolute(path, error), error);
-  if (error) throw Error(ErrorCode::kIo, "{}: {}", path.string(), error.message());
-  return whole.has_filename() ? whole : whole.parent_path();
-}
 
 std::vector<fs::path> contents_of(const fs::path& folder) {
   std::vector<fs::path> names;
@@ -35,7 +29,16 @@ void move_to(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(const fs::path& destination) : destination_(resolved(destination)) {
+fs::path resolved_folder(const fs::path& path) {
+  if (path.empty()) throw Error(ErrorCode::kInvalidArgument, "the output folder's name is empty");
+  std::error_code error;
+  const fs::path whole = fs::weakly_canonical(fs::absolute(path, error), error);
+  if (error) throw Error(ErrorCode::kIo, "{}: {}", path.string(), error.message());
+  return whole.has_filename() ? whole : whole.parent_path();
+}
+
+OutputFolder::OutputFolder(const fs::path& destination, fs::perms widest)
+    : destination_(resolved_folder(destination)), widest_(widest) {
   std::error_code error;
   existed_ = fs::exists(destination_, error);
   if (existed_ && !fs::is_directory(destination_, error)) {
@@ -45,6 +48,7 @@ OutputFolder::OutputFolder(const fs::path& destination) : destination_(resolved(
   staging_ = (existed_ ? destination_ : destination_.parent_path()) /
              fmt::format(".{}.minnow-partial", destination_.filename().string());
   make_folders(staging_);
+  if (widest == kOwnerOnlyFile) fs::permissions(staging_, fs::perms::owner_all, error);
   lock_.emplace(staging_ / kLockFile);
   if (!lock_->try_lock()) {
     throw Error(ErrorCode::kIo, "{}: another conversion is writing here", destination.string());
@@ -57,31 +61,41 @@ OutputFolder::~OutputFolder() {
   fs::remove_all(staging_, ignored);
 }
 
-int64_t OutputFolder::commit() {
+int64_t OutputFolder::commit(const std::vector<std::string>& leaving) {
   int64_t bytes = 0;
+  std::error_code ignored;
   for (const fs::path& name : contents_of(staging_)) {
     bytes += static_cast<int64_t>(fs::file_size(staging_ / name));
+    // Where there is no old file its mode is "unknown", which has every bit set.
+    const fs::perms old = fs::status(destination_ / name, ignored).permissions() | kOwnerOnlyFile;
+    fs::permissions(staging_ / name, fs::perms::all & ~(widest_ & old), fs::perm_options::remove,
+                    ignored);
   }
   if (existed_) {
-    move_files();
+    move_files(leaving);
   } else {
     move_to(staging_, destination_);
-    std::error_code ignored;
     fs::remove(destination_ / kLockFile, ignored);
   }
   return bytes;
 }
 
-void OutputFolder::move_files() const {
+void OutputFolder::move_files(const std::vector<std::string>& leaving) const {
   std::vector<fs::path> names = contents_of(staging_);
-  // config.json comes after llm_config.json, which marks it as a bundle's; the decoder is last.
+  // The record is first, so that the next attempt knows whose files a killed one left. The decoder
+  // is last.
   const auto turn = [](const fs::path& name) {
-    return name == "llm.mnn" ? 3 : name.extension() == ".mnn" ? 2 : name == "config.json" ? 1 : 0;
+    return name == "llm.mnn" ? 3 : name.extension() == ".mnn" ? 2 : name == kRecordFile ? 0 : 1;
   };
   std::ranges::sort(names, {}, turn);
-  std::error_code ignored;
-  for (const fs::path& name : names) {
-    if (name.extension() == ".mnn") fs::remove(destination_ / name, ignored);
+  std::vector<fs::path> old(leaving.begin(), leaving.end());
+  std::ranges::copy_if(names, std::back_inserter(old),
+                       [](const fs::path& name) { return name.extension() == ".mnn"; });
+  std::ranges::sort(old, std::greater{}, turn);
+  for (const fs::path& name : old) {
+    if (std::remove((destination_ / name).c_str()) != 0 && errno != ENOENT) {
+      throw file_error(destination_ / name, "delete");
+    }
   }
   for (const fs::path& name : names) move_to(staging_ / name, destination_ / name);
 }

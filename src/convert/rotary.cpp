@@ -9,6 +9,10 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
+Config scaling_of(const Config& config) {
+  return config.section(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+}
+
 // Moves a frequency `share` of the way to its value slowed by `factor`.
 void slow_down(float& frequency, double factor, double share) {
   share = std::clamp(share, 0.0, 1.0);
@@ -78,9 +82,24 @@ std::vector<float> plain_frequencies(double theta, int64_t pairs) {
   return frequencies;
 }
 
+std::optional<int64_t> trained_length(const Config& config) {
+  const char* const key = "max_position_embeddings";
+  if (!config.has(key)) return std::nullopt;
+  const int64_t stated = config.size(key);
+  const Config scaling = scaling_of(config);
+  const std::string type = scaling.text("rope_type", scaling.text("type", ""));
+  const char* const original_key = "original_max_position_embeddings";
+  const Config& holder = scaling.has(original_key) ? scaling : config;
+  // Users are told to add YaRN and leave the length. With linear scaling and no original length,
+  // the stated one is usually stretched already.
+  if (type != "yarn" && (type != "linear" || !holder.has(original_key))) return stated;
+  const double stretched =
+      scaling.positive("factor", 1) * holder.positive(original_key, static_cast<double>(stated));
+  return std::max(stated, static_cast<int64_t>(std::min<double>(stretched, 1 << 24)));
+}
+
 Rotary read_rotary(const Config& config, const Family& family, int64_t head_size) {
-  const Config scaling =
-      config.section(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+  const Config scaling = scaling_of(config);
   const auto holder = [&](const char* key) {
     if (scaling.has(key)) return Config(scaling);
     return config.has(key) ? config : config.section("rope_parameters");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "convert/config.h"
@@ -31,5 +32,9 @@ struct RotaryTables {
 /// `positions` is i32 [axes, rows].
 [[nodiscard]] RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary,
                                              ValueId positions);
+
+/// The most tokens that the model can attend over, with its RoPE scaling. Empty if it is not
+/// stated.
+[[nodiscard]] std::optional<int64_t> trained_length(const Config& config);
 
 }  // namespace minnow::convert

@@ -52,10 +52,11 @@ TEST_F(Convert, WritesABundleAndReportsIt) {
   };
   options.monitor.on_warning = [](std::string_view warning) { ADD_FAILURE() << warning; };
   const Report report = run();
-  EXPECT_THAT(names_in(out), ElementsAre("config.json", "embeddings_bf16.bin", "llm.mnn",
-                                         "llm.mnn.weight", "llm_config.json", "mtp-v32k.mnn",
-                                         "mtp-v32k.mnn.vocab", "mtp-v32k.mnn.weight",
-                                         "tokenizer.mtok", "visual.mnn", "visual.mnn.weight"));
+  EXPECT_THAT(
+      names_in(out),
+      ElementsAre("config.json", "conversion.json", "embeddings_bf16.bin", "llm.mnn",
+                  "llm.mnn.weight", "llm_config.json", "mtp-v32k.mnn", "mtp-v32k.mnn.vocab",
+                  "mtp-v32k.mnn.weight", "tokenizer.mtok", "visual.mnn", "visual.mnn.weight"));
   EXPECT_THAT(finished, ElementsAre("Converting", "Checking"));
   EXPECT_EQ(report.family, "qwen3_5");
   EXPECT_EQ(report.matrices, (8 + 7 + 1) + (1 + 2 * 4 + 2) + (1 + 7 + 1));

@@ -70,6 +70,14 @@ def mnn_logits(bundle, prompt, followers=(), memory="normal"):
     return np.load(path)
 
 
+def edit_json(path, **changes):
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
 def relative_error(actual, expected):
     """The worst row's distance, as a share of that row's length."""
     assert actual.shape == expected.shape

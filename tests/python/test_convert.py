@@ -1,8 +1,6 @@
 """`minnow convert`: its bundles against a NumPy model of the checkpoint, and against MNN itself."""
 
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ from conversion import (
     PROMPT,
     continue_prompt,
     draw_triangle,
+    edit_json,
     mnn_logits,
     relative_error,
     run_exactly,
@@ -37,10 +36,6 @@ def convert(minnow, tmp_path):
 def error_from(source, reply, logits):
     expected = NumpyModel(source).logits(PROMPT + reply["ids"][:-1])[len(PROMPT) - 1 :]
     return relative_error(logits, expected)
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -154,22 +149,6 @@ def test_a_checkpoint_runs_by_being_converted_on_first_use(minnow, make, convert
     assert np.array_equal(
         continue_prompt(minnow, source)[1], continue_prompt(minnow, convert(source))[1]
     )
-
-
-@pytest.mark.parametrize("name", ["config.json", "llm_config.json"])
-def test_converting_again_keeps_a_copy_of_edited_settings(minnow, make, tmp_path, name):
-    source = make(family="qwen3")
-    env = {"MINNOW_HOME": str(tmp_path / "own-home")}
-
-    def warnings_after_a_change():
-        (source / "config.json").touch()
-        return minnow("show", source, env=env).stderr
-
-    assert "edited" not in warnings_after_a_change() + warnings_after_a_change()
-    (settings,) = tmp_path.glob(f"own-home/converted/*/*/{name}")
-    settings.write_text('{"system_prompt": "Be brief."}')
-    (copy,) = re.findall(r"your edited one is kept as (.*)", warnings_after_a_change())
-    assert Path(copy).read_text() == '{"system_prompt": "Be brief."}'
 
 
 def test_a_head_left_in_the_folder_is_pointed_out(minnow, make, tmp_path):

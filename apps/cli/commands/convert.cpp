@@ -14,15 +14,18 @@ class ConvertCommand final : public Command {
         .required();
     options.text("-o,--out", "DIR", out_, "The folder to write the bundle to (required)")
         .required();
+    options.flag("--force", options_.force, "Replace another model's bundle in that folder");
     options.number("--bits,--quant_bit", options_.bits,
                    "Bits for each weight: 2 to 8, or 16 (default: 4)", 2, 16);
-    options.number("--block,--quant_block", options_.block,
+    options.number("--block,--quant_block", block_,
                    "Weights that share a scale; 0 is a whole row (default: 64)");
     options.choice("--scales", "fp32|fp16", "fp16 is smaller, but MNN reads it only from 3.6",
-                   [this](const std::string& word) { options_.half_scales = word == "fp16"; });
+                   [this](const std::string& word) { scales_ = word; });
     options.flag("--fast", options_.fast, "Skip calibration, at some cost in quality");
     options.text("--calibration", "FILE", options_.calibration,
                  "Text to calibrate on, in place of the built-in one");
+    options.text("--encoding", "NAME", options_.encoding,
+                 "Of a text that is not UTF-8 and has no BOM");
     options.flag("--mtp", head_, "Also write the multi-token-prediction head");
     options.flag("--mtp-only", only_head_, "Write only that head");
     options.text("--mtp-vocab", "FILE", options_.head_vocabulary,
@@ -32,14 +35,21 @@ class ConvertCommand final : public Command {
   void run(const SharedFlags& shared, Console& console) override {
     if (head_) options_.head = convert::Head::kInclude;
     if (only_head_) options_.head = convert::Head::kOnly;
+    if (options_.bits == convert::kHalfBits && (block_ || scales_)) {
+      throw UsageError(fmt::format("--bits 16 has no use for {}", block_ ? "--block" : "--scales"));
+    }
+    options_.block = block_.value_or(options_.block);
+    options_.half_scales = scales_ == "fp16";
     options_.threads = shared.settings.threads.value_or(0);
     options_.monitor = console.monitor();
     if (out_.empty()) throw UsageError("--out needs a folder's name");
     check_usage([this] { options_.validate(); });
 
-    const std::filesystem::path source = api::locate(shared.request(source_), console.monitor());
+    const std::filesystem::path source =
+        api::locate(shared.request(source_), console.monitor(), api::ModelUse::kConversion);
     const Stopwatch watch;
     const convert::Report report = convert::convert_checkpoint(source, out_, options_);
+    if (report.left_out_head) console.note("The MTP head (mtp.*) was left out; --mtp converts it.");
     if (shared.json) {
       Json object{{"path", out_},
                   {"model_type", report.family},
@@ -62,6 +72,8 @@ class ConvertCommand final : public Command {
  private:
   std::string source_;
   std::string out_;
+  std::optional<int64_t> block_;
+  std::optional<std::string> scales_;
   bool head_ = false;
   bool only_head_ = false;
   convert::Options options_;

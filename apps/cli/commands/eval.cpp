@@ -33,6 +33,16 @@ std::string as_text(const convert::Evaluation& result) {
   return format_table(rows);
 }
 
+// Only a checkpoint's weights are streamed from their files.
+bool is_unquantised(const llm::Model& model) { return model.settings().stream_weights; }
+
+void refuse_rounding(const llm::Overrides& flags) {
+  const bool low = flags.precision == "low";
+  if (!low && flags.kv.value_or("f32") == "f32") return;
+  throw UsageError(fmt::format("a checkpoint is scored in fp32, so {} needs a bundle",
+                               low ? "--precision low" : "--kv " + *flags.kv));
+}
+
 class EvalCommand final : public Command {
  public:
   void declare(Options& options, SharedFlags& /*shared*/) override {
@@ -40,6 +50,7 @@ class EvalCommand final : public Command {
     options
         .text("--text", "FILE", text_file_, "The text to predict (required); - is standard input")
         .required();
+    options.text("--encoding", "NAME", encoding_, "Of a text that is not UTF-8 and has no BOM");
     options.text("--against", "MODEL", reference_, "A reference, for KL and top-token agreement");
     options.number("--window", options_.window,
                    "The text is scored in separate runs of this many tokens (default: 512)", 2);
@@ -48,15 +59,18 @@ class EvalCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const std::string text =
-        with_line_feeds(text_file_ == "-" ? decode_text(console.read_input(kMaxEvalBytes))
-                                          : read_text_file(text_file_, kMaxEvalBytes));
+    const std::string text = with_line_feeds(
+        text_file_ == "-" ? decode_text(console.read_input(kMaxEvalBytes), encoding_)
+                          : read_text_file(text_file_, kMaxEvalBytes, encoding_));
     options_.monitor = console.monitor();
     const auto load = [&](const std::string& name) {
       return api::load_as_stored(shared.request(name), console.monitor());
     };
     const auto model = load(model_);
     const auto reference = reference_ ? load(*reference_) : nullptr;
+    if (is_unquantised(*model) && (!reference || is_unquantised(*reference))) {
+      refuse_rounding(shared.settings);
+    }
     const convert::Evaluation result = convert::evaluate(model, reference, text, options_);
     if (shared.json) return console.print_json(as_json(result));
     console.print(as_text(result));
@@ -65,6 +79,7 @@ class EvalCommand final : public Command {
  private:
   std::string model_;
   std::string text_file_;
+  std::string encoding_;
   std::optional<std::string> reference_;
   convert::EvalOptions options_;
 };

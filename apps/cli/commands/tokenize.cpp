@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/utf8.h"
 #include "cli/command.h"
 
 namespace minnow::cli {
@@ -11,14 +12,16 @@ class TokenizeCommand final : public Command {
  public:
   void declare(Options& options, SharedFlags& /*shared*/) override {
     declare_model(options, model_);
-    options.text("TEXT", "", text_, "By default standard input, byte for byte");
+    options.text("TEXT", "", text_, "By default standard input, with its line ends as they are");
+    options.text("--encoding", "NAME", encoding_, "Of a text that is not UTF-8 and has no BOM");
     options.examples("No BOS is added, and control tokens are recognised.");
   }
 
   void run(const SharedFlags& shared, Console& console) override {
     const text::Tokenizer tokenizer =
         api::load_tokenizer(shared.request(model_), console.monitor());
-    const auto ids = tokenizer.encode(text_ ? *text_ : console.read_input(kMaxTextBytes));
+    const auto ids = tokenizer.encode(
+        decode_text(text_ ? *text_ : console.read_input(kMaxTextBytes), encoding_));
     console.print(shared.json ? fmt::format("{{\"ids\":[{}]}}\n", fmt::join(ids, ","))
                               : fmt::format("{}\n", fmt::join(ids, " ")));
   }
@@ -26,6 +29,7 @@ class TokenizeCommand final : public Command {
  private:
   std::string model_;
   std::optional<std::string> text_;
+  std::string encoding_;
 };
 
 }  // namespace

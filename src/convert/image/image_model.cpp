@@ -9,7 +9,9 @@
 #include "convert/image/probe.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
+#include "convert/replacement.h"
 #include "convert/rotary.h"
+#include "convert/tensor_names.h"
 #include "convert/verify.h"
 #include "formats/mnn/write_graph.h"
 
@@ -37,6 +39,12 @@ Component open_part(const fs::path& folder, const char* key, std::string_view ki
     throw config.unsupported(key, "the only image model that can is Qwen-Image 2.1");
   }
   return {folder, std::move(config)};
+}
+
+void refuse_own_schedule(const Config& config) {
+  if (!config.has("sample_sigmas")) return;
+  throw config.unsupported("sample_sigmas",
+                           "a bundle holds no noise levels, and a distilled model needs its own");
 }
 
 struct Network {
@@ -69,7 +77,11 @@ class ImageConversion {
   }
 
   Report write(const fs::path& out) {
-    OutputFolder folder(out);
+    const bool is_whole = parts_ == kParts.size();
+    const Replacement replacement(
+        out, {is_whole ? Product::Kind::kImageBundle : Product::Kind::kImageParts, weights_hash_},
+        options_.force);
+    OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : widest_mode_);
     for (const auto& [name, from] : copies_) write_file(folder.path() / name, read_file(from));
     Tally written(options_.monitor, "Converting", report_.weights);
     for (const Network& network : networks_) write(network, folder.path(), written);
@@ -87,15 +99,16 @@ class ImageConversion {
         throw error.within(network.file);
       }
     }
-    report_.bytes = folder.commit();
+    report_.bytes = folder.commit(replacement.prepare(folder.path(), options_.monitor));
     return report_;
   }
 
  private:
   void plan_pipeline(const fs::path& source) {
-    const Config index = Config::read_if_present(source / "model_index.json");
-    if (!index.text(kClassKey, "QwenImage21").starts_with("QwenImage21")) {
-      throw index.unsupported(kClassKey, "the only image model that can is Qwen-Image 2.1");
+    check_pipeline_class(source);
+    std::error_code ignored;
+    if ((fs::status(source, ignored).permissions() & fs::perms::others_exec) == fs::perms::none) {
+      widest_mode_ = kOwnerOnlyFile;
     }
     const auto has = [&](const char* part) { return is_there(source / part); };
     if (std::ranges::none_of(kParts, has)) {
@@ -110,14 +123,24 @@ class ImageConversion {
       options_.monitor.warn(
           fmt::format("{} has no {} folder, so the bundle will lack it", source.string(), part));
     }
-    if (index.has("sample_sigmas")) {
-      options_.monitor.warn("a bundle holds no schedule, so the model's 'sample_sigmas' are lost");
-    }
+  }
+
+  // Call it once the part's graphs are built.
+  void account_for(const Component& part, FunctionRef<bool(std::string_view)> is_spare) {
+    part.warn_of_unused(is_spare, options_.monitor);
+    weights_hash_ =
+        part.hash_weights([&](std::string_view name) { return part.tensors.was_taken(name); },
+                          weights_hash_, options_.monitor.cancel);
+    widest_mode_ &= part.widest_mode();
+    ++parts_;
   }
 
   void plan_transformer(const fs::path& folder) {
-    const Component part = open_part(folder, kClassKey, kTransformerClass);
+    Component part = open_part(folder, kClassKey, kTransformerClass);
+    refuse_own_schedule(Config::read_if_present(folder / "sampling_config.json"));
+    unwrap_network(part.tensors, "img_in.weight");
     Graph graph = build_transformer(part);
+    account_for(part, [](std::string_view /*name*/) { return false; });
     text_width_ = part.config.size("context_in_dim");
     networks_.push_back(
         {"dit.mnn", std::move(graph), transformer_probe(text_width_), "transformer_blocks."});
@@ -140,10 +163,16 @@ class ImageConversion {
     copies_["tokenizer.json"] = tokenizer;
     networks_.push_back({"text_encoder.mnn", build_text_encoder(part),
                          text_encoder_probe(part.load_tokenizer(tokenizer)), "layers."});
+    // A prompt is only text, and its states are taken before the last norm.
+    account_for(part, [&](std::string_view name) {
+      return name.starts_with(kOutputPrefix) || name == part.trunk_prefix + "norm.weight" ||
+             name.find("visual.") != std::string_view::npos;
+    });
   }
 
   void plan_vae(const fs::path& folder) {
-    const Component part = open_part(folder, kClassKey, kVaeClass);
+    Component part = open_part(folder, kClassKey, kVaeClass);
+    unwrap_network(part.tensors, "post_quant_conv.weight");
     networks_.push_back({"vae_decoder.mnn", build_vae_decoder(part), vae_decoder_probe()});
     networks_.push_back({"vae_encoder.mnn", build_vae_encoder(part), vae_encoder_probe()});
     for (const char* key : {"latents_mean", "latents_std"}) {
@@ -152,6 +181,10 @@ class ImageConversion {
       }
     }
     copies_["vae_config.json"] = folder / "config.json";
+    // Those convolutions run only on the later frames of a video.
+    account_for(part, [](std::string_view name) {
+      return name.find(".time_conv.") != std::string_view::npos;
+    });
   }
 
   void write(const Network& network, const fs::path& folder, Tally& tally) {
@@ -178,6 +211,9 @@ class ImageConversion {
   std::vector<Network> networks_;
   std::map<std::string, fs::path> copies_;  // By their names in the bundle.
   int64_t text_width_ = 0;                  // That the transformer takes, if there is one.
+  size_t parts_ = 0;
+  uint64_t weights_hash_ = 0;
+  fs::perms widest_mode_ = fs::perms::all;
   Report report_;
 };
 
@@ -195,6 +231,14 @@ bool is_image_checkpoint(const fs::path& path) {
   return is_there(folder / "model_index.json") ||
          std::ranges::any_of(
              kParts, [&](const char* part) { return is_there(folder / part / "config.json"); });
+}
+
+void check_pipeline_class(const fs::path& folder) {
+  const Config index = Config::read_if_present(folder / "model_index.json");
+  if (!index.text(kClassKey, "QwenImage21").starts_with("QwenImage21")) {
+    throw index.unsupported(kClassKey, "the only image model that can is Qwen-Image 2.1");
+  }
+  refuse_own_schedule(index);
 }
 
 Report convert_image_model(const fs::path& source, const fs::path& out, const Options& options) {

@@ -6,6 +6,10 @@
 
 namespace minnow::convert {
 
+/// Refuses a pipeline whose model_index.json names another model than Qwen-Image 2.1, or has noise
+/// levels of its own.
+void check_pipeline_class(const std::filesystem::path& folder);
+
 /// convert_checkpoint() for Qwen-Image 2.1: writes a graph for each part that the source has.
 Report convert_image_model(const std::filesystem::path& source, const std::filesystem::path& out,
                            const Options& options);

@@ -10,6 +10,7 @@
 #include "base/checked.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "base/lfs_pointer.h"
 #include "base/mapped_file.h"
 
 namespace minnow::safetensors {
@@ -47,6 +48,7 @@ Tensor read_entry(const std::string& name, const Header& entry, const Bytes& dat
     throw Error(ErrorCode::kBadModel, "it has no 'dtype'");
   }
   Tensor tensor{name, entry["dtype"].get<std::string>(), read_sizes(entry, "shape")};
+  tensor.stored_name = name;
   const std::vector<int64_t> range = read_sizes(entry, "data_offsets");
   if (range.size() != 2 || range[0] > range[1]) {
     throw Error(ErrorCode::kBadModel, "'data_offsets' is not a start and an end");
@@ -69,8 +71,9 @@ Tensor read_entry(const std::string& name, const Header& entry, const Bytes& dat
 // The header's text, then the data after it.
 std::pair<std::string_view, Bytes> split(const Bytes& file) {
   const std::string_view all(reinterpret_cast<const char*>(file.data()), file.size());
-  if (all.starts_with("version https://git-lfs")) {
-    throw Error(ErrorCode::kBadModel, "it is a Git LFS pointer, not weights; run 'git lfs pull'");
+  if (all.starts_with("GGUF") || all.starts_with("PK\3\4")) {
+    throw Error(ErrorCode::kBadModel, "despite its name, it is {}",
+                all[0] == 'G' ? "a GGUF file" : "a zip archive, as PyTorch's checkpoints are");
   }
   if (file.size() < kLengthBytes) {
     throw Error(ErrorCode::kBadModel, "{} bytes are too few for a safetensors file", file.size());
@@ -129,6 +132,7 @@ std::vector<fs::path> files_ending_in(const fs::path& folder, std::string_view e
 }
 
 std::vector<fs::path> shards_of(const fs::path& index_path) {
+  refuse_lfs_pointer(index_path);
   const Header index = Header::parse(read_text_file(index_path, kMaxHeaderBytes), nullptr,
                                      /*allow_exceptions=*/false);
   if (!index.contains("weight_map") || !index["weight_map"].is_object()) {
@@ -191,6 +195,7 @@ TensorSet::TensorSet(const fs::path& folder) : folder_(folder) {
 }
 
 void TensorSet::add_file(const fs::path& path) {
+  refuse_lfs_pointer(path);
   const Bytes file(MappedFile::open(path));
   try {
     for (const Tensor& tensor : read_tensors(file)) {
@@ -211,15 +216,42 @@ const Tensor* TensorSet::find(std::string_view name) const {
 
 const Tensor& TensorSet::get(std::string_view name, const std::vector<int64_t>& shape) const {
   const Tensor* tensor = find(name);
-  if (tensor == nullptr) {
-    throw Error(ErrorCode::kBadModel, "{}: the tensor '{}' is missing", folder_.string(), name);
-  }
+  if (tensor == nullptr) throw missing(name);
   if (tensor->shape != shape) {
     throw Error(ErrorCode::kBadModel, "{}: tensor '{}' is [{}], but the model needs [{}]",
-                tensor->data.file()->path().string(), name, fmt::join(tensor->shape, ", "),
-                fmt::join(shape, ", "));
+                tensor->data.file()->path().string(), tensor->stored_name,
+                fmt::join(tensor->shape, ", "), fmt::join(shape, ", "));
   }
+  taken_.emplace(name);
   return *tensor;
+}
+
+Error TensorSet::missing(std::string_view name) const {
+  const auto likeness = [&](const Map::value_type& entry) {
+    const std::string_view other = entry.first;
+    const auto start = std::ranges::mismatch(name, other).in1 - name.begin();
+    const auto end = std::mismatch(name.rbegin(), name.rend(), other.rbegin(), other.rend()).first -
+                     name.rbegin();
+    return std::pair(!was_taken(other), start + end);
+  };
+  const auto nearest = std::ranges::max_element(tensors_, {}, likeness);
+  return {ErrorCode::kBadModel, "{}: the tensor '{}' is missing; {}", folder_.string(), name,
+          nearest == tensors_.end()
+              ? "there are no tensors at all"
+              : fmt::format("the nearest name there is '{:.200}'", nearest->second.stored_name)};
+}
+
+void TensorSet::rename(const std::function<std::string(const std::string&)>& new_name) {
+  Map renamed;
+  for (const auto& [name, tensor] : tensors_) {
+    const auto [place, is_new] = renamed.emplace(new_name(name), tensor);
+    if (!is_new) {
+      throw Error(ErrorCode::kBadModel, "{}: '{:.200}' and '{:.200}' both stand for '{:.200}'",
+                  folder_.string(), place->second.stored_name, tensor.stored_name, place->first);
+    }
+    place->second.name = place->first;
+  }
+  tensors_ = std::move(renamed);
 }
 
 }  // namespace minnow::safetensors

@@ -97,7 +97,7 @@ bool is_stamped(const MappedFile& file) {
 // Returns false if the stamp could not be written, which only costs the next start a check.
 bool stamp(const MappedFile& file) {
   try {
-    write_file(stamp_path(file.path()), stamp_of(file));
+    write_file(stamp_path(file.path()), stamp_of(file), FileAccess::kOwnerOnly);
     return true;
   } catch (const Error&) {
     return false;
@@ -183,7 +183,8 @@ std::shared_ptr<const MappedFile> write_cache(const fs::path& path, const Packin
   std::error_code ignored;
   fs::remove(path, ignored);
   remove_obsolete(path.parent_path());
-  AtomicFile out(path);  // First, since it frees the space that a killed writer took.
+  // First, since it frees the space that a killed writer took. The weights may be private.
+  AtomicFile out(path, FileAccess::kOwnerOnly);
   require_space(path.parent_path(), plan.size());
 
   std::atomic<uint64_t> sum{0};

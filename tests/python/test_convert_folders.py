@@ -1,0 +1,278 @@
+"""What a conversion does to the folder that it is written to, and when it is made again."""
+
+import json
+import os
+import re
+import shutil
+import stat
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conversion import MODELS, continue_prompt, edit_json, files_of
+from tiny_image_checkpoint import write_pipeline, write_vae
+from tiny_models import tiny_checkpoint
+
+QUICK = ["--fast", "--threads", 1]
+
+
+@pytest.fixture
+def make(bin_dir, tmp_path):
+    return lambda name="source", **settings: tiny_checkpoint(bin_dir, tmp_path / name, **settings)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def convert(minnow, out):
+    def run(source, *flags, to=out, expect=0):
+        return minnow("convert", source, "--out", to, *QUICK, *flags, expect=expect).stderr
+
+    return run
+
+
+def kept_copies(messages):
+    return [Path(name).read_text() for name in re.findall(r"one is kept as (.*)", messages)]
+
+
+def test_another_models_bundle_is_replaced_only_by_force(make, convert, out, tmp_path):
+    convert(make("old", **MODELS["qwen3_5"], tied=False), "--mtp")
+    edit_json(out / "config.json", system_prompt="Be brief.")
+    (out / "context.json").write_text('{"enable_thinking": true}')
+    (out / "tokenizer.txt").write_text("an older export's")
+    (out / "yolo.mnn").write_text("the user's own")
+    before = files_of(out)
+    source = make()
+    assert "another model's bundle" in convert(source, expect=1)
+    assert files_of(out) == before
+
+    copies = kept_copies(convert(source, "--force"))
+    assert copies == [before[name].decode() for name in ("config.json", "context.json")]
+    convert(source, to=tmp_path / "fresh")
+    assert files_of(out) == files_of(tmp_path / "fresh") | {"yolo.mnn": before["yolo.mnn"]}
+
+
+def test_the_same_shape_is_not_the_same_model(make, convert, out):
+    source = make(family="qwen3_5", head=True)
+    sibling = make("sibling", family="qwen3_5", head=True, seed=2)
+    convert(source)
+    assert "--force" in convert(sibling, expect=1)
+    assert "would not fit" in convert(sibling, "--mtp-only", expect=1)
+    convert(source, "--mtp-only")
+    (out / "conversion.json").unlink()
+    assert "may be another model's" in convert(source, expect=1)
+
+
+@pytest.mark.parametrize("name", ["config.json", "context.json", "llm.mnn.weight", "dit.mnn"])
+def test_a_file_that_would_be_lost_or_mixed_in_stops_it(make, convert, out, name):
+    out.mkdir()
+    (out / name).write_text("{}")
+    assert "--force" in convert(make(), expect=1)
+    assert files_of(out) == {name: b"{}"}
+
+
+def test_not_even_force_writes_over_a_checkpoint(make, convert):
+    source = make()
+    before = files_of(source)
+    assert "a checkpoint's folder" in convert(source, "--force", to=source, expect=1)
+    assert files_of(source) == before
+
+
+def test_converting_the_same_model_again_keeps_its_edits(minnow, make, convert, out):
+    source = make()
+    convert(source)
+    mine = "// Mine.\n" + (out / "config.json").read_text().replace("{", '{"topK": 7,', 1)
+    (out / "config.json").write_text(mine)
+    edit_json(out / "llm_config.json", jinja={"chat_template": "{{ greeting }}"})
+    (out / "context.json").write_text('{"greeting": "Ahoy"}')
+
+    assert "warning" not in convert(source, "--bits", 8)
+    assert (out / "config.json").read_text() == mine
+    assert minnow.json("run", out, "Hi", "--max-tokens", 1)["prompt_text"].endswith("Ahoy")
+    convert(source, "--bits", 8, to=out.with_name("fresh"))
+    exact = [continue_prompt(minnow, path, tokens=1)[1] for path in (out, out.with_name("fresh"))]
+    assert np.array_equal(*exact)
+
+    edit_json(source / "generation_config.json", do_sample=True, temperature=0.3, top_k=20)
+    convert(source)
+    settings = json.loads((out / "config.json").read_text())
+    assert (settings["temperature"], settings["topK"]) == (0.3, 7)
+
+
+def test_another_image_model_is_replaced_only_by_force(minnow, bin_dir, make, convert, out):
+    source = write_pipeline(bin_dir, out.with_name("pipeline"))
+    convert(source)
+    convert(source, "--bits", 8)
+    shutil.rmtree(source / "vae")
+    write_vae(source / "vae", decoder_base=2)
+    assert "another model's bundle" in convert(source, expect=1)
+    assert "--force" in convert(make(), expect=1)
+    convert(make(), "--force")
+    assert not (out / "tokenizer.json").exists()
+    minnow("run", out, "Hi", "--max-tokens", 1)
+    assert "--force" in convert(source / "vae", expect=1)
+
+
+def modes_in(folder):
+    return {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(("hidden", "mode"), [("model.safetensors", 0o640), (".", 0o700)])
+def test_private_weights_stay_private(make, convert, out, hidden, mode):
+    source = make()
+    source.chmod(0o755)
+    (source / "model.safetensors").chmod(0o644)
+    previous = os.umask(0o002)
+    try:
+        convert(source)
+        assert modes_in(out) == {0o644}
+        (source / hidden).chmod(mode)
+        convert(source)
+        convert(source, to=out.with_name("new"))
+    finally:
+        os.umask(previous)
+    assert modes_in(out) == modes_in(out.with_name("new")) == {0o600}
+    assert stat.S_IMODE(out.with_name("new").stat().st_mode) == 0o700
+
+
+class Home:
+    """Uses checkpoints with a MINNOW_HOME of its own."""
+
+    def __init__(self, minnow, folder):
+        self.minnow = minnow
+        self.folder = folder
+
+    def use(self, source):
+        words = ["run", source, "Hi", "--max-tokens", 1, "--threads", 1]
+        return self.minnow(*words, env={"MINNOW_HOME": str(self.folder)}).stderr
+
+    def bundle(self):
+        (graph,) = self.folder.glob("converted/*/*/llm.mnn")
+        return graph.parent
+
+    def made(self):
+        """Tells each weight file from one that was written again."""
+        found = (path.stat() for path in self.folder.glob("converted/*/*/llm.mnn.weight"))
+        return {(status.st_ino, status.st_mtime_ns) for status in found}
+
+
+@pytest.fixture
+def home(minnow, tmp_path):
+    return Home(minnow, tmp_path / "home")
+
+
+def test_a_conversion_is_tied_to_content(home, make, tmp_path):
+    source = make()
+    home.use(source)
+    made = home.made()
+    weights = source / "model.safetensors"
+    weights.chmod(0o400)
+    (source / "config.json").touch()
+    (source / "eval_results.json").write_text("{}")
+    home.use(source)
+    backup = shutil.copytree(source, tmp_path / "backup", copy_function=shutil.copyfile)
+    home.use(backup)
+    shutil.rmtree(source)
+    shutil.copytree(backup, source)
+    home.use(source)
+    assert home.made() == made
+
+    status = weights.stat()
+    data = bytearray(weights.read_bytes())
+    data[len(data) // 2] ^= 1
+    weights.write_bytes(data)
+    os.utime(weights, ns=(status.st_atime_ns, status.st_mtime_ns))
+    home.use(source)
+    assert len(home.made() - made) == 1
+
+
+def test_what_is_kept_of_a_checkpoint_is_the_owners_alone(home, make):
+    home.use(make())
+    files = [path for path in home.folder.rglob("*") if path.is_file() and path.stat().st_size]
+    assert {"converted", "packed"} <= {path.relative_to(home.folder).parts[0] for path in files}
+    assert all(path.stat().st_mode & 0o077 == 0 for path in files)
+
+
+@pytest.mark.parametrize("name", ["config.json", "llm_config.json"])
+def test_a_real_change_keeps_a_copy_of_edited_settings(home, make, name):
+    source = make()
+    home.use(source)
+    assert kept_copies(home.use(make(seed=2))) == []
+    copies = []
+    for seed in (3, 4):
+        edit_json(home.bundle() / name, system_prompt=f"Be brief, {seed}.")
+        (source / "config.json").touch()
+        assert kept_copies(home.use(source)) == []
+        copies += re.findall(r"your edited one is kept as (.*)", home.use(make(seed=seed)))
+    prompts = [json.loads(Path(copy).read_text())["system_prompt"] for copy in copies]
+    assert prompts == ["Be brief, 3.", "Be brief, 4."]
+
+
+def test_a_change_that_cannot_be_converted_spares_the_bundle(minnow, home, make):
+    source = make()
+    home.use(source)
+    made = home.made()
+    config = (source / "config.json").read_text()
+    edit_json(source / "config.json", hidden_act="gelu")
+    minnow("show", source, env={"MINNOW_HOME": str(home.folder)}, expect=1)
+    (source / "config.json").write_text(config)
+    home.use(source)
+    assert home.made() == made
+
+
+def hash_number(number, seed):
+    """Of src/base/hash.cpp, whose values are stored in files."""
+
+    def absorb(state, word):
+        product = (state ^ word) * 0x9E3779B97F4A7C15 % 2**64
+        return ((product << 31 | product >> 33) + 0x632BE59BD9B4E019) % 2**64
+
+    def scatter(state):
+        for _ in range(2):
+            state = (state ^ state >> 32) * 0xD6E8FEB86659FD93 % 2**64
+        return state ^ state >> 32
+
+    state = absorb(scatter(seed), struct.calcsize("Q"))
+    for lane, word in zip((1, 2, 3, 4), (number, 0, 0, 0), strict=True):
+        state = absorb(state, scatter(absorb(lane, word)))
+    return scatter(state)
+
+
+def stamp_as_version_one(bundle, source):
+    identity = 0
+    for path in [source / "model.safetensors", *sorted(source.glob("*.json"))]:
+        status, own = path.stat(), 0
+        times = [*divmod(status.st_mtime_ns, 10**9), *divmod(status.st_ctime_ns, 10**9)]
+        for fact in [status.st_ino, status.st_size, *times]:
+            own = hash_number(fact, own)
+        identity = hash_number(own, identity)
+    (bundle / "conversion.json").unlink()
+    binary = ["llm.mnn", "llm.mnn.weight", "tokenizer.mtok"]
+    lines = ["version 1", f"source {identity:016x}"]
+    lines += [f"{name} {(bundle / name).stat().st_size}" for name in binary]
+    (bundle / "source.stamp").write_text("\n".join([*lines, "config.json", "llm_config.json", ""]))
+
+
+def test_a_conversion_by_the_first_release_is_kept(home, make):
+    source = make()
+    home.use(source)
+    made, tokenizer = home.made(), home.bundle() / "tokenizer.mtok"
+    whole = tokenizer.read_bytes()
+    tokenizer.write_bytes(b"with fewer tokens")
+    stamp_as_version_one(home.bundle(), source)
+    assert "warning" not in home.use(source)
+    (source / "model.safetensors").chmod(0o600)
+    home.use(source)
+    assert (home.made(), tokenizer.read_bytes()) == (made, whole)
+
+
+def test_one_that_dropped_an_output_matrix_is_not(home, make):
+    home.use(make())
+    source = make(tied=False, config_patch={"tie_word_embeddings": True})
+    stamp_as_version_one(home.bundle(), source)
+    assert "lm_head.weight" in home.use(source)
+    assert (home.bundle() / "embeddings_bf16.bin").exists()
