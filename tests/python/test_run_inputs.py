@@ -78,7 +78,7 @@ def test_only_an_answer_that_fits_the_schema_exits_0(run, tmp_path):
     assert "any JSON fits" in run_with({"city": "string"}, expect=1).stderr
     cut = run_with(fixed, expect=1)
     assert "does not fit the schema" in cut.stderr
-    assert json.loads(cut.stdout)["finish_reason"] == "length"
+    assert cut.stdout == ""
     assert "--stop" in run_with(fixed, "--max-tokens", 50, "--stop", "long", expect=1).stderr
     whole = json.loads(run_with(fixed, "--max-tokens", 50, expect=0).stdout)
     assert json.loads(whole["text"]) == "a long answer"

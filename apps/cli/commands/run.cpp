@@ -282,12 +282,9 @@ class RunCommand final : public Command {
     };
     const llm::Reply reply = conversation.reply(prompt, options, console.monitor());
     if (logits_ && reply.finish_reason != llm::FinishReason::kCancelled) logits_->commit();
-    if (json) {
-      console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
-    } else {
-      printer.finish(reply, model.context(), options);
-    }
+    if (!json) printer.finish(reply, model.context(), options);
     if (schema_file_) check_answer_is_whole(reply);
+    if (json) console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
   }
 
   std::string model_;
