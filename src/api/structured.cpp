@@ -144,12 +144,13 @@ const Json* OutputPlan::adapt(Json& messages) const {
   if (!messages.is_array() || messages.empty() || !parts_->chat_template) return nullptr;
   const bool offers = parts_->toolbox != nullptr;
   if (parts_->form == CallForm::kBareJson) text::separate_calls(messages);
-  if (parts_->form != CallForm::kGeneric) return offers ? &parts_->tools : nullptr;
-  if (has_calls_or_results(messages) && (offers || !parts_->chat_template->knows_tool_calls())) {
+  const bool describes = offers && parts_->form == CallForm::kGeneric;
+  if (has_calls_or_results(messages) &&
+      (describes || !parts_->chat_template->knows_tool_calls(offers))) {
     text::write_calls_as_text(messages);
   }
-  if (offers) text::describe_tools(messages, parts_->tools, parts_->system_prompt);
-  return nullptr;
+  if (describes) text::describe_tools(messages, parts_->tools, parts_->system_prompt);
+  return offers && !describes ? &parts_->tools : nullptr;
 }
 
 void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {

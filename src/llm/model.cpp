@@ -154,14 +154,15 @@ std::pair<CompiledModel, text::Tokenizer> read_bundle(const Bundle& bundle,
   CompiledModel model = compile_bundle(bundle, has_token, settings, backend);
   text::Tokenizer tokenizer = loading.get();
   check_vocabulary(tokenizer, model.facts.architecture.vocabulary, bundle);
+  std::vector<std::string>& repairs = model.facts.repairs;
+  repairs.insert(repairs.end(), tokenizer.repairs().begin(), tokenizer.repairs().end());
   return {std::move(model), std::move(tokenizer)};
 }
 
 }  // namespace
 
 text::Tokenizer load_tokenizer(const Bundle& bundle) {
-  return text::Tokenizer::load(bundle.tokenizer_file(),
-                               {.model_type = bundle.text("model_type").value_or("")});
+  return text::Tokenizer::load(bundle.tokenizer_file(), tokenizer_hints(bundle));
 }
 
 ModelFacts inspect(const Bundle& bundle, const Settings& settings, const Backend& backend) {

@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "llm/model.h"
 #include "llm/template_source.h"
+#include "text/jinja/markup.h"
 #include "text/output/reasoning_splitter.h"
 
 namespace minnow::llm {
@@ -39,6 +40,14 @@ void check_bytes(const Model& model, std::string_view text) {
       text.size(), limit, model.context());
 }
 
+// Each message takes a token at least, and rendering takes far more memory than that.
+void check_message_count(const Model& model, const Json& messages) {
+  if (std::ssize(messages) <= std::max(model.context(), kMaxDefaultContext)) return;
+  throw Error(ErrorCode::kContextFull,
+              "prompt is too long: it has {} messages, and the context holds {} tokens",
+              messages.size(), model.context());
+}
+
 // The template has accepted the message.
 std::string text_of(const Json& message) {
   std::string text;
@@ -50,6 +59,15 @@ std::string text_of(const Json& message) {
   return text;
 }
 
+// A `<think>` that a user typed at the prompt's end opens nothing.
+bool ends_in_reasoning(const text::MarkedText& prompt) {
+  if (!text::opens_reasoning(prompt.text)) return false;
+  const size_t tag = prompt.text.rfind(text::kThinkOpen);
+  return std::ranges::none_of(prompt.literal, [&](const text::ByteRange& range) {
+    return range.begin <= tag && tag < range.end;
+  });
+}
+
 /// An assistant's message that the reply goes on with.
 struct Continued {
   std::string text;
@@ -58,6 +76,10 @@ struct Continued {
 
   explicit Continued(const Json& message) : text(text_of(message)) {
     text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
+    if (!has_role(message, "assistant")) {
+      answer = text;
+      return;
+    }
     answer = splitter.push(text).answer;
     in_reasoning = splitter.in_reasoning();
     answer += splitter.finish().answer;
@@ -96,10 +118,10 @@ class ChatRenderer {
     if (text::opens_reasoning(prompt.text)) {
       unfinished = trimmed_start(unfinished.substr(text::kThinkOpen.size()));
     }
-    const size_t start = prompt.text.size();
-    prompt.text += unfinished;
-    if (!unfinished.empty()) prompt.literal.push_back({start, prompt.text.size()});
-    return prompt;
+    text::jinja::TextBuilder whole;
+    whole.append(text::jinja::Text(std::move(prompt)));
+    whole.append(text::jinja::Markup(model_.tokenizer().markup()).own_text(unfinished));
+    return whole.release();
   }
 
   [[nodiscard]] std::vector<TokenId> encode(const text::MarkedText& text) const {
@@ -203,6 +225,7 @@ Prompt finish(const Model& model, Prompt prompt) {
 
 Prompt chat_prompt(const Model& model, const Chat& chat) {
   MINNOW_ASSERT(chat.messages != nullptr);
+  check_message_count(model, *chat.messages);
   std::vector<PictureGrid> grids;  // First, since a model that cannot see says why.
   for (const std::shared_ptr<const image::Image>& image : chat.images) {
     image::validate(*image);
@@ -212,7 +235,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
   const ChatRenderer renderer(model, chat);
   text::MarkedText rendered = renderer.text();
   check_bytes(model, rendered.text);
-  Prompt prompt{.starts_in_reasoning = text::opens_reasoning(rendered.text)};
+  Prompt prompt{.starts_in_reasoning = ends_in_reasoning(rendered)};
   if (chat.continue_final_message) {
     Continued last(chat.messages->back());
     if (!trimmed(last.text).empty()) prompt.starts_in_reasoning = last.in_reasoning;
@@ -251,8 +274,11 @@ void check_fits(const Model& model, const Prompt& prompt) {
   if (tokens < model.context()) return;
   throw Error(ErrorCode::kContextFull,
               "prompt is too long: it has {} tokens, and the context holds {} with the reply; "
-              "shorten it or raise --context",
-              tokens, model.context());
+              "shorten it{}",
+              tokens, model.context(),
+              model.facts().trained_length == model.context()
+                  ? ": the model was trained on no more, though --context can go beyond"
+                  : " or raise --context");
 }
 
 }  // namespace minnow::llm

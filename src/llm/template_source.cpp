@@ -1,6 +1,8 @@
 #include "llm/template_source.h"
 
 #include "base/json.h"
+#include "text/named_templates.h"
+#include "text/prompt_keys.h"
 
 namespace minnow::llm {
 namespace {
@@ -26,29 +28,56 @@ std::string text_of_first(const text::Tokenizer& tokenizer, std::span<const text
   return ids.empty() ? "" : std::string(tokenizer.bytes(ids[0]));
 }
 
-std::string jinja_source(const Bundle& bundle, const text::Tokenizer& tokenizer) {
-  return jinja_text(bundle, "chat_template", tokenizer.stored_chat().chat_template);
+text::NamedTemplates jinja_sources(const Bundle& bundle, const text::Tokenizer& tokenizer) {
+  text::NamedTemplates found{.chat = tokenizer.stored_chat().chat_template};
+  const Json* jinja = bundle.find("jinja");
+  if (jinja != nullptr && jinja->contains("chat_template") &&
+      !jinja->at("chat_template").is_null()) {
+    found = text::read_named_templates(jinja->at("chat_template"),
+                                       bundle.source_of("jinja") + ": jinja.chat_template");
+  }
+  found.tools = jinja_text(bundle, "tool_template", found.tools);
+  return found;
+}
+
+void append_strings(const Json& value, std::string& text) {
+  if (value.is_string()) text += value.get_ref<const std::string&>() + "\n";
+  if (!value.is_structured()) return;
+  for (const Json& item : value) append_strings(item, text);
 }
 
 }  // namespace
 
 bool has_jinja_template(const Bundle& bundle, const text::Tokenizer& tokenizer) {
-  return !jinja_source(bundle, tokenizer).empty();
+  return !jinja_sources(bundle, tokenizer).chat.empty();
+}
+
+text::TokenizerHints tokenizer_hints(const Bundle& bundle) {
+  text::TokenizerHints hints{.model_type = bundle.text("model_type").value_or("")};
+  for (const char* key : {"jinja", "bos", "prompt_template", "system_prompt_template",
+                          "user_prompt_template", "assistant_prompt_template"}) {
+    if (const Json* value = bundle.find(key)) append_strings(*value, hints.template_text);
+  }
+  return hints;
 }
 
 text::ChatTemplate load_chat_template(const Bundle& bundle, const text::Tokenizer& tokenizer) {
   const text::StoredChat& stored = tokenizer.stored_chat();
-  const std::string source = jinja_source(bundle, tokenizer);
-  std::string bos = jinja_text(bundle, "bos", stored.bos);
-  std::string eos = jinja_text(bundle, "eos", stored.eos);
-  if (bos.empty()) bos = text_of_first(tokenizer, tokenizer.prefix_ids());
-  if (eos.empty()) eos = text_of_first(tokenizer, tokenizer.stop_ids());
-  const Json* context = jinja_member(bundle, "context", Json::value_t::object);
+  const text::NamedTemplates jinja = jinja_sources(bundle, tokenizer);
+  text::TemplateSource source{.chat = jinja.chat,
+                              .tools = jinja.tools,
+                              .bos_token = jinja_text(bundle, "bos", stored.bos),
+                              .eos_token = jinja_text(bundle, "eos", stored.eos),
+                              .context = jinja_member(bundle, "context", Json::value_t::object),
+                              .markup = tokenizer.markup()};
+  if (source.bos_token.empty()) source.bos_token = text_of_first(tokenizer, tokenizer.prefix_ids());
+  if (source.eos_token.empty()) source.eos_token = text_of_first(tokenizer, tokenizer.stop_ids());
   try {
-    if (source.empty()) return text::ChatTemplate::from_prompt_keys(bundle.config());
-    return text::ChatTemplate::from_jinja(source, bos, eos, context);
+    if (source.chat.empty()) source.chat = text::template_from_prompt_keys(bundle.config());
+    return text::ChatTemplate(source);
   } catch (const Error& error) {
-    const bool in_tokenizer = !source.empty() && source == stored.chat_template;
+    const bool in_tokenizer =
+        !jinja.chat.empty() && jinja.chat == stored.chat_template && jinja.tools.empty();
     throw error.within(in_tokenizer ? bundle.tokenizer_file().string()
                                     : bundle.file("llm_config", "llm_config.json").string());
   }

@@ -10,7 +10,10 @@ namespace minnow::llm {
 /// tokenizer.
 [[nodiscard]] bool has_jinja_template(const Bundle& bundle, const text::Tokenizer& tokenizer);
 
-/// The `jinja` key's template, else the one in tokenizer.mtok, else the keys of older bundles.
+/// What the bundle knows of its tokenizer: the model's type, and the text of its templates.
+[[nodiscard]] text::TokenizerHints tokenizer_hints(const Bundle& bundle);
+
+/// The `jinja` key's templates, else the one in tokenizer.mtok, else the keys of older bundles.
 [[nodiscard]] text::ChatTemplate load_chat_template(const Bundle& bundle,
                                                     const text::Tokenizer& tokenizer);
 

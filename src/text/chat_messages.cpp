@@ -1,13 +1,14 @@
 #include "text/chat_messages.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/json.h"
+#include "base/spelling.h"
 #include "base/utf8.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/printing.h"
@@ -22,10 +23,6 @@ using jinja::Items;
 using jinja::Text;
 using jinja::Value;
 
-/// The tags that a model writes in its own turn, and must see again as the same tokens.
-constexpr std::array<std::string_view, 4> kAssistantTags = {"<think>", "</think>", "<tool_call>",
-                                                            "</tool_call>"};
-
 using Part = std::optional<Text>;  // Empty for an image.
 
 struct Message {
@@ -35,8 +32,10 @@ struct Message {
   Entries fields;       // All but the role and the content.
 };
 
-Value convert(const Json& json, bool literal, int& depth) {
-  if (json.is_string()) return Text(repair_utf8(json.get_ref<const std::string&>()), literal);
+using MakeText = FunctionRef<Text(const std::string&)>;
+
+Value convert(const Json& json, MakeText make_text, int& depth) {
+  if (json.is_string()) return make_text(json.get_ref<const std::string&>());
   if (json.is_boolean()) return json.get<bool>();
   const bool beyond_int64 = json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX;
   if (json.is_number_float() || beyond_int64) return json.get<double>();
@@ -45,12 +44,12 @@ Value convert(const Json& json, bool literal, int& depth) {
   const jinja::DepthGuard guard(depth, kMaxJsonDepth);
   if (json.is_array()) {
     Items items;
-    for (const Json& item : json) items.push_back(convert(item, literal, depth));
+    for (const Json& item : json) items.push_back(convert(item, make_text, depth));
     return items;
   }
   Entries entries;
   for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
-    entries.emplace_back(Text(repair_utf8(key), literal), convert(item, literal, depth));
+    entries.emplace_back(make_text(key), convert(item, make_text, depth));
   }
   return entries;
 }
@@ -87,24 +86,6 @@ std::string read_role(const Json& message, std::string_view field) {
        repair_utf8(role.substr(0, 40)));
 }
 
-Text message_text(const std::string& bytes, bool from_assistant) {
-  const std::string repaired = repair_utf8(bytes);
-  const std::string_view text = repaired;
-  jinja::TextBuilder out;
-  size_t done = 0;
-  for (size_t at = text.find('<'); from_assistant && at < text.size();
-       at = text.find('<', at + 1)) {
-    for (const std::string_view tag : kAssistantTags) {
-      if (!text.substr(at).starts_with(tag)) continue;
-      out.append(text.substr(done, at - done), true);
-      out.append(tag);
-      done = at + tag.size();
-    }
-  }
-  out.append(text.substr(done), true);
-  return out.finish();
-}
-
 /// Joins text parts; an image is left out.
 Text joined_text(const std::vector<Part>& parts) {
   Items texts;
@@ -132,15 +113,23 @@ void append_content(Message& first, const Message& second) {
 
 class MessageReader {
  public:
-  explicit MessageReader(const Dialect& dialect) : dialect_(dialect) {}
+  MessageReader(const Dialect& dialect, const jinja::Markup& markup)
+      : dialect_(dialect), markup_(markup) {}
 
   Message read(const Json& json, const std::string& field) {
     require_object(json, field);
     Message message{.role = read_role(json, field)};
+    from_assistant_ = message.role == "assistant";
     read_content(member(json, "content"), field + ".content", message);
     for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
       if (value.is_null() || key == "role" || key == "content") continue;
-      if (key != "tool_calls") {
+      if (is_misspelling(key, "content") && member(json, "content") == nullptr) {
+        fail("{} has '{}', but no 'content'", field, repair_utf8(key));
+      }
+      if (value.is_binary()) {  // Minnow's own words, which no client's JSON can imitate.
+        const std::string added(value.get_binary().begin(), value.get_binary().end());
+        append_content(message, {.parts = {Text(added)}});
+      } else if (key != "tool_calls") {
         message.fields.emplace_back(Text(repair_utf8(key), true), to_value(value, true));
       } else if (Value calls = read_calls(value, field + ".tool_calls"); calls.truth()) {
         message.fields.emplace_back(Text(key), std::move(calls));
@@ -148,10 +137,20 @@ class MessageReader {
     }
     alias_reasoning(json, field, message);
     name_tool(message);
+    if (message.role == "tool" && !dialect_.any_call_id) {
+      const Value* id = jinja::find_entry(message.fields, "tool_call_id");
+      jinja::set_entry(message.fields, Text("tool_call_id"), short_id(id ? *id : Value()));
+    }
     return message;
   }
 
  private:
+  /// The model must see the tags that it wrote as the same tokens again. Anybody else's are text.
+  [[nodiscard]] Text message_text(const std::string& bytes) const {
+    const std::string text = repair_utf8(bytes);
+    return from_assistant_ ? markup_.own_text(text) : Text(text, true);
+  }
+
   void read_content(const Json* content, const std::string& field, Message& message) const {
     if (content != nullptr && content->is_string()) {
       message.parts.push_back(read_part(*content, field, message.role));
@@ -168,15 +167,14 @@ class MessageReader {
 
   [[nodiscard]] Part read_part(const Json& part, const std::string& field,
                                std::string_view role) const {
-    const bool own = role == "assistant";
-    if (part.is_string()) return message_text(part.get_ref<const std::string&>(), own);
+    if (part.is_string()) return message_text(part.get_ref<const std::string&>());
     require_object(part, field);
     const bool bare_text = member(part, "type") == nullptr && member(part, "text") != nullptr;
     const std::string type = bare_text ? "text" : string_member(part, "type", field);
     if (type == "text" || type == "input_text" || type == "output_text") {
-      return message_text(string_member(part, "text", field), own);
+      return message_text(string_member(part, "text", field));
     }
-    if (type == "refusal") return message_text(string_member(part, "refusal", field), own);
+    if (type == "refusal") return message_text(string_member(part, "refusal", field));
     if (type != "image" && type != "image_url" && type != "input_image") {
       fail("{}.type is '{}'; only text and images are supported", field,
            repair_utf8(type.substr(0, 40)));
@@ -186,16 +184,38 @@ class MessageReader {
     return std::nullopt;
   }
 
-  [[nodiscard]] Value read_arguments(const Json* given, const std::string& field) const {
-    Value arguments = given != nullptr ? to_value(*given, true) : Entries();
-    if (arguments.is_text()) {
-      const Text text = jinja::strip(arguments.text(), {}, jinja::Ends::kBoth);
-      if (!dialect_.mapped_arguments && !text.empty()) return arguments;
-      arguments = text.empty() ? Entries() : to_value(parse_json(text.view(), field), true);
+  [[nodiscard]] Value message_value(const Json& json) const {
+    int depth = 0;
+    return convert(json, [this](const std::string& bytes) { return message_text(bytes); }, depth);
+  }
+
+  /// Arguments are the model's old output, which a client cannot mend, so none are refused. Those
+  /// that are no object reach the template as they are, or as an empty dict.
+  [[nodiscard]] Value read_arguments(const Json* given) const {
+    Value arguments = given != nullptr ? message_value(*given) : Value();
+    if (arguments.is_text() && !trimmed(arguments.text().view()).empty()) {
+      if (!dialect_.mapped_arguments) return arguments;
+      try {
+        arguments = message_value(parse_json(arguments.text().view(), "arguments"));
+      } catch (const Error&) {
+        return Entries();
+      }
     }
-    if (arguments.is_none()) arguments = Entries();
-    if (!arguments.is_dict()) fail("{} must be a JSON object, or a string that holds one", field);
+    if (!arguments.is_dict()) arguments = Entries();
     return dialect_.mapped_arguments ? arguments : jinja::to_json(arguments, {});
+  }
+
+  /// Nine letters and digits that stand for `id`. Ids are numbered as they come, so a chat that
+  /// goes on keeps them.
+  Value short_id(const Value& id) {
+    constexpr size_t kSize = 9;
+    const std::string given(jinja::to_text(id).view());
+    const auto is_plain = [](char byte) {
+      return byte > 0 && (jinja::is_letter(byte) || jinja::is_digit(byte));
+    };
+    if (id.is_text() && given.size() == kSize && std::ranges::all_of(given, is_plain)) return id;
+    const size_t number = id_numbers_.emplace(given, id_numbers_.size() + 1).first->second;
+    return Text(fmt::format("id{:07}", number));
   }
 
   /// A call may also come flat, with `name` and `arguments` beside its `id`.
@@ -206,12 +226,15 @@ class MessageReader {
     const Json& function = nested != nullptr ? *nested : call;
     const Text name(repair_utf8(string_member(function, "name", field)), true);
     Entries entries;
-    if (const Json* id = member(call, "id")) {
-      entries.emplace_back(Text("id"), to_value(*id, true));
-      call_names_[std::string(jinja::to_text(entries[0].second).view())] = name;
+    Value id;
+    if (const Json* given = member(call, "id")) {
+      id = to_value(*given, true);
+      call_names_[std::string(jinja::to_text(id).view())] = name;
     }
+    if (!dialect_.any_call_id) id = short_id(id);
+    if (!id.is_undefined()) entries.emplace_back(Text("id"), id);
     entries.emplace_back(Text("type"), Text("function"));
-    const Value arguments = read_arguments(member(function, "arguments"), field + ".arguments");
+    const Value arguments = read_arguments(member(function, "arguments"));
     entries.emplace_back(Text("function"),
                          Entries{{Text("name"), name}, {Text("arguments"), arguments}});
     return entries;
@@ -227,10 +250,10 @@ class MessageReader {
   }
 
   /// Clients and templates use three names for an assistant's reasoning.
-  static void alias_reasoning(const Json& json, const std::string& field, Message& message) {
+  void alias_reasoning(const Json& json, const std::string& field, Message& message) const {
     for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
       if (member(json, key) == nullptr) continue;
-      const Text reasoning(repair_utf8(string_member(json, key, field)), true);
+      const Text reasoning = message_text(string_member(json, key, field));
       jinja::set_entry(message.fields, Text("reasoning_content"), reasoning);
       jinja::set_entry(message.fields, Text("thinking"), reasoning);
       return;
@@ -245,7 +268,10 @@ class MessageReader {
   }
 
   const Dialect& dialect_;
+  const jinja::Markup& markup_;
+  bool from_assistant_ = false;             // Of the message that is being read.
   std::map<std::string, Text> call_names_;  // By id.
+  std::map<std::string, size_t> id_numbers_;
 };
 
 /// Merges the system messages at the start. One that the template cannot show where it stands
@@ -269,6 +295,26 @@ std::vector<Message> place_system_messages(std::vector<Message> messages, const 
   return placed;
 }
 
+/// Puts an empty message of the user's before the first turn, if the chat has turns but none such.
+void supply_user(std::vector<Message>& chat) {
+  const auto first =
+      std::ranges::find_if(chat, [](const Message& message) { return message.role != "system"; });
+  if (first == chat.end() || std::ranges::count(chat, "user", &Message::role) > 0) return;
+  chat.insert(first, {.role = "user", .parts = {Text()}});
+}
+
+/// Supplies the members of a tool that the API lets a client leave out.
+Json completed_tools(Json tools) {
+  for (Json& tool : tools) {
+    Json& function = member(tool, "function") != nullptr ? tool["function"] : tool;
+    if (member(function, "description") == nullptr) function["description"] = "";
+    Json& parameters = function["parameters"];
+    if (parameters.empty()) parameters = {{"type", "object"}};
+    if (parameters.is_object()) parameters.emplace("properties", Json::object());
+  }
+  return tools;
+}
+
 Value content_value(const Message& message, const Dialect& dialect) {
   const bool keeps_list = message.listed && message.role == "user" && dialect.listed_content;
   if (dialect.text_content && !keeps_list && !has_image(message)) return joined_text(message.parts);
@@ -285,14 +331,16 @@ Value content_value(const Message& message, const Dialect& dialect) {
 
 Value to_value(const Json& json, bool literal) {
   int depth = 0;
-  return convert(json, literal, depth);
+  return convert(
+      json, [literal](const std::string& bytes) { return Text(repair_utf8(bytes), literal); },
+      depth);
 }
 
-Value normalise_messages(const Json& messages, const Dialect& dialect,
+Value normalise_messages(const Json& messages, const Dialect& dialect, const jinja::Markup& markup,
                          std::string_view final_suffix) {
   require(messages.is_array(), &messages, "messages", "a list");
   if (messages.empty()) fail("messages is empty; it must hold at least one message");
-  MessageReader reader(dialect);
+  MessageReader reader(dialect, markup);
   std::vector<Message> chat;
   chat.reserve(messages.size());
   for (size_t i = 0; i < messages.size(); ++i) {
@@ -303,6 +351,7 @@ Value normalise_messages(const Json& messages, const Dialect& dialect,
     if (!last) fail("messages[{}] ends with an image, so it cannot be continued", chat.size() - 1);
     last = *last + Text(final_suffix);
   }
+  if (!dialect.no_user) supply_user(chat);
   Items items;
   for (const Message& message : place_system_messages(std::move(chat), dialect)) {
     // The role is one of four words, so it need not be literal, and can be part of a control token.
@@ -314,8 +363,10 @@ Value normalise_messages(const Json& messages, const Dialect& dialect,
   return items;
 }
 
-Value normalise_tools(const Json& tools) {
-  if (tools.is_null()) return Value::none();
+Value normalise_tools(const Json& tools, const Dialect& dialect) {
+  if (tools.is_null() || (tools.is_array() && tools.empty())) {
+    return dialect.no_tools ? Value::none() : Value(Items());
+  }
   require(tools.is_array(), &tools, "tools", "a list");
   for (size_t i = 0; i < tools.size(); ++i) {
     std::string field = fmt::format("tools[{}]", i);
@@ -324,7 +375,7 @@ Value normalise_tools(const Json& tools) {
     if (function != nullptr) require_object(*function, field += ".function");
     string_member(function != nullptr ? *function : tools[i], "name", field);
   }
-  return tools.empty() ? Value::none() : to_value(tools, true);
+  return dialect.bare_tools ? to_value(tools, true) : to_value(completed_tools(tools), true);
 }
 
 }  // namespace minnow::text

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "base/json_fwd.h"
+#include "text/jinja/markup.h"
 #include "text/jinja/value.h"
 
 // From chats as clients send them to what one template expects.
@@ -17,6 +18,10 @@ struct Dialect {
   bool system = true;            // A system message at the start.
   bool later_system = true;      // One anywhere else.
   bool mapped_arguments = true;  // A call's arguments as a dict, and not only as JSON text.
+  bool any_call_id = true;       // Mistral's take only nine letters or digits.
+  bool no_user = true;           // Calls and results in a chat with no message of the user's.
+  bool no_tools = true;          // None for `tools`, and not only a list.
+  bool bare_tools = true;        // A tool with no description or parameters.
 };
 
 /// With `literal`, every string and key is marked as having come from the chat.
@@ -25,9 +30,10 @@ struct Dialect {
 /// The `messages` variable. `final_suffix` is added to the last message's text. Throws
 /// kInvalidArgument, naming the field.
 [[nodiscard]] jinja::Value normalise_messages(const Json& messages, const Dialect& dialect,
+                                              const jinja::Markup& markup,
                                               std::string_view final_suffix = {});
 
-/// The `tools` variable: None if there are none.
-[[nodiscard]] jinja::Value normalise_tools(const Json& tools);
+/// The `tools` variable: None if there are none, unless the template needs a list.
+[[nodiscard]] jinja::Value normalise_tools(const Json& tools, const Dialect& dialect);
 
 }  // namespace minnow::text

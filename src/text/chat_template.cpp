@@ -1,14 +1,14 @@
 #include "text/chat_template.h"
 
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/json.h"
-#include "base/utf8.h"
-#include "text/chat_messages.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/strings.h"
-#include "text/jinja/template.h"
-#include "text/prompt_keys.h"
+#include "text/output/tool_call_history.h"
+#include "text/template_program.h"
 
 namespace minnow::text {
 namespace {
@@ -19,10 +19,6 @@ using jinja::Value;
 
 constexpr int64_t kBaseSteps = 10'000'000;
 constexpr int64_t kStepsPerByte = 32;
-constexpr int64_t kTrialSteps = 1'000'000;
-
-/// Marks the end of a message that is to be continued. Its space shows whether the template trims.
-constexpr std::string_view kEndMark = "MINNOW_END_OF_MESSAGE ";
 
 /// About the size of the value as JSON.
 int64_t size_in_bytes(const Value& value) {
@@ -37,18 +33,6 @@ int64_t size_in_bytes(const Value& value) {
   return bytes;
 }
 
-void add_context(Entries& variables, const Json* context, ErrorCode code) {
-  if (context == nullptr || context->is_null()) return;
-  if (!context->is_object()) {
-    throw Error(code, "the chat template's context must be an object, not {}",
-                context->type_name());
-  }
-  for (const auto& [name, value] : context->get_ref<const Json::object_t&>()) {
-    set_entry(variables, Text(repair_utf8(name)),
-              name == "tools" ? normalise_tools(value) : to_value(value, name == "documents"));
-  }
-}
-
 MarkedText cut_at_end_mark(MarkedText prompt) {
   const Text whole(std::move(prompt));
   const size_t mark = whole.view().rfind(kEndMark.substr(0, kEndMark.size() - 1));
@@ -61,154 +45,103 @@ MarkedText cut_at_end_mark(MarkedText prompt) {
   return kept.release();
 }
 
-struct Program {
-  jinja::Block body;
-  Entries defaults;
+/// A template, and what it does with one kind of request.
+struct Rendering {
+  std::shared_ptr<const TemplateProgram> program;
+  Abilities abilities;
 
-  [[nodiscard]] Entries variables(const Json& messages, const RenderOptions& options,
-                                  const Dialect& dialect) const {
-    const bool continues = options.continue_final_message;
-    Entries result = defaults;
-    add_context(result, options.context, ErrorCode::kInvalidArgument);
-    if (options.tools != nullptr && !options.tools->is_null()) {
-      set_entry(result, Text("tools"), normalise_tools(*options.tools));
+  [[nodiscard]] MarkedText run(Entries variables) const {
+    const int64_t steps = kBaseSteps + kStepsPerByte * size_in_bytes(variables);
+    return program->run(std::move(variables), steps);
+  }
+
+  /// Templates insist on orders of roles that clients do not keep, least of all after they have
+  /// shortened a chat. So a chat that is refused is put in ever plainer forms, none of which loses
+  /// a word. Empty if that does not help.
+  [[nodiscard]] std::optional<MarkedText> run_reordered(Json messages,
+                                                        const RenderOptions& options) const {
+    std::vector<void (*)(Json&)> rewrites = {open_with_user, join_neighbours};
+    if (!abilities.user_after_result) {
+      rewrites.push_back([](Json& chat) {
+        write_calls_as_text(chat);
+        join_neighbours(chat);
+      });
     }
-    set_entry(result, Text("messages"),
-              normalise_messages(messages, dialect, continues ? kEndMark : ""));
-    set_entry(result, Text("add_generation_prompt"), options.add_generation_prompt && !continues);
-    return result;
-  }
-};
-
-struct Abilities {
-  Dialect dialect;
-  bool tools = false;
-  bool tool_calls = false;
-  bool thinking = false;
-};
-
-/// Learns what a template can do by rendering small chats and looking for a word in the result.
-class Trials {
- public:
-  explicit Trials(const Program& program) : program_(program) {}
-
-  Abilities run() {
-    try_content();
-    try_system();
-    Abilities found;
-    found.tools = shows(prompt(kQuestion, kTools));
-    found.tool_calls = try_calls();
-    found.thinking = prompt(kQuestion, R"({"enable_thinking": true})") !=
-                         prompt(kQuestion, R"({"enable_thinking": false})") ||
-                     shows(prompt(R"([{"role": "user", "content": "Hi"},
-                         {"role": "assistant", "content": "Yes", "reasoning_content": "Zqx"}])"));
-    found.dialect = dialect_;
-    return found;
+    for (const auto rewrite : rewrites) {
+      const Json before = messages;
+      try {
+        rewrite(messages);
+        if (messages == before) continue;
+        return run(program->variables(messages, options, abilities.dialect));
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return std::nullopt;
   }
 
- private:
-  static constexpr std::string_view kQuestion = R"([{"role": "user", "content": "Hi"}])";
-  static constexpr std::string_view kTools = R"({"tools": [{"type": "function", "function": {
-      "name": "Zqx", "description": "Looks up.", "parameters": {"type": "object",
-      "properties": {"key": {"type": "string", "description": "What."}}, "required": ["key"]}}}]})";
-
-  static bool shows(std::string_view text) { return text.find("Zqx") != std::string_view::npos; }
-
-  /// Empty if the template refuses the chat.
-  [[nodiscard]] std::string prompt(std::string_view chat, std::string_view context = "{}") const {
-    const Json variables = parse_json(context, "context");
-    const Json messages = parse_json(chat, "chat");
+  [[nodiscard]] MarkedText render(const Json& messages, const RenderOptions& options) const {
+    Entries variables = program->variables(messages, options, abilities.dialect);
     try {
-      return render_template(program_.body,
-                             program_.variables(messages, {.context = &variables}, dialect_),
-                             kTrialSteps)
-          .text;
+      return run(std::move(variables));
     } catch (const Error&) {
-      return {};
+      if (std::optional<MarkedText> prompt = run_reordered(messages, options)) return *prompt;
+      throw;
     }
   }
-
-  void try_content() {
-    const std::string plain = prompt(R"([{"role": "user", "content": "Zqx"}])");
-    const std::string listed = prompt(R"([{"role": "user", "content": ["Zqx"]}])");
-    // A template that expects a string may print the list as Python would, quotes and all.
-    const bool parts = shows(listed) && listed.find("Zqx'") == std::string::npos &&
-                       listed.find("Zqx\"}") == std::string::npos;
-    const std::string pictured =
-        prompt(R"([{"role": "user", "content": [{"type": "image"}, "Zqx"]}])");
-    dialect_.text_content = shows(plain) || !parts;
-    dialect_.listed_content = parts;
-    dialect_.images = parts && shows(pictured) && pictured != listed;
-  }
-
-  void try_system() {
-    const bool first = shows(prompt(R"([{"role": "system", "content": "Zqx"},
-        {"role": "user", "content": "Hi"}])"));
-    // Some templates keep only the last system message.
-    const std::string both = prompt(R"([{"role": "system", "content": "Zqx"},
-        {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"},
-        {"role": "system", "content": "Zqy"}, {"role": "user", "content": "Hi"}])");
-    dialect_.system = first;
-    dialect_.later_system = shows(both) && both.find("Zqy") != std::string::npos;
-  }
-
-  bool try_calls() {
-    static constexpr std::string_view kChat = R"([{"role": "user", "content": "Hi"},
-        {"role": "assistant", "tool_calls": [
-            {"id": "call00001", "name": "look", "arguments": {"key": "Zqx"}}]},
-        {"role": "tool", "tool_call_id": "call00001", "content": "Found"}])";
-    const std::string mapped = prompt(kChat);
-    // A template that expects JSON text either fails, or prints the dict as Python would.
-    if (shows(mapped) && mapped.find("{'key': 'Zqx'}") == std::string::npos) return true;
-    dialect_.mapped_arguments = false;
-    if (shows(prompt(kChat))) return true;
-    dialect_.mapped_arguments = true;
-    return shows(mapped);
-  }
-
-  const Program& program_;
-  Dialect dialect_;
 };
+
+bool lists_tools(const Json* tools) { return tools != nullptr && !tools->empty(); }
+
+bool sets_tools(const Json* context) {
+  return context != nullptr && context->contains("tools") && lists_tools(&context->at("tools"));
+}
 
 }  // namespace
 
 struct ChatTemplate::Parts {
-  std::string source;
-  Program program;
-  Abilities abilities;
+  Rendering plain;
+  Rendering with_tools;
+  bool has_default_tools = false;
 };
 
-ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+ChatTemplate::ChatTemplate(const TemplateSource& source) {
+  const auto chat = std::make_shared<const TemplateProgram>(source.chat, source);
+  const auto tools =
+      source.tools.empty() ? chat : std::make_shared<const TemplateProgram>(source.tools, source);
+  parts_ = std::make_shared<const Parts>(Parts{{chat, try_template(*chat, false)},
+                                               {tools, try_template(*tools, true)},
+                                               sets_tools(source.context)});
+}
 
 ChatTemplate ChatTemplate::from_jinja(std::string_view source, std::string_view bos_token,
                                       std::string_view eos_token, const Json* context) {
-  Program program{jinja::parse_template(source),
-                  {{Text("bos_token"), Text(repair_utf8(bos_token))},
-                   {Text("eos_token"), Text(repair_utf8(eos_token))},
-                   {Text("tools"), Value::none()},
-                   {Text("documents"), Value::none()}}};
-  add_context(program.defaults, context, ErrorCode::kBadModel);
-  const Abilities abilities = Trials(program).run();
-  return ChatTemplate(
-      std::make_shared<const Parts>(Parts{std::string(source), std::move(program), abilities}));
-}
-
-ChatTemplate ChatTemplate::from_prompt_keys(const Json& config) {
-  return from_jinja(template_from_prompt_keys(config), "", "");
+  return ChatTemplate(TemplateSource{.chat = std::string(source),
+                                     .bos_token = std::string(bos_token),
+                                     .eos_token = std::string(eos_token),
+                                     .context = context});
 }
 
 MarkedText ChatTemplate::render(const Json& messages, const RenderOptions& options) const {
-  Entries variables = parts_->program.variables(messages, options, parts_->abilities.dialect);
-  const int64_t steps = kBaseSteps + kStepsPerByte * size_in_bytes(variables);
-  MarkedText prompt = render_template(parts_->program.body, std::move(variables), steps);
+  const bool has_tools =
+      lists_tools(options.tools) || sets_tools(options.context) || parts_->has_default_tools;
+  MarkedText prompt = (has_tools ? parts_->with_tools : parts_->plain).render(messages, options);
   if (options.continue_final_message) return cut_at_end_mark(std::move(prompt));
   return prompt;
 }
 
-bool ChatTemplate::knows_tools() const { return parts_->abilities.tools; }
-bool ChatTemplate::knows_tool_calls() const { return parts_->abilities.tool_calls; }
-bool ChatTemplate::knows_thinking() const { return parts_->abilities.thinking; }
-bool ChatTemplate::knows_images() const { return parts_->abilities.dialect.images; }
-const std::string& ChatTemplate::source() const { return parts_->source; }
+bool ChatTemplate::knows_tools() const { return parts_->with_tools.abilities.tools; }
+
+bool ChatTemplate::knows_tool_calls(bool with_tools) const {
+  return (with_tools ? parts_->with_tools : parts_->plain).abilities.tool_calls;
+}
+
+bool ChatTemplate::is_made_for_tools() const {
+  return parts_->with_tools.program != parts_->plain.program ||
+         !parts_->plain.abilities.dialect.no_tools;
+}
+
+bool ChatTemplate::knows_thinking() const { return parts_->plain.abilities.thinking; }
+bool ChatTemplate::knows_images() const { return parts_->plain.abilities.dialect.images; }
 
 }  // namespace minnow::text

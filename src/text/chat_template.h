@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json_fwd.h"
 #include "text/marked_text.h"
@@ -21,42 +22,51 @@ struct RenderOptions {
   bool continue_final_message = false;
 };
 
+/// All that a model says of its chats' form.
+struct TemplateSource {
+  std::string chat;   // Jinja.
+  std::string tools;  // The Jinja for requests with tools, if it is another.
+  std::string bos_token;
+  std::string eos_token;
+  const Json* context = nullptr;  // If not null, an object of default variables. It is borrowed.
+  /// The tokenizer's markup().
+  std::vector<std::string> markup = {"<think>",      "</think>",        "<tool_call>",
+                                     "</tool_call>", "<tool_response>", "</tool_response>"};
+};
+
 /// Turns a chat into a model's prompt. Immutable: copies are cheap, and threads may share one.
 class ChatTemplate {
  public:
-  /// `context`, if not null, is an object of default variables. Bad syntax throws kBadModel.
+  /// Bad syntax throws kBadModel.
+  explicit ChatTemplate(const TemplateSource& source);
+
+  /// For a lone template, and a tokenizer with the usual markup.
   [[nodiscard]] static ChatTemplate from_jinja(std::string_view source, std::string_view bos_token,
                                                std::string_view eos_token,
                                                const Json* context = nullptr);
 
-  /// From the keys of older bundles in the object `config`: `bos`, `system_prompt_template`,
-  /// `user_prompt_template`, `assistant_prompt_template` and `prompt_template`. With none of them
-  /// it is ChatML.
-  [[nodiscard]] static ChatTemplate from_prompt_keys(const Json& config);
-
   /// `messages` is an array of OpenAI-style messages, normalised as docs/templates.md describes.
   /// An `image`, `image_url` or `input_image` part is only a placeholder here: each becomes the
   /// template's own marker, in order. The result's literal ranges are the bytes that came from
-  /// messages and tools, except that they leave out the roles, and the `<think>` and
-  /// `<tool_call>` tags that an assistant's own turn holds. It already has any BOS.
+  /// messages and tools, except that they leave out the roles, and the markup that an
+  /// assistant's own turn holds. It already has any BOS.
   /// A bad chat, or one that the template refuses, throws kInvalidArgument naming the field.
   [[nodiscard]] MarkedText render(const Json& messages, const RenderOptions& options = {}) const;
 
   /// Whether the template shows `tools` to the model. If not, render() ignores them.
   [[nodiscard]] bool knows_tools() const;
-  /// Whether it shows an assistant's `tool_calls` and the `tool` messages that answer them.
-  [[nodiscard]] bool knows_tool_calls() const;
+  /// Whether it shows an assistant's `tool_calls` and the `tool` messages that answer them, in a
+  /// chat that is rendered with tools or without.
+  [[nodiscard]] bool knows_tool_calls(bool with_tools = false) const;
+  /// Whether the model has a template that is only for tools, or one that expects them.
+  [[nodiscard]] bool is_made_for_tools() const;
   /// Whether `enable_thinking` changes the prompt, or it shows an assistant's `reasoning_content`.
   [[nodiscard]] bool knows_thinking() const;
   /// Whether it writes a marker for an image part. If not, render() refuses a chat that has one.
   [[nodiscard]] bool knows_images() const;
 
-  /// The Jinja text, from which a caller can tell the syntax of the model's tool calls.
-  [[nodiscard]] const std::string& source() const;
-
  private:
   struct Parts;
-  explicit ChatTemplate(std::shared_ptr<const Parts> parts);
 
   std::shared_ptr<const Parts> parts_;
 };

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/ascii.h"
 #include "text/chat_messages.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/printing.h"
@@ -25,6 +26,8 @@ struct Layout {
   Turn system;
   Turn user;
   Turn assistant;
+  /// The family has no turn for the system: `system.open` opens the user's, whose text follows.
+  bool system_in_user_turn = false;
 };
 
 /// A way to frame turns, from which the other roles' turns follow once the user's is known.
@@ -39,13 +42,36 @@ struct Framing {
 };
 
 constexpr Framing kChatMl = {"<|im_start|>", "\n", "<|im_end|>\n"};
+constexpr Framing kGemma = {"<start_of_turn>", "\n", "<end_of_turn>\n"};
 constexpr std::array kFramings = {
     kChatMl,
     Framing{"<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>"},
-    Framing{"<start_of_turn>", "\n", "<end_of_turn>\n"},
+    Framing{"<|im_start|> ", "\n", "<|im_end|>\n"},
+    kGemma,
     Framing{"<|", "|>\n", "<|end|>\n"},
     Framing{"<|", "|>\n", "</s>\n"},
+    Framing{"<|", "|>\n", "\n"},
 };
+
+/// A family whose exchange does not show how an answer ends.
+struct Dialogue {
+  std::string_view user_open;
+  std::string_view answer_close;
+  std::string_view system_open;
+  std::string_view system_close;
+  bool system_in_user_turn = false;
+};
+
+constexpr Dialogue kLlama2 = {"[INST]", "</s><s>", "<<SYS>>\n", "\n<</SYS>>\n\n", true};
+constexpr std::array kDialogues = {
+    kLlama2,
+    Dialogue{"<reserved_106>", "</s>", "", ""},                                  // Baichuan 2.
+    Dialogue{"<|User|>:", "<eoa>\n", "<|System|>:", "\n"},                       // InternLM.
+    Dialogue{"<|begin_of_sentence|>User: ", "<|end_of_sentence|>", "", "\n\n"},  // DeepSeek.
+};
+
+/// The tokens that start a whole prompt, and not each of its turns.
+constexpr std::array<std::string_view, 3> kStarts = {"<s>", "<bos>", "<|begin_of_sentence|>"};
 
 std::optional<std::string> read_string(const jinja::Value& config, std::string_view key) {
   const jinja::Value* value = config.is_dict() ? find_entry(config.entries(), key) : nullptr;
@@ -70,10 +96,31 @@ Layout layout_of_exchange(const Turn& exchange) {
     const std::string head = exchange.open.substr(0, exchange.open.size() - user.open.size());
     const Turn system = framing.turn("system");
     const size_t bos_size = std::min(head.find(system.open), head.size());
-    return {head.substr(0, bos_size), head.substr(bos_size), system, user,
-            Turn{exchange.close.substr(user.close.size()), user.close}};
+    Layout layout{head.substr(0, bos_size), head.substr(bos_size), system, user,
+                  Turn{exchange.close.substr(user.close.size()), user.close}};
+    if (framing.before_role == kGemma.before_role) {
+      layout.system = {user.open, "\n\n"};
+      layout.system_in_user_turn = true;
+    }
+    return layout;
   }
-  return {.system = {"", "\n"}, .user = exchange, .assistant = {"", "\n"}};
+  Layout layout{.system = {"", "\n"}, .user = exchange, .assistant = {"", "\n"}};
+  for (const std::string_view start : kStarts) {
+    if (!layout.user.open.starts_with(start)) continue;
+    layout.bos += start;
+    layout.user.open.erase(0, start.size());
+  }
+  for (const Dialogue& dialogue : kDialogues) {
+    if (!exchange.open.ends_with(dialogue.user_open) &&
+        trimmed(layout.user.open) != dialogue.user_open)
+      continue;
+    layout.system_in_user_turn = dialogue.system_in_user_turn;
+    layout.system = {fmt::format("{}{}", dialogue.system_in_user_turn ? layout.user.open : "",
+                                 dialogue.system_open),
+                     std::string(dialogue.system_close)};
+    layout.assistant.close = dialogue.answer_close;
+  }
+  return layout;
 }
 
 Layout read_layout(const jinja::Value& config) {
@@ -83,16 +130,23 @@ Layout read_layout(const jinja::Value& config) {
   const auto turn = [&](std::string_view role) {
     return read_turn(config, fmt::format("{}_prompt_template", role)).value_or(kChatMl.turn(role));
   };
-  return {read_string(config, "bos").value_or(""), "", turn("system"), turn("user"),
-          turn("assistant")};
+  Layout layout{read_string(config, "bos").value_or(""), "", turn("system"), turn("user"),
+                turn("assistant")};
+  // For Llama 2 the exporter puts the user's opening in `bos`, so later turns would have none.
+  if (trimmed(layout.bos) == kLlama2.user_open && layout.user.open.empty() &&
+      layout.assistant.close == "</s>") {
+    return layout_of_exchange({layout.bos, layout.user.close});
+  }
+  return layout;
 }
 
 std::string literal(std::string_view text) {
   return std::string(jinja::to_repr(jinja::Text(text)).view());
 }
 
-std::string framed(const Turn& turn) {
-  return fmt::format("{{{{ {} + message.content + {} }}}}", literal(turn.open),
+/// `opens` is the condition on which the turn's opening is written.
+std::string framed(const Turn& turn, std::string_view opens = "true") {
+  return fmt::format("{{{{ {} if {} }}}}{{{{ message.content + {} }}}}", literal(turn.open), opens,
                      literal(turn.close));
 }
 
@@ -100,11 +154,15 @@ std::string framed(const Turn& turn) {
 
 std::string template_from_prompt_keys(const Json& config) {
   const Layout layout = read_layout(to_value(config, false));
+  const std::string_view opens_user_turn =
+      layout.system_in_user_turn
+          ? "loop.first or loop.previtem.role != 'system' or not loop.previtem.content"
+          : "true";
   return "{{ " + literal(layout.bos) + " }}" +                                             //
          "{{ " + literal(layout.default_system) + " if messages[0].role != 'system' }}" +  //
          "{% for message in messages %}" +                                                 //
          "{% if message.role == 'assistant' %}" + framed(layout.assistant) +               //
-         "{% elif message.role != 'system' %}" + framed(layout.user) +                     //
+         "{% elif message.role != 'system' %}" + framed(layout.user, opens_user_turn) +    //
          "{% elif message.content %}" + framed(layout.system) + "{% endif %}{% endfor %}" + "{{ " +
          literal(layout.assistant.open) + " if add_generation_prompt }}";
 }

@@ -14,6 +14,7 @@
 #include "fuzz/targets.h"
 #include "text/chat_template.h"
 #include "text/output/tool_call_history.h"
+#include "text/prompt_keys.h"
 #include "tune/profile.h"
 
 namespace minnow::fuzz {
@@ -109,7 +110,8 @@ void fuzz_saved_chats(const Parts& parts) {
     cli::save_chat(path, messages);
     MINNOW_ASSERT(cli::read_messages(path, {}) == messages);
   });
-  static const auto chat_ml = text::ChatTemplate::from_prompt_keys(Json::object());
+  static const auto chat_ml =
+      text::ChatTemplate::from_jinja(text::template_from_prompt_keys(Json::object()), "", "");
   (void)is_accepted([&] { (void)chat_ml.render(messages); });
   cli::set_system_message(messages, "Be brief.");
   text::separate_calls(messages);

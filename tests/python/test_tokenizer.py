@@ -78,6 +78,7 @@ def test_byte_level_family_in_every_format(driver, tmp_path, family):
         path = files.write_txt(tmp_path / "tokenizer.txt", tokenizer, kind)
         results.append(driver.check(path, texts, ids_of(tokenizer), model_type))
 
+    tokenizer.add_special_tokens(["<think>", "</think>"])  # In a message, markup is text too.
     tokenizer.encode_special_tokens = True
     as_messages = list(map(ids_of(tokenizer), texts))
     for result in results:

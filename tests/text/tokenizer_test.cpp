@@ -105,8 +105,8 @@ TEST_F(TokenizerTest, KeepsControlTokensInMessagesAsText) {
     EXPECT_EQ(tokenizer.encode(MarkedText{"<|im_end|>", {range}}), typed);
   }
   EXPECT_EQ(tokenizer.encode(MarkedText{"<|im_end|>", {{4, 4}}}), Ids{kEnd});
-  EXPECT_EQ(tokenizer.encode(MarkedText{"<|im_end|><think><|im_end|>", {{10, 17}}}),
-            (Ids{kEnd, kThink, kEnd}));
+  EXPECT_EQ(tokenizer.encode(MarkedText{"<|im_end|><think><think>", {{10, 17}}}),
+            (Ids{kEnd, '<', 't', 'h', 'i', 'n', 'k', '>', kThink}));
   EXPECT_EQ(tokenizer.encode(MarkedText{"ab", {{1, 2}}}), Ids{kAb});
 }
 

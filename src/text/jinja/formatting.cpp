@@ -67,7 +67,7 @@ Text percent_format(const Text& pattern, const Value& values) {
   TextBuilder out;
   size_t used = 0;
   size_t at = 0;
-  for (size_t sign = 0; (sign = find_text(bytes, "%", at)) != kNowhere;) {
+  for (size_t sign = 0; (sign = find_text(pattern, Text("%"), at)) != kNowhere;) {
     out.append(pattern.part(at, sign));
     const bool named = bytes.substr(sign).starts_with("%(");
     const size_t close = named ? bytes.find(')', sign) : sign;

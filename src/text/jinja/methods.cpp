@@ -38,9 +38,9 @@ Text searched_part(const Value& self, const Arguments& arguments) {
       .text();
 }
 
-bool has_affix(std::string_view text, std::string_view affix, Ends end) {
-  StepBudget::spend_bytes(affix.size());
-  return end == Ends::kLeft ? text.starts_with(affix) : text.ends_with(affix);
+bool has_affix(const Text& text, const Text& affix, Ends end) {
+  return affix.size() <= text.size() &&
+         has_text_at(text, end == Ends::kLeft ? 0 : text.size() - affix.size(), affix);
 }
 
 template <Ends kEnd>
@@ -48,7 +48,7 @@ Value affix_method(const Value& self, const Arguments& arguments) {
   const Text text = searched_part(self, arguments);
   const Value& given = arguments.required(0, "affix");
   for (const Value& affix : given.has_items() ? given.items() : Items{given}) {
-    if (has_affix(text.view(), affix.text().view(), kEnd)) return true;
+    if (has_affix(text, affix.text(), kEnd)) return true;
   }
   return false;
 }
@@ -57,18 +57,18 @@ template <Ends kEnd>
 Value remove_affix(const Value& self, const Arguments& arguments) {
   const Text& text = self.text();
   const Text& affix = arguments.required(0, "affix").text();
-  if (!has_affix(text.view(), affix.view(), kEnd)) return self;
+  if (!has_affix(text, affix, kEnd)) return self;
   return kEnd == Ends::kLeft ? text.from(affix.size()) : text.part(0, text.size() - affix.size());
 }
 
-size_t search(std::string_view text, std::string_view needle, Ends from) {
+size_t search(const Text& text, const Text& needle, Ends from) {
   return from == Ends::kLeft ? find_text(text, needle) : find_last_text(text, needle);
 }
 
 template <Ends kFrom>
 Value find_position(const Value& self, const Arguments& arguments) {
   const Text part = searched_part(self, arguments);
-  const size_t at = search(part.view(), arguments.required(0, "sub").text().view(), kFrom);
+  const size_t at = search(part, arguments.required(0, "sub").text(), kFrom);
   if (at == kNowhere) return int64_t{-1};
   const std::string_view whole = self.text().view();
   return Value::count(count_characters(whole.substr(0, part.view().data() - whole.data() + at)));
@@ -85,7 +85,7 @@ template <Ends kFrom>
 Value partition(const Value& self, const Arguments& arguments) {
   const Text& text = self.text();
   const Text& separator = arguments.required(0, "sep").text();
-  size_t begin = search(text.view(), separator.view(), kFrom);
+  size_t begin = search(text, separator, kFrom);
   size_t end = begin + separator.size();
   if (begin == kNowhere) begin = end = kFrom == Ends::kLeft ? text.size() : 0;
   return {Items{text.part(0, begin), text.part(begin, end), text.from(end)}, Value::Kind::kTuple};

@@ -8,6 +8,7 @@
 #include "base/scalar_ops.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/limits.h"
+#include "text/jinja/markup.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 
@@ -96,11 +97,17 @@ Value multiply(const Value& a, const Value& b) {
 bool contains(const Value& whole, const Value& part) {
   if (whole.is_undefined()) return false;
   if (whole.is_text()) {
-    return find_text(whole.text().view(), part.text().view()) != std::string_view::npos;
+    return find_text(whole.text(), part.text()) != kNowhere;
   }
   if (whole.is_dict()) return find_entry(whole.entries(), part) != nullptr;
   return std::any_of(whole.items().begin(), whole.items().end(),
                      [&](const Value& item) { return equal(item, part); });
+}
+
+bool compares_equal(const Value& a, const Value& b) {
+  if (!equal(a, b)) return false;
+  return !a.is_text() ||
+         !(Markup::is_imitation(a.text(), b.text()) || Markup::is_imitation(b.text(), a.text()));
 }
 
 Value bind_method(const Value& self, const Text& name) {
@@ -141,8 +148,8 @@ Value apply_operator(Operator op, const Value& a, const Value& b) {
     case Operator::kMultiply: return multiply(a, b);
     case Operator::kModulo: return a.is_text() ? percent_format(a.text(), b) : arithmetic(op, a, b);
     case Operator::kConcatenate: return to_text(a) + to_text(b);
-    case Operator::kEqual: return equal(a, b);
-    case Operator::kNotEqual: return !equal(a, b);
+    case Operator::kEqual: return compares_equal(a, b);
+    case Operator::kNotEqual: return !compares_equal(a, b);
     case Operator::kLess: return less(a, b);
     case Operator::kLessEqual: return less(a, b) || equal(a, b);
     case Operator::kGreater: return less(b, a);

@@ -7,6 +7,7 @@
 
 #include "base/utf8.h"
 #include "text/jinja/limits.h"
+#include "text/jinja/markup.h"
 
 namespace minnow::text::jinja {
 namespace {
@@ -51,9 +52,9 @@ void add_piece(Items& pieces, Text piece) {
   pieces.emplace_back(std::move(piece));
 }
 
-std::string_view separator_of(const Value& separator) {
+const Text& separator_of(const Value& separator) {
   if (separator.text().empty()) fail("the separator is empty");
-  return separator.text().view();
+  return separator.text();
 }
 
 Items split_at_spaces(Text rest, int64_t limit) {
@@ -136,19 +137,31 @@ bool any_character(std::string_view text, CharacterTest test) {
   return leading(text, [&](char32_t code) { return !test(code); }) < text.size();
 }
 
-size_t find_text(std::string_view text, std::string_view needle, size_t from) {
-  if (needle.empty()) return from;
-  // Unlike string_view::find, memmem takes linear time whatever the needle.
-  const void* found = memmem(text.data() + from, text.size() - from, needle.data(), needle.size());
-  const size_t at = found != nullptr ? static_cast<const char*>(found) - text.data() : kNowhere;
-  StepBudget::spend_bytes(std::min(at, text.size()) - from + needle.size());
-  return at;
+bool has_text_at(const Text& text, size_t at, const Text& needle) {
+  StepBudget::spend_bytes(needle.size());
+  return at <= text.size() && text.view().substr(at).starts_with(needle.view()) &&
+         !Markup::is_imitation(text.part(at, at + needle.size()), needle);
 }
 
-size_t find_last_text(std::string_view text, std::string_view needle) {
+size_t find_text(const Text& text, const Text& needle, size_t from) {
+  if (needle.empty()) return from;
+  const char* bytes = text.view().data();
+  for (;;) {
+    // Unlike string_view::find, memmem takes linear time whatever the needle.
+    const void* found =
+        memmem(bytes + from, text.size() - from, needle.view().data(), needle.size());
+    const size_t at = found != nullptr ? static_cast<const char*>(found) - bytes : kNowhere;
+    StepBudget::spend_bytes(std::min(at, text.size()) - from + needle.size());
+    if (at == kNowhere || !Markup::is_imitation(text.part(at, at + needle.size()), needle)) {
+      return at;
+    }
+    from = at + 1;
+  }
+}
+
+size_t find_last_text(const Text& text, const Text& needle) {
   for (size_t end = text.size(); end >= needle.size(); --end) {
-    StepBudget::spend_bytes(needle.size());
-    if (text.substr(0, end).ends_with(needle)) return end - needle.size();
+    if (has_text_at(text, end - needle.size(), needle)) return end - needle.size();
   }
   return kNowhere;
 }
@@ -165,11 +178,11 @@ Text strip(const Text& text, const Value& set, Ends ends) {
 Items split(const Text& text, const Value& separator, int64_t limit) {
   limit = std::max<int64_t>(limit, -1);
   if (separator.is_absent()) return split_at_spaces(text, limit);
-  const std::string_view needle = separator_of(separator);
+  const Text& needle = separator_of(separator);
   Items pieces;
   size_t begin = 0;
   for (; limit != 0; --limit) {
-    const size_t end = find_text(text.view(), needle, begin);
+    const size_t end = find_text(text, needle, begin);
     if (end == kNowhere) break;
     add_piece(pieces, text.part(begin, end));
     begin = end + needle.size();
@@ -184,10 +197,22 @@ Items split_from_right(const Text& text, const Value& separator, int64_t limit) 
     std::reverse(letters.begin(), letters.end());
     return join(letters, {});
   };
-  Items pieces =
-      split(reversed(text), separator.is_absent() ? separator : reversed(separator.text()), limit);
+  Items pieces;
+  if (separator.is_absent()) {
+    pieces = split(reversed(text), separator, limit);
+    for (Value& piece : pieces) piece = reversed(piece.text());
+  } else {
+    const Text& needle = separator_of(separator);
+    Text rest = text;
+    for (limit = std::max<int64_t>(limit, -1); limit != 0; --limit) {
+      const size_t at = find_last_text(rest, needle);
+      if (at == kNowhere) break;
+      add_piece(pieces, rest.from(at + needle.size()));
+      rest = rest.part(0, at);
+    }
+    add_piece(pieces, rest);
+  }
   std::reverse(pieces.begin(), pieces.end());
-  for (Value& piece : pieces) piece = reversed(piece.text());
   return pieces;
 }
 

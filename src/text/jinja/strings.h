@@ -37,9 +37,12 @@ enum class LetterCase {
 [[nodiscard]] Items characters(const Text& text);
 [[nodiscard]] bool any_character(std::string_view text, FunctionRef<bool(char32_t)> test);
 
-/// As string_view's find and rfind, but counted against the budget.
-[[nodiscard]] size_t find_text(std::string_view text, std::string_view needle, size_t from = 0);
-[[nodiscard]] size_t find_last_text(std::string_view text, std::string_view needle);
+/// As string_view's find and rfind, but counted against the budget. Like every search of a Text,
+/// they pass over what only imitates a tag (see Markup).
+[[nodiscard]] size_t find_text(const Text& text, const Text& needle, size_t from = 0);
+[[nodiscard]] size_t find_last_text(const Text& text, const Text& needle);
+/// Whether `needle` stands in `text` at the offset `at`, which may be any.
+[[nodiscard]] bool has_text_at(const Text& text, size_t at, const Text& needle);
 
 /// `set` is the characters to remove; if absent, white space.
 [[nodiscard]] Text strip(const Text& text, const Value& set, Ends ends);

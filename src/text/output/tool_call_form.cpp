@@ -17,8 +17,12 @@ std::string sample_call(const ChatTemplate& chat_template) {
           {"id": "call00001", "name": "look", "arguments": {"key": "Zqx"}}]},
       {"role": "tool", "tool_call_id": "call00001", "content": "Found"}])",
                                "chat");
+  const Json tools = parse_json(R"([{"type": "function", "function": {"name": "look",
+      "description": "Looks up.", "parameters": {"type": "object", "required": ["key"],
+      "properties": {"key": {"type": "string", "description": "What."}}}}}])",
+                                "tools");
   try {
-    std::string text = chat_template.render(chat).text;
+    std::string text = chat_template.render(chat, {.tools = &tools}).text;
     std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
     return text;
   } catch (const Error&) {
@@ -59,11 +63,15 @@ CallForm find_call_form(const ChatTemplate& chat_template) {
   if (shows("<tool_call><function=look><parameter=key>Zqx</parameter></function></tool_call>")) {
     return CallForm::kTags;
   }
-  if (shows(R"(<tool_call>{"name":"look","arguments":{"key":"Zqx"}}</tool_call>)")) {
+  // The template's instructions count too, since some write no calls, or write them carelessly.
+  if (shows(R"(<tool_call>{"name":)") || shows(R"(<tool_call>{"arguments":)")) {
     return CallForm::kTaggedJson;
   }
-  return shows(R"(>{"name":"look","parameters":{"key":"Zqx"}}<)") ? CallForm::kBareJson
-                                                                  : CallForm::kGeneric;
+  if (shows(R"(>{"name":"look","parameters":{"key":"Zqx"}}<)")) return CallForm::kBareJson;
+  const bool has_other_form = chat_template.knows_tool_calls(/*with_tools=*/true);
+  return !has_other_form && (shows(kCallOpen) || chat_template.is_made_for_tools())
+             ? CallForm::kTaggedJson
+             : CallForm::kGeneric;
 }
 
 const Tool* Toolbox::find(std::string_view name) const {

@@ -1,5 +1,6 @@
 #include "text/output/tool_call_history.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -23,6 +24,11 @@ const Json& function_of(const Json& entry) {
 bool is_blank(const Json& content) {
   return content.is_null() ||
          (content.is_string() && content.get_ref<const std::string&>().empty());
+}
+
+bool is_system(const Json& message) {
+  const Json& role = field_of(message, "role");
+  return role == "system" || role == "developer";
 }
 
 bool is_result(const Json& message) {
@@ -88,18 +94,18 @@ void write_calls_as_text(Json& messages) {
 }
 
 void describe_tools(Json& messages, const Json& tools, const std::string& default_system) {
-  std::string text = "You can call these tools:\n";
-  for (const Json& tool : tools) text += dump_json(function_of(tool)) + "\n";
-  text += fmt::format(
-      "\nTo call one, write:\n{}\n{{\"name\": \"NAME\", \"arguments\": {{\"KEY\": VALUE}}}}\n{}\n"
+  std::string text = "You can call these tools:";
+  for (const Json& tool : tools) text += "\n" + dump_json(function_of(tool));
+  const std::string instructions = fmt::format(
+      "To call one, write:\n{}\n{{\"name\": \"NAME\", \"arguments\": {{\"KEY\": VALUE}}}}\n{}\n"
       "When you have its result, or need no tool, answer in plain words.",
       kCallOpen, kCallClose);
-  const Json& role = field_of(messages[0], "role");
-  if (role != "system" && role != "developer") {
+  if (!is_system(messages[0])) {
     messages.insert(messages.begin(),
                     Json::object({{"role", "system"}, {"content", default_system}}));
   }
   extend_content(messages[0]["content"], text, "\n\n");
+  messages[0]["tool_instructions"] = Json::binary({instructions.begin(), instructions.end()});
 }
 
 void separate_calls(Json& messages) {
@@ -124,6 +130,30 @@ void separate_calls(Json& messages) {
       written.push_back(std::exchange(messages[result->second], Json::value_t::discarded));
       results.erase(result);
     }
+  }
+  messages = std::move(written);
+}
+
+void open_with_user(Json& messages) {
+  const auto first = std::find_if_not(messages.begin(), messages.end(), is_system);
+  if (first != messages.end() && field_of(*first, "role") == "user") return;
+  messages.insert(first, Json::object({{"role", "user"}, {"content", ""}}));
+}
+
+void join_neighbours(Json& messages) {
+  Json written = Json::array();
+  for (Json& message : messages) {
+    const Json role = field_of(message, "role");
+    const bool joins = (role == "user" || role == "assistant") && !written.empty() &&
+                       field_of(written.back(), "role") == role &&
+                       field_of(written.back(), "tool_calls").empty();
+    if (!joins) {
+      written.push_back(std::move(message));
+      continue;
+    }
+    extend_content(written.back()["content"], message["content"], "\n\n");
+    message.erase("content");
+    written.back().update(message);
   }
   messages = std::move(written);
 }

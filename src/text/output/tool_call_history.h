@@ -13,10 +13,17 @@ namespace minnow::text {
 void write_calls_as_text(Json& messages);
 
 /// Adds the tools, and how to call them, to the system message. If the chat has none, it gets one
-/// that begins with `default_system`.
+/// that begins with `default_system`. The instructions go into a binary member of the message,
+/// which a template takes as the end of the content, and whose tags are tokens.
 void describe_tools(Json& messages, const Json& tools, const std::string& default_system);
 
 /// Gives each of a turn's several calls a turn of its own, followed by its result.
 void separate_calls(Json& messages);
+
+/// Gives the chat an empty first turn of the user's, unless it opens with one.
+void open_with_user(Json& messages);
+
+/// Joins neighbouring messages of the user's, and of the assistant's, so that the two take turns.
+void join_neighbours(Json& messages);
 
 }  // namespace minnow::text

@@ -27,7 +27,7 @@ AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(s
 }
 
 const AddedToken* AddedTokenMatcher::match(std::string_view text, size_t at,
-                                           size_t special_end) const {
+                                           size_t guarded_end) const {
   const AddedToken* longest = nullptr;
   std::span<const AddedToken> open = tokens_;  // Those that agree with the text and go on.
   for (size_t end = at + 1; end <= text.size() && !open.empty(); ++end) {
@@ -38,7 +38,7 @@ const AddedToken* AddedTokenMatcher::match(std::string_view text, size_t at,
     if (open.empty() || open.front().text.size() != end - at) continue;
     const AddedToken& token = open.front();
     open = open.subspan(1);
-    if (token.special && end > special_end) continue;
+    if ((token.special || token.markup) && end > guarded_end) continue;
     if (!token.single_word || stands_alone(text.substr(0, at), text.substr(end))) longest = &token;
   }
   return longest;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "text/tokenizer/model.h"
+#include "text/tokenizer/spelling.h"
 
 namespace minnow::text {
 namespace {
@@ -40,7 +41,11 @@ class BpeModel : public Model {
       return;
     }
     const size_t start = ids.size();
-    append_characters(word, ids);
+    if (description().whole_characters) {
+      append_whole_characters(word, ids);
+    } else {
+      append_characters(word, ids);
+    }
     if (ids.size() - start < 2) return;
     join_all(std::span(ids).subspan(start));
     ids.erase(std::remove(ids.begin() + static_cast<ptrdiff_t>(start), ids.end(), kNoToken),
@@ -66,6 +71,31 @@ class BpeModel : public Model {
         ids.push_back(description().unknown);
       }
       after_unknown = unknown;
+    }
+  }
+
+  /// For a word in the byte alphabet: each character's own token, or else those of its bytes.
+  void append_whole_characters(std::string_view word, std::vector<TokenId>& ids) const {
+    const auto append_token = [&](std::string_view bytes) {
+      std::string piece;
+      append_spelt(piece, bytes);
+      const TokenId id = find(piece);
+      if (id != kNoToken) ids.push_back(id);
+      return id != kNoToken;
+    };
+    std::string text;
+    append_unspelt(text, word);
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::string_view character = rest.substr(0, first_char(rest).bytes);
+      rest.remove_prefix(character.size());
+      if (append_token(character)) continue;
+      for (const char& byte : character) {
+        if (append_token({&byte, 1}) || character.size() == 1) continue;
+        throw Error(ErrorCode::kInvalidArgument,
+                    "the model cannot read '{}', since the exporter of its tokenizer dropped the "
+                    "tokens for that; use a later export",
+                    repair_utf8(character));
+      }
     }
   }
 

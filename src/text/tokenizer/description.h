@@ -84,19 +84,11 @@ struct ModelDescription {
   bool fuse_unknown = true;
   bool byte_fallback = false;
   bool whole_words = false;  // A word that is a piece skips the merges.
+  /// A byte-level vocabulary has lost the tokens that hold parts of characters, so merges start
+  /// from whole characters.
+  bool whole_characters = false;
   std::string continuing_prefix = "##";
   size_t longest_word = 100;  // In characters; WordPiece only.
-};
-
-/// A token that is matched literally before the model sees the text.
-struct AddedToken {
-  TokenId id = kNoToken;
-  std::string text;
-  bool special = false;
-  bool strip_left = false;  // It swallows the white space on that side.
-  bool strip_right = false;
-  bool single_word = false;
-  bool normalized = false;  // It is matched after normalisation.
 };
 
 struct Description {
@@ -108,6 +100,7 @@ struct Description {
   std::vector<TokenId> prefix_ids;
   StoredChat chat;
   std::string settings_json;  // Of a tokenizer.json: all but the vocabulary and merges.
+  std::vector<std::string> repairs;
 
   /// The added token that reads `text`, or kNoToken.
   [[nodiscard]] TokenId added_id(std::string_view text) const;

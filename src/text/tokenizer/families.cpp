@@ -111,8 +111,11 @@ ByteLevelFamily byte_level_family(const Description& description, const Tokenize
   if (has({"<jupyter_start>", "<gh_stars>"})) return starcoder();  // SmolLM and Granite too.
   if (has({"<|channel|>", "<|/tool|>"})) return gpt4o();           // gpt-oss, Phi-4-mini.
   if (is({"glm", "chatglm", "lfm2"}) || has({"[gMASK]", "<|im_sep|>"})) return llama3();
-  if (has({"<｜place▁holder▁no▁0｜>", "<｜hy_begin▁of▁sentence｜>"})) return deepseek_v3();
-  if (has({"<｜begin▁of▁sentence｜>"})) return deepseek_v2();
+  // Older exporters write DeepSeek's tokens in ASCII.
+  if (has({"<｜place▁holder▁no▁0｜>", "<|place_holder_no_0|>", "<｜hy_begin▁of▁sentence｜>"})) {
+    return deepseek_v3();
+  }
+  if (has({"<｜begin▁of▁sentence｜>", "<|begin_of_sentence|>"})) return deepseek_v2();
   if (has({"[INST]"})) return tekken();
   if (has({"<|im_start|>"}) && !is({"gpt", "phi"})) return qwen2();
   return gpt2();

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/base64.h"
 #include "base/error.h"
+#include "text/tokenizer/exporter_repairs.h"
 #include "text/tokenizer/families.h"
 #include "text/tokenizer/readers.h"
 #include "text/tokenizer/spelling.h"
@@ -123,6 +125,8 @@ class TextReader {
   }
 
  private:
+  static constexpr const char* kGemmaPlaceholder = "<image_soft_token>";
+
   enum class PieceKind { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
   [[nodiscard]] bool tokens_left() const { return out_.model.pieces.size() < int64_t{count_}; }
@@ -163,11 +167,13 @@ class TextReader {
       append_spelt(piece, lines_.base64());
       out_.model.pieces.append(piece);
     }
+    restore_byte_tokens(out_);
     finish_tokens([](std::string_view piece) {
       std::string text;
       append_unspelt(text, piece);
       return text;
     });
+    restore_wide_tokens(out_, hints_);
   }
 
   void read_byte_level() {
@@ -218,17 +224,35 @@ class TextReader {
     }
   }
 
-  /// For Gemma 3 the exporter counts one token more than it writes.
+  /// Whether a piece reads `text`, before they are indexed.
+  [[nodiscard]] bool has_piece(std::string_view text) const {
+    for (TokenId id = 0; id < out_.model.pieces.size(); ++id) {
+      if (out_.model.pieces[id] == text) return true;
+    }
+    return false;
+  }
+
+  /// For Gemma 3 the exporter counts one token more than it writes. Its first releases to do so
+  /// record no model type.
   [[nodiscard]] bool at_end_of_gemma3() const {
-    const PieceTable& pieces = out_.model.pieces;
-    return lines_.rest().empty() && pieces.size() > 0 && pieces.size() + 1 == int64_t{count_} &&
-           (hints_.model_type.starts_with("gemma3") ||
-            pieces[pieces.size() - 1] == "<image_soft_token>");
+    return out_.model.pieces.size() + 1 == int64_t{count_} && trimmed(lines_.rest()).empty() &&
+           (hints_.model_type.starts_with("gemma3") || has_piece("<start_of_image>") ||
+            has_piece(kGemmaPlaceholder));
+  }
+
+  /// The token that was counted is the placeholder for a picture's rows, if the file lacks that.
+  void mend_count_of_gemma3() {
+    out_.repairs.emplace_back("allowed for the one token that the exporter counts but leaves out");
+    if (has_piece(kGemmaPlaceholder)) return;
+    out_.added.push_back({.id = out_.model.pieces.size(), .text = kGemmaPlaceholder});
+    out_.model.pieces.append(kGemmaPlaceholder);
+    out_.model.scores.push_back(0);
   }
 
   void read_sentencepiece() {
     ModelDescription& model = out_.model;
     while (tokens_left() && !at_end_of_gemma3()) read_scored_piece();
+    if (tokens_left()) mend_count_of_gemma3();
     finish_tokens([](std::string_view piece) {
       std::string text;
       append_replaced(text, piece, kSpaceMark, " ");

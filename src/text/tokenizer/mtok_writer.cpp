@@ -226,6 +226,7 @@ void write_mtok(const std::filesystem::path& source, const TokenizerExport& sett
   std::string file;
   try {
     Description description = read_tokenizer_json(contents);
+    add_extra_tokens(settings.extra, description);
     description.stop_ids = settings.stop_ids;
     description.prefix_ids = settings.prefix_ids.value_or(description.prefix_ids);
     description.chat = settings.chat;

@@ -13,6 +13,7 @@ struct TokenizerExport {
   std::vector<TokenId> stop_ids;
   std::optional<std::vector<TokenId>> prefix_ids;  // By default, those of the post-processor.
   StoredChat chat;
+  ExtraTokens extra;
 };
 
 /// Writes the tokenizer.json at `source` as a tokenizer.mtok that MNN 3.5 and later load, and from

@@ -31,4 +31,7 @@ enum class MnnTokenizerType { kSentencePiece, kTiktoken, kWordPiece, kByteLevelB
 /// Replaces all but the vocabulary, merges and scores with what a Description::settings_json says.
 void apply_settings_json(std::string_view settings, Description& description);
 
+/// Adds to the description of a tokenizer.json, and to its `settings_json`.
+void add_extra_tokens(const ExtraTokens& extra, Description& description);
+
 }  // namespace minnow::text

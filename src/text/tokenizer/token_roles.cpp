@@ -2,6 +2,12 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <unordered_set>
+
+#include "base/ascii.h"
+#include "base/utf8.h"
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/unicode.h"
 
 namespace minnow::text {
 namespace {
@@ -10,6 +16,11 @@ namespace {
 constexpr std::string_view kMarkup =
     " think thinking thought reasoning answer response tool_call tool_calls tool_response"
     " tool_responses arg_key arg_value seed:think seed:tool_call ";
+
+/// More elements of that kind, which are control only if a file says so.
+constexpr std::string_view kToolMarkup =
+    " tool tools tool_use tool_result tool_results tool_output function functions function_call"
+    " function_calls function_response function_result function_results observation scratch_pad ";
 
 /// Gemma's vocabulary has these as added tokens. Elsewhere `<s>` and `<img>` are control.
 constexpr std::string_view kHtml =
@@ -34,6 +45,16 @@ bool is_barred(std::string_view text) {
          (text.starts_with("<｜") && text.ends_with("｜>"));
 }
 
+/// Whether it is a word between signs, such as `<step>` or `◁think▷`.
+bool is_marker(std::string_view text) {
+  const auto is_sign = [](char32_t code) { return !is_word_char(code) && !is_white_space(code); };
+  if (text.empty() || !is_sign(first_char(text).code) || !is_sign(last_char(text))) return false;
+  for (; !text.empty(); text.remove_prefix(first_char(text).bytes)) {
+    if (is_word_char(first_char(text).code)) return true;
+  }
+  return false;
+}
+
 bool contains(const std::vector<TokenId>& ids, TokenId id) {
   return std::ranges::find(ids, id) != ids.end();
 }
@@ -52,6 +73,25 @@ void settle_control_tokens(Description& description) {
     token.special =
         ((token.special || is_barred(token.text)) && !is_element(token.text, kMarkup)) ||
         contains(description.stop_ids, token.id) || contains(description.prefix_ids, token.id);
+  }
+}
+
+void settle_markup_tokens(Description& description, const TokenizerHints& hints) {
+  std::vector<AddedToken> markers;
+  for (const AddedToken& token : description.added) {
+    if (!token.special && is_marker(token.text)) {
+      markers.push_back({.id = token.id, .text = token.text});
+    }
+  }
+  std::vector<TokenId> found;
+  AddedTokenMatcher(std::move(markers))
+      .split(hints.template_text + description.chat.chat_template, {}, found,
+             [](std::string_view /*between*/) {});
+  const std::unordered_set<TokenId> written(found.begin(), found.end());
+  for (AddedToken& token : description.added) {
+    const std::string name = lower_case(token.text);
+    token.markup = !token.special && (written.contains(token.id) || is_element(name, kMarkup) ||
+                                      is_element(name, kToolMarkup));
   }
 }
 

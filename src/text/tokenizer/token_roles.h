@@ -16,6 +16,10 @@ void guess_special_tokens(Description& description);
 /// that both ways: DeepSeek's `<｜User｜>` is not flagged, and some flag `<think>`.
 void settle_control_tokens(Description& description);
 
+/// Sets `markup` (see Tokenizer::markup), once the control tokens are settled. Any other added
+/// token is a word of the vocabulary, which a user may type.
+void settle_markup_tokens(Description& description, const TokenizerHints& hints);
+
 /// The stop ids followed by the other control tokens that end a reply, without repeats.
 [[nodiscard]] std::vector<TokenId> complete_stop_ids(const Description& description);
 

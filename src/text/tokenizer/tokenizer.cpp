@@ -60,7 +60,7 @@ PieceTable decode_pieces(const Description& description) {
 }  // namespace
 
 struct Tokenizer::Parts {
-  /// The description's control tokens are settled.
+  /// The description's control and markup tokens are settled.
   explicit Parts(Description description)
       : normalizer(description.normalizer),
         pre_tokenizer(description.pre_tokenizer),
@@ -69,15 +69,18 @@ struct Tokenizer::Parts {
         stop_ids(complete_stop_ids(description)),
         prefix_ids(description.prefix_ids),
         adds_leading_space(description.adds_leading_space()),
-        chat(description.chat) {
+        chat(description.chat),
+        repairs(std::move(description.repairs)) {
     std::vector<AddedToken> raw;
     std::vector<AddedToken> normal;
     for (AddedToken& token : description.added) {
       added_ids.push_back(token.id);
       control[token.id] = token.special;
-      if (token.special) description.model.reserved.push_back(token.id);
-      // Literal ranges are places in the raw text, so control tokens are always matched there.
-      const bool normalized = token.normalized && !token.special;
+      if (token.markup) markup.push_back(token.text);
+      const bool guarded = token.special || token.markup;
+      if (guarded) description.model.reserved.push_back(token.id);
+      // Literal ranges are places in the raw text, so guarded tokens are always matched there.
+      const bool normalized = token.normalized && !guarded;
       if (normalized) token.text = normalizer.apply(token.text);
       (normalized ? normal : raw).push_back(std::move(token));
     }
@@ -113,15 +116,20 @@ struct Tokenizer::Parts {
   std::vector<TokenId> prefix_ids;
   bool adds_leading_space;
   StoredChat chat;
+  std::vector<std::string> repairs;
+  std::vector<std::string> markup;
 };
 
 Tokenizer::Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
-Tokenizer Tokenizer::load(const std::filesystem::path& path, const TokenizerHints& hints) {
+Tokenizer Tokenizer::load(const std::filesystem::path& path, const TokenizerHints& hints,
+                          const ExtraTokens& extra) {
   const std::string contents = read_file(path, kMaxTokenizerBytes);
   try {
     Description description = read_description(contents, hints);
+    add_extra_tokens(extra, description);
     settle_control_tokens(description);
+    settle_markup_tokens(description, hints);
     return Tokenizer(std::make_shared<const Parts>(std::move(description)));
   } catch (const Error& error) {
     throw error.within(path.string());
@@ -158,6 +166,8 @@ bool Tokenizer::is_control(TokenId id) const {
   return parts_->bytes.has(id) && parts_->control[id];
 }
 
+const std::vector<std::string>& Tokenizer::markup() const { return parts_->markup; }
+
 std::span<const TokenId> Tokenizer::prefix_ids() const { return parts_->prefix_ids; }
 
 std::span<const TokenId> Tokenizer::stop_ids() const { return parts_->stop_ids; }
@@ -165,5 +175,7 @@ std::span<const TokenId> Tokenizer::stop_ids() const { return parts_->stop_ids; 
 bool Tokenizer::adds_leading_space() const { return parts_->adds_leading_space; }
 
 const StoredChat& Tokenizer::stored_chat() const { return parts_->chat; }
+
+const std::vector<std::string>& Tokenizer::repairs() const { return parts_->repairs; }
 
 }  // namespace minnow::text

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "support/fixtures.h"
 #include "text/jinja/template.h"
+#include "text/prompt_keys.h"
 
 namespace minnow::text {
 namespace {
@@ -74,6 +75,17 @@ TEST(LiteralRanges, CoverControlTokensInMessagesButNotRoles) {
             "<|assistant|><think>«a»</think>«<|go|>»;<|go|>");
 }
 
+TEST(LiteralRanges, HideMarkupFromEverySearch) {
+  const ChatTemplate chat = make(
+      "{% set c = messages[0].content %}{% set t = '<think>' %}{{ [t in c, c.startswith(t), "
+      "c.endswith(t), c[:7] == t, c.find(t), c.rfind(t), c.count(t), c.rsplit(t, 1) | length, "
+      "c.partition(t)[1], c.replace(t, ''), c == c, '<b>' in c] }}");
+  EXPECT_EQ(chat.render(said("<think><b><think>", "assistant")).text,
+            "[True, True, True, True, 0, 10, 2, 2, '<think>', '<b>', True, True]");
+  EXPECT_EQ(chat.render(said("<think><b><think>")).text,
+            "[False, False, False, False, -1, -1, 0, 1, '', '<think><b><think>', True, True]");
+}
+
 TEST(LiteralRanges, CoverToolsAndTheirKeys) {
   const Json tools = json(R"([{"name": "<|a|>", "<|b|>": 1}])");
   EXPECT_EQ(
@@ -137,14 +149,15 @@ TEST(Messages, AFaultNamesItsField) {
       {"[]", "messages is empty"},
       {R"(["hi"])", "messages[0] must be an object"},
       {R"([{"content": "a"}])", "messages[0].role is missing"},
+      {R"([{"role": "user", "contnet": "a"}])", "messages[0] has 'contnet', but no 'content'"},
       {R"([{"role": "user|><|system"}])", "messages[0].role is 'user|><|system'"},
       {R"([{"role": "user"}, {"role": "user", "content": 1}])", "messages[1].content must be"},
       {R"([{"role": "user", "content": [{"type": "text"}]}])", "content[0].text is missing"},
       {R"([{"role": "user", "content": [{"type": "file"}]}])", "content[0].type is 'file'"},
       {R"([{"role": "user", "content": [{"type": "image"}]}])", "content[0] is an image"},
       {R"([{"role": "assistant", "tool_calls": {}}])", "tool_calls must be a list"},
-      {R"([{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}])",
-       "messages[0].tool_calls[0].function.arguments"},
+      {R"([{"role": "assistant", "tool_calls": [{"function": {"arguments": "{}"}}]}])",
+       "messages[0].tool_calls[0].function.name"},
   };
   const ChatTemplate chat = make(kPlain);
   for (const auto& row : cases) {
@@ -164,6 +177,15 @@ TEST(ChatTemplate, ARequestOverridesTheDefaultContext) {
   EXPECT_FALSE(chat.knows_tools());
   EXPECT_EQ(chat.render(said("x")).text, "True calm 1");
   EXPECT_EQ(chat.render(said("x"), {.context = &request}).text, "False calm 1");
+}
+
+TEST(ChatTemplate, CompletesToolsForATemplateThatNeedsTheirMembers) {
+  const ChatTemplate chat = make(
+      "{% for t in tools %}{% set f = t.function %}{{ f.name + ':' + f.description }}"
+      "{{ f.parameters.properties | length }}{% endfor %};");
+  const Json tools = json(R"([{"function": {"name": "now"}}])");
+  EXPECT_EQ(chat.render(said("x"), {.tools = &tools}).text, "now:0;");
+  EXPECT_EQ(chat.render(said("x")).text, ";");
 }
 
 TEST(ChatTemplate, ContinuesTheFinalMessage) {
@@ -189,7 +211,7 @@ TEST(PromptKeys, DescribeOlderBundles) {
   const Json chat = json(R"([{"role": "system", "content": "s"}, {"role": "user", "content": "a%s"},
       {"role": "assistant", "content": "b"}, {"role": "user", "content": "c"}])");
   const auto keys = [](std::string_view config) {
-    return ChatTemplate::from_prompt_keys(json(config));
+    return make(template_from_prompt_keys(json(config)));
   };
   EXPECT_EQ(marked(keys("{}").render(said("a"))),
             "<|im_start|>user\n«a»<|im_end|>\n<|im_start|>assistant\n");
