@@ -2,55 +2,19 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/json.h"
 #include "convert/rotary.h"
+#include "convert/tokenizer_config.h"
 #include "convert/tower_graph.h"
 
 namespace minnow::convert {
 namespace {
-
-namespace fs = std::filesystem;
 
 // What MNN's exporter long wrote: it keeps greedy decoding from repeating itself for ever.
 constexpr double kMildPenalty = 1.1;
 
 Config generation_config(const Checkpoint& checkpoint) {
   return Config::read_if_present(checkpoint.folder / "generation_config.json");
-}
-
-// A token is saved as a string, or as an object with its options.
-std::string token_text(const Checkpoint& checkpoint, const Config& settings, const char* key) {
-  const Config holder =
-      settings.has(key) ? settings
-                        : Config::read_if_present(checkpoint.folder / "special_tokens_map.json");
-  const Json* token = holder.find(key);
-  return token != nullptr && token->is_object() ? holder.section(key).text("content")
-                                                : holder.text(key, "");
-}
-
-std::string chat_template(const Checkpoint& checkpoint, const Config& settings) {
-  const char* const key = "chat_template";
-  const fs::path own_file = checkpoint.folder / "chat_template.jinja";
-  std::error_code error;
-  if (fs::exists(own_file, error)) {
-    // Python reads it with universal newlines.
-    std::string source = read_text_file(own_file, 1 << 24);
-    for (size_t at = 0; (at = source.find("\r\n", at)) != std::string::npos;) source.erase(at, 1);
-    return source;
-  }
-  const Json* stored = settings.find(key);
-  if (stored == nullptr) {
-    return Config::read_if_present(checkpoint.folder / "chat_template.json").text(key, "");
-  }
-  if (!stored->is_array()) return settings.text(key);
-  for (const Json& named : *stored) {
-    if (named.contains("name") && named["name"] == "default" && named.contains("template") &&
-        named["template"].is_string()) {
-      return named["template"].get<std::string>();
-    }
-  }
-  throw settings.fault(key, "has no template named 'default'");
 }
 
 int64_t checked_token(const Checkpoint& checkpoint, const Config& config, const char* key,
@@ -139,14 +103,30 @@ void add_vision(Json& keys, const Checkpoint& checkpoint) {
   }
 }
 
+Json jinja_keys(const Checkpoint& checkpoint, const text::StoredChat& chat) {
+  Json keys{{"chat_template", chat.chat_template}};
+  const std::string tools = read_templates(checkpoint.folder).tools;
+  if (!tools.empty()) keys["tool_template"] = tools;
+  if (!chat.bos.empty()) keys["bos"] = chat.bos;
+  if (!chat.eos.empty()) keys["eos"] = chat.eos;
+  const TokenizerConfig settings = read_tokenizer_config(checkpoint.folder, checkpoint.vocabulary);
+  const std::string templates = chat.chat_template + tools;
+  for (const auto& [name, token] : settings.named_tokens) {
+    if (name == "bos_token" || name == "eos_token") continue;
+    if (templates.find(name) != std::string::npos) keys["context"][name] = token;
+  }
+  return keys;
+}
+
 }  // namespace
 
 text::TokenizerExport read_chat_settings(const Checkpoint& checkpoint,
                                          const text::Tokenizer& tokenizer) {
-  const Config settings = Config::read_if_present(checkpoint.folder / "tokenizer_config.json");
-  text::TokenizerExport result{.chat = {chat_template(checkpoint, settings),
-                                        token_text(checkpoint, settings, "bos_token"),
-                                        token_text(checkpoint, settings, "eos_token")}};
+  const TokenizerConfig settings = read_tokenizer_config(checkpoint.folder, checkpoint.vocabulary);
+  text::TokenizerExport result{
+      .chat = {read_templates(checkpoint.folder).chat, settings.token_named("bos_token"),
+               settings.token_named("eos_token")},
+      .extra = settings.extra};
   const auto add_stop = [&](int64_t id) {
     if (std::ranges::count(result.stop_ids, id) == 0) {
       result.stop_ids.push_back(static_cast<text::TokenId>(id));
@@ -191,11 +171,7 @@ Json model_config(const Checkpoint& checkpoint, const text::StoredChat& chat) {
             {"is_mrope", checkpoint.family.three_axis_rope}};
   if (const auto length = trained_length(config)) keys["max_position_embeddings"] = *length;
   if (checkpoint.has_tower()) add_vision(keys, checkpoint);
-  if (!chat.chat_template.empty()) {
-    keys["jinja"] = {{"chat_template", chat.chat_template}};
-    if (!chat.bos.empty()) keys["jinja"]["bos"] = chat.bos;
-    if (!chat.eos.empty()) keys["jinja"]["eos"] = chat.eos;
-  }
+  if (!chat.chat_template.empty()) keys["jinja"] = jinja_keys(checkpoint, chat);
   return keys;
 }
 

@@ -13,7 +13,8 @@ namespace minnow::convert {
 inline constexpr const char* kTokenizerFile = "tokenizer.mtok";
 inline constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
 
-/// Every stop id that any of the files names, the chat template, and its BOS and EOS.
+/// Every stop id that any of the files names, the chat template, its BOS and EOS, and the added
+/// tokens that tokenizer.json lacks.
 [[nodiscard]] text::TokenizerExport read_chat_settings(const Checkpoint& checkpoint,
                                                        const text::Tokenizer& tokenizer);
 

@@ -5,6 +5,7 @@
 #include "convert/convert.h"
 #include "convert/image/image_model.h"
 #include "convert/tensor_names.h"
+#include "convert/tokenizer_config.h"
 
 namespace minnow::convert {
 namespace {
@@ -117,14 +118,19 @@ Projection Checkpoint::output_projection() const {
   return output;
 }
 
-text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file) const {
+text::Tokenizer Checkpoint::load_tokenizer() const {
+  return load_tokenizer(tokenizer_file(), read_tokenizer_config(folder, vocabulary).extra);
+}
+
+text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file,
+                                           const text::ExtraTokens& extra) const {
   std::error_code error;
   if (!fs::exists(file, error)) {
     throw Error(ErrorCode::kNotFound,
                 "{}: the file is missing; transformers writes one in save_pretrained()",
                 file.string());
   }
-  text::Tokenizer tokenizer = text::Tokenizer::load(file, {std::string(family.model_type)});
+  text::Tokenizer tokenizer = text::Tokenizer::load(file, {std::string(family.model_type)}, extra);
   if (tokenizer.size() > vocabulary) {
     throw Error(ErrorCode::kBadModel, "{}: it has {} tokens, but the model has only {}",
                 file.string(), tokenizer.size(), vocabulary);

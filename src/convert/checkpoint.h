@@ -37,8 +37,10 @@ struct Checkpoint : Component {
 
   [[nodiscard]] std::filesystem::path tokenizer_file() const { return folder / "tokenizer.json"; }
   /// Throws kBadModel if it has more tokens than the model.
-  [[nodiscard]] text::Tokenizer load_tokenizer(const std::filesystem::path& file) const;
-  [[nodiscard]] text::Tokenizer load_tokenizer() const { return load_tokenizer(tokenizer_file()); }
+  [[nodiscard]] text::Tokenizer load_tokenizer(const std::filesystem::path& file,
+                                               const text::ExtraTokens& extra = {}) const;
+  /// Its own, with the tokens that its other files add.
+  [[nodiscard]] text::Tokenizer load_tokenizer() const;
 
   Config text_config;  // The decoder's part of `config`, which may be all of it.
   Family family;
