@@ -59,8 +59,11 @@ void FileWatch::run(FunctionRef<void()> work) {
 }
 
 void FileWatch::add(const std::shared_ptr<const MappedFile>& file) {
-  const std::optional<uint64_t> samples = samples_of(*file);
   const std::scoped_lock lock(mutex_);
+  // A weight file is often opened more than once.
+  const auto same = std::ranges::find(files_, std::optional(file->stamp()), &Watched::stamp);
+  const std::optional<uint64_t> samples =
+      same != files_.end() && same->samples ? same->samples : samples_of(*file);
   std::erase_if(files_, [](const Watched& old) { return old.is_mapped && old.mapping.expired(); });
   const auto contradicts = [&](const Watched& noted) {
     return !noted.is_mapped && noted.path == file->path() && noted.samples &&

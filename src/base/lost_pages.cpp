@@ -38,7 +38,8 @@ bool replace_with_zeros(const void* address) {
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   if (info->si_code == BUS_ADRERR && replace_with_zeros(info->si_addr)) return;
-  if ((earlier_action.sa_flags & SA_SIGINFO) != 0) {
+  const bool handled = earlier_action.sa_handler != SIG_DFL && earlier_action.sa_handler != SIG_IGN;
+  if (handled && (earlier_action.sa_flags & SA_SIGINFO) != 0) {
     earlier_action.sa_sigaction(signal, info, context);
     return;
   }

@@ -19,6 +19,7 @@ namespace {
 // A tenth of the memory, within these bounds, stays free for whatever claims nothing.
 constexpr int64_t kLeastMargin = int64_t{16} << 20;
 constexpr int64_t kMostMargin = int64_t{256} << 20;
+constexpr int64_t kLeastWorkingRoom = int64_t{384} << 20;
 constexpr int64_t kPlentyFactor = 16;
 
 struct Books {
@@ -104,10 +105,12 @@ void require_memory(int64_t bytes, std::string_view what) {
 }
 
 // Weights that gave way would be read from the disk for every token. But a model that fills the
-// memory must still be able to run, so they get no more than half.
+// memory must still be able to run, so weights that leave too little get only half of it.
 int64_t MemoryClaim::set_aside(const MemoryUse& use) const {
   const int64_t all = use.free + use.own;
-  return std::min(std::max(use.mapped, mapped_bytes_), all / 2) +
+  const int64_t weights = std::max(use.mapped, mapped_bytes_);
+  const bool leave_enough = all - weights >= std::max(all / 4, kLeastWorkingRoom);
+  return (leave_enough ? weights : std::min(weights, all / 2)) +
          std::clamp(all / 10, kLeastMargin, kMostMargin);
 }
 

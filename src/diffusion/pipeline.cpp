@@ -59,6 +59,7 @@ Pipeline::Pipeline(Bundle bundle, const Device& device)
 }
 
 int64_t Pipeline::memory_needed(const Request& request) const {
+  bundle_.files->check();
   int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();
   if (request.is_guided()) text_rows += tokenize_prompt(bundle_, request.negative_prompt).rows();
   return kMemoryMargin + std::max(denoiser_.memory_needed(request.grid(), text_rows),

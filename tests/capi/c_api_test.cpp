@@ -207,6 +207,15 @@ TEST_F(CApi, AModelRefusesFilesThatAreNoLongerItsOwn) {
   EXPECT_EQ(status_of([&] { reply(chat, request("Hi")); }), MINNOW_BAD_MODEL);
 }
 
+TEST_F(CApi, APainterRefusesAnyFileThatWasCutShort) {
+  for (const std::string name : {"text_encoder.mnn.weight", "dit.mnn", "vae_decoder.mnn"}) {
+    const std::filesystem::path own = test::write_tiny_image_bundle(folder() / ("cut-" + name));
+    Painter painter(own.string());
+    std::filesystem::resize_file(own / name, 0);
+    EXPECT_EQ(status_of([&] { (void)painter.render(kSmallPicture); }), MINNOW_BAD_MODEL) << name;
+  }
+}
+
 TEST_F(CApi, ThreadsShareAModelButNotAChat) {
   const Model model(chat_bundle(), R"({"threads": 2})");
   const auto alone = [&] {

@@ -92,6 +92,22 @@ def test_a_short_chat_is_not_held_up_by_a_long_prompt(minnow, text_bundle):
         assert server.metric("prefilled_tokens_total") < 16000
 
 
+def test_a_prompt_does_not_wait_for_its_twin_in_another_scope(minnow, text_bundle):
+    def slow(salt):
+        return chat_body("x" * 16000, pause_ms=20, cache_salt=salt)
+
+    with Server.driver(minnow, text_bundle, chunk=32) as server, in_progress(server, slow("ann")):
+        wait_until(lambda: server.metric("prefilled_tokens_total") > 0)
+        with in_progress(server, slow("bob")), in_progress(server, slow("ann")):
+            wait_until(
+                lambda: (
+                    (server.metric("replies_running"), server.metric("replies_waiting")) == (2, 1)
+                )
+            )
+            assert server.metric("prefilled_tokens_total") < 16000
+            assert server.metric("cached_tokens_total") == 0
+
+
 @pytest.fixture
 def two_models(text_bundle, vision_bundle, tmp_path):
     return (
