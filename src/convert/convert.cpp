@@ -82,12 +82,11 @@ class Conversion {
   }
 
  private:
-  // It is not deleted, since it may be the user's, and may still fit.
+  // It is the same model's, or else the folder would have been refused or cleared.
   void warn_of_older_head(const fs::path& out) const {
     if (const auto head = llm::find_head(llm::Bundle(out, Json::object()))) {
-      options_.monitor.warn(fmt::format(
-          "{} was there before and will be used for drafts; delete it if it is another model's",
-          head->string()));
+      options_.monitor.warn(
+          fmt::format("{} was there before, and stays as this model's MTP head", head->string()));
     }
   }
 

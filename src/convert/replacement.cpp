@@ -178,13 +178,13 @@ Replacement::Replacement(const fs::path& out, const Product& product, bool force
       refuse_folder(out_, "another model's bundle, which this head would not fit");
     }
   }
-  std::vector<std::string> rivals = rival_files(out_, product.kind);
-  // A head may be converted before its model.
-  if (product.kind == Kind::kChatBundle) std::erase_if(rivals, is_head_file);
+  const std::vector<std::string> rivals = rival_files(out_, product.kind);
   if (is_same || rivals.empty()) return;
   const auto graph =
       std::ranges::find_if(rivals, [](const std::string& name) { return name.ends_with(".mnn"); });
-  if (graph == rivals.end()) refuse_folder(out_, fmt::format("a {} of its own", rivals.front()));
+  if (graph == rivals.end() || is_head_file(*graph)) {
+    refuse_folder(out_, fmt::format("its own {}", rivals.front()));
+  }
   refuse_folder(
       out_, record.is_null() ? "a bundle that may be another model's" : "another model's bundle");
 }
@@ -192,11 +192,17 @@ Replacement::Replacement(const fs::path& out, const Product& product, bool force
 std::vector<std::string> Replacement::prepare(const fs::path& staging,
                                               const Monitor& monitor) const {
   const bool is_whole = product_.kind == Kind::kChatBundle || product_.kind == Kind::kImageBundle;
-  std::vector<std::string> leaving;
-  if (force_) leaving = rival_files(out_, product_.kind);
+  std::error_code ignored;
+  std::vector<std::string> leaving = rival_files(out_, product_.kind);
+  if (!force_) {
+    // Of the same model's files, only a graph that it no longer has goes.
+    std::erase_if(leaving, [&](const std::string& name) {
+      return graph_of(name).empty() || is_head_file(name) ||
+             fs::exists(staging / fmt::format("{}.mnn", graph_of(name)), ignored);
+    });
+  }
   const Json old_record = object_in(out_ / kRecordFile);
   Json written = Json::object();
-  std::error_code ignored;
   for (const char* name : kSettingsFiles) {
     const Json fresh = object_in(staging / name);
     if (!fresh.is_null()) written[name] = hashes_of(fresh);

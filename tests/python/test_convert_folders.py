@@ -67,7 +67,7 @@ def test_the_same_shape_is_not_the_same_model(make, convert, out):
     assert "may be another model's" in convert(source, expect=1)
 
 
-@pytest.mark.parametrize("name", ["config.json", "context.json", "llm.mnn.weight", "dit.mnn"])
+@pytest.mark.parametrize("name", ["config.json", "context.json", "mtp.mnn", "dit.mnn"])
 def test_a_file_that_would_be_lost_or_mixed_in_stops_it(make, convert, out, name):
     out.mkdir()
     (out / name).write_text("{}")
@@ -101,6 +101,14 @@ def test_converting_the_same_model_again_keeps_its_edits(minnow, make, convert, 
     convert(source)
     settings = json.loads((out / "config.json").read_text())
     assert (settings["temperature"], settings["topK"]) == (0.3, 7)
+
+
+def test_a_graph_that_the_same_model_no_longer_has_goes(make, convert, out):
+    source = make(**MODELS["qwen3_5"])
+    convert(source)
+    edit_json(source / "config.json", vision_config=None)
+    assert "model.visual.blocks" in convert(source)
+    assert list(out.glob("visual*")) == []
 
 
 def test_another_image_model_is_replaced_only_by_force(minnow, bin_dir, make, convert, out):

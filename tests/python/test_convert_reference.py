@@ -41,6 +41,13 @@ def test_text(minnow, bin_dir, tmp_path, model):
     assert error_from(tmp_path / "m-checkpoint", *result, multimodal="tower" in settings) < 1e-4
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen3"])
+def test_a_stored_output_matrix_under_a_stale_flag(minnow, bin_dir, tmp_path, family):
+    settings = {"family": family, "tied": False, "config_patch": {"tie_word_embeddings": True}}
+    result = continue_prompt(minnow, tiny_bundle(bin_dir, tmp_path / "m", bits=16, **settings))
+    assert error_from(tmp_path / "m-checkpoint", *result) < 1e-4
+
+
 def test_picture(minnow, bin_dir, tmp_path):
     import torch
     from PIL import Image

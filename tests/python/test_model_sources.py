@@ -141,6 +141,10 @@ def test_text_is_decoded_only_as_it_is_named(
         assert command(tmp_path / "utf-16") == expected
 
 
+def test_tokenize_takes_any_utf8(minnow, text_bundle):
+    assert minnow.json("tokenize", text_bundle, stdin=b"\0\r\1")["ids"] == [0, 13, 1]
+
+
 def test_flags_that_would_do_nothing_are_refused(minnow, checkpoint, tmp_path):
     for flags in (["--block", 32], ["--scales", "fp16"], ["--encoding", "gbk"]):
         done = minnow("convert", checkpoint, "-o", tmp_path / "out", "--bits", 16, *flags, expect=2)

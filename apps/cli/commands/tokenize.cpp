@@ -20,8 +20,12 @@ class TokenizeCommand final : public Command {
   void run(const SharedFlags& shared, Console& console) override {
     const text::Tokenizer tokenizer =
         api::load_tokenizer(shared.request(model_), console.monitor());
-    const auto ids = tokenizer.encode(
-        decode_text(text_ ? *text_ : console.read_input(kMaxTextBytes), encoding_));
+    std::string text = text_ ? *text_ : console.read_input(kMaxTextBytes);
+    // A NUL has a token too, so here it is no sign of a binary file.
+    if (!encoding_.empty() || has_byte_order_mark(text) || !is_valid_utf8(text)) {
+      text = decode_text(std::move(text), encoding_);
+    }
+    const auto ids = tokenizer.encode(text);
     console.print(shared.json ? fmt::format("{{\"ids\":[{}]}}\n", fmt::join(ids, ","))
                               : fmt::format("{}\n", fmt::join(ids, " ")));
   }
