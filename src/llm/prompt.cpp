@@ -75,11 +75,11 @@ struct Continued {
   bool in_reasoning = false;
 
   explicit Continued(const Json& message) : text(text_of(message)) {
-    text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
     if (!has_role(message, "assistant")) {
       answer = text;
       return;
     }
+    text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
     answer = splitter.push(text).answer;
     in_reasoning = splitter.in_reasoning();
     answer += splitter.finish().answer;

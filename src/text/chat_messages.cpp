@@ -210,10 +210,11 @@ class MessageReader {
   Value short_id(const Value& id) {
     constexpr size_t kSize = 9;
     const std::string given(jinja::to_text(id).view());
-    const auto is_plain = [](char byte) {
-      return byte > 0 && (jinja::is_letter(byte) || jinja::is_digit(byte));
-    };
-    if (id.is_text() && given.size() == kSize && std::ranges::all_of(given, is_plain)) return id;
+    const bool plain = !jinja::any_character(
+        given, [](char32_t code) { return !jinja::is_letter(code) && !jinja::is_digit(code); });
+    if (id.is_text() && plain && given.size() == kSize && jinja::count_characters(given) == kSize) {
+      return id;
+    }
     const size_t number = id_numbers_.emplace(given, id_numbers_.size() + 1).first->second;
     return Text(fmt::format("id{:07}", number));
   }

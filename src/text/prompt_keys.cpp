@@ -65,9 +65,9 @@ struct Dialogue {
 constexpr Dialogue kLlama2 = {"[INST]", "</s><s>", "<<SYS>>\n", "\n<</SYS>>\n\n", true};
 constexpr std::array kDialogues = {
     kLlama2,
-    Dialogue{"<reserved_106>", "</s>", "", ""},                                  // Baichuan 2.
-    Dialogue{"<|User|>:", "<eoa>\n", "<|System|>:", "\n"},                       // InternLM.
-    Dialogue{"<|begin_of_sentence|>User: ", "<|end_of_sentence|>", "", "\n\n"},  // DeepSeek.
+    Dialogue{"<reserved_106>", "</s>", "", ""},                                 // Baichuan 2.
+    Dialogue{"<|User|>:", "<eoa>\n", "<|System|>:", "\n"},                      // InternLM.
+    Dialogue{"<|begin_of_sentence|>User:", "<|end_of_sentence|>", "", "\n\n"},  // DeepSeek.
 };
 
 /// The tokens that start a whole prompt, and not each of its turns.
@@ -111,9 +111,7 @@ Layout layout_of_exchange(const Turn& exchange) {
     layout.user.open.erase(0, start.size());
   }
   for (const Dialogue& dialogue : kDialogues) {
-    if (!exchange.open.ends_with(dialogue.user_open) &&
-        trimmed(layout.user.open) != dialogue.user_open)
-      continue;
+    if (!trimmed(exchange.open).ends_with(dialogue.user_open)) continue;
     layout.system_in_user_turn = dialogue.system_in_user_turn;
     layout.system = {fmt::format("{}{}", dialogue.system_in_user_turn ? layout.user.open : "",
                                  dialogue.system_open),
