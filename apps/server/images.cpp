@@ -25,6 +25,7 @@ struct PictureRequest {
   std::string format;
   int quality = 0;
   bool opaque = false;
+  bool embed_prompt = false;
   bool as_url = false;
   bool stream = false;
 };
@@ -68,6 +69,7 @@ PictureRequest read_picture_request(const Field& body) {
   const Field scale =
       body["true_cfg_scale"].or_else(body["guidance_scale"]).or_else(body["cfg_scale"]);
   if (const auto given = scale.number(0, 100)) render.guidance = *given;
+  render.validate_guidance("negative_prompt", scale ? scale.name() : "guidance_scale");
   const Field steps = body["steps"].or_else(body["num_inference_steps"]).or_else(body["num_steps"]);
   render.steps = steps.integer(1, diffusion::kMaxSteps).value_or(render.steps);
   read_size(body["size"], render);
@@ -81,6 +83,7 @@ PictureRequest read_picture_request(const Field& body) {
       body["output_compression"].integer(0, 100).value_or(image::EncodeOptions().quality);
   request.opaque = body["background"].word({"auto", "transparent", "opaque"}) == "opaque";
   request.as_url = body["response_format"].word({"b64_json", "url"}) == "url";
+  request.embed_prompt = body["embed_prompt"].flag().value_or(false);
   request.stream = body["stream"].flag().value_or(false);
   return request;
 }
@@ -105,8 +108,10 @@ Json render_picture(diffusion::Pipeline& pipeline, const PictureRequest& request
   image::Image picture = pipeline.render(render, monitor).picture;
   if (request.opaque) picture = image::over_white(picture);
   const image::Format format = *image::format_named(request.format);
-  const std::string file = api::encode_picture(
-      picture, format, {std::max(request.quality, 1), api::picture_settings(render, pipeline)});
+  const std::string file =
+      api::encode_picture(picture, format,
+                          {std::max(request.quality, 1),
+                           api::picture_settings(render, pipeline, request.embed_prompt)});
   if (request.as_url && !request.stream) {
     return {{"url", image::make_data_url(image::media_type(format), file)}, {"seed", seed}};
   }

@@ -31,11 +31,10 @@ std::unique_ptr<diffusion::Pipeline> open_pipeline(const PictureModelRequest& re
 }
 
 std::vector<std::pair<std::string, std::string>> picture_settings(
-    const diffusion::Request& request, const diffusion::Pipeline& pipeline) {
+    const diffusion::Request& request, const diffusion::Pipeline& pipeline, bool with_prompts) {
   const diffusion::Grid grid = request.grid();
   std::vector<std::pair<std::string, std::string>> settings{
       {"Software", fmt::format("Minnow {}", version())},
-      {"prompt", request.prompt},
       {"seed", request.seed.to_string()},
       {"steps", std::to_string(request.steps)},
       {"width", std::to_string(grid.width * diffusion::kLatentScale)},
@@ -43,8 +42,9 @@ std::vector<std::pair<std::string, std::string>> picture_settings(
       {"precision", pipeline.device().precision == Precision::kHigh ? "high" : "low"},
       {"weights", pipeline.denoiser().facts().weights},
       {"model_fingerprint", pipeline.bundle().fingerprint()}};
+  if (with_prompts) settings.emplace_back("prompt", request.prompt);
   if (request.is_guided()) {
-    settings.emplace_back("negative_prompt", request.negative_prompt);
+    if (with_prompts) settings.emplace_back("negative_prompt", request.negative_prompt);
     settings.emplace_back("true_cfg_scale", fmt::format("{}", request.guidance));
   }
   if (!pipeline.device().fuse) settings.emplace_back("fusion", "off");

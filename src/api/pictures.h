@@ -37,8 +37,9 @@ struct PictureModelRequest {
 [[nodiscard]] std::unique_ptr<diffusion::Pipeline> open_pipeline(const PictureModelRequest& request,
                                                                  const Monitor& monitor = {});
 
-/// What is needed to render a picture again, for image::EncodeOptions::text.
+/// What is needed to render a picture again, for image::EncodeOptions::text. Pictures get
+/// passed around, so the prompts are among them only `with_prompts`.
 [[nodiscard]] std::vector<std::pair<std::string, std::string>> picture_settings(
-    const diffusion::Request& request, const diffusion::Pipeline& pipeline);
+    const diffusion::Request& request, const diffusion::Pipeline& pipeline, bool with_prompts);
 
 }  // namespace minnow::api

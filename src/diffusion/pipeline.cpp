@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file_watch.h"
 #include "base/finite.h"
@@ -31,6 +32,20 @@ void check_given(const std::vector<float>& values, std::string_view what, int64_
 
 }  // namespace
 
+void Request::validate_guidance(std::string_view prompt_name, std::string_view scale_name) const {
+  if (guidance <= 1 && !trimmed(negative_prompt).empty()) {
+    throw Error(
+        ErrorCode::kInvalidArgument,
+        "{} has no effect without a {} above 1; give one, such as 4, which doubles the time",
+        prompt_name, scale_name);
+  }
+  if (guidance > 1 && negative_prompt.empty()) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "a {} above 1 has no effect without a {}; give one, or a space for an empty one",
+                scale_name, prompt_name);
+  }
+}
+
 void Request::validate() const {
   const auto fault = [](const std::string& reason) {
     return Error(ErrorCode::kInvalidArgument, "{}", reason);
@@ -44,6 +59,7 @@ void Request::validate() const {
                             kMaxPictureSide, width, height));
   }
   if (!std::isfinite(guidance)) throw fault("the guidance scale is not a finite number");
+  validate_guidance("negative_prompt", "guidance");
   if (steps_done < 0 || steps_done > steps || (steps_done > 0 && latents.empty())) {
     throw fault(fmt::format("a render of {} steps cannot resume after step {}", steps, steps_done));
   }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "diffusion/decoder.h"
@@ -19,7 +20,7 @@ constexpr int kMaxSteps = 1000;
 
 struct Request {
   std::string prompt;
-  std::string negative_prompt;  // Used, at twice the cost, only with `guidance` above 1.
+  std::string negative_prompt;  // It goes with a `guidance` above 1, and doubles the cost.
   float guidance = 1;
   int64_t width = 1024;
   int64_t height = 1024;
@@ -37,6 +38,10 @@ struct Request {
 
   [[nodiscard]] Grid grid() const { return {height / kSideStep * 2, width / kSideStep * 2}; }
   [[nodiscard]] bool is_guided() const { return guidance > 1 && !negative_prompt.empty(); }
+
+  /// Throws kInvalidArgument if there is one of a negative prompt and a scale above 1 without the
+  /// other, which would have no effect. The message uses the names that the user knows them by.
+  void validate_guidance(std::string_view prompt_name, std::string_view scale_name) const;
 
   /// Throws kInvalidArgument for what would be wrong with any model.
   void validate() const;

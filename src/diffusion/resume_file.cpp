@@ -69,7 +69,7 @@ void ResumePoint::save(const std::filesystem::path& path) const {
   bytes += '\n';
   bytes.append(reinterpret_cast<const char*>(latents.data()), std::span(latents).size_bytes());
   bytes += checksum_of(bytes);
-  write_file(path, bytes);
+  write_file(path, bytes, FileAccess::kOwnerOnly);
 }
 
 ResumePoint ResumePoint::load(const std::filesystem::path& path) {

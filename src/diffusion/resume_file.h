@@ -21,7 +21,7 @@ struct ResumePoint {
   /// After the latest step; or after each step so far, if the job wants them all.
   std::vector<float> latents;
 
-  /// Replaces the file atomically.
+  /// Replaces the file atomically. It holds the prompt, so only its owner may read it.
   void save(const std::filesystem::path& path) const;
   /// Throws, naming the file, if it is damaged, of a later version or of another kind.
   [[nodiscard]] static ResumePoint load(const std::filesystem::path& path);

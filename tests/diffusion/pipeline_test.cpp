@@ -153,7 +153,7 @@ TEST_F(PipelineTest, GuidanceExtrapolatesFromTheNegativePrompt) {
   const auto first_step = [&](const std::string& prompt, const std::string& negative) {
     request.prompt = prompt;
     request.negative_prompt = negative;
-    request.guidance = 3;
+    request.guidance = negative.empty() ? 1 : 3;
     return trace({model, exact_cpu()}, request).latents[0];
   };
   const Floats toward = first_step("an otter", "");

@@ -8,12 +8,11 @@ import shutil
 import signal
 import subprocess
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pexpect
 import pytest
-from picture_files import pixels, psnr
+from picture_files import pixels, psnr, stored_settings
 from PIL import Image
 from tiny_models import tiny_image_bundle
 
@@ -38,14 +37,6 @@ def draw(minnow, words):
         return pixels(out)
 
     return run
-
-
-def stored_settings(path):
-    with Image.open(path) as picture:
-        if picture.format == "PNG":
-            return picture.text
-        description = ElementTree.fromstring(picture.info["xmp"])[0][0]
-    return {entry.tag.split("}")[1]: entry.text for entry in description}
 
 
 def test_defaults_and_the_closing_line(minnow, words, tmp_path):
@@ -83,7 +74,7 @@ def test_each_flag_of_the_other_command_has_its_prefixes(minnow, draw, image_bun
 )
 def test_each_format_stores_the_settings(draw, name, mode):
     flags = ["--seed", 11, "--negative-prompt", "blur", "--true-cfg-scale", 2.5, "--height", 100]
-    picture = draw(*flags, out=name)
+    picture = draw(*flags, "--embed-prompt", out=name)
     exact = draw(*flags, *(["--rgb"] if mode == "RGB" else []))
     assert picture.shape == exact.shape == (96, 64, len(mode))
     assert psnr(picture[..., -1], exact[..., -1]) > 30  # WebP keeps alpha; JPEG's last is blue.
@@ -93,7 +84,7 @@ def test_each_format_stores_the_settings(draw, name, mode):
 
 
 def test_a_character_that_xml_forbids_is_replaced(minnow, words):
-    minnow(words[0], "a\x01b", *words[2:], "--out", "a.jpg")
+    minnow(words[0], "a\x01b", *words[2:], "--out", "a.jpg", "--embed-prompt")
     assert stored_settings("a.jpg")["prompt"] == "a\ufffdb"
 
 
@@ -106,8 +97,6 @@ def test_rgb_is_pillows_blend_over_white(draw):
 
 def test_notices(minnow, words):
     assert "100 x 64 is rounded to 96 x 64" in minnow(*words, "--width", 100, "-q").stderr
-    assert "no guidance" in minnow(*words, "--negative-prompt", "blur").stderr
-    assert "no guidance" in minnow(*words, "--true-cfg-scale", 4).stderr
 
 
 def test_one_step_gives_a_picture(draw):

@@ -71,7 +71,8 @@ class ImageCommand final : public Command {
                    });
     options.number("--count", job_.count, "Pictures to make, with consecutive seeds", 1,
                    kMaxPictureCount);
-    options.text("--negative-prompt", "TEXT", request.negative_prompt, "What to steer away from");
+    options.text("--negative-prompt", "TEXT", request.negative_prompt,
+                 "What to steer away from; it needs --true-cfg-scale");
     options.number("--true-cfg-scale", request.guidance,
                    "How far to steer; above 1, a step takes twice as long");
   }
@@ -83,7 +84,9 @@ class ImageCommand final : public Command {
       });
     };
     options.group("Files");
-    options.text("--out", "FILE", job_.out, "A .png, .jpg or .webp (default: qwen_image_mnn.png)");
+    options.text("--out", "FILE", job_.out,
+                 "A .png, .jpg or .webp (default: qwen_image_mnn.png, or the next free name)");
+    options.flag("--embed-prompt", job_.embed_prompt, "Store the prompt in the picture's file");
     options.flag("--rgb", job_.rgb, "Lay any transparency over white");
     options.text("--preview", "FILE", job_.preview, "A rough picture, updated after each step");
     options.flag("--resume", job_.resume, "Go on from where the same command was stopped");
@@ -112,7 +115,10 @@ class ImageCommand final : public Command {
     request.prompt = *prompt_;
     request.width = width_ > 0 ? width_ : size_;
     request.height = height_ > 0 ? height_ : size_;
-    check_usage([&] { request.validate(); });
+    check_usage([&] {
+      request.validate_guidance("--negative-prompt", "--true-cfg-scale");
+      request.validate();
+    });
     if (job_.count > 1 && !latents_.empty()) {
       throw UsageError("with --latents, --count would make the same picture each time");
     }
@@ -121,9 +127,6 @@ class ImageCommand final : public Command {
     if (width != request.width || height != request.height) {
       console.warn(fmt::format("each side is a multiple of {}, so {} x {} is rounded to {} x {}",
                                diffusion::kSideStep, request.width, request.height, width, height));
-    }
-    if (!request.is_guided() && (request.guidance > 1 || !request.negative_prompt.empty())) {
-      console.warn("no guidance: it needs both --negative-prompt and a --true-cfg-scale above 1");
     }
   }
 

@@ -6,6 +6,7 @@
 #include "api/picture_files.h"
 #include "api/pictures.h"
 #include "cli/command.h"
+#include "cli/image/job_files.h"
 #include "cli/npy.h"
 #include "cli/options.h"
 #include "diffusion/preview.h"
@@ -19,22 +20,21 @@ namespace fs = std::filesystem;
 // All the steps' latents go into the resume file when they are to be dumped.
 constexpr int64_t kMaxDumpBytes = diffusion::kMaxResumeBytes / 2;
 
-fs::path numbered(fs::path path, const PictureJob& job, int index) {
-  if (job.count == 1 || path.empty()) return path;
-  return path.replace_filename(
-      fmt::format("{}-{}{}", path.stem().string(), index + 1, path.extension().string()));
-}
-
-fs::path resume_path(const PictureJob& job) { return job.out.string() + ".resume"; }
-
 class JobRun {
  public:
   JobRun(const PictureJob& job, diffusion::Pipeline& pipeline, Console& console)
       : job_(job),
         pipeline_(pipeline),
         console_(console),
+        files_(job, console),
         grid_(job.request.grid()),
         step_values_(grid_.pixels() * pipeline.bundle().latent_channels) {}
+
+  ~JobRun() {
+    if (holds_empty_place_) remove_resume_file();
+  }
+  JobRun(const JobRun&) = delete;
+  JobRun& operator=(const JobRun&) = delete;
 
   JobResult run(bool silent) {
     check_dump_size();
@@ -42,15 +42,14 @@ class JobRun {
     find_start();
     diffusion::Request request = job_.request;
     for (int index = 0; index < job_.count; ++index, request.seed = request.seed.next()) {
-      result_.pictures.push_back({numbered(job_.out, job_, index), request.seed});
+      result_.pictures.push_back({files_.picture(index), request.seed});
       if (index < point_.pictures_done) continue;
       const std::string summary = make_picture(request, index);
       point_ = {point_.settings, index + 1};
       if (index + 1 < job_.count) {
         save_point();
       } else {
-        std::error_code ignored;
-        fs::remove(resume_path(job_), ignored);
+        remove_resume_file();
       }
       if (!silent) console_.print(summary);
     }
@@ -60,7 +59,7 @@ class JobRun {
   void say_how_to_resume() const {
     if (!can_resume_) return;
     console_.note(fmt::format("The work so far is in {}; to go on, add --resume to the command.",
-                              resume_path(job_).string()));
+                              files_.resume_file().string()));
   }
 
  private:
@@ -74,38 +73,24 @@ class JobRun {
   }
 
   void find_start() {
-    for (auto& [name, value] : api::picture_settings(job_.request, pipeline_)) {
+    for (auto& [name, value] :
+         api::picture_settings(job_.request, pipeline_, /*with_prompts=*/true)) {
       if (name != "Software") point_.settings[name] = std::move(value);
     }
     if (job_.count > 1) point_.settings["count"] = std::to_string(job_.count);
     if (keeps_every_step()) point_.settings["dump_latents"] = "on";
-    const std::string path = resume_path(job_).string();
-    std::error_code ignored;
-    if (!fs::exists(path, ignored)) {
-      if (job_.resume) console_.warn(fmt::format("there is no {}; starting afresh", path));
-    } else if (job_.resume) {
-      load_point(path);
-    } else {
-      console_.warn(fmt::format(
-          "{} holds an unfinished render, which the first step will replace; to go on with it "
-          "instead, press Ctrl-C and add --resume",
-          path));
+    if (job_.resume) {
+      if (auto saved = files_.take_unfinished(point_.settings))
+        return go_on_from(*std::move(saved));
+      console_.warn(fmt::format("there is no {}; starting afresh", files_.resume_file().string()));
     }
+    files_.take_free_place([this] { save_point(); });
   }
 
-  void load_point(const std::string& path) {
-    diffusion::ResumePoint saved = diffusion::ResumePoint::load(path);
-    try {
-      saved.require_settings(point_.settings);
-    } catch (const Error& error) {
-      throw Error(error.code(),
-                  "{} is for another render: {}. Give the same model and settings, or leave out "
-                  "--resume to start afresh",
-                  path, error.what());
-    }
+  void go_on_from(diffusion::ResumePoint saved) {
     const int64_t kept = keeps_every_step() ? saved.steps_done : std::min(saved.steps_done, 1);
     if (std::ssize(saved.latents) != kept * step_values_ || saved.pictures_done >= job_.count) {
-      throw Error(ErrorCode::kInvalidArgument, "{}: it is damaged", path);
+      throw Error(ErrorCode::kInvalidArgument, "{}: it is damaged", files_.resume_file().string());
     }
     point_ = std::move(saved);
     can_resume_ = true;
@@ -114,7 +99,8 @@ class JobRun {
   // Returns the line that reports it.
   std::string make_picture(diffusion::Request request, int index) {
     const Stopwatch stopwatch;
-    const image::EncodeOptions options{.text = api::picture_settings(request, pipeline_)};
+    const image::EncodeOptions options{
+        .text = api::picture_settings(request, pipeline_, job_.embed_prompt)};
     if (point_.steps_done > 0) {
       request.steps_done = point_.steps_done;
       request.latents.assign(point_.latents.end() - step_values_, point_.latents.end());
@@ -128,7 +114,8 @@ class JobRun {
     result_.decode_seconds += render.decode_seconds;
     for (const double seconds : render.step_seconds) result_.step_seconds.push_back(seconds);
 
-    const fs::path& path = result_.pictures.back().path;
+    const fs::path path = files_.picture_to_write(index);
+    result_.pictures.back().path = path;
     image::Image& picture = render.picture;
     if (job_.rgb || api::picture_format(path) == image::Format::kJpeg) {
       picture = image::over_white(std::move(picture));
@@ -181,9 +168,16 @@ class JobRun {
 
   void save_point() {
     carry_on([&] {
-      point_.save(resume_path(job_));
-      can_resume_ = true;
+      point_.save(files_.resume_file());
+      can_resume_ = point_.pictures_done > 0 || point_.steps_done > 0;
+      holds_empty_place_ = !can_resume_;
     });
+  }
+
+  void remove_resume_file() {
+    std::error_code ignored;
+    fs::remove(files_.resume_file(), ignored);
+    holds_empty_place_ = false;
   }
 
   // A full disk may have room again by the end, so it does not cost the render.
@@ -198,10 +192,12 @@ class JobRun {
   const PictureJob& job_;
   diffusion::Pipeline& pipeline_;
   Console& console_;
+  JobFiles files_;
   diffusion::Grid grid_;
   int64_t step_values_;
   diffusion::ResumePoint point_;
   bool can_resume_ = false;
+  bool holds_empty_place_ = false;  // Whether the resume file is there, with no work in it.
   std::optional<diffusion::Previewer> previewer_;
   std::string last_failure_;
   JobResult result_;
@@ -211,13 +207,14 @@ class JobRun {
 
 void PictureJob::check_outputs() const {
   api::require_picture_encoder();
-  check_usage([this] {
-    (void)api::picture_format(out);
+  const fs::path picture = out.empty() ? default_picture_name(1) : out;
+  check_usage([&] {
+    (void)api::picture_format(picture);
     if (!preview.empty()) (void)api::picture_format(preview);
   });
   std::vector<fs::path> paths{preview, dump_embeds};
   for (int index = 0; index < count; ++index) {
-    paths.push_back(numbered(out, *this, index));
+    paths.push_back(numbered(picture, *this, index));
     paths.push_back(numbered(dump_latents, *this, index));
   }
   std::set<fs::path> written;

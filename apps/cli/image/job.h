@@ -17,8 +17,10 @@ struct PictureJob {
   int count = 1;
   bool rgb = false;
   bool resume = false;
-  // With several pictures, `out` and `dump_latents` get a number. The others may be empty.
-  std::filesystem::path out = "qwen_image_mnn.png";
+  bool embed_prompt = false;
+  // With several pictures, `out` and `dump_latents` get a number. Any may be empty; for `out`, a
+  // free name is then found.
+  std::filesystem::path out;
   std::filesystem::path preview;
   std::filesystem::path dump_latents;
   std::filesystem::path dump_embeds;
