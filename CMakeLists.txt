@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(minnow VERSION 0.1.0 LANGUAGES CXX)
 
 option(MINNOW_HUB "Download models (needs libcurl and OpenSSL)" ON)
-option(MINNOW_CODECS "Read and write JPEG, PNG and WebP" ON)
+option(MINNOW_CODECS "Read and write pictures' files" ON)
 option(MINNOW_APPS "Build the minnow command" ON)
 option(MINNOW_TESTS "Build the tests and benchmarks" ON)
 option(MINNOW_FUZZ "Build the fuzzers (needs clang and MINNOW_SANITIZE)" OFF)

@@ -131,8 +131,9 @@ MINNOW_EXPORT minnow_status minnow_painter_render(minnow_painter* painter, const
                                                   const minnow_callbacks* callbacks,
                                                   minnow_image* picture);
 
-/* JPEG, PNG and WebP, unless the library was built without them. Decoding turns the picture
- * upright; give its pixels to minnow_free. Saving goes by the path's extension, and is atomic. */
+/* Unless the library was built without codecs. Decoding takes JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP
+ * and TIFF, and gives an upright picture in sRGB; give its pixels to minnow_free. Saving writes
+ * .png, .jpg or .webp by the path's extension, with no metadata, and is atomic. */
 MINNOW_EXPORT minnow_status minnow_image_decode(const void* file, size_t size, minnow_image* image);
 MINNOW_EXPORT minnow_status minnow_image_save(const minnow_image* image, const char* path);
 

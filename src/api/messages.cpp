@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "image/data_url.h"
+#include "llm/model.h"
 
 namespace minnow::api {
 namespace {
@@ -61,12 +62,27 @@ fs::path picture_path(std::string_view location, const fs::path& folder) {
   return elsewhere ? fs::path(location) : folder / location;
 }
 
+constexpr std::string_view kUrlName = "data: URL";
+constexpr int64_t kDecodedPerKeptPixel = 16;
+
+/// The size at which the model will see a picture, unless that is larger than the picture.
+image::Size size_to_keep(const llm::Model& model, image::Size size) {
+  const llm::PictureGrid grid = model.vision().grid(size.width, size.height);
+  const image::Size fitted{grid.columns * grid.token_side, grid.rows * grid.token_side};
+  return fitted.area() < size.area() ? fitted : size;
+}
+
+void check_total_pixels(int64_t total, int64_t limit, std::string_view when) {
+  if (total <= limit) return;
+  throw Error(ErrorCode::kInvalidArgument, "the pictures have more than {} pixels in all{}", limit,
+              when);
+}
+
 }  // namespace
 
 std::string image_file_url(const fs::path& path) {
   const std::string bytes = read_file(path, image::kMaxFileBytes);
-  (void)decode_picture(bytes, path.string());
-  return image::make_data_url(image::media_type(image::format_of(bytes).value()), bytes);
+  return image::make_data_url(verified_picture_type(bytes, path.string()), bytes);
 }
 
 Json user_message(std::string_view text, std::span<const std::string> image_urls) {
@@ -87,37 +103,68 @@ void embed_image_files(Json& messages, const fs::path& folder) {
   });
 }
 
+void remove_picture_metadata(Json& messages) {
+  for_each_picture(messages, [](Json& location) {
+    if (!location.is_string() || !image::is_data_url(location.get_ref<const std::string&>()))
+      return;
+    const auto [format, bytes] = picture_without_metadata(
+        image::data_url_bytes(location.get_ref<const std::string&>()), kUrlName);
+    location = image::make_data_url(image::media_type(format), bytes);
+  });
+}
+
 llm::Prompt PromptMaker::make(const llm::Model& model, const OutputPlan& plan, Json messages,
                               llm::Chat chat,
                               std::span<const std::shared_ptr<const image::Image>> pixels) {
   chat.tools = plan.adapt(messages);
   chat.messages = &messages;
-  decltype(decoded_) used;
-  int64_t area = 0;
-  for_each_picture(*chat.messages, [&](const Json& location) {
+  chat.images = take_pictures(model, messages, pixels);
+  return llm::chat_prompt(model, chat);
+}
+
+// Every header is read before any pixel, so that a refusal is quick. Each URL is then freed, since
+// rendering copies the messages several times.
+std::vector<std::shared_ptr<const image::Image>> PromptMaker::take_pictures(
+    const llm::Model& model, Json& messages,
+    std::span<const std::shared_ptr<const image::Image>> pixels) {
+  std::vector<std::pair<ContentId, image::Size>> wanted;  // For each URL.
+  int64_t original_area = 0;
+  int64_t kept_area = 0;
+  for_each_picture(messages, [&](const Json& location) {
     if (!location.is_string()) {
-      if (location.get<size_t>() >= pixels.size()) {
-        throw Error(ErrorCode::kInvalidArgument, "there is no picture {}: {} were given as pixels",
-                    location.get<size_t>(), pixels.size());
-      }
-      return chat.images.push_back(pixels[location.get<size_t>()]);
+      if (location.get<size_t>() < pixels.size()) return;
+      throw Error(ErrorCode::kInvalidArgument, "there is no picture {}: {} were given as pixels",
+                  location.get<size_t>(), pixels.size());
     }
     const auto& url = location.get_ref<const std::string&>();
-    const ContentId key = ContentHasher().add(url).finish();
-    auto& picture = decoded_[key];
-    if (!picture) {
-      picture = std::make_shared<const image::Image>(
-          decode_picture(image::data_url_bytes(url), "data: URL"));
+    const ContentId id = ContentHasher().add(url).finish();
+    const image::Size size = decoded_.contains(id)
+                                 ? decoded_[id]->original_size()
+                                 : measure_picture(image::data_url_bytes(url), kUrlName);
+    wanted.emplace_back(id, size_to_keep(model, size));
+    original_area += size.area();
+    kept_area += wanted.back().second.area();
+    check_total_pixels(kept_area, max_pixels_, ", once they are scaled for the model");
+    check_total_pixels(original_area, max_pixels_ * kDecodedPerKeptPixel, "");
+  });
+
+  std::vector<std::shared_ptr<const image::Image>> pictures;
+  decltype(decoded_) used;
+  auto next = wanted.begin();
+  for_each_picture(messages, [&](Json& location) {
+    if (!location.is_string()) return pictures.push_back(pixels[location.get<size_t>()]);
+    const auto& [id, size] = *next++;
+    std::shared_ptr<const image::Image>& picture = used[id];
+    if (!picture && decoded_.contains(id)) picture = decoded_[id];
+    if (!picture || image::Size{picture->width, picture->height} != size) {
+      const std::string bytes = image::data_url_bytes(location.get_ref<const std::string&>());
+      picture = std::make_shared<const image::Image>(decode_picture(bytes, kUrlName, size));
     }
-    area += int64_t{picture->width} * picture->height;
-    if (area > max_pixels_) {
-      throw Error(ErrorCode::kInvalidArgument, "the pictures have more than {} pixels in all",
-                  max_pixels_);
-    }
-    chat.images.push_back(used[key] = picture);
+    pictures.push_back(picture);
+    location = "";
   });
   decoded_ = std::move(used);
-  return llm::chat_prompt(model, chat);
+  return pictures;
 }
 
 }  // namespace minnow::api

@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <limits>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "api/structured.h"
 #include "base/json_fwd.h"
@@ -31,13 +31,18 @@ namespace minnow::api {
 /// in `folder`, then in the working folder. Only for messages that the local user wrote.
 void embed_image_files(Json& messages, const std::filesystem::path& folder);
 
-/// Makes prompts from chats. It keeps the latest chat's pictures, so that the next turn need not
-/// decode them again. One thread at a time may use it.
+/// Takes the location and all other metadata out of each data: URL's picture, for messages that are
+/// to be stored. The pixels stay exactly as they were.
+void remove_picture_metadata(Json& messages);
+
+/// Makes prompts from chats. Pictures are scaled for the model as they are decoded. It keeps the
+/// latest chat's pictures, so that the next turn need not decode them again. One thread at a time
+/// may use it.
 class PromptMaker {
  public:
-  /// A chat whose pictures have more pixels than this in all is refused.
-  explicit PromptMaker(int64_t max_pixels = std::numeric_limits<int64_t>::max())
-      : max_pixels_(max_pixels) {}
+  /// A chat is refused if its pictures, once scaled, have more pixels than this in all, which
+  /// bounds the memory; or 16 times as many before that, which bounds the time.
+  explicit PromptMaker(int64_t max_pixels = int64_t{1} << 48) : max_pixels_(max_pixels) {}
 
   /// Renders `messages` as `plan` adapts them. The chat's messages, tools and images come from
   /// those two, and the rest from `chat`. It opens no file and fetches nothing: a picture that is
@@ -47,6 +52,10 @@ class PromptMaker {
                                  std::span<const std::shared_ptr<const image::Image>> pixels = {});
 
  private:
+  [[nodiscard]] std::vector<std::shared_ptr<const image::Image>> take_pictures(
+      const llm::Model& model, Json& messages,
+      std::span<const std::shared_ptr<const image::Image>> pixels);
+
   int64_t max_pixels_;
   std::map<ContentId, std::shared_ptr<const image::Image>> decoded_;  // By URL.
 };

@@ -11,6 +11,22 @@ image::Image decode_picture(std::string_view bytes, std::string_view name) {
   return image::decode(bytes, name);
 }
 
+image::Image decode_picture(std::string_view bytes, std::string_view name, image::Size size) {
+  return image::decode_scaled(bytes, name, size);
+}
+
+image::Size measure_picture(std::string_view bytes, std::string_view name) {
+  return image::measure(bytes, name);
+}
+
+std::string_view verified_picture_type(std::string_view bytes, std::string_view name) {
+  return image::verified_media_type(bytes, name);
+}
+
+image::EncodedPicture picture_without_metadata(std::string_view bytes, std::string_view name) {
+  return image::without_metadata(bytes, name);
+}
+
 std::string encode_picture(const image::Image& picture, image::Format format,
                            const image::EncodeOptions& options) {
   return image::encode(picture, format, options);
@@ -20,8 +36,28 @@ void require_picture_encoder() {}
 
 #else
 
-image::Image decode_picture(std::string_view, std::string_view name) {
-  throw Error(ErrorCode::kUnsupported, "{}: this build of Minnow cannot decode pictures", name);
+namespace {
+
+Error no_decoder(std::string_view name) {
+  return {ErrorCode::kUnsupported, "{}: this build of Minnow cannot decode pictures", name};
+}
+
+}  // namespace
+
+image::Image decode_picture(std::string_view, std::string_view name) { throw no_decoder(name); }
+
+image::Image decode_picture(std::string_view, std::string_view name, image::Size) {
+  throw no_decoder(name);
+}
+
+image::Size measure_picture(std::string_view, std::string_view name) { throw no_decoder(name); }
+
+std::string_view verified_picture_type(std::string_view, std::string_view name) {
+  throw no_decoder(name);
+}
+
+image::EncodedPicture picture_without_metadata(std::string_view, std::string_view name) {
+  throw no_decoder(name);
 }
 
 std::string encode_picture(const image::Image&, image::Format, const image::EncodeOptions&) {

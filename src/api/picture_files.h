@@ -11,6 +11,12 @@
 namespace minnow::api {
 
 [[nodiscard]] image::Image decode_picture(std::string_view bytes, std::string_view name);
+[[nodiscard]] image::Image decode_picture(std::string_view bytes, std::string_view name,
+                                          image::Size size);
+[[nodiscard]] image::Size measure_picture(std::string_view bytes, std::string_view name);
+[[nodiscard]] std::string_view verified_picture_type(std::string_view bytes, std::string_view name);
+[[nodiscard]] image::EncodedPicture picture_without_metadata(std::string_view bytes,
+                                                             std::string_view name);
 
 [[nodiscard]] std::string encode_picture(const image::Image& picture, image::Format format,
                                          const image::EncodeOptions& options = {});

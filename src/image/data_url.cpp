@@ -16,12 +16,15 @@ bool equals_lower(std::string_view text, std::string_view lower) {
 }  // namespace
 
 std::string decode_base64(std::string_view text) {
-  std::string standard(text);
+  std::string standard;
+  standard.reserve(text.size() + 3);
+  standard = text;
   std::erase_if(standard, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
   std::ranges::replace(standard, '-', '+');
   std::ranges::replace(standard, '_', '/');
   standard.append((4 - standard.size() % 4) % 4, '=');
   std::string bytes;
+  bytes.reserve(standard.size() / 4 * 3);
   if (!append_base64_decoded(bytes, standard)) {
     throw Error(ErrorCode::kInvalidArgument, "the data is not valid base64");
   }

@@ -13,13 +13,6 @@ std::optional<Format> format_named(std::string_view name) {
   return std::nullopt;
 }
 
-std::optional<Format> format_of(std::string_view bytes) {
-  if (bytes.starts_with("\x89PNG")) return Format::kPng;
-  if (bytes.starts_with("\xFF\xD8\xFF")) return Format::kJpeg;
-  if (bytes.starts_with("RIFF") && bytes.substr(0, 12).ends_with("WEBP")) return Format::kWebp;
-  return std::nullopt;
-}
-
 std::string_view media_type(Format format) {
   if (format == Format::kJpeg) return "image/jpeg";
   return format == Format::kPng ? "image/png" : "image/webp";

@@ -8,13 +8,11 @@ namespace minnow::image {
 
 constexpr int64_t kMaxFileBytes = int64_t{256} << 20;
 
+/// Those that Minnow writes.
 enum class Format { kPng, kJpeg, kWebp };
 
 /// For "png", "jpg", "jpeg" or "webp" in any case, with or without a leading dot.
 [[nodiscard]] std::optional<Format> format_named(std::string_view name);
-
-/// Judged by the first bytes alone.
-[[nodiscard]] std::optional<Format> format_of(std::string_view bytes);
 
 [[nodiscard]] std::string_view media_type(Format format);
 

@@ -9,6 +9,9 @@ from pathlib import Path
 import minnow
 import numpy as np
 import pytest
+from colour_profiles import PROPHOTO, in_srgb
+from minnow._messages import to_pixels
+from picture_files import psnr, smooth_picture
 from PIL import Image
 
 GREEDY = {"temperature": 0, "max_tokens": 16, "ignore_eos": True}
@@ -60,6 +63,13 @@ def test_every_form_of_a_picture_gives_one_reply(model, tmp_path):
     replies.append(model.chat([{"role": "user", "content": parts}], **GREEDY).ids)
     assert all(ids == replies[0] for ids in replies)
     assert replies[0] != model.chat("What?", images=[255 - pixels], **GREEDY).ids
+
+
+def test_a_pillow_pictures_colour_profile_is_applied(tmp_path):
+    source, path = smooth_picture(), tmp_path / "wide.png"
+    source.save(path, icc_profile=PROPHOTO)
+    np.testing.assert_array_equal(to_pixels(Image.open(path)), to_pixels(path))
+    assert psnr(to_pixels(path), np.asarray(in_srgb(source, PROPHOTO))) > 40
 
 
 def test_schemas_and_tools_bind_the_answer(model):
@@ -147,6 +157,8 @@ def test_a_picture_equals_that_of_the_installed_command(image_bundle):
     )
     assert np.array_equal(picture, Image.open("fish.png"))
     assert minnow.Progress("Denoising", 2, 2) in seen
+    with pytest.raises(minnow.InvalidArgumentError, match="negative_prompt .* guidance"):
+        painter.render("a fish", negative_prompt="a net")
 
 
 def test_the_example_chats_and_paints(examples, chat_bundle, image_bundle):

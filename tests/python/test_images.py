@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from colour_profiles import GREY, PRESS, PROPHOTO, SRGB, in_srgb
+from picture_files import psnr, saved, smooth_picture
 from PIL import Image, ImageOps
 
 # Pillow has its own builds of the lossy codecs, which may round differently.
@@ -22,15 +24,9 @@ def picture(mode="RGB", size=(37, 23)):
     return source.convert(mode) if "A" in mode else source.convert("RGB").convert(mode)
 
 
-def saved(image, kind, **options):
-    out = io.BytesIO()
-    image.save(out, kind, **options)
-    return out.getvalue()
-
-
-def png(width, height, depth, colour, rows, interlace=0):
+def png(width, height, depth, colour, rows, interlace=0, extra=()):
     header = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlace)
-    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    chunks = [b"IHDR" + header, *extra, b"IDAT" + zlib.compress(rows), b"IEND"]
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
     )
@@ -88,12 +84,108 @@ def assert_same(pixels, reference, tolerance=0):
         ("PNG", "L", {"transparency": 120}, "RGBA", 0),
         ("WEBP", "RGB", {}, "RGB", LOSSY),
         ("WEBP", "RGBA", {"lossless": True}, "RGBA", 0),
-        ("WEBP", "RGB", {"save_all": True, "append_images": [picture("L")]}, "RGBA", LOSSY),
+        ("WEBP", "RGB", {"save_all": True, "append_images": [picture("L")]}, "RGB", LOSSY),
+        ("GIF", "P", {}, "RGB", 0),
+        ("GIF", "P", {"save_all": True, "append_images": [picture("L")]}, "RGBA", 0),
+        ("BMP", "RGB", {}, "RGB", 0),
+        ("BMP", "P", {}, "RGB", 0),
+        ("BMP", "L", {}, "RGB", 0),
+        ("BMP", "1", {}, "RGB", 0),
+        ("TIFF", "RGB", {"compression": "tiff_lzw"}, "RGB", 0),
+        ("TIFF", "RGB", {"save_all": True, "append_images": [picture("L")]}, "RGB", 0),
+        ("TIFF", "RGB", {"big_tiff": True}, "RGB", 0),
+        ("TIFF", "RGBA", {}, "RGBA", 0),
+        ("TIFF", "CMYK", {}, "RGB", 1),
+        ("TIFF", "P", {}, "RGB", 0),
+        ("TIFF", "1", {"compression": "group4"}, "RGB", 0),
     ],
 )
 def test_decoding(driver, kind, mode, options, result, tolerance):
     data = saved(picture(mode), kind, **options)
     assert_same(driver.pixels(data), Image.open(io.BytesIO(data)).convert(result), tolerance)
+
+
+@pytest.mark.parametrize("kind", ["HEIC", "AVIF"])
+def test_formats_from_video_codecs(driver, kind):
+    source = smooth_picture()
+    assert psnr(driver.pixels(saved(source, kind)), np.asarray(source)) > 38
+
+
+def test_a_gifs_transparency(driver):
+    data = saved(picture("P"), "GIF", transparency=picture("P").getpixel((0, 0)))
+    source = Image.open(io.BytesIO(data)).convert("RGBA")
+    expected = Image.alpha_composite(Image.new("RGBA", source.size, "white"), source)
+    assert_same(driver.pixels(data, "white"), expected.convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "profile"),
+    [
+        *[(kind, "RGB", PROPHOTO) for kind in ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIC"]],
+        ("PNG", "RGBA", PROPHOTO),
+        ("JPEG", "L", GREY),
+        ("JPEG", "CMYK", PRESS),
+        ("TIFF", "CMYK", PRESS),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_colour_profiles_are_applied(driver, kind, mode, profile):
+    source = smooth_picture().convert(mode)
+    expected = np.asarray(in_srgb(source, profile))
+    assert psnr(driver.pixels(saved(source, kind, quality=95)), expected) < 27
+    assert psnr(driver.pixels(saved(source, kind, quality=95, icc_profile=profile)), expected) > 33
+
+
+@pytest.mark.parametrize(
+    ("mode", "profile"),
+    [("RGB", SRGB), ("RGB", GREY), ("L", PROPHOTO), ("RGB", PROPHOTO[:100]), ("L", GREY[:100])],
+    ids=["sRGB", "grey on colour", "colour on grey", "cut", "cut grey"],
+)
+def test_a_profile_that_says_nothing_changes_nothing(driver, mode, profile):
+    source = picture(mode, (200, 200))
+    tagged = driver.run(saved(source, "JPEG", icc_profile=profile))
+    assert (tagged.stdout, tagged.stderr) == (driver.run(saved(source, "JPEG")).stdout, b"")
+
+
+def test_16_bits_with_alpha_and_a_profile(driver):
+    source = smooth_picture()
+    source.putalpha(source.getchannel("R"))
+    values = (np.asarray(source).astype(int) * 257).astype(">u2")
+    rows = b"".join(b"\0" + row.tobytes() for row in values)
+    data = png(*source.size, 16, 6, rows, extra=[b"iCCPwide\0\0" + zlib.compress(PROPHOTO)])
+    assert psnr(driver.pixels(data), np.asarray(in_srgb(source, PROPHOTO))) > 40
+
+
+def test_a_bmps_unused_fourth_byte_is_not_transparency(driver):
+    source = picture()
+    source.putalpha(0)
+    assert_same(driver.pixels(saved(source, "BMP"), "white"), picture())
+
+
+def test_16_bit_tiff(driver):
+    values = np.random.default_rng(2).integers(0, 65536, (5, 7)).astype(np.uint16)
+    assert_same(driver.pixels(saved(Image.fromarray(values), "TIFF")), np.dstack([values >> 8] * 3))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+def test_a_jpeg_may_lack_its_closing_marker_and_no_more(driver, options):
+    data = saved(picture(), "JPEG", **options)
+    for lost in [1, 2]:
+        assert_same(driver.pixels(data[:-lost]), driver.pixels(data))
+    assert "damaged" in driver.refusal(data[:-6])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_scaling_while_decoding_gives_pillows_bytes(driver, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(picture("RGBA", (301, 170)), "PNG", exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+    for size in [(flat.width // 3, flat.height // 3), (flat.width + 9, flat.height + 20)]:
+        assert_same(
+            driver.pixels(data, "scaled", *size), flat.resize(size, Image.Resampling.BICUBIC)
+        )
 
 
 @pytest.mark.parametrize(("colour", "channels"), [(0, 1), (2, 3), (6, 4)])
@@ -111,14 +203,24 @@ def test_interlaced_png(driver):
     assert_same(driver.pixels(data), pixels)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_exif_orientation(driver, kind):
-    for orientation in range(10):
+    for orientation in range(1, 9) if kind == "TIFF" else range(10):
         exif = Image.Exif()
         exif[0x0112] = orientation
         data = saved(picture(), kind, exif=exif)
         upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
         assert_same(driver.pixels(data), upright.convert("RGB"), LOSSY)
+
+
+def test_a_pngs_orientation_may_follow_its_pixels(driver):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = saved(picture(), "PNG", exif=exif)
+    start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+    late = data[:start] + data[end:-12] + data[start:end] + data[-12:]
+    assert_same(driver.pixels(late), ImageOps.exif_transpose(Image.open(io.BytesIO(late))))
+    assert driver.pixels(late).shape == (37, 23, 3)
 
 
 def test_quirks_of_real_cameras_are_accepted(driver):
@@ -157,10 +259,10 @@ def test_resizing_gives_pillows_bytes(driver, before, after):
     assert_same(pixels, source.resize(after, Image.Resampling.BICUBIC))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIC", "AVIF", "GIF", "BMP", "TIFF"])
 def test_a_cut_file_is_refused(driver, kind):
     data = saved(picture(), kind)
-    for size in [12, 30, len(data) // 2, len(data) - 20]:
+    for size in [18, 30, len(data) // 2, len(data) - 20]:
         assert "damaged" in driver.refusal(data[:size])
 
 
@@ -170,6 +272,18 @@ def test_lost_data_is_refused(driver):
     flipped = bytearray(saved(picture(), "PNG"))
     flipped[200] ^= 1
     assert "damaged" in driver.refusal(bytes(flipped))
+
+
+def test_a_cut_is_not_hidden_by_a_quirk(driver):
+    data = saved(picture(), "JPEG")
+    scan = data.index(b"\xff\xda")
+    assert "damaged" in driver.refusal(data[:scan] + b"\0\0\0" + data[scan:-100])
+
+
+def test_endless_scans_are_refused(driver):
+    data = saved(picture(), "JPEG", progressive=True)
+    last_scan = data[data.rindex(b"\xff\xda") : -2]
+    assert "500 scans" in driver.refusal(data[:-2] + last_scan * 500 + data[-2:])
 
 
 def test_absurd_dimensions_are_refused(driver):
@@ -183,10 +297,11 @@ def test_absurd_dimensions_are_refused(driver):
 
 
 def test_other_formats_are_named(driver):
-    for kind in ["GIF", "BMP", "TIFF"]:
-        assert f"{kind} is not supported" in driver.refusal(saved(picture(), kind))
-    assert "HEIC is not supported" in driver.refusal(b"\0\0\0\x18ftypheic\0\0\0\0")
-    assert "not a JPEG, PNG or WebP" in driver.refusal(b"hello")
+    assert "PDF is not supported" in driver.refusal(saved(picture(), "PDF"))
+    svg = b'<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>'
+    assert "SVG is not supported" in driver.refusal(svg)
+    for other in [b"hello", b"BMW is not a picture", b" " + svg, saved(picture(), "PPM")]:
+        assert "not a JPEG, PNG, WebP, HEIC" in driver.refusal(other)
     assert "empty" in driver.refusal(b"")
 
 

@@ -355,7 +355,8 @@ def test_small_pictures_are_scaled_and_absurd_ones_refused(qwen, llama, tmp_path
         response = qwen.post(CHAT, chat_body([{"type": "image_url", "image_url": {"url": url}}]))
         assert response.status == 400 and "messages[0].content[0]" in response.error
     assert qwen.post(CHAT, chat_body([picture("red", (2, 2000))])).status == 400
-    assert "pixels in all" in qwen.post(CHAT, chat_body([picture("red", (2048, 2048))] * 33)).error
+    many = [picture("red", (2048, 2048))] * 200
+    assert "pixels in all, once they are scaled" in qwen.post(CHAT, chat_body(many)).error
     assert llama.post(CHAT, chat_body([picture("red")])).status == 400
 
 

@@ -119,7 +119,8 @@ void save_chat(const fs::path& path, const Json& messages) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{}: this file exists and is not a saved chat; choose another name", path.string());
   }
-  const Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", messages}};
+  Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", messages}};
+  api::remove_picture_metadata(file["messages"]);
   const std::string text = dump_json(file, 2) + "\n";
   if (std::ssize(text) > kMaxChatBytes) {
     throw Error(ErrorCode::kInvalidArgument, "{}: a chat of over {} MiB could not be loaded again",

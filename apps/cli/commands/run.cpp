@@ -10,7 +10,7 @@
 #include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/reply_printer.h"
-#include "image/format.h"
+#include "image/file_kind.h"
 #include "llm/conversation.h"
 
 namespace minnow::cli {
@@ -136,7 +136,8 @@ class RunCommand final : public Command {
   void declare_input(Options& options, llm::Overrides& settings) {
     options.group("Input");
     options.text("--system", "TEXT", system_, "The system message");
-    options.list("--image", "FILE", image_files_, "A JPEG, PNG or WebP picture; repeatable");
+    options.list("--image", "FILE", image_files_,
+                 "A picture: JPEG, PNG, HEIC and others; repeatable");
     options.number("--image-pixels", settings.image_pixels,
                    "Pictures with more pixels are scaled down to this many", 1);
     options.text("--messages", "FILE", messages_file_,
@@ -243,7 +244,7 @@ class RunCommand final : public Command {
     std::string prompt = decode_unless_utf8(prompt_.value_or(""), encoding(), "PROMPT");
     if (Console::input_is_terminal() || messages_are_piped()) return prompt;
     std::string piped = console.read_input(kMaxPipedBytes);
-    if (image::format_of(piped)) {
+    if (image::is_picture_file(piped)) {
       throw Error(ErrorCode::kInvalidArgument, "standard input is a picture; use --image FILE");
     }
     try {

@@ -1,5 +1,6 @@
 """Takes the pictures out of messages, which leaves plain JSON."""
 
+import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,6 +21,13 @@ Messages = str | Sequence[Mapping[str, Any]]
 
 def _from_pillow(picture: Image.Image) -> Pixels:
     upright = ImageOps.exif_transpose(picture) or picture
+    if profile := picture.info.get("icc_profile"):
+        # The engine applies the profile, so that the colours are those of the same file by path.
+        if upright.mode == "P" or "transparency" in upright.info:
+            upright = upright.convert("RGBA")
+        file = io.BytesIO()
+        upright.save(file, "TIFF", icc_profile=profile, compression="raw")
+        return _native.decode_image(file.getvalue())
     if upright.mode.startswith("I;16"):  # Pillow's own conversion clips these at 255.
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     return np.asarray(upright.convert("RGBA"))

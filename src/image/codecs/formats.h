@@ -1,6 +1,6 @@
 #pragma once
 
-// What each format's file gives to codecs.cpp.
+// What the files of this folder share.
 
 #include <string>
 #include <string_view>
@@ -10,15 +10,6 @@
 
 namespace minnow::image {
 
-struct Decoded {
-  Image image;  // As stored, not yet upright.
-  std::string exif;
-};
-
-[[nodiscard]] Decoded decode_jpeg(std::string_view bytes);
-[[nodiscard]] Decoded decode_png(std::string_view bytes);
-[[nodiscard]] Decoded decode_webp(std::string_view bytes);
-
 [[nodiscard]] std::string encode_jpeg(const Image& image, const EncodeOptions& options);
 [[nodiscard]] std::string encode_png(const Image& image, const EncodeOptions& options);
 [[nodiscard]] std::string encode_webp(const Image& image, const EncodeOptions& options);
@@ -26,15 +17,24 @@ struct Decoded {
 /// The options' text as XMP, with values cut as far as needed.
 [[nodiscard]] std::string xmp_packet(const EncodeOptions& options, size_t max_bytes);
 
-[[nodiscard]] Error damaged(std::string_view format, std::string_view reason);
+/// The marker that closes a JPEG.
+constexpr std::string_view kJpegEnd = "\xFF\xD9";
 
-/// Refuses a size beyond the limits, or one that `file_bytes` cannot hold when the format packs at
-/// most `pixels_per_byte`.
-void check_declared_size(std::string_view format, int64_t width, int64_t height, size_t file_bytes,
-                         int64_t pixels_per_byte);
+/// What `read` returns. An error that it throws gets the file's `name`.
+template <typename Read>
+auto naming(std::string_view name, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    throw error.within(name);
+  }
+}
 
-/// Precedes the TIFF data of EXIF in a JPEG, and sometimes in a WebP.
-constexpr std::string_view kExifHeader{"Exif\0\0", 6};
+[[nodiscard]] inline uint32_t big_endian_number(std::string_view bytes) {
+  uint32_t number = 0;
+  for (const unsigned char byte : bytes) number = number << 8 | byte;
+  return number;
+}
 
 [[nodiscard]] inline const uint8_t* unsigned_data(std::string_view bytes) {
   return reinterpret_cast<const uint8_t*>(bytes.data());

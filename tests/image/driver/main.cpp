@@ -1,6 +1,6 @@
 // Lets the Python tests compare decoding, resizing and encoding with Pillow's.
-// Usage: image_driver INPUT [white] [resize W H] [text KEY VALUE] [encode FORMAT QUALITY]
-// Writes the encoded file or else "WIDTH HEIGHT CHANNELS\n" and the pixels.
+// Usage: image_driver INPUT [scaled W H] [white] [resize W H] [text KEY VALUE] [encode FORMAT
+// QUALITY] Writes the encoded file or else "WIDTH HEIGHT CHANNELS\n" and the pixels.
 
 #include <cstdio>
 #include <string>
@@ -15,7 +15,11 @@ namespace {
 using namespace minnow::image;
 
 std::string process(const std::vector<std::string>& words) {
-  Image image = decode(minnow::read_file(words.at(0), kMaxFileBytes), words.at(0));
+  const std::string& name = words.at(0);
+  const std::string file = minnow::read_file(name, kMaxFileBytes);
+  Image image = words.size() > 1 && words[1] == "scaled"
+                    ? decode_scaled(file, name, {std::stoi(words.at(2)), std::stoi(words.at(3))})
+                    : decode(file, name);
   EncodeOptions options;
   for (size_t i = 1; i < words.size(); i += words[i] == "white" ? 1 : 3) {
     if (words[i] == "white") image = over_white(image);
