@@ -65,11 +65,8 @@ Bundle Bundle::open(const fs::path& path, const Monitor& monitor) {
   bundle.config_ = std::make_shared<const Json>(Json::object());
 
   const fs::path entry = is_folder ? path / "config.json" : path;
+  bundle.entry_ = entry;
   if (is_present(entry)) bundle.merge(entry, read_object(entry), monitor);
-  for (const std::string& key : bundle.ignored_keys()) {
-    const std::string_view advice = advice_on_key(key);
-    if (!advice.empty()) bundle.warn_ignored(key, advice, monitor);
-  }
   if (!bundle.text("base_dir").value_or("").empty()) bundle.folder_ = bundle.file("base_dir", "");
 
   const fs::path facts = bundle.file("llm_config", "llm_config.json");
@@ -84,7 +81,20 @@ Bundle Bundle::open(const fs::path& path, const Monitor& monitor) {
   if (is_present(context) || bundle.find("context_file") != nullptr) {
     bundle.merge(context, {{"jinja", {{"context", read_object(context)}}}}, monitor);
   }
+  bundle.warn_of_idle_keys(monitor);
   return bundle;
+}
+
+// Exporters write some of these keys too, but into llm_config.json.
+void Bundle::warn_of_idle_keys(const Monitor& monitor) const {
+  const bool has_jinja = config_->contains(Json::json_pointer("/jinja/chat_template"));
+  for (const auto& item : config_->items()) {
+    const std::string& key = item.key();
+    std::string_view advice = advice_on_key(key);
+    if (has_jinja && key.ends_with("prompt_template"))
+      advice = "the model's Jinja template is used";
+    if (!advice.empty() && is_users_key(key)) warn_ignored(key, advice, monitor);
+  }
 }
 
 Bundle::Bundle(fs::path folder, Json config, const Monitor& monitor)
@@ -176,6 +186,10 @@ std::string Bundle::source_of(std::string_view key) const {
     if (std::ranges::find(source->keys, key) != source->keys.end()) return source->path;
   }
   return (folder_ / "llm_config.json").string();
+}
+
+bool Bundle::is_users_key(std::string_view key) const {
+  return find(key) != nullptr && source_of(key) == entry_.string();
 }
 
 void Bundle::warn_ignored(std::string_view key, std::string_view reason,

@@ -47,6 +47,9 @@ class Bundle {
   /// The path of the file that sets `key`, for messages.
   [[nodiscard]] std::string source_of(std::string_view key) const;
 
+  /// Whether config.json, the file that users edit, sets `key` and no other file overrides it.
+  [[nodiscard]] bool is_users_key(std::string_view key) const;
+
   /// Tells the user that `key` has no effect, and why.
   void warn_ignored(std::string_view key, std::string_view reason, const Monitor& monitor) const;
 
@@ -56,6 +59,7 @@ class Bundle {
  private:
   Bundle() = default;
   void merge(const std::filesystem::path& source, Json keys, const Monitor& monitor);
+  void warn_of_idle_keys(const Monitor& monitor) const;
 
   struct Source {
     std::string path;
@@ -63,6 +67,7 @@ class Bundle {
   };
 
   std::filesystem::path folder_;
+  std::filesystem::path entry_;  // Its config.json; empty if it was not opened from files.
   std::shared_ptr<const Json> config_;
   std::vector<Source> sources_;  // Later ones win.
 };

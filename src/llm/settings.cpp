@@ -75,6 +75,10 @@ class BundleKeys {
     if (const auto depth = bundle_.integer("draft_predict_length")) {
       keys.draft_depth = static_cast<int>(std::min<int64_t>(*depth, kMaxDraftDepth));
     }
+    // An exporter's limit is the model's own, and far above a useful budget.
+    if (bundle_.is_users_key("image_max_pixels")) {
+      keys.image_pixels = bundle_.integer("image_max_pixels");
+    }
     if (const auto limit = bundle_.integer("max_new_tokens"); limit > 0) keys.max_tokens = limit;
     const Json::json_pointer thinking("/jinja/context/enable_thinking");
     if (bundle_.config().contains(thinking) && bundle_.config()[thinking].is_boolean()) {

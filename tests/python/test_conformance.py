@@ -23,7 +23,7 @@ GENERATIONS = {
     "llama-later-fields": "llama32-tiny-v36",
     "qwen35-pixels": "qwen35-tiny-v36",
 }
-OLD_EXPORTS = ["qwen2-v30", "llama-v30", "qwen2-v31"]
+OLD_EXPORTS = ["qwen2-v30", "llama-v30", "qwen2-v31", "gemma3-v32"]
 # The expected values follow the graph as it is stored.
 GREEDY = ["--temperature", 0, "--ignore-eos", "--no-repairs"]
 
@@ -162,7 +162,7 @@ def test_an_exported_smollm2_keeps_to_its_trained_length(minnow, shared):
     assert minnow.json("show", shared / "bundles" / "smollm2-135m-q4")["memory"]["context"] == 8192
 
 
-@pytest.mark.parametrize("name", ["gemma3", "smolvlm", "qwen25-vl", "qwen3-vl"])
+@pytest.mark.parametrize("name", ["gemma3-v32", "smolvlm", "qwen25-vl", "qwen3-vl"])
 def test_show_promises_only_pictures_that_a_run_takes(minnow, export, name):
     folder, _ = export(name)
     promised = minnow.json("show", folder)["architecture"]["vision"]

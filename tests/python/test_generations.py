@@ -249,7 +249,8 @@ def test_a_git_lfs_pointer_is_named_in_place_of_any_file(minnow, bin_dir, tmp_pa
     settings = {"family": "qwen3_5", "tied": False, "tower": True, "head": True}
     bundle = tiny_bundle(bin_dir, tmp_path / "model", **settings)
     picture = draw_triangle(tmp_path / "triangle.png", 128, 128)
-    files = [file for file in bundle.iterdir() if not file.name.startswith(".")]
+    # A run does not read the record of the conversion.
+    files = [file for file in bundle.iterdir() if file.name != "conversion.json"]
     assert {"llm.mnn.weight", "embeddings_bf16.bin", "visual.mnn"} <= {file.name for file in files}
     for file in files:
         contents = file.read_bytes()

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from conversion import draw_triangle
 from serving import Server
 from tiny_exports import tiny_export
 from tiny_models import patch_keys, tiny_bundle
@@ -84,6 +85,18 @@ def test_a_thinking_switch_at_the_top_takes_effect(minnow, bundle, thinks):
     assert prompt.endswith("<think>\n") == thinks
 
 
+def test_an_added_limit_on_pixels_is_the_budget(minnow, bundle, tmp_path):
+    question = ["Hi", "--image", draw_triangle(tmp_path / "large.png", 1024, 1024)]
+
+    def prompt_length():
+        return len(minnow.json("run", bundle, *question, "--max-tokens", 1)["prompt_ids"])
+
+    patch_keys(bundle / "llm_config.json", image_max_pixels=None)
+    usual = prompt_length()
+    patch_keys(bundle / "config.json", image_max_pixels=1024 * 1024)
+    assert prompt_length() - usual == 32 * 32 - 27 * 27
+
+
 @pytest.mark.parametrize(
     ("keys", "warning"),
     [
@@ -91,9 +104,11 @@ def test_a_thinking_switch_at_the_top_takes_effect(minnow, bundle, thinks):
         ({"image_size": 420}, "'image_size' is ignored: use --image-pixels"),
         ({"chat_template": "Hi"}, "'chat_template' is ignored: it belongs inside 'jinja'"),
         ({"jinja": {"chat_template": "Hi"}}, "'jinja.chat_template' is ignored: llm_config.json"),
+        ({"prompt_template": "Q: %s"}, "'prompt_template' is ignored: the model's Jinja"),
         ({"jinja": {"enable_thinking": True}}, "'jinja.enable_thinking' is ignored"),
     ],
 )
 def test_an_added_key_that_has_no_effect_is_named(minnow, bundle, keys, warning):
+    patch_keys(bundle / "llm_config.json", image_size=None)
     patch_keys(bundle / "config.json", **keys)
     assert f"config.json: {warning}" in minnow("run", bundle, "Hi", "--max-tokens", 1).stderr
