@@ -37,7 +37,9 @@ api::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& reques
                                                          .tools = &tools,
                                                          .tool_choice = request.tool_choice,
                                                          .tool_name = request.tool_name,
-                                                         .parallel_calls = request.parallel_calls});
+                                                         .parallel_calls = request.parallel_calls,
+                                                         .allowed_tools = request.allowed_tools,
+                                                         .cache_scope = request.reply.cache_scope});
 }
 
 llm::Prompt make_chat_prompt(const llm::Model& model, const api::OutputPlan& plan,

@@ -104,7 +104,8 @@ void read_blocks(const Field& content, const std::string& role, TextRequest& req
   for (const Field& block : content.items()) {
     const std::string& type = block["type"].text();
     if (type == "thinking") {
-      turn["reasoning_content"] = turn.value("reasoning_content", "") + block["thinking"].text();
+      Json& reasoning = *turn.emplace("reasoning_content", "").first;
+      reasoning.get_ref<std::string&>() += block["thinking"].text();
     } else if (type.ends_with("tool_use")) {
       block.check_spelling({"input"});
       turn["tool_calls"].push_back(

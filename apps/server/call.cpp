@@ -58,6 +58,8 @@ Field Call::read_body() {
   if (std::ssize(text) > kLargeBodyBytes) {
     turn_ = service.large_body_turn.take(1, exchange);
     require_memory(kBodyCopies * std::ssize(text), "the request's body");
+  } else {
+    bytes_share_.reset();
   }
   body_ = parse_body(std::move(text));
   return {body_, read_};

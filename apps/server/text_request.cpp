@@ -125,17 +125,20 @@ std::optional<bool> read_effort(const Field& effort, TextRequest& request) {
   return word != "none" && word != "minimal";
 }
 
+// The model is still shown every tool, so that a change of the subset keeps the prompt cached.
 void read_allowed_tools(const Field& allowed, TextRequest& request) {
   allowed.check_spelling({"mode", "tools"});
-  if (allowed["mode"].word({"auto", "required"}) == "required") {
-    request.tool_choice = api::ToolChoice::kRequired;
-  }
-  request.tools.withdraw_all();
+  const bool must_call = allowed["mode"].word({"auto", "required"}) == "required";
+  std::vector<std::string>& subset = request.allowed_tools;
   for (const Field& tool : allowed["tools"].required().items()) {
-    if (!request.tools.set_offered(tool, true) && names_client_tool(tool)) {
-      tool.refuse("is not among the tools");
-    }
+    const std::vector<std::string> names = request.tools.model_names(tool);
+    if (names.empty() && names_client_tool(tool)) tool.refuse("is not among the tools");
+    subset.insert(subset.end(), names.begin(), names.end());
+    if (subset.size() > kMaxDeclaredTools) allowed["tools"].refuse("names too many tools");
   }
+  if (must_call && subset.empty()) allowed["tools"].refuse("has no tool that this server offers");
+  if (must_call) request.tool_choice = api::ToolChoice::kRequired;
+  if (subset.empty()) request.tool_choice = api::ToolChoice::kNone;
 }
 
 }  // namespace

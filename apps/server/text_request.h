@@ -36,6 +36,7 @@ struct TextRequest {
   Json schema;
   api::ToolChoice tool_choice = api::ToolChoice::kAuto;
   std::string tool_name;
+  std::vector<std::string> allowed_tools;  // If not empty, no other may be called.
   bool parallel_calls = true;
 
   llm::ReplyOptions reply;

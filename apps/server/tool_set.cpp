@@ -8,12 +8,21 @@
 namespace minnow::server {
 namespace {
 
-constexpr size_t kMaxDeclaredTools = 2048;  // Fewer may be offered at once.
+constexpr int kMaxPatterns = 32;  // Each is compiled, to learn whether it can be enforced.
+constexpr size_t kMaxToolNameBytes = 256;
 constexpr const char* kToolSearch = "tool_search";
 
 /// The part that has the name: chat completions nest it under the type, and responses do not.
 Field definition_of(const Field& tool) {
   return tool["function"].or_else(tool["custom"]).or_else(tool.required());
+}
+
+const std::string& name_of_tool(const Field& tool) {
+  const Field name = tool["name"];
+  if (name.text().size() > kMaxToolNameBytes) {
+    name.refuse(fmt::format("is over {} bytes", kMaxToolNameBytes));
+  }
+  return name.text();
 }
 
 Json parameters_of(const Field& tool) {
@@ -24,7 +33,7 @@ Json parameters_of(const Field& tool) {
 ClientTool read_function_tool(const Field& function) {
   function.check_spelling(
       {"name", "description", "parameters", "input_schema", "inputSchema", "strict"});
-  ClientTool tool{.name = function["name"].text(),
+  ClientTool tool{.name = name_of_tool(function),
                   .description = function["description"].text_or(""),
                   .parameters = parameters_of(function),
                   .strict = function["strict"].flag().value_or(false)};
@@ -43,9 +52,9 @@ bool can_enforce(const Json& schema) {
   }
 }
 
-ClientTool read_custom_tool(const Field& custom) {
+ClientTool read_custom_tool(const Field& custom, int& patterns) {
   ClientTool tool{.kind = ClientTool::Kind::kCustom,
-                  .name = custom["name"].text(),
+                  .name = name_of_tool(custom),
                   .description = custom["description"].text_or("")};
   Json input{{"type", "string"}, {"description", "The tool's whole input, as plain text."}};
   if (const Field format = custom["format"];
@@ -55,6 +64,9 @@ ClientTool read_custom_tool(const Field& custom) {
     const std::string& definition = grammar["definition"].text();
     tool.description +=
         fmt::format("\nThe input must fit this {} grammar:\n{}", syntax, definition);
+    if (syntax == "regex" && ++patterns > kMaxPatterns) {
+      grammar.refuse(fmt::format("is beyond the limit of {} regular expressions", kMaxPatterns));
+    }
     const Json fitting{{"type", "string"}, {"pattern", fmt::format("^(?:{})$", definition)}};
     tool.strict = syntax == "regex" && can_enforce(fitting);
     if (tool.strict) input.update(fitting);
@@ -69,7 +81,7 @@ ClientTool read_custom_tool(const Field& custom) {
 
 void ToolSet::add(const Field& tool) {
   if (tool.required()["type"].text_or("") != "namespace") return add_member(tool, "", "");
-  const std::string& space = tool["name"].text();
+  const std::string& space = name_of_tool(tool);
   // The first member carries the namespace's description for all.
   std::string about = tool["description"].text_or("");
   for (const Field& member : tool["tools"].required().items()) {
@@ -86,7 +98,7 @@ void ToolSet::add_member(const Field& tool, const std::string& space, const std:
     read = read_function_tool(definition);
     read.strict = read.strict || tool["strict"].flag().value_or(false);
   } else if (type == "custom") {
-    read = read_custom_tool(definition);
+    read = read_custom_tool(definition, patterns_);
   } else if (type == kToolSearch && tool["execution"].text_or("") == "client") {
     read = {.kind = ClientTool::Kind::kSearch,
             .name = kToolSearch,
@@ -141,10 +153,8 @@ std::vector<size_t> ToolSet::select(const Field& reference) const {
   return found;
 }
 
-bool ToolSet::set_offered(const Field& reference, bool offered) {
-  const std::vector<size_t> found = select(reference);
-  for (const size_t index : found) tools_[index].offered = offered;
-  return !found.empty();
+void ToolSet::set_offered(const Field& reference, bool offered) {
+  for (const size_t index : select(reference)) tools_[index].offered = offered;
 }
 
 void ToolSet::withdraw_all() {
@@ -163,6 +173,15 @@ std::string ToolSet::model_name(const Field& reference) const {
   if (found.size() == 1) return model_name(tools_[found[0]].space, tools_[found[0]].name);
   const Field named = definition_of(reference);
   return model_name(named["namespace"].text_or(""), named["name"].text());
+}
+
+std::vector<std::string> ToolSet::model_names(const Field& reference) const {
+  std::vector<std::string> names;
+  for (const size_t index : select(reference)) {
+    const ClientTool& tool = tools_[index];
+    if (tool.offered) names.push_back(model_name(tool.space, tool.name));
+  }
+  return names;
 }
 
 const ClientTool& ToolSet::called(const std::string& name) const {

@@ -11,6 +11,8 @@
 
 namespace minnow::server {
 
+constexpr size_t kMaxDeclaredTools = 2048;  // Fewer may be offered at once.
+
 struct ClientTool {
   enum class Kind : uint8_t {
     kFunction,
@@ -38,14 +40,16 @@ class ToolSet {
   /// From now on a repeated name replaces the earlier tool, as a history may ask, and is no fault.
   void allow_updates() { updates_ = true; }
 
-  /// `reference` names a tool or a namespace. Returns whether there is such a one.
-  bool set_offered(const Field& reference, bool offered);
+  /// `reference` names a tool or a namespace.
+  void set_offered(const Field& reference, bool offered);
   void withdraw_all();
 
   /// The name that the model sees. It has the namespace only where another tool shares the name.
   [[nodiscard]] std::string model_name(const std::string& space, const std::string& name) const;
   /// That of the tool which `reference` names; a tool that is not there keeps the name given.
   [[nodiscard]] std::string model_name(const Field& reference) const;
+  /// Those of the tools on offer that `reference` names, which may be a namespace.
+  [[nodiscard]] std::vector<std::string> model_names(const Field& reference) const;
   /// The tool that a call of the model's is for.
   [[nodiscard]] const ClientTool& called(const std::string& name) const;
 
@@ -61,6 +65,7 @@ class ToolSet {
 
   std::vector<ClientTool> tools_;
   std::vector<std::string> skipped_;
+  int patterns_ = 0;  // Regular expressions of custom tools.
   bool updates_ = false;
 };
 

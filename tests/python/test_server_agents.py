@@ -138,7 +138,7 @@ ITEMS = [
     exchange("local_shell", {"action": {"command": ["Asked"]}}, {"output": "Told"}),
     exchange("shell", {"action": {"commands": ["Asked"]}}, {"output": [{"stdout": "Told"}]}),
     exchange("apply_patch", {"operation": {"diff": "Asked"}}, {"output": "Told"}),
-    exchange("function", {"name": "Asked", "arguments": "{}"}, {"output": "Told"}),
+    exchange("function", {"name": "Asked", "arguments": '{"port": "Ber'}, {"output": "Told"}),
     exchange("custom_tool", {"name": "f", "input": "Asked"}, {"output": [SHOT, FILE]}),
     exchange("computer", {"action": {"type": "type", "text": "Asked"}}, {"output": SHOT}),
     [{"type": "mcp_call", "id": "m", "name": "Asked", "arguments": "{}", "output": "Told"}],
@@ -214,9 +214,14 @@ def test_allowed_tools_are_the_only_ones(server):
     (call,) = respond(server, tool_choice={"type": "allowed_tools", **subset}, **fields).output
     assert call.name == "clock"
     nested = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [CLOCK]}}
-    reply = server.chat(say=CALL, tool_choice=nested, max_tokens=200, tools=[WEATHER, CLOCK])
-    assert "tool_calls" not in reply["choices"][0]["message"]
-    assert "weather" not in server.last_prompt and "clock" in server.last_prompt
+    server.chat(say="", tool_choice=nested, tools=[WEATHER, CLOCK])
+    assert server.last_prompt == prompt_of(
+        server, CHAT, messages=user("Hi"), tools=[WEATHER, CLOCK]
+    )
+    free = server.chat(
+        begin="<tool_call>", tool_choice=nested, max_tokens=200, tools=[WEATHER, CLOCK]
+    )
+    assert free["choices"][0]["message"]["tool_calls"][0]["function"]["name"] == "clock"
     missing = server.post(CHAT, {"messages": user("Hi"), "tools": [WEATHER], "tool_choice": nested})
     assert missing.status == 400 and "tools[0] is not among the tools" in missing.error
 
@@ -328,6 +333,18 @@ def test_the_model_is_told_that_a_tool_failed(server, failure):
     assert "failed" in prompt_of(server, MESSAGES, messages=with_result(**failure))
     told = prompt_of(server, MESSAGES, messages=with_result(content="No route", **failure))
     assert "failed.\nNo route" in told
+
+
+@pytest.mark.parametrize("arguments", ['{"port": "Ber', "", "[1]", "null", "words", [1], None])
+def test_replayed_arguments_may_be_anything(server, arguments):
+    use = {"role": "assistant", "content": [{**USE["content"][0], "input": arguments}]}
+    first, _, result = with_result(content="Told")
+    assert "Told" in prompt_of(server, MESSAGES, messages=[first, use, result])
+    items = exchange("function", {**FUNCTION, "arguments": arguments}, {"output": "Told"})
+    assert "Told" in prompt_of(server, RESPONSES, input=[first, *items])
+    calls = [{"id": "c", "function": {**FUNCTION, "arguments": arguments}}]
+    chat = [first, {"role": "assistant", "tool_calls": calls}, {"role": "tool", "content": "Told"}]
+    assert "Told" in prompt_of(server, CHAT, messages=chat)
 
 
 def test_thinking_between_tools_follows_only_a_result(server):

@@ -17,6 +17,7 @@ BODIES = {
 }
 TEXT_ROUTES = [CHAT, COMPLETIONS, RESPONSES, MESSAGES]
 SCHEMA = {"const": {"a": 1}}
+DIGIT = {"type": "custom", "format": {"type": "grammar", "syntax": "regex", "definition": "[0-9]"}}
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +158,12 @@ def test_penalties_count_only_the_reply(server, route, penalty):
         (CHAT, {"messages": [{**user("Hi")[0], "images": ["AAAA"]}]}, r"messages\[0\].images "),
         (MESSAGES, {"messages": [{"role": "user", "contents": "Hi"}]}, ".*contents .* content"),
         (RESPONSES, {"input": [{"role": "user", "conent": "Hi"}]}, ".*conent .* content"),
+        (RESPONSES, {"tools": [{"type": "namespace", "name": "n" * 257}]}, ".*name is over 256"),
+        (RESPONSES, {"tools": [{"name": f"f{i}"} for i in range(2049)]}, ".* 2048 tools"),
+        (RESPONSES, {"tools": [{**DIGIT, "name": f"f{i}"} for i in range(33)]}, ".* 32 regular"),
+        (CHAT, {"cache_salt": "s" * 1025}, "cache_salt is over"),
         (IMAGES, {"negative_promt": "dog"}, "negative_promt .* negative_prompt"),
+        (IMAGES, {"negative_prompt": "dog"}, ".*negative_prompt.*guidance_scale"),
         (IMAGES, {"image": "AAAA"}, "image "),
     ],
 )

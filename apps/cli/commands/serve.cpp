@@ -79,7 +79,7 @@ class ServeCommand final : public Command {
     }
     if (!key.empty()) {
       console.warn(fmt::format(
-          "other machines can reach the server, so it has made an API key for this run: {}", key));
+          "other machines can reach the server, so clients must send this new API key: {}", key));
     }
     console.print(fmt::format("Listening on {}\n", server.url()));
   }
