@@ -12,6 +12,11 @@ namespace {
 
 constexpr std::string_view kAroundPaths = " \t\n\"'`()[]<>:;,=";
 
+/// A place in a client's schema, such as /properties/a, only looks like a path.
+bool leads_to_pointer(std::string_view before) {
+  return before.ends_with(", at ") && before.find("the schema") != std::string_view::npos;
+}
+
 std::vector<std::filesystem::path> folders_in_use(const ModelPool& pool) {
   std::vector<std::filesystem::path> folders = {minnow_home()};
   for (const ServedModel& model : pool.models()) {
@@ -56,7 +61,8 @@ std::string PathHider::without_paths(std::string_view message) const {
   std::string shown;
   for (size_t at = 0; at < message.size();) {
     const bool starts_word = at == 0 || kAroundPaths.find(message[at - 1]) != std::string::npos;
-    std::string_view path = message.substr(at, starts_word ? path_length(message.substr(at)) : 0);
+    const bool may_be_path = starts_word && !leads_to_pointer(message.substr(0, at));
+    std::string_view path = message.substr(at, may_be_path ? path_length(message.substr(at)) : 0);
     if (path.empty()) {
       shown += message[at++];
       continue;

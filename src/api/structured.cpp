@@ -71,7 +71,8 @@ bool has_calls_or_results(const Json& messages) {
 std::string key_of(const ReplyRules& rules) {
   std::string key = rules.schema != nullptr ? dump_json(*rules.schema) : "";
   if (rules.toolbox != nullptr) {
-    key += fmt::format("\n{} {} {}", rules.must_call, rules.several_calls, rules.only_tool);
+    key += fmt::format("\n{} {} {} {}", static_cast<int>(rules.toolbox->form), rules.must_call,
+                       rules.several_calls, rules.only_tool);
     for (const text::Tool& tool : rules.toolbox->tools) {
       key += fmt::format("\n{} {}\n{}", tool.strict, tool.name, dump_json(*tool.parameters));
     }
@@ -95,9 +96,13 @@ void keep_allowed(const std::vector<std::string>& names, text::Toolbox& toolbox)
   });
 }
 
+bool demands_call(const OutputRequest& request) {
+  return !request.tool_name.empty() || request.tool_choice == ToolChoice::kRequired;
+}
+
 ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox) {
   const bool named = !request.tool_name.empty();
-  const bool must_call = named || request.tool_choice == ToolChoice::kRequired;
+  const bool must_call = demands_call(request);
   if (must_call && toolbox == nullptr) {
     throw Error(ErrorCode::kInvalidArgument, "tool_choice asks for a call, but there are no tools");
   }
@@ -149,14 +154,22 @@ const Json* OutputPlan::adapt(Json& messages) const {
       (describes || !parts_->chat_template->knows_tool_calls(offers))) {
     text::write_calls_as_text(messages);
   }
-  if (describes) text::describe_tools(messages, parts_->tools, parts_->system_prompt);
+  if (describes && parts_->toolbox->form == CallForm::kArguments) {
+    text::ask_for_arguments(messages, parts_->tools[0], parts_->system_prompt);
+  } else if (describes) {
+    text::describe_tools(messages, parts_->tools, parts_->system_prompt);
+  }
   return offers && !describes ? &parts_->tools : nullptr;
 }
 
 void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {
   if (!parts_->grammar) return;
   text::grammar::Matcher matcher(parts_->grammar);
-  if (trimmed(make_parser().push(answer_start).content) != trimmed(answer_start)) {
+  const text::ParsedText passed = make_parser().push(answer_start);
+  const std::string_view held = trimmed(answer_start.substr(passed.content.size()));
+  // Where calls have tags, a brace is far likelier to begin an answer.
+  const bool may_be_answer = held.starts_with('{') && !text::has_no_tags(parts_->toolbox->form);
+  if (!passed.calls.empty() || (!held.empty() && !may_be_answer)) {
     throw Error(ErrorCode::kInvalidArgument,
                 "the last message cannot be continued: it has begun what may be a tool call");
   }
@@ -241,6 +254,9 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
                           .system_prompt = model.settings().system_prompt};
   if (is_given(request.tools)) {
     text::Toolbox toolbox{parts.form, text::read_tools(*request.tools)};
+    if (parts.form == CallForm::kGeneric && toolbox.tools.size() == 1 && demands_call(request)) {
+      toolbox.form = CallForm::kArguments;
+    }
     keep_allowed(request.allowed_tools, toolbox);
     if (!toolbox.tools.empty() && request.tool_choice != ToolChoice::kNone) {
       parts.tools = *request.tools;

@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "fuzz/targets.h"
 #include "text/chat_messages.h"
-#include "text/grammar/automaton.h"
+#include "text/grammar/distinct_items.h"
 #include "text/grammar/reply_grammar.h"
 #include "text/grammar/validation.h"
 #include "text/jinja/template.h"
@@ -134,6 +134,8 @@ void fuzz_schemas(const Parts& parts) {
   grammar::Budget budget;
   const grammar::Schema schema(root, "the schema", grammar::Unenforceable::kRefuse, budget);
   for (const std::string& text : texts) {
+    if (!automaton.accepts(grammar::DistinctItems().step(automaton, Automaton::kStart, text)))
+      continue;
     const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
     if (value.is_discarded() || !fits(schema, value, root)) {
       throw Error(ErrorCode::kInternal, "the grammar allows {}", text);

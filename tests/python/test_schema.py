@@ -107,6 +107,89 @@ SCHEMAS = {
     ),
     "ranges": ({"oneOf": [{**NUMBER, "maximum": 1}, {**NUMBER, "minimum": 2}]}, [1, 1.5, 2]),
     "not": ({"type": ["boolean", "string"], "not": {"enum": [True, 3]}}, [True, False, "x"]),
+    "optional_tags": (
+        {"oneOf": [record([], n=INTEGER, k={"const": k}) for k in ("cat", "dog")]},
+        [{}, {"n": 1}, {"k": "cat"}, {"n": 1, "k": "dog"}, {"k": "dog", "n": 1}],
+    ),
+    "closed_alternatives": (
+        {
+            "oneOf": [
+                {**record([], **dict.fromkeys(keys, INTEGER)), "additionalProperties": False}
+                for keys in ("abs", "cs", "d")
+            ]
+        },
+        [{}, {"s": 1}, {"a": 1}, {"b": 1, "s": 1}, {"c": 1}, {"d": 1}, {"a": 1, "c": 1}],
+    ),
+    "either_property": (
+        {
+            **record([], a=INTEGER, b=INTEGER, c=INTEGER),
+            "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+        },
+        [{}, {"a": 1}, {"b": 1, "c": 1}, {"a": 1, "b": 1}],
+    ),
+    "not_both": (
+        {**record([], a=INTEGER, b=INTEGER), "not": {"required": ["a", "b"]}},
+        [{}, {"a": 1}, {"b": 1}, {"a": 1, "b": 1}],
+    ),
+    "one_kind_of_list": (
+        {"oneOf": [{"type": "array", "items": items} for items in (STRING, INTEGER)]},
+        [[], ["a"], [1, 2], [1, "a"]],
+    ),
+    "dependent_required": (
+        {
+            **record([], a=INTEGER, b=INTEGER, c=INTEGER),
+            "dependentRequired": {"a": ["b"], "b": ["c"]},
+        },
+        [dict.fromkeys(keys, 1) for n in range(4) for keys in itertools.permutations("abc", n)],
+    ),
+    "dependencies": (
+        {
+            "$schema": DRAFT_4,
+            "type": "object",
+            "dependencies": {"a": ["b"], "c": record(d={**INTEGER, "maximum": 2}, c={})},
+        },
+        [{}, {"x": 1}, {"a": 1}, {"a": 1, "b": 1}, {"c": 1}, {"d": 2, "c": 1}, {"d": 3, "c": 1}],
+    ),
+    "dependent_schemas": (
+        {
+            **record(["a"], a=INTEGER, b=INTEGER),
+            "dependentSchemas": {"b": {"properties": {"a": {"minimum": 5}}}},
+        },
+        [{"a": 1}, {"a": 1, "b": 1}, {"a": 5, "b": 1}],
+    ),
+    "set_of_listed": (
+        {"items": {"enum": ["a", "ab", 1, 1.0, 12, None]}, "uniqueItems": True, "minItems": 3},
+        [["ab", "a", 12, 1, None], ["a", "ab", "a"], [1, 12, 1], [None, 1, None], ["a", 1]],
+    ),
+    "set_of_strings": (
+        record(a={"items": STRING, "uniqueItems": True}, b={"items": STRING}),
+        [
+            {"a": items, "b": ["x", "x"]}
+            for items in ([], ["x", "xy", "", '"', "],"], ["x", "y", "x"], ["", ""], ['"', '"'])
+        ],
+    ),
+    "full_set_of_integers": (
+        {"items": {**INTEGER, "minimum": 0, "maximum": 11}, "uniqueItems": True, "minItems": 12},
+        [list(range(12)), list(range(11, -1, -1)), [*range(11), 1]],
+    ),
+    "set_or_list": (
+        {"anyOf": [{"items": INTEGER, "uniqueItems": True}, {"items": record(a=INTEGER)}]},
+        [[1, 2], [1, 1], [{"a": 1}, {"a": 1}]],
+    ),
+    "exponents": (
+        {**NUMBER, "exclusiveMinimum": 0, "maximum": 1e6},
+        [1e-5, 2.5e-12, 1e16, -1e-5, 0],
+    ),
+    "notes": (
+        {
+            **record(
+                a={**INTEGER, "title": None, "default": None, "dtype": "int8", "multiple": True}
+            ),
+            **{"x-required": ["b"], "@type": "Thing", "note": {}, "propertyOrdering": ["a"]},
+            **{"$comment": "", "id": "a", "examples": [], "nullable": True, "definition": "A"},
+        },
+        [{"a": 1}, {}],
+    ),
     "openai_parse": (
         {
             "$defs": {"Unit": {"enum": ["c", "f"], "title": "Unit", "type": "string"}},
@@ -186,6 +269,8 @@ def test_the_mask_keeps_what_the_model_means(grammars):
     ]
     result = grammars(schema=record(name=STRING), likes=[case[:2] for case in cases])
     assert result["chosen"] == [case[2] for case in cases]
+    likes = [('{"n": 54', [first, "0", "}"]) for first in ",.3"]
+    assert grammars(schema=record(n=INTEGER), likes=likes)["chosen"] == ["}", "}", "3"]
 
 
 def test_number_bounds(grammars):
@@ -204,6 +289,23 @@ def test_number_bounds(grammars):
         assert result.get("accepted", [False] * len(near)) == expected, schema
         for reply in result.get("replies", []):
             validator(schema).validate(json.loads(reply))
+
+
+@pytest.mark.parametrize("kind", ["integer", "number"])
+@pytest.mark.parametrize("step", [0.5, 0.05, 0.3, 2.5, 0.125, 7, 1024, 86400, 10**6])
+def test_multiples(grammars, kind, step):
+    schema = {"type": kind, "multipleOf": step, "minimum": -step * 100}
+    values = [round(step * n + d, 3) for n in (-3, 0, 1, 2, 7, 40) for d in (0, 1, 0.1, step / 2)]
+    values = [int(value) if value == int(value) else value for value in values]
+    result = grammars(schema=schema, walks=10, texts=[compact(value) for value in values])
+    assert result["accepted"] == [validator(schema).is_valid(value) for value in values]
+    for reply in result["replies"]:
+        validator(schema).validate(json.loads(reply))
+
+
+def test_a_multiple_may_end_in_zeros(grammars):
+    texts = ["2.50", "10.0", "2.51"]
+    assert grammars(schema={"multipleOf": 0.5}, texts=texts)["accepted"] == [True, True, False]
 
 
 def test_rounding_cannot_cross_a_bound(grammars):
@@ -226,6 +328,8 @@ def test_rounding_cannot_cross_a_bound(grammars):
         r"^(?!a)(?=.*1).{2,3}$",
         r"^(a*)*\x31{$",
         r"^$",
+        r"a(?=1)",
+        r"^-?(?:1|(?=.{2}$)a+1?|(?!.*a)(é(?!1))?1?)$",
     ],
 )
 def test_patterns_agree_with_re(grammars, pattern):
@@ -269,15 +373,18 @@ def test_formats(grammars, name):
         (record(a={"uniqueItems": True}), "at /properties/a: 'uniqueItems' cannot be enforced"),
         ({"if": {}, "then": {}}, "'if'"),
         ({"contains": {}}, "'contains'"),
-        ({"dependentRequired": {"a": ["b"]}}, "'dependentRequired'"),
+        ({"items": NUMBER, "uniqueItems": True}, "'uniqueItems'"),
+        ({"items": {"type": "boolean"}, "uniqueItems": True, "minItems": 3}, "'uniqueItems'"),
+        ({"dependencies": {str(n): ["a"] for n in range(11)}}, "/dependencies: it makes more"),
+        ({"oneOf": [record(a=STRING), record(a=STRING)]}, "'oneOf'"),
         ({"oneOf": [STRING, {"maxLength": 3}, INTEGER], **STRING}, "'oneOf'"),
         ({**STRING, "not": {"const": "a"}}, "'not'"),
         ({"minProperties": 2}, "'minProperties'"),
-        ({"multipleOf": 0.3}, "'multipleOf'"),
+        ({"multipleOf": 9973}, "'multipleOf'"),
         ({"format": "regex"}, "'format'"),
         ({"pattern": r"(a)\1"}, r"'pattern': \1"),
         ({"pattern": r"\bword"}, r"'pattern': \b"),
-        ({"pattern": "a(?=b)"}, "look-ahead"),
+        ({"pattern": "((?=b)a)*"}, "look-ahead"),
         ({"pattern": "[a"}, "ends too soon"),
         ({"pattern": "(" * 100}, "nested"),
         ({"pattern": "^[ab]*a[ab]{40}$"}, "'pattern': too complex"),

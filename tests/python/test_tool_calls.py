@@ -117,6 +117,85 @@ def test_calls_are_parsed_however_the_stream_is_cut(tools, form, output, content
     assert json.dumps(parsed) == json.dumps([(content, calls)])
 
 
+def without(text, tag, index=0):
+    parts = text.split(tag)
+    return tag.join(parts[: index + 1]) + tag.join(parts[index + 1 :])
+
+
+WHOLE_TAGS = tags("weather", city="Oslo", days=2)
+ONE_TAG_SHORT = [
+    *(
+        (TAGS, without(WHOLE_TAGS, tag))
+        for tag in ("<tool_call>\n", "\n</tool_call>", "</function>\n")
+    ),
+    *((TAGS, without(WHOLE_TAGS, "</parameter>\n", index)) for index in (0, 1)),
+    *(
+        (form, without(tagged(*OSLO), tag))
+        for form in (TAGGED_JSON, GENERIC)
+        for tag in ("<tool_call>\n", "\n</tool_call>")
+    ),
+]
+
+
+@pytest.mark.parametrize(("form", "call"), ONE_TAG_SHORT)
+def test_a_call_that_lacks_a_tag_is_a_call(tools, form, call):
+    other = tags("now") if form == TAGS else tagged(*NOW)
+    expected = {
+        call: ("", [OSLO]),
+        f"{call}\nDone.": ("Done.", [OSLO]),
+        f"Checking.\n\n{call}\n": ("Checking.", [OSLO]),
+        "Checking." + call.replace("\n", ""): ("Checking.", [OSLO]),
+        f"Both.\n{call}\n{other}": ("Both.", [OSLO, NOW]),
+        f"Both.\n{other}\n{call}": ("Both.", [NOW, OSLO]),
+        f"Twice.\n{call}\n{call}": ("Twice.", [OSLO, OSLO]),
+    }
+    assert decoded(tools(form, outputs=list(expected))["parsed"]) == list(expected.values())
+
+
+@pytest.mark.parametrize(
+    ("form", "write"), [(TAGS, tags), (TAGGED_JSON, lambda name: tagged(name, {}))]
+)
+def test_examples_and_unknown_tools_stay_content(tools, form, write):
+    unopened, unclosed = (without(write("now"), tag) for tag in ("<tool_call>", "</tool_call>"))
+    outputs = [
+        f"Write {unopened.strip()} to get the time.",
+        f"Like this:\n```{unopened}\n```",
+        f"Like this:\n{unclosed}That is all.",
+        "Checking." + without(write("unknown"), "<tool_call>"),
+        without(unopened, "</tool_call>"),
+        '{"name": "Ada"} and <function=now> are no calls.',
+    ]
+    assert tools(form, outputs=outputs)["parsed"] == [[output, []] for output in outputs]
+    before = [outputs[0], outputs[-1], 'Not {"name": "now", nor <function=now><parameter=a>.']
+    parsed = tools(form, outputs=[f"{text}\n{write('now')}" for text in before])["parsed"]
+    assert decoded(parsed) == [(text, [NOW]) for text in before]
+
+
+def test_a_value_may_quote_a_call(tools):
+    city = f"{tags('now')} or <parameter=city> or <parameter=days>"
+    parsed = tools(TAGS, outputs=[tags("weather", city=city, days=2)])["parsed"]
+    assert decoded(parsed) == [("", [("weather", {"city": city, "days": 2})])]
+
+
+@pytest.mark.parametrize(("form", "call"), [ONE_TAG_SHORT[i] for i in (0, 3, 4, 5, 7)])
+def test_a_guided_call_may_lack_a_tag_only_if_it_is_valid(tools, form, call):
+    texts = [f"Checking.\n{text}" for text in (call, call.replace("2", "9"))]
+    assert tools(form, texts=texts)["accepted"] == [True, False]
+
+
+def test_the_server_streams_a_call_that_lacks_its_opening_tag(minnow, vision_bundle):
+    say = "Checking.\n" + without(WHOLE_TAGS, "<tool_call>\n")
+    fields = {"model": "any", "messages": user("Hi"), "tools": TOOLS, "extra_body": {"say": say}}
+    with Server.driver(minnow, vision_bundle) as server:
+        whole = server.openai.chat.completions.create(**fields)
+        with server.openai.chat.completions.stream(**fields) as stream:
+            streamed = stream.get_final_completion()
+    for choice in (whole.choices[0], streamed.choices[0]):
+        calls = [call.function for call in choice.message.tool_calls]
+        assert (choice.finish_reason, choice.message.content) == ("tool_calls", "Checking.")
+        assert [(call.name, json.loads(call.arguments)) for call in calls] == [OSLO]
+
+
 @pytest.mark.parametrize("form", TEMPLATES)
 def test_what_is_no_call_is_content(tools, form):
     outputs = [
@@ -173,6 +252,16 @@ def test_only_binding_schemas_are_refused(tools):
 
 
 @pytest.mark.parametrize(
+    "flaw", [{"type": None}, {"requried": ["a"]}, {"required": True}, {"$ref": "#/no"}]
+)
+def test_a_flawed_tool_that_is_not_strict_fails_no_request(tools, flaw):
+    tool = {"name": "pick", "parameters": record(a=flaw)}
+    request = {"texts": [tagged("pick", {"a": 1})], "schema": record(n={})}
+    assert tools(GENERIC, tools=[tool], **request)["accepted"] == [True]
+    assert "tool 'pick'" in tools(GENERIC, tools=[{**tool, "strict": True}], **request)["error"]
+
+
+@pytest.mark.parametrize(
     ("listed", "words"),
     [
         ({}, "tools must be a list"),
@@ -186,12 +275,17 @@ def test_malformed_tools_are_refused(tools, listed, words):
     assert words in tools(TAGS, tools=listed)["error"]
 
 
-def test_a_template_without_tools_gets_the_generic_form(minnow, bin_dir, tmp_path):
-    bundle = tiny_bundle(bin_dir, tmp_path / "model", family="qwen2")
+@pytest.fixture(scope="module")
+def generic_bundle(bin_dir, tmp_path_factory):
+    bundle = tiny_bundle(bin_dir, tmp_path_factory.mktemp("generic") / "model", family="qwen2")
     config = json.loads((bundle / "llm_config.json").read_text())
     config["jinja"] = {"chat_template": template(TEMPLATES[GENERIC])}
     (bundle / "llm_config.json").write_text(json.dumps(config))
-    with Server(minnow, bundle) as server:
+    return bundle
+
+
+def test_a_template_without_tools_gets_the_generic_form(minnow, generic_bundle):
+    with Server(minnow, generic_bundle) as server:
         named = {"type": "function", "function": {"name": "now"}}
         reply = server.chat(tools=TOOLS, tool_choice=named, max_tokens=200)
         message = reply["choices"][0]["message"]
@@ -206,3 +300,17 @@ def test_a_template_without_tools_gets_the_generic_form(minnow, bin_dir, tmp_pat
         same = server.chat(messages=[*user("Hi"), *as_text], tools=TOOLS)["usage"]
         assert same["prompt_tokens"] == later["prompt_tokens"]
         assert same["prompt_tokens_details"]["cached_tokens"] == later["prompt_tokens"] - 1
+
+
+def test_the_only_tool_is_called_by_its_arguments_alone(minnow, generic_bundle):
+    days = {"type": "integer", "description": "How far ahead", "maximum": 7}
+    schema = record(["city"], city={"$ref": "#/$defs/City"}, days=days)
+    function = {"name": "weather", "parameters": {**schema, "$defs": {"City": {"enum": ["Oslo"]}}}}
+    fields = {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}
+    with Server.driver(minnow, generic_bundle) as server:
+        for extra in ({}, {"say": json.dumps(OSLO[1], indent=2)}):
+            message = server.chat(**fields, **extra, max_tokens=200)["choices"][0]["message"]
+            (call,) = (call["function"] for call in message["tool_calls"])
+            assert (call["name"], json.loads(call["arguments"])["city"]) == ("weather", "Oslo")
+        assert '- days (integer, optional, {"maximum":7}): How far ahead' in server.last_prompt
+        assert '{"$defs":{"City":{"enum":["Oslo"]}}}' in server.last_prompt

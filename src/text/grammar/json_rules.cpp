@@ -1,6 +1,7 @@
 #include "text/grammar/json_rules.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/json.h"
 #include "text/grammar/validation.h"
@@ -41,7 +42,7 @@ RuleId JsonRules::value(const Subschemas& parts, Types types) {
   while (!unfilled_.empty()) {
     const auto [request, rule] = unfilled_.back();
     unfilled_.pop_back();
-    for (const Shape& shape : shapes_of(schema_, request->first)) {
+    for (const Shape& shape : shapes_to_write(schema_, request->first)) {
       grammar_.extend(rule, shape_rule(shape, request->second));
     }
   }
@@ -91,8 +92,8 @@ RuleId JsonRules::number_rule(const Subschemas& parts) {
   return entry->second;
 }
 
-RuleId JsonRules::quoted(const Language& language) {
-  return grammar_.sequence({'"', speller_.language(language, Spelling::kInJsonString), '"'});
+RuleId JsonRules::quoted(const Language& language, Spelling spelling) {
+  return grammar_.sequence({'"', speller_.language(language, spelling), '"'});
 }
 
 RuleId JsonRules::string_rule(const Shape& shape) {
@@ -126,6 +127,17 @@ Language JsonRules::strings(const Shape& shape, const Language& within) {
 RuleId JsonRules::array_rule(const Subschemas& parts) {
   const Count count = count_of(parts, "Items");
   if (count.least > count.most) return Grammar::kNothing;
+  const auto unique =
+      std::ranges::find_if(parts, [](const Json* part) { return wants_unique_items(*part); });
+  if (unique != parts.end() && count.most > 1) {
+    if (const std::optional<RuleId> item = set_item(parts, count.least)) {
+      return enclosed(grammar_.sequence({'[', Grammar::kSetMark}),
+                      separated(grammar_, *item, spacing_.comma, count, false), ']');
+    }
+    schema_.refuse(**unique,
+                   "'uniqueItems' cannot be enforced here; the items must all have one schema, of "
+                   "strings, integers or listed plain values, with enough of them for 'minItems'");
+  }
   const auto prefix = static_cast<int32_t>(std::min<size_t>(prefix_length(parts), count.most));
   RuleId rest = separated(grammar_, value(item_schemas(parts, prefix)), spacing_.comma,
                           less_by(count, prefix), prefix > 0);
@@ -135,6 +147,40 @@ RuleId JsonRules::array_rule(const Subschemas& parts) {
     if (i >= count.least) rest = grammar_.optional(rest);
   }
   return enclosed('[', rest, ']');
+}
+
+// DistinctItems compares texts, so a value must have only one. Unset if that cannot be arranged, or
+// if there might not be `least` values.
+std::optional<RuleId> JsonRules::set_item(const Subschemas& parts, int32_t least) {
+  if (prefix_length(parts) > 0) return std::nullopt;
+  Budget& budget = grammar_.budget();
+  std::vector<RuleId> ways;
+  std::vector<std::string> listed;
+  bool enough = false;
+  for (const Shape& shape : shapes_of(schema_, item_schemas(parts, 0))) {
+    const Writable written = writable(schema_, shape);
+    if ((written.types & ~(kString | kInteger)) != 0) return std::nullopt;
+    for (const Json* value : written.values) {
+      if (value->is_structured()) return std::nullopt;
+      const bool has_needless_point = value->is_number_float() && type_of(*value) == kInteger;
+      listed.push_back(has_needless_point ? fmt::format("{:.0f}", value->get<double>() + 0.0)
+                                          : dump_json(*value));
+    }
+    if ((written.types & kString) != 0) {
+      const Language texts = strings(shape, any_text());
+      enough |= texts.has_at_least(least, budget);
+      ways.push_back(quoted(texts, Spelling::kCanonical));
+    }
+    if ((written.types & kInteger) != 0) {
+      const Language texts = numbers(number_rules(shape.parts), budget);
+      enough |= texts.has_at_least(least, budget);
+      ways.push_back(speller_.language(texts, Spelling::kRaw));
+    }
+  }
+  const Language texts = one_of(listed, budget);
+  if (!enough && !texts.has_at_least(least, budget)) return std::nullopt;
+  ways.push_back(speller_.language(texts, Spelling::kRaw));
+  return grammar_.choice(ways);
 }
 
 RuleId JsonRules::object_rule(const Shape& shape) {
@@ -147,6 +193,12 @@ RuleId JsonRules::object_rule(const Shape& shape) {
 RuleId JsonRules::members(const Shape& shape, RuleId separator, MemberRule member) {
   const std::vector<Property> named = named_properties(shape.parts);
   const Count count = count_of(shape.parts, "Properties");
+  // What only a dependency or a narrowing requires holds no other property back.
+  std::set<std::string> leading;
+  for (const Json* part : shape.parts) {
+    if (schema_.is_derived(*part)) continue;
+    for (const Json& name : entries_of(*part, "required")) leading.insert(name.get<std::string>());
+  }
   std::vector<RuleId> parts;
   std::vector<Presence> presences;
   for (const Property& property : named) {
@@ -158,7 +210,9 @@ RuleId JsonRules::members(const Shape& shape, RuleId separator, MemberRule membe
                         ? member(one_of({&property.name, 1}, grammar_.budget()),
                                  property_schemas(schema_, shape.parts, property.name))
                         : Grammar::kNothing);
-    presences.push_back(property.required ? Presence::kLeading : Presence::kOptional);
+    const Presence if_required =
+        leading.contains(property.name) ? Presence::kLeading : Presence::kRequired;
+    presences.push_back(property.required ? if_required : Presence::kOptional);
   }
   parts.push_back(other_members(shape, named, member));
   presences.push_back(Presence::kRepeatable);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -38,10 +39,11 @@ class JsonRules {
   RuleId number_rule(const Subschemas& parts);
   RuleId string_rule(const Shape& shape);
   RuleId array_rule(const Subschemas& parts);
+  std::optional<RuleId> set_item(const Subschemas& parts, int32_t least);
   RuleId object_rule(const Shape& shape);
   RuleId other_members(const Shape& shape, const std::vector<Property>& named, MemberRule member);
   RuleId enclosed(RuleId opening, RuleId contents, RuleId closing);
-  RuleId quoted(const Language& language);
+  RuleId quoted(const Language& language, Spelling spelling = Spelling::kInJsonString);
 
   const Schema& schema_;
   Grammar& grammar_;

@@ -11,15 +11,14 @@
 namespace minnow::text::grammar {
 namespace {
 
-constexpr double kMaxDivisor = 1000;
-
 struct Limit {
   const Json* value;
   bool is_upper;
   bool exclusive;
 };
 
-// In draft 4, `exclusiveMinimum: true` qualifies `minimum`.
+// In draft 4, `exclusiveMinimum: true` qualifies `minimum`. Beside a validator or a union, pydantic
+// writes the limits under its own names.
 std::vector<Limit> limits_of(const Json& part) {
   std::vector<Limit> limits;
   for (const bool upper : {false, true}) {
@@ -27,8 +26,23 @@ std::vector<Limit> limits_of(const Json& part) {
     const Json* strict = keyword(part, upper ? "exclusiveMaximum" : "exclusiveMinimum");
     if (plain != nullptr) limits.push_back({plain, upper, strict != nullptr && *strict == true});
     if (strict != nullptr && strict->is_number()) limits.push_back({strict, upper, true});
+    for (const bool exclusive : {false, true}) {
+      const Json* own =
+          keyword(part, upper ? (exclusive ? "lt" : "le") : (exclusive ? "gt" : "ge"));
+      if (own != nullptr && own->is_number()) limits.push_back({own, upper, exclusive});
+    }
   }
   return limits;
+}
+
+std::vector<NumberStep> steps_of(const Json& part) {
+  std::vector<NumberStep> steps;
+  for (const char* name : {"multipleOf", "multiple_of"}) {
+    const Json* multiple = keyword(part, name);
+    if (multiple == nullptr) continue;
+    if (const std::optional<NumberStep> step = step_of(*multiple)) steps.push_back(*step);
+  }
+  return steps;
 }
 
 std::string decimal_text(const Json& number) {
@@ -85,9 +99,10 @@ Types described_types(const Json& part) {
   return described(kNumber,
                    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}) |
          described(kString, {"minLength", "maxLength", "pattern", "format"}) |
-         described(kArray, {"items", "prefixItems", "minItems", "maxItems"}) |
+         described(kArray, {"items", "prefixItems", "minItems", "maxItems", "uniqueItems"}) |
          described(kObject, {"properties", "required", "additionalProperties", "patternProperties",
-                             "propertyNames", "minProperties", "maxProperties"});
+                             "propertyNames", "minProperties", "maxProperties", "dependencies",
+                             "dependentRequired", "dependentSchemas"});
 }
 
 const Json& entries_of(const Json& part, const char* name) {
@@ -124,25 +139,18 @@ Count count_of(const Subschemas& parts, const std::string& noun) {
   return count;
 }
 
-std::optional<int> decimal_places(const Json& multiple) {
-  if (type_of(multiple) == kInteger && multiple <= kMaxDivisor) return 0;
-  const std::string text = decimal_text(multiple);
-  if (text.find_first_not_of("0.") + 1 != text.size() || !text.ends_with('1')) return std::nullopt;
-  return static_cast<int>(text.size()) - 2;
+std::optional<NumberStep> step_of(const Json& multiple) {
+  if (!multiple.is_number() || multiple <= 0) return std::nullopt;
+  return NumberStep::read(decimal_text(multiple));
 }
 
 NumberRules number_rules(const Subschemas& parts) {
-  NumberRules rules;
-  if ((allowed_types(parts) & kFraction) == 0) rules.places = 0;
+  NumberRules rules{.whole = (allowed_types(parts) & kFraction) == 0};
   for (const Json* part : parts) {
     for (const Limit& limit : limits_of(*part)) {
       rules.bounds.push_back({decimal_text(*limit.value), limit.is_upper, limit.exclusive});
     }
-    const Json* multiple = keyword(*part, "multipleOf");
-    const std::optional<int> places =
-        multiple != nullptr ? decimal_places(*multiple) : std::nullopt;
-    if (places) rules.places = std::min(rules.places, *places);
-    if (places == 0) rules.divisors.push_back(multiple->get<int32_t>());
+    for (const NumberStep step : steps_of(*part)) rules.steps.push_back(step);
   }
   return rules;
 }
@@ -153,13 +161,13 @@ bool number_fits(const Json& number, const Json& part) {
       return false;
     }
   }
-  const Json* multiple = keyword(part, "multipleOf");
-  const std::optional<int> places = multiple != nullptr ? decimal_places(*multiple) : std::nullopt;
-  if (!places) return true;
-  if (places == 0) return std::fmod(number.get<double>(), multiple->get<double>()) == 0;
-  const std::string text = decimal_text(number);
-  const size_t point = text.find('.');
-  return point == std::string::npos || std::cmp_less_equal(text.size() - point - 1, *places);
+  return std::ranges::all_of(steps_of(part),
+                             [&](NumberStep step) { return step.divides(decimal_text(number)); });
+}
+
+bool wants_unique_items(const Json& part) {
+  const Json* unique = keyword(part, "uniqueItems");
+  return unique != nullptr && *unique == true;
 }
 
 size_t prefix_length(const Subschemas& parts) {
@@ -225,7 +233,10 @@ bool invites_other_keys(const Subschemas& parts) {
     const bool closed = other != nullptr && *other == false;
     const bool by_pattern = !entries_of(*part, "patternProperties").empty();
     if (closed && !by_pattern) return false;
-    lists |= keyword(*part, "properties") != nullptr;
+    // To forbid some properties is not to list those that are wanted.
+    const Json* named = keyword(*part, "properties");
+    const auto is_wanted = [](const Json& property) { return property != false; };
+    lists |= named != nullptr && (named->empty() || std::ranges::any_of(*named, is_wanted));
     asks |= other != nullptr || by_pattern;
   }
   return asks || !lists;

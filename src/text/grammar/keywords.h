@@ -32,12 +32,13 @@ constexpr Types kNull = 1, kBoolean = 2, kInteger = 4, kFraction = 8, kString = 
 /// From `minNOUN` and `maxNOUN`.
 [[nodiscard]] Count count_of(const Subschemas& parts, const std::string& noun);
 
-/// The places that multiples of the number have; unset if that cannot be enforced.
-[[nodiscard]] std::optional<int> decimal_places(const Json& multiple);
+/// From the value of `multipleOf`; unset if it cannot be enforced.
+[[nodiscard]] std::optional<NumberStep> step_of(const Json& multiple);
 [[nodiscard]] NumberRules number_rules(const Subschemas& parts);
 /// Whether the number keeps a subschema's bounds and `multipleOf`.
 [[nodiscard]] bool number_fits(const Json& number, const Json& part);
 
+[[nodiscard]] bool wants_unique_items(const Json& part);
 /// How many leading items have a schema of their own.
 [[nodiscard]] size_t prefix_length(const Subschemas& parts);
 [[nodiscard]] Subschemas item_schemas(const Subschemas& parts, size_t index);

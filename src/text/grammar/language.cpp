@@ -50,6 +50,27 @@ bool Language::contains(std::string_view text) const {
   return state->accepts;
 }
 
+bool Language::has_at_least(int32_t texts, Budget& budget) const {
+  int64_t ended = 0;
+  std::map<int32_t, int64_t> paths{{0, 1}};  // Of one length, by the state that they reach.
+  while (!paths.empty()) {
+    std::map<int32_t, int64_t> longer;
+    int64_t open = 0;  // Each leads to a text of its own.
+    for (const auto& [state, count] : paths) {
+      budget.spend(1 + states[state].edges.size());
+      ended += states[state].accepts ? count : 0;
+      for (const Edge& edge : states[state].edges) {
+        const int64_t more = count * (int64_t{edge.chars.last} - edge.chars.first + 1);
+        longer[edge.to] += more;
+        open += more;
+      }
+      if (ended + open >= texts) return true;
+    }
+    paths = std::move(longer);
+  }
+  return false;
+}
+
 void Language::trim() {
   std::vector<std::vector<size_t>> sources(states.size());
   std::vector<size_t> pending;

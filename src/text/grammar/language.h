@@ -54,6 +54,8 @@ struct Language {
 
   [[nodiscard]] bool empty() const { return !states[0].accepts && states[0].edges.empty(); }
   [[nodiscard]] bool contains(std::string_view text) const;
+  /// Whether it has so many texts, or more.
+  [[nodiscard]] bool has_at_least(int32_t texts, Budget& budget) const;
 
   /// Drops the edges that lead nowhere.
   void trim();

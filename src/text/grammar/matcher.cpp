@@ -12,6 +12,10 @@ namespace {
 
 constexpr float kBanned = -std::numeric_limits<float>::infinity();
 
+bool ends_with_digit(std::string_view text) {
+  return !text.empty() && text.back() >= '0' && text.back() <= '9';
+}
+
 void keep_only(const TokenSet& allowed, std::span<float> logits) {
   for (size_t word = 0; word * 64 < logits.size(); ++word) {
     const std::span<float> block =
@@ -62,6 +66,7 @@ void Matcher::mask(std::span<float> logits) {
   const auto wanted = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
   const float top = logits[wanted];
   keep_only(allowed, logits);
+  ban_repeats(logits);
   const std::string_view text = shared_->index_->tokenizer().bytes(wanted);
   const bool wants_blank = trimmed_start(text).size() < text.size();
   if (automaton_->blanks_are_padding(state_) && (!wants_blank || automaton_->is_over(state_))) {
@@ -69,21 +74,50 @@ void Matcher::mask(std::span<float> logits) {
       if (blank < std::ssize(logits)) logits[blank] = kBanned;
     }
   }
-  if (logits[wanted] == kBanned) close_as(wanted, top, logits);
+  if (logits[wanted] == kBanned) end_value(wanted, top, logits);
 }
 
-// One token often closes a string and goes on, as `",` and `."}` do. If only what follows the quote
-// is wrong, the runner-up might lengthen the string, so a token that closes it takes the logit.
-void Matcher::close_as(TokenId wanted, float logit, std::span<float> logits) const {
+// This depends on the reply's own text, so the masks that replies share cannot hold it.
+void Matcher::ban_repeats(std::span<float> logits) const {
   const Tokenizer& tokenizer = shared_->index_->tokenizer();
-  const std::string_view text = tokenizer.bytes(wanted);
+  const auto judge = [&](TokenId token) {
+    DistinctItems items = items_;
+    const StateId next = items.step(*automaton_, state_, tokenizer.bytes(token));
+    if (next == Automaton::kDead || !items.can_go_on(*automaton_, next)) logits[token] = kBanned;
+  };
+  if (!items_.is_in_set()) {
+    for (const TokenId token : shared_->index_->listing_tokens()) {
+      if (token < std::ssize(logits) && logits[token] != kBanned) judge(token);
+    }
+    return;
+  }
+  const std::bitset<256> risky = items_.risky_starts();
+  for (TokenId token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] == kBanned || !shared_->index_->is_text(token)) continue;
+    const std::string_view text = tokenizer.bytes(token);
+    if (risky[static_cast<uint8_t>(text[0])] ||
+        text.find_first_of(DistinctItems::kItemEnds) != std::string_view::npos) {
+      judge(token);
+    }
+  }
+}
+
+// A model that wants `",` or `5,` where only `}` may follow has finished its value. The runner-up
+// might lengthen it, so the best token that ends the value takes the wanted token's logit.
+void Matcher::end_value(TokenId wanted, float logit, std::span<float> logits) const {
+  const TokenIndex& index = *shared_->index_;
+  const std::string_view text = index.tokenizer().bytes(wanted);
   const std::string_view closing = text.substr(0, text.find('"') + 1);
-  if (closing.empty()) return;
+  if (closing.empty() && !after_digit_) return;
+  const auto ends_value = [&](TokenId token) {
+    const std::string_view other = index.tokenizer().bytes(token);
+    if (!closing.empty()) return other.starts_with(closing);
+    return !index.is_text(token) || other.find_first_of(",}]\n") == 0;
+  };
   float* heir = nullptr;
-  for (const TokenId token : shared_->index_->quoting_tokens()) {
-    if (token >= std::ssize(logits) || logits[token] == kBanned) continue;
-    if (!tokenizer.bytes(token).starts_with(closing)) continue;
-    if (heir == nullptr || logits[token] > *heir) heir = &logits[token];
+  for (TokenId token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] > (heir != nullptr ? *heir : kBanned) && ends_value(token))
+      heir = &logits[token];
   }
   if (heir != nullptr) *heir = logit;
 }
@@ -92,17 +126,19 @@ void Matcher::advance(TokenId token) {
   const std::scoped_lock lock(shared_->mutex_);
   const Tokenizer& tokenizer = shared_->index_->tokenizer();
   state_ = tokenizer.is_control(token) ? Automaton::kDead
-                                       : automaton_->step(state_, tokenizer.bytes(token));
+                                       : items_.step(*automaton_, state_, tokenizer.bytes(token));
+  after_digit_ = ends_with_digit(tokenizer.bytes(token));
 }
 
 bool Matcher::skip(std::string_view text) {
   const std::scoped_lock lock(shared_->mutex_);
   for (const char byte : text) {
     catch_up();  // A long text may reach more states than the cache holds.
-    state_ = automaton_->step(state_, static_cast<uint8_t>(byte));
+    state_ = items_.step(*automaton_, state_, {&byte, 1});
     if (state_ == Automaton::kDead) return false;
   }
-  return true;
+  after_digit_ = ends_with_digit(text);
+  return items_.can_go_on(*automaton_, state_);
 }
 
 }  // namespace minnow::text::grammar

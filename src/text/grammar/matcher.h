@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "text/grammar/distinct_items.h"
 #include "text/grammar/token_index.h"
 
 namespace minnow::text::grammar {
@@ -39,7 +40,7 @@ class Matcher {
 
   /// Sets the logit of each token that may not come next to minus infinity. So that the mask
   /// does not change what the model means, it heeds the likeliest token: padding is not offered to
-  /// a model that wants something else, and a string that the model would close is closed.
+  /// a model that wants something else, and a value that the model would end is ended.
   void mask(std::span<float> logits);
 
   /// After a stop token, or one that was not allowed, nothing is allowed.
@@ -50,11 +51,14 @@ class Matcher {
 
  private:
   void catch_up();
-  void close_as(TokenId wanted, float logit, std::span<float> logits) const;
+  void ban_repeats(std::span<float> logits) const;
+  void end_value(TokenId wanted, float logit, std::span<float> logits) const;
 
   std::shared_ptr<TokenGrammar> shared_;
   std::shared_ptr<Automaton> automaton_;  // Whose state state_ is.
   StateId state_ = Automaton::kStart;
+  DistinctItems items_;
+  bool after_digit_ = false;
 };
 
 }  // namespace minnow::text::grammar

@@ -2,7 +2,9 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "text/grammar/language.h"
@@ -17,12 +19,22 @@ struct NumberBound {
   auto operator<=>(const NumberBound&) const = default;
 };
 
-struct NumberRules {
-  static constexpr int kAnyPlaces = 17;
+/// What a number must be a multiple of: `units` / 10^`places`.
+struct NumberStep {
+  int64_t units = 1;
+  int places = 0;
 
-  int places = kAnyPlaces;  // Most digits after the point.
+  /// From a decimal above 0. Unset if its multiples would take too many states to tell.
+  [[nodiscard]] static std::optional<NumberStep> read(std::string_view decimal);
+  [[nodiscard]] bool divides(std::string_view decimal) const;
+
+  auto operator<=>(const NumberStep&) const = default;
+};
+
+struct NumberRules {
+  bool whole = false;  // So that it is written with no point.
   std::vector<NumberBound> bounds;
-  std::vector<int32_t> divisors;  // If there are any, `places` is 0.
+  std::vector<NumberStep> steps;
 
   auto operator<=>(const NumberRules&) const = default;
 };

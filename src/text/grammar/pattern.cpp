@@ -1,6 +1,7 @@
 #include "text/grammar/pattern.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "text/grammar/pattern_parser.h"
@@ -21,10 +22,17 @@ class PatternCompiler {
     nodes_[start_].next.push_back(skip);
   }
 
-  Language language() {
+  Language language() { return language_from(start_); }
+
+ private:
+  using Kind = Pattern::Kind;
+  using Nodes = std::vector<int32_t>;
+  static constexpr int32_t kMatched = 0;
+
+  Language language_from(int32_t start) {
     // The first state is marked, since only there can `^` follow `$`.
     using Key = std::pair<bool, Nodes>;
-    const Key first(true, closure({start_}, true, false));
+    const Key first(true, closure({start}, true, false));
     return explore(first, budget_, [&](const Key& key, const auto& edge) {
       const std::vector<char32_t> cuts = boundaries(key.second);
       for (size_t i = 0; i + 1 < cuts.size(); ++i) {
@@ -35,11 +43,6 @@ class PatternCompiler {
     });
   }
 
- private:
-  using Kind = Pattern::Kind;
-  using Nodes = std::vector<int32_t>;
-  static constexpr int32_t kMatched = 0;
-
   struct Node {
     Kind kind = Kind::kChoice;
     const CharSet* chars = nullptr;
@@ -49,6 +52,7 @@ class PatternCompiler {
 
   int32_t add(Node node) {
     budget_.spend(16);
+    has_start_ |= node.kind == Kind::kStart;
     nodes_.push_back(std::move(node));
     return static_cast<int32_t>(nodes_.size() - 1);
   }
@@ -67,18 +71,43 @@ class PatternCompiler {
       }
       case Kind::kRepeat: return build_repeat(pattern.parts[0], pattern.count, next);
       case Kind::kAhead:
-      case Kind::kNotAhead:
-        throw Error(ErrorCode::kInvalidArgument,
-                    "look-ahead can be enforced only straight after a leading ^");
+      case Kind::kNotAhead: return build_look_ahead(pattern, next);
       default: return add({.kind = pattern.kind, .chars = &pattern.chars, .next = {next}});
     }
+  }
+
+  // All that follows it has been built, unless a loop leads back, so the two can be intersected.
+  int32_t build_look_ahead(const Pattern& pattern, int32_t next) {
+    PatternCompiler condition(pattern.parts[0], false, budget_);
+    if (open_loops_ > 0 || has_start_ || condition.has_start_) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "look-ahead cannot be enforced under * or +, or before a ^");
+    }
+    const Language ahead = condition.language();
+    const Language rest =
+        both(language_from(next), pattern.kind == Kind::kAhead ? ahead : all_but(ahead), budget_);
+    const int32_t end = add({.kind = Kind::kEnd, .chars = &pattern.chars, .next = {kMatched}});
+    const int32_t first = end + 1;
+    for (const Language::State& state : rest.states)
+      add({.next = state.accepts ? Nodes{end} : Nodes()});
+    for (size_t from = 0; from < rest.states.size(); ++from) {
+      for (const Language::Edge& edge : rest.states[from].edges) {
+        const CharSet& chars = own_chars_.emplace_back(1, edge.chars);
+        const int32_t step =
+            add({.kind = Kind::kChars, .chars = &chars, .next = {first + edge.to}});
+        nodes_[first + from].next.push_back(step);
+      }
+    }
+    return first;
   }
 
   int32_t build_repeat(const Pattern& part, Count count, int32_t next) {
     int32_t first = next;
     if (count.most == kUnbounded) {
       first = add({.next = {next}});
+      ++open_loops_;
       const int32_t again = build(part, first);
+      --open_loops_;
       nodes_[first].next.push_back(again);
     } else {
       for (int32_t i = count.least; i < count.most; ++i) {
@@ -138,7 +167,10 @@ class PatternCompiler {
   const CharSet anything_{{0, kLastChar}};
   Budget& budget_;
   std::vector<Node> nodes_;
+  std::deque<CharSet> own_chars_;  // Of the nodes that no part of the pattern stands behind.
   int32_t start_ = 0;
+  int open_loops_ = 0;
+  bool has_start_ = false;
   int64_t closures_ = 0;
 };
 

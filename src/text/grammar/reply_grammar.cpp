@@ -1,5 +1,6 @@
 #include "text/grammar/reply_grammar.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/json.h"
@@ -52,7 +53,7 @@ class ReplyGrammarBuilder {
   /// Text that opens no call, though calls may follow it where the form has a tag.
   RuleId prose(RuleId called) {
     if (rules_.toolbox->form == CallForm::kBareJson) return without(R"(^\s*\{\s*"name")");
-    return grammar_.sequence({without(kCallOpen), grammar_.optional(called)});
+    return grammar_.sequence({without("</?tool_call>"), grammar_.optional(called)});
   }
 
   RuleId calls() {
@@ -61,22 +62,36 @@ class ReplyGrammarBuilder {
       if (rules_.only_tool.empty() || tool.name == rules_.only_tool) tools.push_back(call(tool));
     }
     const RuleId any = grammar_.choice(tools);
-    if (rules_.toolbox->form == CallForm::kBareJson) return grammar_.sequence({any, spacing_.gap});
-    const RuleId one = grammar_.sequence(
-        {grammar_.text(kCallOpen), padded(any), grammar_.text(kCallClose), spacing_.gap});
+    if (has_no_tags(rules_.toolbox->form)) return grammar_.sequence({any, spacing_.gap});
+    RuleId opening = grammar_.sequence({grammar_.text(kCallOpen), spacing_.gap});
+    // Prose may turn out to be a call that lacks its opening tag, but only if it is a valid one.
+    if (!rules_.must_call && rules_.schema == nullptr) opening = grammar_.optional(opening);
+    const RuleId one =
+        grammar_.sequence({opening, any, spacing_.gap, grammar_.text(kCallClose), spacing_.gap});
     return rules_.several_calls ? grammar_.repeat(one, {.least = 1}) : one;
   }
 
   RuleId call(const Tool& tool) {
     source_ = fmt::format("the schema of tool '{}'", tool.name);
-    const bool exact = tool.strict || rules_.must_call;
-    const Schema schema(*tool.parameters, source_,
-                        exact ? Unenforceable::kRefuse : Unenforceable::kIgnore, grammar_.budget());
+    if (tool.strict || rules_.must_call)
+      return call(tool, *tool.parameters, Unenforceable::kRefuse);
+    try {
+      return call(tool, *tool.parameters, Unenforceable::kIgnore);
+    } catch (const Error&) {
+      // Nothing was promised of this tool's arguments, so its schema must not fail the request.
+      return call(tool, Json::object(), Unenforceable::kIgnore);
+    }
+  }
+
+  RuleId call(const Tool& tool, const Json& parameters, Unenforceable policy) {
+    const Schema schema(parameters, source_, policy, grammar_.budget());
     JsonRules json(schema, grammar_, speller_, spacing_);
     const CallForm form = rules_.toolbox->form;
+    if (form == CallForm::kArguments) return json.value({&schema.root()}, kObject);
     if (form == CallForm::kTags) {
       return grammar_.sequence({grammar_.text(fmt::format("{}{}>\n", kFunctionOpen, tool.name)),
-                                tagged_arguments(schema, json), grammar_.text(kFunctionClose)});
+                                tagged_arguments(tool, schema, json),
+                                grammar_.text(kFunctionClose)});
     }
     const char* key = form == CallForm::kBareJson ? R"("parameters")" : R"("arguments")";
     const RuleId members =
@@ -86,17 +101,23 @@ class ReplyGrammarBuilder {
     return grammar_.sequence({'{', padded(members), '}'});
   }
 
-  RuleId tagged_arguments(const Schema& schema, JsonRules& json) {
+  RuleId tagged_arguments(const Tool& tool, const Schema& schema, JsonRules& json) {
     const Language plain_names = matching(R"(^[^<>\n]+$)", grammar_.budget());
-    const auto member = [&](const Language& names, const Subschemas& schemas) {
-      const Language name = both(names, plain_names, grammar_.budget());
-      return grammar_.sequence(
-          {grammar_.text(kParameterOpen), speller_.language(name, Spelling::kRaw), '>', '\n',
-           tagged_value(schema, json, schemas), '\n', grammar_.text(kParameterClose), '\n'});
-    };
+    const RuleId closing = grammar_.sequence({grammar_.text(kParameterClose), '\n'});
+    const auto is_declared = [&](const Property& one) { return tool.declares(one.name); };
     std::vector<RuleId> ways;
-    for (const Shape& shape : shapes_of(schema, {&schema.root()})) {
+    for (const Shape& shape : shapes_to_write(schema, {&schema.root()})) {
       if ((writable(schema, shape).types & kObject) == 0) continue;
+      // The reader finds where a value ends without its closing tag, if it knows the next name.
+      const bool names_are_known = !invites_other_keys(shape.parts) &&
+                                   std::ranges::all_of(named_properties(shape.parts), is_declared);
+      const RuleId ending = names_are_known ? grammar_.optional(closing) : closing;
+      const auto member = [&](const Language& names, const Subschemas& schemas) {
+        const Language name = both(names, plain_names, grammar_.budget());
+        return grammar_.sequence({grammar_.text(kParameterOpen),
+                                  speller_.language(name, Spelling::kRaw), '>', '\n',
+                                  tagged_value(schema, json, schemas), '\n', ending});
+      };
       ways.push_back(json.members(shape, Grammar::kEmpty, member));
     }
     return grammar_.choice(ways);
@@ -105,7 +126,7 @@ class ReplyGrammarBuilder {
   /// A string is written raw; null and the booleans as JSON or Python has them; the rest as JSON.
   RuleId tagged_value(const Schema& schema, JsonRules& json, const Subschemas& schemas) {
     std::vector<RuleId> ways{json.value(schemas, kAnyType & ~kString)};
-    for (const Shape& shape : shapes_of(schema, schemas)) {
+    for (const Shape& shape : shapes_to_write(schema, schemas)) {
       ways.push_back(speller_.language(json.strings(shape, raw_values_), Spelling::kRaw));
       for (const Json* value : writable(schema, shape).values) {
         if (value->is_null()) ways.push_back(grammar_.text("None"));
@@ -119,7 +140,9 @@ class ReplyGrammarBuilder {
   Grammar grammar_;
   Speller speller_{grammar_};
   const Spacing spacing_{grammar_};
-  const Language raw_values_ = all_but(matching(kParameterClose, grammar_.budget()));
+  const Language raw_values_ = all_but(
+      matching(R"(</parameter>|<parameter=|<function=|<tool_call>|</function>\s*</tool_call>)",
+               grammar_.budget()));
   std::string source_;  // What is being read, for errors.
 };
 

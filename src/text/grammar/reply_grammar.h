@@ -18,7 +18,8 @@ struct ReplyRules {
 };
 
 /// A finished grammar. What cannot be enforced, or allows nothing, throws kInvalidArgument. If the
-/// reply need not be a call, that is ignored in the tools that are not strict.
+/// reply need not be a call, a tool that is not strict is held to as much of its schema as can be
+/// read.
 [[nodiscard]] Grammar reply_grammar(const ReplyRules& rules);
 
 }  // namespace minnow::text::grammar

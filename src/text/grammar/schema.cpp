@@ -1,11 +1,11 @@
 #include "text/grammar/schema.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/json.h"
+#include "text/grammar/keyword_forms.h"
 #include "text/grammar/keywords.h"
 #include "text/grammar/pattern.h"
 #include "text/grammar/string_formats.h"
@@ -23,42 +23,6 @@ constexpr int kMaxNesting = 32;  // Of $ref, allOf, anyOf, oneOf and not, about 
 bool is_among(const std::string& name, std::string_view names) {
   return name.find(' ') == std::string::npos &&
          names.find(" " + name + " ") != std::string_view::npos;
-}
-
-bool is_schema(const Json& value) { return value.is_object() || value.is_boolean(); }
-
-bool is_type_name(const Json& value) { return type_named(value) != 0; }
-
-/// What the keyword's value must be, if it is not that; otherwise empty.
-std::string_view wanted_instead(const std::string& name, const Json& value) {
-  const auto unless = [](bool fits, std::string_view wanted) { return fits ? "" : wanted; };
-  const auto is_list_of = [&](const auto& test) {
-    return value.is_array() && std::all_of(value.begin(), value.end(), test);
-  };
-  if (name == "type") {
-    return unless(is_type_name(value) || is_list_of(is_type_name),
-                  "null, boolean, integer, number, string, array or object, or a list of them");
-  }
-  if (name == "required") {
-    return unless(is_list_of([](const Json& one) { return one.is_string(); }), "a list of names");
-  }
-  if (is_among(name, " $ref pattern format ")) return unless(value.is_string(), "a string");
-  if (is_among(name, " enum allOf anyOf oneOf prefixItems ")) {
-    return unless(value.is_array(), "a list");
-  }
-  if (is_among(name, " properties patternProperties ")) {
-    return unless(value.is_object(), "an object");
-  }
-  if (is_among(name, " minimum maximum ")) return unless(value.is_number(), "a number");
-  if (is_among(name, " exclusiveMinimum exclusiveMaximum ")) {
-    return unless(value.is_number() || value.is_boolean(), "a number");
-  }
-  if (name == "multipleOf") return unless(value.is_number() && value > 0, "a number above 0");
-  if (is_among(name, " minLength maxLength minItems maxItems minProperties maxProperties ")) {
-    const double count = value.is_number() ? value.get<double>() : -1;
-    return unless(count >= 0 && count == std::floor(count), "a whole number, 0 or more");
-  }
-  return {};
 }
 
 }  // namespace
@@ -93,8 +57,9 @@ void Schema::note(const Json& part, const Json& parent, std::string_view path) {
   std::string place = places_[&parent] + std::string(path);
   budget_.spend(place.size() / 8);
   if (!places_.try_emplace(&part, std::move(place)).second && !found_.empty()) return;
-  if (!is_schema(part))
+  if (!part.is_object() && !part.is_boolean()) {
     fail(part, fmt::format("a schema must be an object, not {}", part.type_name()));
+  }
   found_.push_back(&part);
   if (found_.size() > kMaxSubschemas) fail(root_, "it has more than 20,000 subschemas");
 }
@@ -103,16 +68,21 @@ void Schema::check(const Json& part) {
   if (!part.is_object()) return;
   if (part.size() > kMaxKeywords) fail(part, "it has more than 256 keywords");
   for (const auto& [name, value] : part.get_ref<const Json::object_t&>()) {
-    if (!value.is_null()) check_keyword(part, name, value);
+    const std::optional<KeywordFault> fault = keyword_fault(name, value);
+    if (!fault) {
+      check_keyword(part, name, value);
+    } else if (!fault->can_be_skipped || policy_ == Unenforceable::kRefuse) {
+      fail(part, fault->message);
+    }
   }
 }
 
 void Schema::check_keyword(const Json& part, const std::string& name, const Json& value) {
-  if (const std::string_view wanted = wanted_instead(name, value); !wanted.empty()) {
-    fail(part, fmt::format("'{}' must be {}", name, wanted));
-  }
   check_enforceable(part, name, value);
   note_children(part, name, value);
+  if (is_among(name, " dependencies dependentRequired dependentSchemas ")) {
+    note_dependencies(part, name, value);
+  }
   if (name == "$ref") resolve(part, value);
   if (name == "pattern") compile(part, name, value);
   if (name == "format") {
@@ -125,17 +95,16 @@ void Schema::check_keyword(const Json& part, const std::string& name, const Json
 }
 
 void Schema::check_enforceable(const Json& part, const std::string& name, const Json& value) {
-  constexpr std::string_view kBeyond =
-      " if contains dependencies dependentRequired dependentSchemas $dynamicRef $recursiveRef ";
-  if (is_among(name, kBeyond) || (name == "uniqueItems" && value == true) ||
+  if (is_among(name, " if contains $dynamicRef $recursiveRef ") ||
       (is_among(name, " unevaluatedItems unevaluatedProperties ") && value != true)) {
     refuse(part, fmt::format("'{}' cannot be enforced; remove it", name));
   }
   if (name == "format" && (value == "regex" || value == "uri-template")) {
     refuse(part, fmt::format("'format' {} cannot be enforced; remove it", dump_json(value)));
   }
-  if (name == "multipleOf" && !decimal_places(value)) {
-    refuse(part, "'multipleOf' must be a whole number up to 1,000, or 0.1, 0.01 and so on");
+  if (is_among(name, " multipleOf multiple_of ") && !step_of(value)) {
+    refuse(part, fmt::format("'{}' {:.40} cannot be enforced; use a rounder number", name,
+                             dump_json(value)));
   }
 }
 
@@ -155,6 +124,48 @@ void Schema::note_children(const Json& part, const std::string& name, const Json
     note(entry.value(), part, fmt::format("/{}/{}", name, entry.key()));
     if (name == "patternProperties") compile(part, name, entry.key());
   }
+}
+
+// An object either lacks the property, or has it and all that it needs.
+void Schema::note_dependencies(const Json& part, const std::string& name, const Json& entries) {
+  if (entries.size() > kMaxChildren) {
+    return refuse(part, fmt::format("'{}' has more than 1,000 entries", name));
+  }
+  const Json& required = entries_of(part, "required");
+  for (const auto& [key, needs] : entries.get_ref<const Json::object_t&>()) {
+    budget_.spend(20 + required.size() + needs.size());
+    Json names = needs.is_array() ? needs : Json::array();
+    names.push_back(key);
+    Json ways = Json::array({Json::object({{"required", std::move(names)}})});
+    if (std::find(required.begin(), required.end(), key) == required.end()) {
+      ways.push_back(forbidding(key));
+    }
+    const Json& either = *dependencies_.emplace_back(
+        std::make_shared<const Json>(Json::object({{"anyOf", std::move(ways)}})));
+    const Json& present = either["anyOf"][0];
+    derived_parts_.insert(&present);
+    places_[&either] = fmt::format("{}/{}", places_[&part], name);
+    included_[&part].push_back(&either);
+    if (needs.is_array()) continue;
+    note(needs, either, "/" + key);
+    included_[&present].push_back(&needs);
+  }
+}
+
+const Json& Schema::derive(Json part) const {
+  budget_.spend(20);
+  std::shared_ptr<const Json>& kept = derived_[dump_json(part)];
+  if (!kept) kept = std::make_shared<const Json>(std::move(part));
+  derived_parts_.insert(kept.get());
+  return *kept;
+}
+
+const Json& Schema::requiring(const std::string& name) const {
+  return derive(Json::object({{"required", Json::array({name})}}));
+}
+
+const Json& Schema::forbidding(const std::string& name) const {
+  return derive(Json::object({{"properties", Json::object({{name, false}})}}));
 }
 
 void Schema::compile(const Json& part, std::string_view name, const std::string& source) {
@@ -178,7 +189,7 @@ void Schema::resolve(const Json& part, const std::string& reference) {
   } catch (const Json::exception&) {
     fail(part, fmt::format("'$ref' {} points to nothing", reference.substr(0, 200)));
   }
-  targets_[&part] = target;
+  included_[&part].push_back(target);
   note(*target, root_, std::string_view(pointer).substr(1));
 }
 
@@ -201,9 +212,7 @@ int Schema::nesting(const Json& part, int depth, std::map<const Json*, int>& kno
 
 Subschemas Schema::included_by(const Json& part) const {
   Subschemas included;
-  if (const auto target = targets_.find(&part); target != targets_.end()) {
-    included.push_back(target->second);
-  }
+  if (const auto found = included_.find(&part); found != included_.end()) included = found->second;
   for (const Json& one : entries_of(part, "allOf")) included.push_back(&one);
   return included;
 }

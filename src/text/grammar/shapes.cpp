@@ -1,6 +1,7 @@
 #include "text/grammar/shapes.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/json.h"
@@ -10,7 +11,9 @@ namespace minnow::text::grammar {
 namespace {
 
 constexpr size_t kMaxShapes = 1000;
+constexpr size_t kMaxNarrowings = 32;  // Of one shape. Past that, only the first way is taken.
 constexpr int kMaxProofDepth = 4;
+constexpr size_t kMaxPlainBoundBytes = 15;
 constexpr Types kOpenTypes[] = {kNumber, kString, kArray, kObject};
 
 struct Fork {
@@ -68,19 +71,24 @@ class Separation {
   [[nodiscard]] bool holds(const Shape& ours, Types type, const Subschemas& other,
                            int depth) const {
     return std::ranges::all_of(shapes_of(schema_, other), [&](const Shape& theirs) {
-      if ((allowed_types(theirs.parts) & type) == 0) return true;
-      if (const auto values = listed_values(theirs.parts)) {
-        return std::ranges::none_of(*values, [&](const Json* value) {
-          return (type_of(*value) & type) != 0 && fits_parts(schema_, *value, ours);
-        });
-      }
-      Subschemas joined = ours.parts;
-      joined.insert(joined.end(), theirs.parts.begin(), theirs.parts.end());
-      if (type == kNumber) return numbers_differ(ours, joined);
-      if (type == kString) return strings_differ(joined);
-      if (type == kArray) return arrays_differ(ours, theirs, count_of(joined, "Items"), depth);
-      return objects_differ(ours, theirs, depth);
+      return shapes_differ(ours, type, theirs, depth);
     });
+  }
+
+  [[nodiscard]] bool shapes_differ(const Shape& ours, Types type, const Shape& theirs,
+                                   int depth) const {
+    if ((allowed_types(theirs.parts) & type) == 0) return true;
+    if (const auto values = listed_values(theirs.parts)) {
+      return std::ranges::none_of(*values, [&](const Json* value) {
+        return (type_of(*value) & type) != 0 && fits_parts(schema_, *value, ours);
+      });
+    }
+    Subschemas joined = ours.parts;
+    joined.insert(joined.end(), theirs.parts.begin(), theirs.parts.end());
+    if (type == kNumber) return numbers_differ(ours, joined);
+    if (type == kString) return strings_differ(joined);
+    if (type == kArray) return arrays_differ(ours, theirs, count_of(joined, "Items"), depth);
+    return objects_differ(ours, theirs, depth);
   }
 
  private:
@@ -99,10 +107,14 @@ class Separation {
     return true;
   }
 
-  // Numbers with no rules may be written with an exponent, which the joined rules would leave out.
+  // An exponent reaches numbers that are too long to write out, which the joined rules might miss.
   [[nodiscard]] bool numbers_differ(const Shape& ours, const Subschemas& joined) const {
-    return number_rules(ours.parts) != NumberRules() &&
-           numbers(number_rules(joined), schema_.budget()).empty();
+    const NumberRules rules = number_rules(joined);
+    const auto is_far = [](const NumberBound& one) {
+      return one.decimal.size() > kMaxPlainBoundBytes;
+    };
+    if (!rules.whole && std::ranges::any_of(rules.bounds, is_far)) return false;
+    return number_rules(ours.parts) != NumberRules() && numbers(rules, schema_.budget()).empty();
   }
 
   [[nodiscard]] bool strings_differ(const Subschemas& joined) const {
@@ -154,6 +166,72 @@ Types wholly_allowed(const Schema& schema, const Json& part) {
   return types;
 }
 
+Shape with_part(Shape shape, const Json& part) {
+  shape.parts.push_back(&part);
+  return shape;
+}
+
+void require_tags(const Schema& schema, Shape& shape) {
+  Subschemas demands;
+  for (const Json* part : shape.parts) {
+    const Json* tag = keyword(*part, "discriminator");
+    if (tag != nullptr && tag->is_object()) tag = keyword(*tag, "propertyName");
+    if (tag == nullptr || !tag->is_string()) continue;
+    for (const Property& property : named_properties(shape.parts)) {
+      if (*tag == property.name) demands.push_back(&schema.requiring(property.name));
+    }
+  }
+  shape.parts.insert(shape.parts.end(), demands.begin(), demands.end());
+}
+
+/// Narrower shapes, in each of which no value of the type, an array or an object, fits `theirs`.
+std::vector<Shape> ways_apart(const Schema& schema, const Shape& ours, Types type,
+                              const Shape& theirs) {
+  std::vector<Shape> ways;
+  const auto try_with = [&](const Json& part) {
+    Shape narrower = with_part(ours, part);
+    if (!Separation(schema).shapes_differ(narrower, type, theirs, 0)) return false;
+    ways.push_back(std::move(narrower));
+    return true;
+  };
+  if (type == kArray) {
+    try_with(schema.derive(Json::object({{"minItems", 1}})));
+    return ways;
+  }
+  const std::vector<Property> written = named_properties(ours.parts);
+  for (const Property& property : named_properties(theirs.parts)) {
+    const auto same = std::ranges::find(written, property.name, &Property::name);
+    if (property.required && (same == written.end() || !same->required)) {
+      try_with(schema.forbidding(property.name));
+    }
+  }
+  for (const Property& property : written) {
+    const Subschemas parts = property_schemas(schema, ours.parts, property.name);
+    if (property.required || allowed_types(parts) == 0) continue;
+    if (!try_with(schema.requiring(property.name))) continue;
+    // A property with one value tells the model nothing false, so it is the way to take.
+    const auto values = listed_values(parts);
+    if (values && values->size() == 1) return {std::move(ways.back())};
+  }
+  return ways;
+}
+
+/// A shape for which no way is found stays as it is, for writable() to judge.
+std::vector<Shape> set_apart(const Schema& schema, std::vector<Shape> shapes, Types type,
+                             const Shape& theirs) {
+  std::vector<Shape> result;
+  for (Shape& ours : shapes) {
+    std::vector<Shape> ways;
+    if (!Separation(schema).shapes_differ(ours, type, theirs, 0)) {
+      ways = ways_apart(schema, ours, type, theirs);
+    }
+    if (ways.empty()) ways.push_back(std::move(ours));
+    if (result.size() + shapes.size() > kMaxNarrowings) ways.resize(1);
+    std::ranges::move(ways, std::back_inserter(result));
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<Shape> shapes_of(const Schema& schema, const Subschemas& parts) {
@@ -172,7 +250,7 @@ std::vector<Shape> shapes_of(const Schema& schema, const Subschemas& parts) {
     const char* name = fork.exclusive ? "oneOf" : "anyOf";
     const Json& branches = entries_of(*fork.owner, name);
     if (shapes.size() + pending.size() + branches.size() > kMaxShapes) {
-      schema.fail(*fork.owner, fmt::format("'{}' makes more than 1,000 alternatives", name));
+      schema.fail(*fork.owner, "it makes more than 1,000 alternatives");
     }
     for (size_t chosen = branches.size(); chosen-- > 0;) {
       PartialShape& next = pending.emplace_back(partial);
@@ -184,6 +262,26 @@ std::vector<Shape> shapes_of(const Schema& schema, const Subschemas& parts) {
     }
   }
   return shapes;
+}
+
+std::vector<Shape> shapes_to_write(const Schema& schema, const Subschemas& parts) {
+  std::vector<Shape> result;
+  for (Shape& shape : shapes_of(schema, parts)) {
+    require_tags(schema, shape);
+    std::vector<Shape> narrowed{shape};
+    const bool excludes = !shape.excluded.empty() && !schema.ignores_unenforceable();
+    const Types types = excludes ? candidates(schema, shape).types : 0;
+    for (const Types type : {kObject, kArray}) {
+      if ((types & type) == 0) continue;
+      for (const Shape::Exclusion& exclusion : shape.excluded) {
+        for (const Shape& theirs : shapes_of(schema, {exclusion.schema})) {
+          narrowed = set_apart(schema, std::move(narrowed), type, theirs);
+        }
+      }
+    }
+    std::ranges::move(narrowed, std::back_inserter(result));
+  }
+  return result;
 }
 
 Writable writable(const Schema& schema, const Shape& shape) {

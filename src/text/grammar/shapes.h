@@ -21,6 +21,11 @@ struct Shape {
 
 [[nodiscard]] std::vector<Shape> shapes_of(const Schema& schema, const Subschemas& parts);
 
+/// The shapes, narrowed for writing. Each has the tag that a `discriminator` names. Where a value
+/// might also fit what is excluded, it must have something that rules that out, such as a tag that
+/// the schema leaves optional, or must lack something that the other requires.
+[[nodiscard]] std::vector<Shape> shapes_to_write(const Schema& schema, const Subschemas& parts);
+
 /// What may be written for a shape.
 struct Writable {
   std::vector<const Json*> values;  // Each as it stands.

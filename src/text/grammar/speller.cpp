@@ -58,7 +58,8 @@ RuleId Speller::character(const CharSet& chars, Spelling spelling) {
     }
   } else {
     ways.push_back(character(common(chars, inverse(escaped)), Spelling::kRaw));
-    const RuleId escape = inverse(chars).empty() ? any_escape() : escapes(common(chars, escaped));
+    const bool is_free = spelling == Spelling::kInJsonString && inverse(chars).empty();
+    const RuleId escape = is_free ? any_escape() : escapes(common(chars, escaped));
     ways.push_back(grammar_.sequence({'\\', escape}));
   }
   std::erase(ways, Grammar::kNothing);

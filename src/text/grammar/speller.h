@@ -12,7 +12,11 @@ namespace minnow::text::grammar {
 /// The UTF-8 of the characters, less surrogates: each row has a span for each byte.
 [[nodiscard]] std::vector<std::vector<ByteSpan>> utf8_spans(const CharSet& chars);
 
-enum class Spelling : uint8_t { kRaw, kInJsonString };
+enum class Spelling : uint8_t {
+  kRaw,
+  kInJsonString,
+  kCanonical,  // In a JSON string, with one spelling for each character.
+};
 
 /// Adds rules for characters and languages to a grammar.
 class Speller {

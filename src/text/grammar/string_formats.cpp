@@ -40,6 +40,7 @@ std::map<std::string_view, std::string> all_formats() {
   const std::string hours = R"(([01]\d|2[0-3]):[0-5]\d)";
   const std::string time = hours + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + hours + ")";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
+  const std::string ipv4 = octet + R"((\.)" + octet + "){3}";
   const std::string word = "[A-Za-z0-9]+(-[A-Za-z0-9]+)*";
   const std::string label = "[A-Za-z0-9]([A-Za-z0-9-]{0,38}[A-Za-z0-9])?";
   const std::string host = label + R"((\.)" + label + "){0,5}";
@@ -64,15 +65,22 @@ std::map<std::string_view, std::string> all_formats() {
           {"idn-email", email},
           {"hostname", host},
           {"idn-hostname", host},
-          {"ipv4", octet + R"((\.)" + octet + "){3}"},
+          {"ipv4", ipv4},
           {"ipv6", ipv6_pattern()},
+          {"ipvanyaddress", ipv4 + "|" + ipv6_pattern()},
           {"uri", uri},
           {"url", uri},
           {"iri", uri},
           {"uri-reference", reference},
           {"iri-reference", reference},
           {"uuid", uuid("[0-9a-fA-F]", "[0-9a-fA-F]")},
+          {"uuid1", uuid("1", "[89abAB]")},
+          {"uuid3", uuid("3", "[89abAB]")},
           {"uuid4", uuid("4", "[89abAB]")},
+          {"uuid5", uuid("5", "[89abAB]")},
+          {"uuid6", uuid("6", "[89abAB]")},
+          {"uuid7", uuid("7", "[89abAB]")},
+          {"uuid8", uuid("8", "[89abAB]")},
           {"json-pointer", pointer},
           {"relative-json-pointer", R"((0|[1-9]\d*)(#|)" + pointer + ")"}};
 }

@@ -87,7 +87,7 @@ TokenIndex::TokenIndex(Tokenizer tokenizer)
     if (!is_text(id)) continue;
     const std::string_view bytes = tokenizer_.bytes(id);
     if (trimmed_start(bytes).empty()) blank_tokens_.push_back(id);
-    if (bytes.find('"') != std::string_view::npos) quoting_tokens_.push_back(id);
+    if (bytes.find(',', bytes.find('[')) != std::string_view::npos) listing_tokens_.push_back(id);
     longest_ = std::max(longest_, bytes.size());
     const auto* length = std::ranges::lower_bound(kPlainLengths, plain_length(bytes));
     tokens[length - kPlainLengths.begin()].push_back(id);

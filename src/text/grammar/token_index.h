@@ -28,10 +28,12 @@ class TokenIndex {
   /// into: the model has never seen it so, and would go on badly.
   [[nodiscard]] TokenSet allowed(Automaton& automaton, StateId state) const;
 
+  /// Whether the token adds text to a reply, rather than framing or ending it.
+  [[nodiscard]] bool is_text(TokenId token) const;
   /// The tokens that are all white space.
   [[nodiscard]] const std::vector<TokenId>& blank_tokens() const { return blank_tokens_; }
-  /// The tokens that hold a `"`.
-  [[nodiscard]] const std::vector<TokenId>& quoting_tokens() const { return quoting_tokens_; }
+  /// The tokens that hold a `[` and then a `,`, and so may open an array and pass an item of it.
+  [[nodiscard]] const std::vector<TokenId>& listing_tokens() const { return listing_tokens_; }
 
  private:
   struct Node {
@@ -49,7 +51,6 @@ class TokenIndex {
   void fill(Group& group, std::vector<TokenId> tokens);
   using LeastLengths = std::array<size_t, 256>;  // Of a token in bytes, by its first byte.
 
-  [[nodiscard]] bool is_text(TokenId token) const;
   [[nodiscard]] LeastLengths least_lengths(Automaton& automaton, StateId state) const;
   void walk(const Group& group, Automaton& automaton, StateId state, const LeastLengths& least,
             TokenSet& set) const;
@@ -59,7 +60,7 @@ class TokenIndex {
   std::array<Group, kPlainLengths.size() + 1> groups_;  // The last has all other tokens.
   std::vector<std::vector<ByteSpan>> plain_spans_;
   std::vector<TokenId> blank_tokens_;
-  std::vector<TokenId> quoting_tokens_;
+  std::vector<TokenId> listing_tokens_;
   size_t longest_ = 0;  // In bytes.
 };
 

@@ -31,6 +31,9 @@ bool string_fits(const Schema& schema, const std::string& text, const Json& part
 bool array_fits(const Schema& schema, const Json& array, const Json& part) {
   for (size_t i = 0; i < array.size(); ++i) {
     if (!fits_all(schema, array[i], item_schemas({&part}, i))) return false;
+    if (!wants_unique_items(part)) continue;
+    schema.budget().spend(array.size() / 4);
+    if (std::count(array.begin(), array.end(), array[i]) > 1) return false;
   }
   return count_of({&part}, "Items").holds(std::ssize(array));
 }

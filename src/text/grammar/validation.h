@@ -8,7 +8,7 @@ namespace minnow::text::grammar {
 [[nodiscard]] bool fits(const Schema& schema, const Json& value, const Json& part);
 [[nodiscard]] bool fits_all(const Schema& schema, const Json& value, const Subschemas& parts);
 
-/// The same, leaving out `$ref`, `allOf`, `anyOf`, `oneOf` and `not`.
+/// The same, leaving out `$ref`, `allOf`, `anyOf`, `oneOf`, `not` and dependencies.
 [[nodiscard]] bool fits_plainly(const Schema& schema, const Json& value, const Json& part);
 
 }  // namespace minnow::text::grammar

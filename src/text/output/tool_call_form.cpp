@@ -74,6 +74,11 @@ CallForm find_call_form(const ChatTemplate& chat_template) {
              : CallForm::kGeneric;
 }
 
+bool Tool::declares(const std::string& parameter) const {
+  const auto properties = parameters->find("properties");
+  return properties != parameters->end() && properties->contains(parameter);
+}
+
 const Tool* Toolbox::find(std::string_view name) const {
   const auto found = std::ranges::find(tools, name, &Tool::name);
   return found == tools.end() ? nullptr : &*found;

@@ -24,7 +24,12 @@ enum class CallForm : uint8_t {
   kTaggedJson,  // <tool_call>{"name": ..., "arguments": ...}</tool_call>, as in Qwen3.
   kTags,        // <tool_call><function=NAME><parameter=KEY>..., as in Qwen3.5.
   kGeneric,     // As kTaggedJson, but the template knows nothing of it.
+  kArguments,   // The whole turn is the arguments of the only tool, which must be called.
 };
+
+[[nodiscard]] constexpr bool has_no_tags(CallForm form) {
+  return form == CallForm::kBareJson || form == CallForm::kArguments;
+}
 
 /// Has the template write a call, and looks at the result.
 [[nodiscard]] CallForm find_call_form(const ChatTemplate& chat_template);
@@ -33,6 +38,9 @@ struct Tool {
   std::string name;
   std::shared_ptr<const Json> parameters;  // A JSON Schema.
   bool strict = false;
+
+  /// Whether the schema's own `properties` has the name.
+  [[nodiscard]] bool declares(const std::string& parameter) const;
 };
 
 struct Toolbox {

@@ -61,6 +61,32 @@ std::string call_text(const Json& call, const std::string& field) {
                      arguments, kCallClose);
 }
 
+void extend_system(Json& messages, const std::string& text, const std::string& default_system) {
+  if (!is_system(messages[0])) {
+    messages.insert(messages.begin(),
+                    Json::object({{"role", "system"}, {"content", default_system}}));
+  }
+  extend_content(messages[0]["content"], text, "\n\n");
+}
+
+/// Such as `- days (integer, optional, {"maximum":7}): How far ahead`.
+std::string argument_line(const std::string& name, Json schema, bool optional) {
+  if (!schema.is_object()) schema = Json::object();
+  const auto take = [&](const char* key) {
+    if (!field_of(schema, key).is_string()) return std::string();
+    std::string text = schema[key];
+    schema.erase(key);
+    return text;
+  };
+  take("title");
+  const std::string meaning = take("description");
+  std::string kind = take("type");
+  if (kind.empty()) kind = "value";
+  if (optional) kind += ", optional";
+  if (!schema.empty()) kind += ", " + dump_json(schema);
+  return fmt::format("- {} ({}){}{}\n", name, kind, meaning.empty() ? "" : ": ", meaning);
+}
+
 }  // namespace
 
 void write_calls_as_text(Json& messages) {
@@ -100,12 +126,31 @@ void describe_tools(Json& messages, const Json& tools, const std::string& defaul
       "To call one, write:\n{}\n{{\"name\": \"NAME\", \"arguments\": {{\"KEY\": VALUE}}}}\n{}\n"
       "When you have its result, or need no tool, answer in plain words.",
       kCallOpen, kCallClose);
-  if (!is_system(messages[0])) {
-    messages.insert(messages.begin(),
-                    Json::object({{"role", "system"}, {"content", default_system}}));
-  }
-  extend_content(messages[0]["content"], text, "\n\n");
+  extend_system(messages, text, default_system);
   messages[0]["tool_instructions"] = Json::binary({instructions.begin(), instructions.end()});
+}
+
+void ask_for_arguments(Json& messages, const Json& tool, const std::string& default_system) {
+  const Json& function = function_of(tool);
+  Json rest = field_of(function, "parameters");
+  if (!rest.is_object()) rest = Json::object();
+  std::string text =
+      "Your answer is given to the tool " + field_of(function, "name").get<std::string>();
+  const Json& purpose = field_of(function, "description");
+  text += purpose.is_string() && !is_blank(purpose) ? ": " + purpose.get<std::string>() : ".";
+  text += " Answer with a JSON object";
+  const Json& properties = field_of(rest, "properties");
+  text += properties.empty() ? ".\n" : " that has these keys:\n";
+  const Json& required = field_of(rest, "required");
+  for (const auto& entry : properties.items()) {
+    const bool optional =
+        std::find(required.begin(), required.end(), entry.key()) == required.end();
+    text += argument_line(entry.key(), entry.value(), optional);
+  }
+  for (const char* told : {"type", "title", "$schema", "properties", "required"}) rest.erase(told);
+  if (field_of(rest, "additionalProperties") == false) rest.erase("additionalProperties");
+  if (!rest.empty()) text += fmt::format("Its JSON Schema also has: {}\n", dump_json(rest));
+  extend_system(messages, text, default_system);
 }
 
 void separate_calls(Json& messages) {

@@ -17,6 +17,10 @@ void write_calls_as_text(Json& messages);
 /// which a template takes as the end of the content, and whose tags are tokens.
 void describe_tools(Json& messages, const Json& tools, const std::string& default_system);
 
+/// The same for one tool, whose arguments are to be the whole answer. Small models that are shown a
+/// schema and a specimen call make values up, so it names the arguments in plain words.
+void ask_for_arguments(Json& messages, const Json& tool, const std::string& default_system);
+
 /// Gives each of a turn's several calls a turn of its own, followed by its result.
 void separate_calls(Json& messages);
 

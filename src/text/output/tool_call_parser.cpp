@@ -1,20 +1,57 @@
 #include "text/output/tool_call_parser.h"
 
+#include <algorithm>
+#include <initializer_list>
 #include <utility>
 
+#include "base/ascii.h"
 #include "text/output/tool_call_reader.h"
 
 namespace minnow::text {
 namespace {
 
+constexpr size_t kMaxOpeningBytes = 512;  // A tool's name, its framing and some white space.
+
 bool is_blank(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
+
+enum class Match : uint8_t { kNo, kSoFar, kYes };
+
+/// Whether the text is the pieces, with any white space between them.
+Match match(std::string_view text, std::initializer_list<std::string_view> pieces) {
+  for (const std::string_view piece : pieces) {
+    text = trimmed_start(text);
+    if (!text.starts_with(piece)) return piece.starts_with(text) ? Match::kSoFar : Match::kNo;
+    text.remove_prefix(piece.size());
+  }
+  return Match::kYes;
+}
+
+/// Whether the text opens a call that has no <tool_call>.
+Match match_untagged(std::string_view text, const Toolbox& toolbox) {
+  if ((text[0] != '{' && text[0] != '<') || text.size() > kMaxOpeningBytes) return Match::kNo;
+  Match best = match(text, {"{", R"("arguments")"});
+  for (const Tool& tool : toolbox.tools) {
+    best = std::max(best, match(text, {"{", R"("name")", ":", "\"", tool.name, "\""}));
+    for (const std::string_view next : {kParameterOpen, kFunctionClose, kCallClose}) {
+      best = std::max(best, match(text, {kFunctionOpen, tool.name, ">", next}));
+    }
+  }
+  return best;
+}
+
+/// Without a </tool_call> at its end, or the start of one.
+std::string_view before_closing(std::string_view text) {
+  std::string_view closing = kCallClose;
+  while (!text.ends_with(closing)) closing.remove_suffix(1);
+  return text.substr(0, text.size() - closing.size());
+}
 
 }  // namespace
 
 ToolCallParser::ToolCallParser(std::shared_ptr<const Toolbox> toolbox)
     : toolbox_(std::move(toolbox)), state_(is_bare() ? State::kStart : State::kText) {}
 
-bool ToolCallParser::is_bare() const { return toolbox_ && toolbox_->form == CallForm::kBareJson; }
+bool ToolCallParser::is_bare() const { return toolbox_ && has_no_tags(toolbox_->form); }
 
 // Going byte by byte is what makes the cuts of the stream irrelevant.
 ParsedText ToolCallParser::push(std::string_view text) {
@@ -26,14 +63,16 @@ ParsedText ToolCallParser::push(std::string_view text) {
 
 ParsedText ToolCallParser::finish(bool cut_short) {
   ParsedText out;
-  if (!is_bare() && (state_ == State::kInJson || state_ == State::kInTags)) {
-    std::string body(tagged_body());
-    const bool unclosed =
-        state_ == State::kInTags && body.find(kFunctionClose) == std::string::npos;
-    if (unclosed && !cut_short) body += kFunctionClose;
-    end_call(body, out);
+  if (state_ == State::kInTags && !cut_short) {
+    const bool closed = held_.ends_with(kCallClose);
+    const std::string text =
+        std::string(before_closing(body())).append(in_value_ ? "" : kFunctionClose);
+    if (end_body(text, out) && closed) end_wrapper(out);
   }
-  release(held_.size(), out);
+  if (pending_.may_close && kCallClose.starts_with(held_))
+    pending_.text += std::exchange(held_, {});
+  if (held_.empty()) settle(pending_.is_tagged, out);
+  give_up(0, out);
   if (!after_call_) out.content += std::exchange(gap_, {});
   return out;
 }
@@ -47,72 +86,123 @@ void ToolCallParser::read(char byte, ParsedText& out) {
     case State::kInTags: return read_tags(out);
     case State::kOpened:
       if (byte == '{' || byte == '[') {
-        state_ = State::kInJson;
+        begin(State::kInJson, out);
       } else if (byte == '<') {
-        state_ = State::kInTags;
+        begin(State::kInTags, out);
       } else if (!is_blank(byte)) {
-        state_ = State::kText;
-        release(held_.size(), out);
+        give_up(0, out);
       }
   }
 }
 
 void ToolCallParser::read_start(char byte, ParsedText& out) {
-  if (byte == '{') {
-    state_ = State::kInJson;
-    depth_ = 1;
-    return;
-  }
+  if (byte == '{') return begin(State::kInJson, out);
   if (byte == ';' && after_call_) return held_.clear();
   if (!is_blank(byte)) state_ = State::kText;
-  release(held_.size(), out);
+  release(std::exchange(held_, {}), out);
 }
 
 void ToolCallParser::read_text(ParsedText& out) {
-  if (is_bare()) return release(held_.size(), out);
-  if (!kCallOpen.starts_with(held_)) release(held_.size() - (held_.back() == '<' ? 1 : 0), out);
-  if (held_ == kCallOpen) state_ = State::kOpened;
+  if (is_bare()) return release(std::exchange(held_, {}), out);
+  if (!pending_.calls.empty() && is_blank(held_[0])) {
+    pending_.text += std::exchange(held_, {});
+  } else if (pending_.may_close && kCallClose.starts_with(held_)) {
+    if (held_ == kCallClose) end_wrapper(out);
+  } else if (kCallOpen.starts_with(held_)) {
+    if (held_ == kCallOpen) begin(State::kOpened, out);
+  } else if (const Match untagged = match_untagged(held_, *toolbox_); untagged == Match::kNo) {
+    give_up(held_.size() - 1, out);
+  } else if (untagged == Match::kYes) {
+    begin(held_[0] == '{' ? State::kInJson : State::kInTags, out);
+    if (state_ == State::kInTags) read_tags(out);
+  }
 }
 
 void ToolCallParser::read_json(char byte, ParsedText& out) {
   if (std::exchange(escaped_, false)) return;
   if (byte == '"') in_value_ = !in_value_;
+  if (byte == (in_value_ ? '\n' : '<')) return give_up(1, out);  // It cannot be JSON.
   if (in_value_) {
     escaped_ = byte == '\\';
-  } else if (is_bare()) {
-    depth_ += static_cast<int>(byte == '{') - static_cast<int>(byte == '}');
-    if (depth_ == 0) end_call(held_, out);
-  } else if (held_.ends_with(kCallClose)) {
-    end_call(tagged_body(), out);
+  } else if (byte == '{' || byte == '[') {
+    ++depth_;
+  } else if ((byte == '}' || byte == ']') && --depth_ == 0) {
+    end_body(body(), out);
   }
 }
 
 void ToolCallParser::read_tags(ParsedText& out) {
   if (held_.ends_with(kParameterOpen)) in_value_ = true;
   if (held_.ends_with(kParameterClose)) in_value_ = false;
-  if (!in_value_ && held_.ends_with(kCallClose)) end_call(tagged_body(), out);
+  quotes_call_ = in_value_ && (quotes_call_ || held_.ends_with(kFunctionOpen));
+  if (held_.ends_with(kCallOpen) && !(opened_ && in_value_)) {
+    give_up(kCallOpen.size(), out);
+  } else if (held_.ends_with(kFunctionClose) && !in_value_) {
+    end_body(body(), out);
+  } else if (held_.ends_with(kCallClose) && !quotes_call_) {
+    // Either </function> or the last </parameter> is missing, or else this is part of a value.
+    std::string text(trimmed_end(before_closing(body())));
+    if (!in_value_) text += kFunctionClose;
+    if (text.ends_with(kFunctionClose) && end_body(text, out)) end_wrapper(out);
+  }
 }
 
-// What the tags hold. The closing one may be unfinished, or missing.
-std::string_view ToolCallParser::tagged_body() const {
-  const std::string_view body = std::string_view(held_).substr(kCallOpen.size());
-  std::string_view closing = kCallClose;
-  while (!body.ends_with(closing)) closing.remove_suffix(1);
-  return body.substr(0, body.size() - closing.size());
+void ToolCallParser::begin(State state, ParsedText& out) {
+  if (!pending_.calls.empty() && !pending_.is_tagged) settle(false, out);
+  pending_.may_close = false;
+  state_ = state;
+  opened_ |= state == State::kOpened;
+  in_value_ = escaped_ = quotes_call_ = false;
+  depth_ = 1;
 }
 
-void ToolCallParser::end_call(std::string_view body, ParsedText& out) {
+std::string_view ToolCallParser::body() const {
+  return std::string_view(held_).substr(held_.starts_with(kCallOpen) ? kCallOpen.size() : 0);
+}
+
+// False if the body holds no call, which makes what is held content.
+bool ToolCallParser::end_body(std::string_view body, ParsedText& out) {
   const std::vector<ToolCall> calls = read_calls(body, *toolbox_);
-  state_ = is_bare() && !calls.empty() ? State::kStart : State::kText;
-  if (calls.empty()) return release(held_.size(), out);
-  out.calls.insert(out.calls.end(), calls.begin(), calls.end());
-  held_.clear();
+  if (calls.empty()) {
+    give_up(0, out);
+    return false;
+  }
+  pending_.calls.insert(pending_.calls.end(), calls.begin(), calls.end());
+  pending_.text += std::exchange(held_, {});
+  pending_.is_tagged = opened_;
+  pending_.may_close = true;
+  state_ = is_bare() ? State::kStart : State::kText;
+  if (is_bare()) settle(true, out);
+  return true;
+}
+
+void ToolCallParser::end_wrapper(ParsedText& out) {
+  pending_.text += std::exchange(held_, {});
+  pending_.is_tagged = true;
+  pending_.may_close = false;
+  if (std::exchange(opened_, false) || !has_content_) settle(true, out);
+}
+
+// What is held is prose, except that its last `reread` bytes may begin something else.
+void ToolCallParser::give_up(size_t reread, ParsedText& out) {
+  settle(pending_.is_tagged && !has_content_ && pending_.text.ends_with('\n'), out);
+  state_ = State::kText;
+  opened_ = false;
+  const std::string held = std::exchange(held_, {});
+  release(std::string_view(held).substr(0, held.size() - reread), out);
+  for (const char byte : std::string_view(held).substr(held.size() - reread)) read(byte, out);
+}
+
+void ToolCallParser::settle(bool as_calls, ParsedText& out) {
+  const Pending pending = std::exchange(pending_, {});
+  if (!as_calls) return release(pending.text, out);
+  out.calls.insert(out.calls.end(), pending.calls.begin(), pending.calls.end());
   if (!has_content_) gap_.clear();
   after_call_ = true;
 }
 
-void ToolCallParser::release(size_t bytes, ParsedText& out) {
-  for (const char byte : std::string_view(held_).substr(0, bytes)) {
+void ToolCallParser::release(std::string_view text, ParsedText& out) {
+  for (const char byte : text) {
     if (!is_blank(byte)) {
       out.content += std::exchange(gap_, {}) + byte;
       has_content_ = true;
@@ -121,7 +211,6 @@ void ToolCallParser::release(size_t bytes, ParsedText& out) {
       gap_ += byte;
     }
   }
-  held_.erase(0, bytes);
 }
 
 }  // namespace minnow::text

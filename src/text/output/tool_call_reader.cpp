@@ -1,5 +1,6 @@
 #include "text/output/tool_call_reader.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/json.h"
@@ -85,19 +86,44 @@ std::optional<std::string> take_name(std::string_view& text, std::string_view op
   return std::string(rest.substr(0, rest.find('>')));
 }
 
-/// Takes a value and its closing tag, which is the first that another tag of the call follows.
-std::optional<std::string_view> take_value(std::string_view& text) {
-  for (size_t end = text.find(kParameterClose); end != std::string_view::npos;
-       end = text.find(kParameterClose, end + 1)) {
+/// The first </parameter> that another tag of the call follows; npos if there is none.
+size_t find_value_close(std::string_view text) {
+  size_t end = text.find(kParameterClose);
+  for (; end != std::string_view::npos; end = text.find(kParameterClose, end + 1)) {
     const std::string_view rest = trim_left(text.substr(end + kParameterClose.size()));
-    if (!rest.starts_with(kParameterOpen) && !rest.starts_with(kFunctionClose)) continue;
-    std::string_view value = text.substr(0, end);
-    if (value.starts_with('\n')) value.remove_prefix(1);
-    if (value.ends_with('\n')) value.remove_suffix(1);
-    text = rest;
-    return value;
+    if (rest.starts_with(kParameterOpen) || rest.starts_with(kFunctionClose)) break;
   }
-  return std::nullopt;
+  return end;
+}
+
+/// The first tag before `end` that opens a parameter which the tool has and the call would
+/// otherwise lack; npos if there is none.
+size_t find_swallowed_parameter(std::string_view text, size_t end, const Tool& tool,
+                                const Json& arguments) {
+  for (size_t at = text.find(kParameterOpen); at < end; at = text.find(kParameterOpen, at + 1)) {
+    std::string_view rest = text.substr(at);
+    const std::string name = take_name(rest, kParameterOpen).value_or("");
+    const std::string_view tag = text.substr(at, text.size() - at - rest.size());
+    if (tool.declares(name) && !arguments.contains(name) &&
+        rest.find(tag) == std::string_view::npos) {
+      return at;
+    }
+  }
+  return std::string_view::npos;
+}
+
+/// Takes a value and its closing tag, which may be missing. `arguments` has the names so far.
+std::optional<std::string_view> take_value(std::string_view& text, const Tool& tool,
+                                           const Json& arguments) {
+  const size_t close = find_value_close(text);
+  size_t end = std::min(close, find_swallowed_parameter(text, close, tool, arguments));
+  if (end == std::string_view::npos) end = text.rfind(kFunctionClose);
+  if (end == std::string_view::npos) return std::nullopt;
+  std::string_view value = text.substr(0, end);
+  if (value.starts_with('\n')) value.remove_prefix(1);
+  if (value.ends_with('\n')) value.remove_suffix(1);
+  text.remove_prefix(end == close ? end + kParameterClose.size() : end);
+  return value;
 }
 
 std::optional<ToolCall> take_function(std::string_view& text, const Toolbox& toolbox) {
@@ -105,7 +131,8 @@ std::optional<ToolCall> take_function(std::string_view& text, const Toolbox& too
   if (tool == nullptr) return std::nullopt;
   Json arguments = Json::object();
   while (const std::optional<std::string> name = take_name(text, kParameterOpen)) {
-    const std::optional<std::string_view> value = take_value(text);
+    arguments[*name] = nullptr;
+    const std::optional<std::string_view> value = take_value(text, *tool, arguments);
     if (!value) return std::nullopt;
     arguments[*name] = restored(*value, false, *tool, *name);
   }
@@ -118,6 +145,7 @@ std::optional<ToolCall> take_function(std::string_view& text, const Toolbox& too
 std::vector<ToolCall> read_calls(std::string_view text, const Toolbox& toolbox) {
   std::vector<ToolCall> calls;
   if (const std::optional<Json> json = json_in(text)) {
+    if (toolbox.form == CallForm::kArguments) return {{toolbox.tools[0].name, dump_json(*json)}};
     for (const Json& one : json->is_array() ? *json : Json::array({*json})) {
       const std::optional<ToolCall> call = read_json_call(one, toolbox);
       if (!call) return {};
