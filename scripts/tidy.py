@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -28,22 +29,25 @@ def included_by(path: Path) -> list[Path]:
     return [folder / name for name in names for folder in folders if (folder / name).is_file()]
 
 
-def fingerprint(source: Path, command: str) -> str:
-    """Covers the file, the project's headers that it reaches, its flags and the checks."""
-    reached = {source, ROOT / ".clang-tidy"}
-    waiting = [source]
-    while waiting:
-        found = set(included_by(waiting.pop())) - reached
-        reached |= found
-        waiting += found
-    digest = hashlib.sha256((TIDY + command.replace(str(ROOT), "")).encode())
-    for path in sorted(reached):
+@cache
+def checker_version() -> bytes:
+    return subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout
+
+
+def fingerprint(build: Path, command: str) -> str:
+    """Covers the flags, the checks, the checker, and every file that the compiler would read."""
+    words = shlex.split(command)
+    del words[words.index("-o") : words.index("-o") + 2]
+    rule = subprocess.run([*words, "-M"], cwd=build, capture_output=True, text=True, check=True)
+    read = [build / name for name in shlex.split(rule.stdout.replace("\\\n", " "))[1:]]
+    digest = hashlib.sha256(checker_version() + command.replace(str(ROOT), "").encode())
+    for path in [ROOT / ".clang-tidy", *read]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
 def check(build: Path, source: Path, command: str) -> bool:
-    stamp = PASSED / fingerprint(source, command)
+    stamp = PASSED / fingerprint(build, command)
     if stamp.exists():
         return True
     done = subprocess.run(

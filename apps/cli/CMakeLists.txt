@@ -4,6 +4,4 @@ find_package(CLI11 CONFIG REQUIRED)
 minnow_sources(sources chat commands image)
 add_executable(minnow ${sources})
 target_include_directories(minnow PRIVATE ${PROJECT_SOURCE_DIR}/apps)
-# Nothing here is hot, and optimising it would triple the time that it takes to compile.
-target_compile_options(minnow PRIVATE -Og)
 target_link_libraries(minnow PRIVATE minnow_api minnow_server CLI11::CLI11 PkgConfig::LIBEDIT)

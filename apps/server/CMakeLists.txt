@@ -2,8 +2,6 @@ find_package(Boost 1.81 CONFIG REQUIRED)
 
 minnow_library(server PUBLIC minnow_api PRIVATE Boost::headers)
 target_include_directories(minnow_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
-# The time goes in the engine, and optimising this would triple the time that it takes to compile.
-target_compile_options(minnow_server PRIVATE -Og)
 
 file(GLOB page_files CONFIGURE_DEPENDS web/*)
 set(page_source ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)
