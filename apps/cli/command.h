@@ -5,9 +5,9 @@
 #include <span>
 #include <string>
 
-#include "api/models.h"
 #include "cli/console.h"
 #include "cli/options.h"
+#include "engine/models.h"
 
 // To add a command, derive from Command in a file of commands/, and list it in commands.cpp.
 
@@ -29,7 +29,7 @@ struct SharedFlags {
   /// Throws UsageError if a flag was given that only a chat model has a use for.
   void refuse_chat_flags() const;
 
-  [[nodiscard]] api::ModelRequest request(std::string model) const {
+  [[nodiscard]] engine::ModelRequest request(std::string model) const {
     return {std::move(model), settings, offline};
   }
 };

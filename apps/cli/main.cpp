@@ -43,7 +43,7 @@ void run_command(const CommandEntry& entry, std::span<const std::string> argumen
   if (const auto help = options.parse(entry.name, entry.summary, arguments)) {
     return console.print(*help);
   }
-  check_usage([&] { api::validate(shared.settings); });
+  check_usage([&] { engine::validate(shared.settings); });
   console.set_quiet(shared.quiet);
   command->run(shared, console);
 }

@@ -1,6 +1,6 @@
 find_package(Boost 1.81 CONFIG REQUIRED)
 
-minnow_library(server PUBLIC minnow_api PRIVATE Boost::headers)
+minnow_library(server PUBLIC minnow_engine PRIVATE Boost::headers)
 target_include_directories(minnow_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
 
 file(GLOB page_files CONFIGURE_DEPENDS web/*)

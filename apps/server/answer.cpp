@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "api/messages.h"
+#include "engine/messages.h"
 #include "server/history.h"
 #include "server/mailbox.h"
 
@@ -31,7 +31,7 @@ struct Link {
   CancelToken cancel;
 };
 
-api::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& request) {
+engine::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& request) {
   const Json tools = request.tools.functions();
   return loaded.planner.plan(*loaded.scheduler.model(), {.schema = &request.schema,
                                                          .tools = &tools,
@@ -42,11 +42,11 @@ api::OutputPlan plan_output(const LoadedModel& loaded, const TextRequest& reques
                                                          .cache_scope = request.reply.cache_scope});
 }
 
-llm::Prompt make_chat_prompt(const llm::Model& model, const api::OutputPlan& plan,
+llm::Prompt make_chat_prompt(const llm::Model& model, const engine::OutputPlan& plan,
                              TextRequest& request) {
   drop_billing_lines(request.messages);
   drop_unseen_pictures(request.messages, model.facts().sees_images);
-  return api::PromptMaker(kMaxRequestPixels)
+  return engine::PromptMaker(kMaxRequestPixels)
       .make(model, plan, std::move(request.messages),
             {.context = &request.template_variables,
              .thinking = request.thinking,
@@ -54,7 +54,7 @@ llm::Prompt make_chat_prompt(const llm::Model& model, const api::OutputPlan& pla
 }
 
 /// One that does not fit the context is refused before the next is encoded.
-std::vector<llm::Prompt> make_prompts(const llm::Model& model, const api::OutputPlan& plan,
+std::vector<llm::Prompt> make_prompts(const llm::Model& model, const engine::OutputPlan& plan,
                                       TextRequest& request) {
   std::vector<llm::Prompt> prompts;
   const auto add = [&](llm::Prompt prompt) {
@@ -69,9 +69,9 @@ std::vector<llm::Prompt> make_prompts(const llm::Model& model, const api::Output
   return prompts;
 }
 
-api::Job make_job(const llm::Model& model, llm::Prompt prompt, const TextRequest& request,
-                  int choice, const std::shared_ptr<Link>& link) {
-  api::Job job{std::move(prompt), request.reply, {.cancel = &link->cancel}};
+engine::Job make_job(const llm::Model& model, llm::Prompt prompt, const TextRequest& request,
+                     int choice, const std::shared_ptr<Link>& link) {
+  engine::Job job{std::move(prompt), request.reply, {.cancel = &link->cancel}};
   if (auto& seed = job.options.sampling.seed) *seed += choice % request.choices;
   job.options.on_delta = [link, choice, tokenizer = model.tokenizer(), logprobs = request.logprobs,
                           ends = !request.reply.ignore_eos](const llm::Delta& delta) {
@@ -96,7 +96,7 @@ double per_second(int64_t tokens, double seconds) {
 class Assembler {
  public:
   /// `stream` may be null.
-  Assembler(Answer& answer, const api::OutputPlan& plan, int choices_per_prompt,
+  Assembler(Answer& answer, const engine::OutputPlan& plan, int choices_per_prompt,
             AnswerFormat* stream)
       : answer_(answer),
         choices_per_prompt_(choices_per_prompt),
@@ -210,8 +210,8 @@ void check_score_count(const llm::Model& model, std::span<const llm::Prompt> pro
 }
 
 /// Queues a job for each choice, and returns the answer's outline.
-Answer submit(Call& call, const Field& body, TextRequest& request, api::Scheduler& scheduler,
-              const api::OutputPlan& plan, const std::shared_ptr<Link>& link) {
+Answer submit(Call& call, const Field& body, TextRequest& request, engine::Scheduler& scheduler,
+              const engine::OutputPlan& plan, const std::shared_ptr<Link>& link) {
   const ServerOptions& options = call.service.options;
   const llm::Model& model = *scheduler.model();
   for (const auto& [id, by] : request.reply.sampling.logit_bias) {
@@ -220,7 +220,7 @@ Answer submit(Call& call, const Field& body, TextRequest& request, api::Schedule
                                           model.architecture().vocabulary));
   }
   Answer outline{.id = random_id(""), .created = unix_seconds()};
-  std::vector<api::Job> jobs;
+  std::vector<engine::Job> jobs;
   const std::vector<llm::Prompt> prompts = make_prompts(model, plan, request);
   check_score_count(model, prompts, request);
   for (const llm::Prompt& prompt : prompts) {
@@ -228,7 +228,7 @@ Answer submit(Call& call, const Field& body, TextRequest& request, api::Schedule
     if (!request.prompts.empty()) outline.prompts.push_back(prompt.text);
     for (int i = 0; i < request.choices; ++i) {
       const auto index = static_cast<int>(jobs.size());
-      api::Job& job = jobs.emplace_back(make_job(model, prompt, request, index, link));
+      engine::Job& job = jobs.emplace_back(make_job(model, prompt, request, index, link));
       job.monitor.on_warning = options.warn;
       plan.constrain(job.options, prompt.answer_start);
       if (options.adjust_job) options.adjust_job(*body.json(), model, job);
@@ -266,7 +266,7 @@ void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& f
   ServedModel& served = call.service.models.find(request.model, ModelKind::kChat);
   call.summary = served.id;
   const ModelPool::Lease loaded = call.service.models.acquire(served);
-  const api::OutputPlan plan = plan_output(*loaded, request);
+  const engine::OutputPlan plan = plan_output(*loaded, request);
   const auto link = std::make_shared<Link>();
   const CancelOnExit cancel(link->cancel);
   Answer result = submit(call, body, request, loaded->scheduler, plan, link);
@@ -298,7 +298,7 @@ int64_t count_prompt_tokens(Call& call, TextRequest& request) {
   call.check_unread(request.tools.skipped());
   ModelPool& models = call.service.models;
   const ModelPool::Lease loaded = models.acquire(models.find(request.model, ModelKind::kChat));
-  const api::OutputPlan plan = plan_output(*loaded, request);
+  const engine::OutputPlan plan = plan_output(*loaded, request);
   return make_chat_prompt(*loaded->scheduler.model(), plan, request).transcript.size();
 }
 

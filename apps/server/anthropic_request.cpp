@@ -158,8 +158,8 @@ void read_anthropic_tool_choice(const Field& choice, TextRequest& request) {
   if (!choice) return;
   choice.check_spelling({"disable_parallel_tool_use"});
   const std::string type = choice["type"].required().word({"auto", "any", "tool", "none"});
-  if (type == "none") request.tool_choice = api::ToolChoice::kNone;
-  if (type == "any" || type == "tool") request.tool_choice = api::ToolChoice::kRequired;
+  if (type == "none") request.tool_choice = engine::ToolChoice::kNone;
+  if (type == "any" || type == "tool") request.tool_choice = engine::ToolChoice::kRequired;
   if (type == "tool") request.tool_name = choice["name"].text();
   if (choice["disable_parallel_tool_use"].flag().value_or(false)) request.parallel_calls = false;
 }

@@ -3,10 +3,10 @@
 #include <charconv>
 #include <random>
 
-#include "api/picture_files.h"
-#include "api/pictures.h"
 #include "base/base64.h"
 #include "base/json.h"
+#include "engine/image_files.h"
+#include "engine/rendering.h"
 #include "image/data_url.h"
 #include "server/call.h"
 #include "server/mailbox.h"
@@ -109,9 +109,9 @@ Json render_picture(diffusion::Pipeline& pipeline, const PictureRequest& request
   if (request.opaque) picture = image::over_white(picture);
   const image::Format format = *image::format_named(request.format);
   const std::string file =
-      api::encode_picture(picture, format,
-                          {std::max(request.quality, 1),
-                           api::picture_settings(render, pipeline, request.embed_prompt)});
+      engine::encode_picture(picture, format,
+                             {std::max(request.quality, 1),
+                              engine::picture_settings(render, pipeline, request.embed_prompt)});
   if (request.as_url && !request.stream) {
     return {{"url", image::make_data_url(image::media_type(format), file)}, {"seed", seed}};
   }
@@ -147,7 +147,7 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
 }  // namespace
 
 void image_generations(Call& call, const Field& body) {
-  api::require_picture_encoder();
+  engine::require_picture_encoder();
   PictureRequest request = read_picture_request(body);
   request.render.cache_scope = call.read_cache_scope();
   call.check_unread();

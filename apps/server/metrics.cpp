@@ -5,7 +5,7 @@
 namespace minnow::server {
 namespace {
 
-using Counters = api::SchedulerCounters;
+using Counters = engine::SchedulerCounters;
 
 struct ModelMetric {
   std::string_view name;

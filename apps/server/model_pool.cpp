@@ -7,12 +7,12 @@
 #include <new>
 #include <system_error>
 
-#include "api/drafting.h"
-#include "api/pictures.h"
 #include "base/memory.h"
 #include "base/memory_claims.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
+#include "engine/drafting.h"
+#include "engine/rendering.h"
 #include "llm/template_source.h"
 #include "server/render_queue.h"
 
@@ -41,7 +41,7 @@ int64_t size_or_zero(const fs::path& file) {
   return error ? 0 : static_cast<int64_t>(size);
 }
 
-std::shared_ptr<FileWatch> watch_unmapped_files(const api::ModelRequest& request,
+std::shared_ptr<FileWatch> watch_unmapped_files(const engine::ModelRequest& request,
                                                 const llm::Bundle& bundle) {
   auto files = std::make_shared<FileWatch>();
   const bool names_config = fs::path(request.model).extension() == ".json";
@@ -77,7 +77,7 @@ void await_stillness(const fs::path& folder) {
 
 /// `loaded` may be null; it saves reading the files again.
 void describe(ServedModel& model, const llm::Model* loaded) {
-  const api::OpenedModel& opened = *model.opened;
+  const engine::OpenedModel& opened = *model.opened;
   const llm::Bundle& bundle = opened.bundle;
   const llm::ModelFacts facts =
       loaded ? loaded->facts() : llm::inspect(bundle, opened.settings, *opened.backend);
@@ -96,7 +96,7 @@ void describe(ServedModel& model, const llm::Model* loaded) {
 }  // namespace
 
 ModelPool::ModelPool(const ServerOptions& options, const Monitor& monitor) : options_(options) {
-  for (const api::ModelRequest& request : options.pool.models) add(request, monitor);
+  for (const engine::ModelRequest& request : options.pool.models) add(request, monitor);
   bool first = true;
   for (ServedModel& model : models_) {
     if (model.kind != ModelKind::kChat) continue;
@@ -121,7 +121,7 @@ ModelPool::~ModelPool() {
   for (ServedModel& model : models_) model.loaded_.reset();
 }
 
-void ModelPool::add(const api::ModelRequest& request, const Monitor& monitor) {
+void ModelPool::add(const engine::ModelRequest& request, const Monitor& monitor) {
   const std::string name = short_name(request.model);
   std::string id = name;
   for (int copy = 2; std::ranges::count(models_, id, &ServedModel::id) > 0; ++copy) {
@@ -131,7 +131,7 @@ void ModelPool::add(const api::ModelRequest& request, const Monitor& monitor) {
   model.id = id;
   model.request = request;
   model.created = std::time(nullptr);
-  if (api::names_picture_model(request, monitor)) model.kind = ModelKind::kImage;
+  if (engine::names_picture_model(request, monitor)) model.kind = ModelKind::kImage;
   open(model, request, monitor);
 }
 
@@ -223,15 +223,16 @@ void ModelPool::as_loading(const ServedModel& model, FunctionRef<void()> work) c
   }
 }
 
-void ModelPool::open(ServedModel& model, const api::ModelRequest& request, const Monitor& monitor) {
+void ModelPool::open(ServedModel& model, const engine::ModelRequest& request,
+                     const Monitor& monitor) {
   if (model.kind == ModelKind::kImage) {
     std::shared_ptr<diffusion::Pipeline> pipeline;
-    in_background([&] { pipeline = api::open_pipeline({.source = request}, monitor); }).get();
+    in_background([&] { pipeline = engine::open_pipeline({.source = request}, monitor); }).get();
     const std::scoped_lock lock(mutex_);
     model.pipeline.swap(pipeline);
     return;
   }
-  model.opened = api::open_model(request, monitor);
+  model.opened = engine::open_model(request, monitor);
   std::shared_ptr<FileWatch> files = watch_unmapped_files(request, model.opened->bundle);
   const std::scoped_lock lock(mutex_);
   model.unmapped_files_ = std::move(files);
@@ -240,7 +241,7 @@ void ModelPool::open(ServedModel& model, const api::ModelRequest& request, const
 void ModelPool::reopen(ServedModel& model, const fs::path& folder) {
   options_.log(fmt::format("opening {} again: its files have changed", model.id));
   await_stillness(folder);
-  api::ModelRequest request = model.request;
+  engine::ModelRequest request = model.request;
   request.offline = true;  // No client's request starts a download.
   open(model, request, {.on_warning = options_.warn, .cancel = &stopping_});
 }
@@ -248,11 +249,11 @@ void ModelPool::reopen(ServedModel& model, const fs::path& folder) {
 void ModelPool::load(ServedModel& model, const Monitor& monitor) {
   check_cancel(monitor.cancel);
   const Stopwatch watch;
-  const api::OpenedModel& opened = *model.opened;
+  const engine::OpenedModel& opened = *model.opened;
   const auto ready = llm::Model::load(opened.bundle, opened.settings, opened.backend, monitor);
-  auto drafter = api::make_drafter(ready, model.request.offline, monitor);
+  auto drafter = engine::make_drafter(ready, model.request.offline, monitor);
   describe(model, ready.get());
-  api::SchedulerOptions scheduling = options_.pool.scheduling;
+  engine::SchedulerOptions scheduling = options_.pool.scheduling;
   scheduling.free_some_memory = [this, &model] { return unload_another(model); };
   std::shared_ptr<LoadedModel> loaded(
       new LoadedModel{{ready, std::move(drafter), std::move(scheduling), model.counters}, {}});

@@ -9,10 +9,10 @@
 #include <string>
 #include <thread>
 
-#include "api/scheduler.h"
-#include "api/structured.h"
 #include "base/file_watch.h"
 #include "diffusion/pipeline.h"
+#include "engine/scheduler.h"
+#include "engine/structured.h"
 #include "server/options.h"
 
 namespace minnow::server {
@@ -21,27 +21,27 @@ enum class ModelKind : uint8_t { kChat, kImage };
 
 /// A chat model while it is in memory.
 struct LoadedModel {
-  api::Scheduler scheduler;
-  api::OutputPlanner planner;
+  engine::Scheduler scheduler;
+  engine::OutputPlanner planner;
 };
 
 struct ServedModel {
   std::string id;
-  api::ModelRequest request;
+  engine::ModelRequest request;
   int64_t created = 0;  // When the server began to offer it, in Unix seconds.
   ModelKind kind = ModelKind::kChat;
 
   // One of these, by its kind. The pool replaces it when files change, so requests must not read
   // it.
   std::shared_ptr<diffusion::Pipeline> pipeline;
-  std::optional<api::OpenedModel> opened;
+  std::optional<engine::OpenedModel> opened;
 
   // Of a chat model.
   std::atomic<int64_t> context{0};
   std::atomic<int64_t> bytes{0};  // That it takes once loaded, without any conversation.
   std::atomic<bool> sees_images{false};
   std::atomic<bool> thinks{false};
-  api::SchedulerCounters counters;
+  engine::SchedulerCounters counters;
   std::atomic<bool> is_loaded{false};
 
  private:
@@ -86,8 +86,8 @@ class ModelPool {
   void stop_loading() { stopping_.cancel(); }
 
  private:
-  void add(const api::ModelRequest& request, const Monitor& monitor);
-  void open(ServedModel& model, const api::ModelRequest& request, const Monitor& monitor);
+  void add(const engine::ModelRequest& request, const Monitor& monitor);
+  void open(ServedModel& model, const engine::ModelRequest& request, const Monitor& monitor);
   void reopen(ServedModel& model, const std::filesystem::path& folder);
   [[nodiscard]] Lease lease_if_current(ServedModel& model);
   void as_loading(const ServedModel& model, FunctionRef<void()> work) const;

@@ -7,18 +7,18 @@
 #include <string_view>
 #include <vector>
 
-#include "api/models.h"
-#include "api/scheduler.h"
 #include "base/json_fwd.h"
 #include "base/memory.h"
+#include "engine/models.h"
+#include "engine/scheduler.h"
 #include "server/access.h"
 #include "server/http.h"
 
 namespace minnow::server {
 
 struct PoolOptions {
-  std::vector<api::ModelRequest> models;  // Chat models and image models.
-  api::SchedulerOptions scheduling;       // Of each chat model.
+  std::vector<engine::ModelRequest> models;  // Chat models and image models.
+  engine::SchedulerOptions scheduling;       // Of each chat model.
   /// After this long unused a model is unloaded; 0 is never. If unset, ten minutes when there are
   /// several models, and never when there is one.
   std::optional<double> idle_seconds;
@@ -40,7 +40,7 @@ struct ServerOptions {
   std::function<void(std::string_view)> log = [](std::string_view) {};
   std::function<void(std::string_view)> warn = [](std::string_view) {};
   /// For tests: it may change a job before it is queued, given the body that it came from.
-  std::function<void(const Json& body, const llm::Model&, api::Job&)> adjust_job;
+  std::function<void(const Json& body, const llm::Model&, engine::Job&)> adjust_job;
 };
 
 }  // namespace minnow::server

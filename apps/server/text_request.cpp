@@ -137,8 +137,8 @@ void read_allowed_tools(const Field& allowed, TextRequest& request) {
     if (subset.size() > kMaxDeclaredTools) allowed["tools"].refuse("names too many tools");
   }
   if (must_call && subset.empty()) allowed["tools"].refuse("has no tool that this server offers");
-  if (must_call) request.tool_choice = api::ToolChoice::kRequired;
-  if (subset.empty()) request.tool_choice = api::ToolChoice::kNone;
+  if (must_call) request.tool_choice = engine::ToolChoice::kRequired;
+  if (subset.empty()) request.tool_choice = engine::ToolChoice::kNone;
 }
 
 }  // namespace
@@ -187,12 +187,12 @@ void read_openai_tool_choice(const Field& body, TextRequest& request) {
   const Field choice = body["tool_choice"];
   if (choice.is_text()) {
     const std::string word = choice.word({"auto", "none", "required"});
-    if (word == "none") request.tool_choice = api::ToolChoice::kNone;
-    if (word == "required") request.tool_choice = api::ToolChoice::kRequired;
+    if (word == "none") request.tool_choice = engine::ToolChoice::kNone;
+    if (word == "required") request.tool_choice = engine::ToolChoice::kRequired;
   } else if (choice["type"].word({"function", "custom", "allowed_tools"}) == "allowed_tools") {
     read_allowed_tools(choice["allowed_tools"].or_else(choice), request);
   } else if (choice) {
-    request.tool_choice = api::ToolChoice::kRequired;
+    request.tool_choice = engine::ToolChoice::kRequired;
     request.tool_name = request.tools.model_name(choice);
   }
 }

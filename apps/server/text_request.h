@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "api/structured.h"
 #include "base/json.h"
+#include "engine/structured.h"
 #include "llm/reply.h"
 #include "server/body.h"
 #include "server/tool_set.h"
@@ -34,7 +34,7 @@ struct TextRequest {
   bool continue_final_message = false;
 
   Json schema;
-  api::ToolChoice tool_choice = api::ToolChoice::kAuto;
+  engine::ToolChoice tool_choice = engine::ToolChoice::kAuto;
   std::string tool_name;
   std::vector<std::string> allowed_tools;  // If not empty, no other may be called.
   bool parallel_calls = true;

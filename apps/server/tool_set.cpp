@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "api/structured.h"
 #include "base/spelling.h"
+#include "engine/structured.h"
 
 namespace minnow::server {
 namespace {
@@ -45,7 +45,7 @@ ClientTool read_function_tool(const Field& function) {
 
 bool can_enforce(const Json& schema) {
   try {
-    api::check_schema(schema);
+    engine::check_schema(schema);
     return true;
   } catch (const Error&) {
     return false;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "convert/convert.h"
-#include "convert/image/image_model.h"
+#include "convert/diffusion/image_model.h"
 #include "convert/tensor_names.h"
 #include "convert/tokenizer_config.h"
 

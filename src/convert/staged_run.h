@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/backend.h"
 #include "base/bytes.h"
 #include "graph/graph.h"
+#include "runtime/backend.h"
 
 namespace minnow::convert {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "backend/backend.h"
+#include "runtime/backend.h"
 
 namespace minnow::diffusion {
 

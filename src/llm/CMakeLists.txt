@@ -1,3 +1,3 @@
 minnow_library(llm FOLDERS vision draft
-  PUBLIC minnow_backend minnow_text minnow_image
+  PUBLIC minnow_runtime minnow_text minnow_image
   PRIVATE minnow_mnn)

@@ -4,7 +4,7 @@
 
 namespace minnow::llm {
 
-Conversation::Conversation(std::shared_ptr<const Model> model, std::unique_ptr<Drafter> drafter,
+Conversation::Conversation(std::shared_ptr<const Model> model, std::unique_ptr<DraftPolicy> drafter,
                            int64_t cache_budget)
     : batch_(model), cache_(std::move(model), std::move(drafter), cache_budget) {}
 

@@ -18,7 +18,7 @@ class Conversation {
  public:
   /// See PrefixCache for `drafter` and `cache_budget`. For a single reply, 0 is the fastest budget.
   explicit Conversation(std::shared_ptr<const Model> model,
-                        std::unique_ptr<Drafter> drafter = nullptr,
+                        std::unique_ptr<DraftPolicy> drafter = nullptr,
                         int64_t cache_budget = PrefixCache::default_budget());
 
   [[nodiscard]] const Model& model() const { return *cache_.model(); }

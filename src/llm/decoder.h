@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "backend/backend.h"
 #include "graph/graph.h"
 #include "llm/bundle.h"
+#include "runtime/backend.h"
 
 // The graph of a chat model, from embeddings to logits.
 //

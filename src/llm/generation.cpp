@@ -233,7 +233,7 @@ void Generation::draft(int limit) {
   drafts_.clear();
   draft_seconds_ = 0;
   if (limit < 1) return;
-  use_drafter([&](Drafter& drafter) {
+  use_drafter([&](DraftPolicy& drafter) {
     drafter.draft({prompt_.ids(), position_of(first_row_), limit}, drafts_);
   });
   const auto unknown = [&](TokenId id) { return id < 0 || id >= model_.architecture().vocabulary; };
@@ -284,7 +284,7 @@ void Generation::consume_decode(const Forward& forward, int segment, bool shared
   stats().drafted += outcome.drafted;
   stats().accepted += outcome.accepted;
   outcome.draft_seconds = draft_seconds_;
-  use_drafter([&](Drafter& drafter) { drafter.observe(outcome); });
+  use_drafter([&](DraftPolicy& drafter) { drafter.observe(outcome); });
 }
 
 // Sets ending_ if the reply is complete.
@@ -302,7 +302,7 @@ std::optional<TokenId> Generation::emit(std::span<const float> logits) {
 }
 
 void Generation::commit(const Forward& forward, int segment, int64_t rows) {
-  use_drafter([&](Drafter& drafter) {
+  use_drafter([&](DraftPolicy& drafter) {
     const std::span<const float> hidden = forward.hidden(segment);
     const Architecture& architecture = model_.architecture();
     drafter.commit({.first = first_row_,

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.h"
 #include "llm/bundle.h"
 #include "llm/decoder.h"
 #include "llm/picture_encoder.h"
 #include "llm/settings.h"
+#include "runtime/backend.h"
 #include "text/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -22,7 +22,7 @@ int64_t PrefixCache::default_budget() {
   return std::clamp<int64_t>(available_memory() / 8, 1, kMaxDefaultBudget);
 }
 
-PrefixCache::PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<Drafter> drafter,
+PrefixCache::PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<DraftPolicy> drafter,
                          int64_t budget)
     : model_(std::move(model)), drafter_(std::move(drafter)), budget_(budget) {}
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/memory_claims.h"
-#include "llm/drafter.h"
+#include "llm/draft_policy.h"
 #include "llm/model.h"
 #include "llm/transcript.h"
 
@@ -17,7 +17,7 @@ namespace minnow::llm {
 /// What the model and the drafter remember of one conversation.
 struct Memory {
   std::unique_ptr<State> state;
-  std::unique_ptr<Drafter> drafter;  // Null without drafting.
+  std::unique_ptr<DraftPolicy> drafter;  // Null without drafting.
 
   [[nodiscard]] Memory fork() const;
 };
@@ -40,7 +40,8 @@ class PrefixCache {
 
   /// `drafter` may be null; it has seen no rows, and each conversation gets a fork of it. Entries
   /// other than the latest stay within `budget` bytes. A budget of 0 keeps nothing at all.
-  PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<Drafter> drafter, int64_t budget);
+  PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<DraftPolicy> drafter,
+              int64_t budget);
 
   [[nodiscard]] const std::shared_ptr<const Model>& model() const { return model_; }
   [[nodiscard]] bool enabled() const { return budget_ > 0; }
@@ -70,7 +71,7 @@ class PrefixCache {
   bool drop_last();
 
   std::shared_ptr<const Model> model_;
-  std::unique_ptr<Drafter> drafter_;
+  std::unique_ptr<DraftPolicy> drafter_;
   int64_t budget_;
   mutable std::mutex mutex_;    // Of the entries. No state is made under it, as that may drop some.
   std::vector<Entry> entries_;  // The most valuable first.

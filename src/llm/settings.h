@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/backend.h"
 #include "llm/bundle.h"
 #include "llm/sampling.h"
+#include "runtime/backend.h"
 
 namespace minnow::llm {
 

@@ -1,1 +1,1 @@
-minnow_test(bundles minnow_api)
+minnow_test(bundles minnow_engine)

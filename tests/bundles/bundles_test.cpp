@@ -9,11 +9,11 @@
 #include <cstring>
 #include <numeric>
 
-#include "api/drafting.h"
-#include "api/pictures.h"
 #include "base/cpu_features.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "engine/drafting.h"
+#include "engine/rendering.h"
 #include "llm/conversation.h"
 #include "support/fixtures.h"
 
@@ -39,7 +39,7 @@ class Runner {
     flags.threads = flags.threads.value_or(2);
     flags.draft = flags.draft.value_or("off");
     flags.repairs = false;  // The expected values follow the graph as it is stored.
-    model_ = api::load_model({.model = bundle.string(), .flags = flags, .use_profile = false});
+    model_ = engine::load_model({.model = bundle.string(), .flags = flags, .use_profile = false});
   }
 
   [[nodiscard]] Outcome run(const Json& one_case, int64_t tokens = kReplyTokens) const {
@@ -51,7 +51,7 @@ class Runner {
       if (outcome.first_logits.empty()) outcome.first_logits = outcome.logits;
     };
     outcome.reply =
-        llm::Conversation(model_, api::make_drafter(model_), 0)
+        llm::Conversation(model_, engine::make_drafter(model_), 0)
             .reply(llm::ids_prompt(*model_, one_case["prompt_ids"].get<Ids>()), options);
     return outcome;
   }
@@ -133,7 +133,7 @@ TEST_P(ChatBundle, ThreadsChunksAndTheLevelOfArmChangeNoBit) {
 }
 
 TEST_P(ChatBundle, TokenizesAsExpected) {
-  const text::Tokenizer tokenizer = api::load_tokenizer({.model = bundle().string()});
+  const text::Tokenizer tokenizer = engine::load_tokenizer({.model = bundle().string()});
   const Json samples = read_json_file(bundle() / "expected.json")["tokenizer"];
   ASSERT_FALSE(samples.empty());
   for (const Json& sample : samples) {
@@ -170,7 +170,7 @@ TEST_P(ImageBundle, FinishesTheExpectedPicture) {
   request.latents.assign(steps.end() - 2 * step_size, steps.end() - step_size);
   request.steps_done = request.steps - 1;
   const image::Image picture =
-      api::open_pipeline({.source = {.model = folder.string(), .flags = {.threads = 2}}})
+      engine::open_pipeline({.source = {.model = folder.string(), .flags = {.threads = 2}}})
           ->render(request)
           .picture;
 

@@ -61,7 +61,7 @@ server::ServerOptions tiny_server_options() {
     CheckedExchange::require(line.find("internal error") == std::string_view::npos, line);
   };
   // The model is not what is being tested, so it sees only the prompt's first tokens.
-  options.adjust_job = [](const Json&, const llm::Model& model, api::Job& job) {
+  options.adjust_job = [](const Json&, const llm::Model& model, engine::Job& job) {
     job.prompt = llm::ids_prompt(model, std::vector<llm::TokenId>{1});
     job.options.max_tokens = std::min<int64_t>(job.options.max_tokens.value_or(2), 2);
   };

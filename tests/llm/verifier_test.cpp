@@ -14,9 +14,9 @@ struct Log {
 };
 
 /// Knows the text to come, and gets as many drafts right in each round as its script says.
-class ScriptedDrafter final : public Drafter {
+class ScriptedPolicy final : public DraftPolicy {
  public:
-  ScriptedDrafter(std::vector<TokenId> text, int depth, std::vector<int> script, Log& log)
+  ScriptedPolicy(std::vector<TokenId> text, int depth, std::vector<int> script, Log& log)
       : text_(std::move(text)), depth_(depth), script_(std::move(script)), log_(log) {}
 
   [[nodiscard]] bool wants_hidden() const override { return true; }
@@ -40,8 +40,8 @@ class ScriptedDrafter final : public Drafter {
   }
 
   void observe(const DraftOutcome& outcome) override { log_.outcomes.push_back(outcome); }
-  [[nodiscard]] std::unique_ptr<Drafter> fork() override {
-    return std::make_unique<ScriptedDrafter>(*this);
+  [[nodiscard]] std::unique_ptr<DraftPolicy> fork() override {
+    return std::make_unique<ScriptedPolicy>(*this);
   }
   void rewind(int64_t rows) override { rows_ = rows; }
 
@@ -74,8 +74,8 @@ Outcome run_scripted(const std::shared_ptr<const Model>& model, const Prompt& pr
                      const ReplyOptions& options, int depth, const std::vector<int>& script) {
   Outcome outcome;
   PrefixCache cache(model,
-                    std::make_unique<ScriptedDrafter>(whole_text(model, prompt, options), depth,
-                                                      script, outcome.log),
+                    std::make_unique<ScriptedPolicy>(whole_text(model, prompt, options), depth,
+                                                     script, outcome.log),
                     1 << 30);
   Generation generation(cache, prompt, recording(outcome.recorded, options));
   Batch batch(model);
@@ -170,8 +170,8 @@ TEST_P(EachFamily, TheDrafterForksAndRewindsWithTheConversation) {
   const Prompt prompt = ids_prompt(*model, some_ids(30));
   Log log;
   Conversation conversation(
-      model, std::make_unique<ScriptedDrafter>(whole_text(model, prompt, greedy(9)), 3,
-                                               std::vector{2}, log));
+      model, std::make_unique<ScriptedPolicy>(whole_text(model, prompt, greedy(9)), 3,
+                                              std::vector{2}, log));
   const Recorded first = record(conversation, prompt, greedy(9));
   const Recorded retry = record(conversation, prompt, greedy(9));
   EXPECT_TRUE(identical(retry, first));
@@ -185,8 +185,8 @@ TEST(Verifier, GoesOnWithoutADrafterThatFails) {
   Log log;
   Warnings warnings;
   Conversation conversation(
-      model, std::make_unique<ScriptedDrafter>(whole_text(model, prompt, greedy(9)), 2,
-                                               std::vector{2, -1}, log));
+      model, std::make_unique<ScriptedPolicy>(whole_text(model, prompt, greedy(9)), 2,
+                                              std::vector{2, -1}, log));
   EXPECT_TRUE(identical(record(conversation, prompt, greedy(9), warnings.monitor),
                         cold(model, prompt, greedy(9))));
   EXPECT_EQ(warnings.all.size(), 1U);

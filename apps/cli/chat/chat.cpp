@@ -5,7 +5,6 @@
 #include <cctype>
 #include <system_error>
 
-#include "api/messages.h"
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/json.h"
@@ -14,6 +13,7 @@
 #include "cli/format.h"
 #include "cli/interrupt.h"
 #include "cli/reply_printer.h"
+#include "engine/messages.h"
 
 namespace minnow::cli {
 namespace {
@@ -54,8 +54,9 @@ Json assistant_message(const llm::Reply& reply) {
 /// The chat's messages change only when a turn or a command has succeeded.
 class Session {
  public:
-  Session(llm::Conversation& conversation, llm::ReplyOptions options, const api::OutputPlan& plan,
-          Json messages, std::vector<std::string> image_urls, Console& console)
+  Session(llm::Conversation& conversation, llm::ReplyOptions options,
+          const engine::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
+          Console& console)
       : conversation_(conversation),
         options_(std::move(options)),
         plan_(plan),
@@ -71,7 +72,7 @@ class Session {
     const std::string_view line = trimmed(input);
     const std::string_view word = line.substr(0, line.find_first_of(" \t\n"));
     if (looks_like_command(word)) return run_command(word, trimmed(line.substr(word.size())));
-    unanswered_ = api::user_message(input, std::exchange(attached_, {}));
+    unanswered_ = engine::user_message(input, std::exchange(attached_, {}));
     send_unanswered();
   }
 
@@ -102,7 +103,7 @@ class Session {
   /// Throws what a next turn would throw, whatever its text.
   void check_can_go_on(Json messages, std::span<const std::string> image_urls) {
     if (messages.empty() || messages.back()["role"] != "user" || !image_urls.empty()) {
-      messages.push_back(api::user_message("?", image_urls));
+      messages.push_back(engine::user_message("?", image_urls));
     }
     (void)make_prompt(std::move(messages));
   }
@@ -159,7 +160,7 @@ class Session {
   void attach(std::string_view argument) {
     const fs::path path = typed_path(argument);
     std::vector<std::string> urls = attached_;
-    urls.push_back(api::image_file_url(path));
+    urls.push_back(engine::image_file_url(path));
     check_can_go_on(Json::array(), {&urls.back(), 1});
     attached_ = std::move(urls);
     console_.note(fmt::format("{} will go with your next message.", path.string()));
@@ -213,9 +214,9 @@ class Session {
 
   llm::Conversation& conversation_;
   llm::ReplyOptions options_;
-  const api::OutputPlan& plan_;
+  const engine::OutputPlan& plan_;
   Console& console_;
-  api::PromptMaker prompts_;
+  engine::PromptMaker prompts_;
   Json messages_;
   std::vector<std::string> attached_;  // Pictures for the next message.
   ChatOrigin origin_;
@@ -240,7 +241,7 @@ const std::array<Session::SlashCommand, 11> Session::kCommands = {{
 }  // namespace
 
 void chat(llm::Conversation& conversation, const llm::ReplyOptions& options,
-          const api::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
+          const engine::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
           Console& console) {
   Session session(conversation, options, plan, std::move(messages), std::move(image_urls), console);
   LineEditor editor;

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "api/structured.h"
 #include "base/json_fwd.h"
 #include "cli/console.h"
+#include "engine/structured.h"
 #include "llm/conversation.h"
 
 namespace minnow::cli {
@@ -13,7 +13,7 @@ namespace minnow::cli {
 /// Chats on the terminal until the user leaves. It starts from `messages`, with `image_urls`
 /// attached to the first message typed.
 void chat(llm::Conversation& conversation, const llm::ReplyOptions& options,
-          const api::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
+          const engine::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
           Console& console);
 
 }  // namespace minnow::cli

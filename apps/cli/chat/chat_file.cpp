@@ -4,9 +4,9 @@
 #include <array>
 #include <system_error>
 
-#include "api/messages.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "engine/messages.h"
 
 namespace minnow::cli {
 namespace {
@@ -103,7 +103,7 @@ Json parse_messages(std::string_view text, const fs::path& source, const Monitor
   try {
     Json messages = messages_of(std::move(file), source, monitor);
     check_keys(messages);
-    api::embed_image_files(messages, source.parent_path());
+    engine::embed_image_files(messages, source.parent_path());
     return messages;
   } catch (const Error& error) {
     throw error.within(source.string());
@@ -120,7 +120,7 @@ void save_chat(const fs::path& path, const Json& messages) {
                 "{}: this file exists and is not a saved chat; choose another name", path.string());
   }
   Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", messages}};
-  api::remove_picture_metadata(file["messages"]);
+  engine::remove_picture_metadata(file["messages"]);
   const std::string text = dump_json(file, 2) + "\n";
   if (std::ssize(text) > kMaxChatBytes) {
     throw Error(ErrorCode::kInvalidArgument, "{}: a chat of over {} MiB could not be loaded again",

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "api/benchmark.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
+#include "engine/benchmark.h"
 
 namespace minnow::cli {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kMaxTokens = int64_t{1} << 30;
 
 Json median_json(const std::vector<double>& rates) {
-  return rates.empty() ? Json() : Json(api::median(rates));
+  return rates.empty() ? Json() : Json(engine::median(rates));
 }
 
 Json profile_json(const std::vector<StepTiming>& timings) {
@@ -27,7 +27,7 @@ void add_rate(Table& rows, const char* name, int64_t tokens, const std::vector<d
   const auto [least, most] = std::ranges::minmax(rates);
   rows.push_back({fmt::format("{}, {} tokens", name, tokens),
                   fmt::format("{:.1f} tokens/s (median of {}, from {:.1f} to {:.1f})",
-                              api::median(rates), rates.size(), least, most)});
+                              engine::median(rates), rates.size(), least, most)});
 }
 
 std::string profile_text(const char* heading, const std::vector<StepTiming>& timings) {
@@ -61,16 +61,16 @@ class BenchCommand final : public Command {
 
   void run(const SharedFlags& shared, Console& console) override {
     const Stopwatch watch;
-    const auto model = api::load_model(shared.request(model_), console.monitor());
+    const auto model = engine::load_model(shared.request(model_), console.monitor());
     load_seconds_ = watch.seconds();
     options_.head = options_.verify_rows > 0;
-    const api::BenchmarkResult result = api::benchmark(model, options_, console.monitor());
+    const engine::BenchmarkResult result = engine::benchmark(model, options_, console.monitor());
     if (shared.json) return console.print_json(as_json(result, *model->backend()));
     console.print(as_text(result, *model->backend()));
   }
 
  private:
-  [[nodiscard]] Json as_json(const api::BenchmarkResult& result, const Backend& backend) const {
+  [[nodiscard]] Json as_json(const engine::BenchmarkResult& result, const Backend& backend) const {
     Json object = {{"prefill_tok_s", median_json(result.prefill_rates)},
                    {"decode_tok_s", median_json(result.decode_rates)},
                    {"load_s", load_seconds_},
@@ -88,7 +88,7 @@ class BenchCommand final : public Command {
     return object;
   }
 
-  [[nodiscard]] std::string as_text(const api::BenchmarkResult& result,
+  [[nodiscard]] std::string as_text(const engine::BenchmarkResult& result,
                                     const Backend& backend) const {
     Table rows = {{"Back end", fmt::format("{} ({})", backend.name(), backend.device())},
                   {"Threads", std::to_string(backend.threads())},
@@ -112,7 +112,7 @@ class BenchCommand final : public Command {
   }
 
   std::string model_;
-  api::BenchmarkOptions options_;
+  engine::BenchmarkOptions options_;
   double load_seconds_ = 0;
 };
 

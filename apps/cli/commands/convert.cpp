@@ -46,7 +46,7 @@ class ConvertCommand final : public Command {
     check_usage([this] { options_.validate(); });
 
     const std::filesystem::path source =
-        api::locate(shared.request(source_), console.monitor(), api::ModelUse::kConversion);
+        engine::locate(shared.request(source_), console.monitor(), engine::ModelUse::kConversion);
     const Stopwatch watch;
     const convert::Report report = convert::convert_checkpoint(source, out_, options_);
     if (report.left_out_head) console.note("The MTP head (mtp.*) was left out; --mtp converts it.");

@@ -1,14 +1,14 @@
-#include "api/backends.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
+#include "engine/backends.h"
 
 namespace minnow::cli {
 namespace {
 
-Json survey_json(const api::DeviceSurvey& survey) {
+Json survey_json(const engine::DeviceSurvey& survey) {
   Json json{{"devices", Json::array()}, {"unavailable", Json::object()}};
-  for (const api::DeviceListing& device : survey.devices) {
+  for (const engine::DeviceListing& device : survey.devices) {
     json["devices"].push_back({{"backend", device.backend},
                                {"name", device.name},
                                {"kind", device.kind},
@@ -21,9 +21,9 @@ Json survey_json(const api::DeviceSurvey& survey) {
   return json;
 }
 
-std::string survey_text(const api::DeviceSurvey& survey) {
+std::string survey_text(const engine::DeviceSurvey& survey) {
   Table rows{{"BACK END", "KIND", "MEMORY", "DEVICE"}};
-  for (const api::DeviceListing& device : survey.devices) {
+  for (const engine::DeviceListing& device : survey.devices) {
     rows.push_back({device.backend, device.kind, format_bytes(device.memory_bytes),
                     device.name + (device.selected ? "" : " (not used)")});
   }
@@ -39,7 +39,7 @@ class DevicesCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const api::DeviceSurvey survey = api::survey_devices();
+    const engine::DeviceSurvey survey = engine::survey_devices();
     if (shared.json) return console.print_json(survey_json(survey));
     console.print(survey_text(survey));
   }

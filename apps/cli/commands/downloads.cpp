@@ -1,6 +1,6 @@
 // `pull`, `list` and `rm`.
 
-#include "api/downloads.h"
+#include "engine/downloads.h"
 
 #include "base/json.h"
 #include "cli/command.h"
@@ -21,7 +21,8 @@ class PullCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const std::string folder = api::pull_model(name_, shared.offline, console.monitor()).string();
+    const std::string folder =
+        engine::pull_model(name_, shared.offline, console.monitor()).string();
     if (shared.json) return console.print_json({{"name", name_}, {"path", folder}});
     console.print(folder + "\n");
   }
@@ -37,7 +38,7 @@ class ListCommand final : public Command {
   void run(const SharedFlags& shared, Console& console) override {
     Json entries = Json::array();
     Table rows;
-    for (const hub::CachedModel& model : api::downloaded_models()) {
+    for (const hub::CachedModel& model : engine::downloaded_models()) {
       entries.push_back({{"name", model.name},
                          {"commit", model.commit},
                          {"path", model.folder.string()},
@@ -62,7 +63,7 @@ class RemoveCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const int64_t bytes = api::remove_model(name_);
+    const int64_t bytes = engine::remove_model(name_);
     if (shared.json) return console.print_json({{"name", name_}, {"bytes", bytes}});
     console.print(fmt::format("Removed {} ({}).\n", name_, format_bytes(bytes)));
   }

@@ -64,7 +64,7 @@ class EvalCommand final : public Command {
                           : read_text_file(text_file_, kMaxEvalBytes, encoding_));
     options_.monitor = console.monitor();
     const auto load = [&](const std::string& name) {
-      return api::load_as_stored(shared.request(name), console.monitor());
+      return engine::load_as_stored(shared.request(name), console.monitor());
     };
     const auto model = load(model_);
     const auto reference = reference_ ? load(*reference_) : nullptr;

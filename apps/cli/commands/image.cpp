@@ -1,11 +1,11 @@
 #include <system_error>
 
-#include "api/pictures.h"
 #include "base/environment.h"
 #include "base/json.h"
 #include "cli/command.h"
-#include "cli/image/job.h"
 #include "cli/npy.h"
+#include "cli/render/job.h"
+#include "engine/rendering.h"
 
 namespace minnow::cli {
 namespace {
@@ -47,7 +47,7 @@ class ImageCommand final : public Command {
     settle_request(console);
     job_.check_outputs();
     const Stopwatch loading;
-    const auto pipeline = api::open_pipeline(model_request(shared), console.monitor());
+    const auto pipeline = engine::open_pipeline(model_request(shared), console.monitor());
     const double load_seconds = loading.seconds();
     read_arrays(pipeline->bundle());
     const JobResult result = run_job(job_, *pipeline, console, shared.json);
@@ -130,7 +130,7 @@ class ImageCommand final : public Command {
     }
   }
 
-  [[nodiscard]] api::PictureModelRequest model_request(const SharedFlags& shared) const {
+  [[nodiscard]] engine::PictureModelRequest model_request(const SharedFlags& shared) const {
     if (!model_.empty() && (!model_dir_.empty() || !repo_.empty())) {
       throw UsageError("give --model, or --model-dir or --repo, but not both");
     }

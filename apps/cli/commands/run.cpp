@@ -1,6 +1,3 @@
-#include "api/drafting.h"
-#include "api/messages.h"
-#include "api/structured.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "base/line_ends.h"
@@ -10,6 +7,9 @@
 #include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/reply_printer.h"
+#include "engine/drafting.h"
+#include "engine/messages.h"
+#include "engine/structured.h"
 #include "image/file_kind.h"
 #include "llm/conversation.h"
 
@@ -65,11 +65,11 @@ Json read_schema(const std::string& path, std::string_view encoding) {
     throw Error(ErrorCode::kInvalidArgument, "{}: a schema must be a JSON object", path);
   }
   try {
-    api::check_schema(schema);
+    engine::check_schema(schema);
   } catch (const Error& error) {
     throw error.within(path);
   }
-  if (!schema.empty() && !api::constrains_answer(schema)) {
+  if (!schema.empty() && !engine::constrains_answer(schema)) {
     throw Error(
         ErrorCode::kInvalidArgument,
         R"({}: any JSON fits this schema; it needs a keyword such as "type" or "properties")",
@@ -119,14 +119,14 @@ class RunCommand final : public Command {
     read_inputs(chats, console);
 
     const Stopwatch watch;
-    const auto model = api::load_model(shared.request(model_), console.monitor());
+    const auto model = engine::load_model(shared.request(model_), console.monitor());
     if (shared.settings.thinking == true && !ids_ && !is_raw(*model) &&
         !model->chat_template().knows_thinking()) {
       console.warn("--thinking on has no effect: this model's chat template has no such switch");
     }
-    const api::OutputPlan plan = api::OutputPlanner().plan(*model, {.schema = &schema_});
+    const engine::OutputPlan plan = engine::OutputPlanner().plan(*model, {.schema = &schema_});
     llm::Conversation conversation(model,
-                                   api::make_drafter(model, shared.offline, console.monitor()),
+                                   engine::make_drafter(model, shared.offline, console.monitor()),
                                    chats ? llm::PrefixCache::default_budget() : 0);
     if (chats) return chat(conversation, reply_, plan, messages_, image_urls_, console);
     reply_once(conversation, plan, watch.seconds(), shared.json, console);
@@ -213,7 +213,8 @@ class RunCommand final : public Command {
     if (schema_file_) schema_ = read_schema(*schema_file_, encoding());
     for (std::string& stop : reply_.stop) stop = decode_unless_utf8(stop, encoding(), "--stop");
     if (ids_) return;
-    for (const std::string& file : image_files_) image_urls_.push_back(api::image_file_url(file));
+    for (const std::string& file : image_files_)
+      image_urls_.push_back(engine::image_file_url(file));
     if (messages_file_) read_messages_file(console);
     if (system_) {
       set_system_message(messages_, decode_unless_utf8(*system_, encoding(), "--system"));
@@ -222,7 +223,7 @@ class RunCommand final : public Command {
 
     text_ = read_text(console);
     if (!text_.empty() || !image_urls_.empty()) {
-      messages_.push_back(api::user_message(text_, image_urls_));
+      messages_.push_back(engine::user_message(text_, image_urls_));
     } else if (!messages_file_) {
       throw UsageError("no prompt: give one as an argument, or pipe it in");
     }
@@ -259,19 +260,19 @@ class RunCommand final : public Command {
   }
 
   /// It uses up the messages.
-  [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model, const api::OutputPlan& plan) {
+  [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model, const engine::OutputPlan& plan) {
     if (ids_) return llm::ids_prompt(model, *ids_);
     if (is_raw(model)) return llm::raw_prompt(model, text_);
     try {
-      return api::PromptMaker().make(model, plan, std::move(messages_));
+      return engine::PromptMaker().make(model, plan, std::move(messages_));
     } catch (const Error& error) {
       if (!messages_file_ || error.code() != ErrorCode::kInvalidArgument) throw;
       throw error.within(*messages_file_);
     }
   }
 
-  void reply_once(llm::Conversation& conversation, const api::OutputPlan& plan, double load_seconds,
-                  bool json, Console& console) {
+  void reply_once(llm::Conversation& conversation, const engine::OutputPlan& plan,
+                  double load_seconds, bool json, Console& console) {
     const llm::Model& model = conversation.model();
     const llm::Prompt prompt = make_prompt(model, plan);
     ReplyPrinter printer(console);

@@ -105,7 +105,7 @@ class ServeCommand final : public Command {
   }
 
   void declare_capacity(Options& options) {
-    api::SchedulerOptions& scheduling = server_.pool.scheduling;
+    engine::SchedulerOptions& scheduling = server_.pool.scheduling;
     options.group("Capacity");
     options.number("--parallel", scheduling.parallel,
                    "Replies that a model makes together (default: 8)", 1, 256);

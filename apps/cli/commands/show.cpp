@@ -3,11 +3,11 @@
 #include <map>
 #include <system_error>
 
-#include "api/pictures.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
-#include "cli/image/describe.h"
+#include "cli/render/describe.h"
+#include "engine/rendering.h"
 
 namespace minnow::cli {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Description {
-  api::OpenedModel opened;
+  engine::OpenedModel opened;
   llm::ModelFacts facts;
   std::map<std::string, int64_t> file_sizes;
 
@@ -159,13 +159,13 @@ class ShowCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    if (api::names_picture_model(shared.request(model_), console.monitor())) {
+    if (engine::names_picture_model(shared.request(model_), console.monitor())) {
       shared.refuse_chat_flags();
-      const auto pipeline = api::open_pipeline({shared.request(model_)}, console.monitor());
+      const auto pipeline = engine::open_pipeline({shared.request(model_)}, console.monitor());
       return describe_pipeline(*pipeline, list_files(pipeline->bundle().folder), shared.json,
                                console);
     }
-    Description model{api::open_model(shared.request(model_), console.monitor())};
+    Description model{engine::open_model(shared.request(model_), console.monitor())};
     model.facts = llm::inspect(model.opened.bundle, model.opened.settings, *model.opened.backend);
     model.file_sizes = list_files(model.opened.bundle.folder());
     if (shared.json) return console.print_json(as_json(model));

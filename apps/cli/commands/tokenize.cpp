@@ -19,7 +19,7 @@ class TokenizeCommand final : public Command {
 
   void run(const SharedFlags& shared, Console& console) override {
     const text::Tokenizer tokenizer =
-        api::load_tokenizer(shared.request(model_), console.monitor());
+        engine::load_tokenizer(shared.request(model_), console.monitor());
     std::string text = text_ ? *text_ : console.read_input(kMaxTextBytes);
     // A NUL has a token too, so here it is no sign of a binary file.
     if (!encoding_.empty() || has_byte_order_mark(text) || !is_valid_utf8(text)) {

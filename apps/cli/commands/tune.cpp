@@ -1,7 +1,7 @@
-#include "api/tuning.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
+#include "engine/tuning.h"
 
 namespace minnow::cli {
 namespace {
@@ -31,7 +31,7 @@ class TuneCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
-    const tune::Profile profile = api::tune_model(shared.request(model_), console.monitor());
+    const tune::Profile profile = engine::tune_model(shared.request(model_), console.monitor());
     if (!shared.json) return console.print(tuning_text(profile));
     Json object = tune::to_json(profile);
     object["path"] = profile.file.string();

@@ -1,1 +1,1 @@
-minnow_library(cpu FOLDERS linear sequence plain PUBLIC minnow_backend minnow_kernels)
+minnow_library(cpu FOLDERS linear sequence plain PUBLIC minnow_runtime minnow_kernels)

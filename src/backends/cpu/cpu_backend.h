@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "backend/backend.h"
 #include "base/cpu_features.h"
+#include "runtime/backend.h"
 
 namespace minnow {
 

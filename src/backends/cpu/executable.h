@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "backend/backend.h"
 #include "backends/cpu/sequence/sequence_steps.h"
 #include "backends/cpu/step.h"
 #include "backends/cpu/workers.h"
+#include "runtime/backend.h"
 
 namespace minnow::cpu {
 

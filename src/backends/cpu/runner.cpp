@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backend/passes.h"
 #include "backends/cpu/tensor_table.h"
 #include "base/stopwatch.h"
+#include "runtime/segment_checks.h"
 
 namespace minnow::cpu {
 namespace {

@@ -5,10 +5,10 @@
 #include <memory>
 #include <span>
 
-#include "backend/backend.h"
 #include "base/cpu_features.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
+#include "runtime/backend.h"
 
 // A step is one node of a Program, bound at load to its kernels and weights.
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/gpu/device_trials.h"
 #include "backends/gpu/driver_support.h"
 #include "backends/gpu/executable.h"
-#include "backends/gpu/first_use.h"
 
 namespace minnow::gpu {
 namespace {

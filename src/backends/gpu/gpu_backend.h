@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
-#include "backend/backend.h"
 #include "backends/gpu/driver.h"
+#include "runtime/backend.h"
 
 namespace minnow::gpu {
 

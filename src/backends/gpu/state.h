@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "backend/passes.h"
 #include "backends/gpu/state_layout.h"
+#include "runtime/segment_checks.h"
 
 namespace minnow::gpu {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "backend/backend.h"
 #include "backends/gpu/launch_list.h"
+#include "runtime/backend.h"
 
 namespace minnow::gpu {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "llm/drafter.h"
+#include "llm/draft_policy.h"
 #include "llm/settings.h"
 
 // What the governor learns as it goes. Costs are in plain decode steps.
@@ -55,7 +55,7 @@ class PassCosts {
   int sharers_ = 1;  // Of the latest pass.
 };
 
-/// How often a guesser has lately been right, by how confident it was.
+/// How often a draft source has lately been right, by how confident it was.
 class Acceptance {
  public:
   void record(float confidence, bool right);

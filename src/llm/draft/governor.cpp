@@ -11,33 +11,33 @@ namespace {
 
 // Estimates err, so a draft must promise this many times the speed of a plain step.
 constexpr double kLeastGain = 1.04;
-// The share of the time that may go on seeing whether a guesser that lost has begun to pay.
+// The share of the time that may go on seeing whether a draft source that lost has begun to pay.
 constexpr double kProbingShare = 0.008;
-// The acceptance that a guesser on a winning streak is credited with.
+// The acceptance that a draft source on a winning streak is credited with.
 constexpr double kHopedFor = 0.7;
 
-class FixedDrafter final : public Drafter {
+class FixedPolicy final : public DraftPolicy {
  public:
-  FixedDrafter(std::unique_ptr<Guesser> guesser, int depth)
-      : guesser_(std::move(guesser)), depth_(depth) {}
+  FixedPolicy(std::unique_ptr<DraftSource> draft_source, int depth)
+      : draft_source_(std::move(draft_source)), depth_(depth) {}
 
-  [[nodiscard]] bool wants_hidden() const override { return guesser_->wants_hidden(); }
-  void commit(const CommittedRows& rows) override { guesser_->commit(rows); }
+  [[nodiscard]] bool wants_hidden() const override { return draft_source_->wants_hidden(); }
+  void commit(const CommittedRows& rows) override { draft_source_->commit(rows); }
 
   void draft(const DraftRequest& request, std::vector<TokenId>& drafts) override {
-    guesser_->guess(request, [&](const Guess& guess) {
+    draft_source_->guess(request, [&](const Guess& guess) {
       drafts.push_back(guess.token);
       return std::ssize(drafts) < std::min(depth_, request.limit);
     });
   }
 
-  [[nodiscard]] std::unique_ptr<Drafter> fork() override {
-    return std::make_unique<FixedDrafter>(guesser_->fork(), depth_);
+  [[nodiscard]] std::unique_ptr<DraftPolicy> fork() override {
+    return std::make_unique<FixedPolicy>(draft_source_->fork(), depth_);
   }
-  void rewind(int64_t rows) override { guesser_->rewind(rows); }
+  void rewind(int64_t rows) override { draft_source_->rewind(rows); }
 
  private:
-  std::unique_ptr<Guesser> guesser_;
+  std::unique_ptr<DraftSource> draft_source_;
   int depth_;
 };
 
@@ -53,7 +53,7 @@ struct Prospect {
   }
 };
 
-class Governor final : public Drafter {
+class Governor final : public DraftPolicy {
  public:
   struct Shared {
     GovernorOptions options;
@@ -62,7 +62,7 @@ class Governor final : public Drafter {
   };
 
   struct Source {
-    std::unique_ptr<Guesser> guesser;  // Null once it has failed.
+    std::unique_ptr<DraftSource> draft_source;  // Null once it has failed.
     Acceptance acceptance;
     std::vector<Guess> guesses;  // The latest, whether they were drafted or not.
     double idle_steps = 0;       // Since it was last asked.
@@ -74,12 +74,13 @@ class Governor final : public Drafter {
 
   [[nodiscard]] bool wants_hidden() const override {
     return std::ranges::any_of(sources_, [](const Source& source) {
-      return source.guesser && source.guesser->wants_hidden();
+      return source.draft_source && source.draft_source->wants_hidden();
     });
   }
 
   void commit(const CommittedRows& rows) override {
-    for (Source& source : sources_) use(source, [&](Guesser& guesser) { guesser.commit(rows); });
+    for (Source& source : sources_)
+      use(source, [&](DraftSource& draft_source) { draft_source.commit(rows); });
   }
 
   void draft(const DraftRequest& request, std::vector<TokenId>& drafts) override {
@@ -87,15 +88,15 @@ class Governor final : public Drafter {
     shared_->passes.enlist();
     const GovernorOptions& options = shared_->options;
     limit_ = std::min(request.limit, options.depth > 0 ? options.depth : kMaxDraftDepth);
-    // A guesser that is insisted on leaves out its drafts only to time a plain step, and not until
-    // it has drafted once.
+    // A draft source that is insisted on leaves out its drafts only to time a plain step, and not
+    // until it has drafted once.
     if (shared_->passes.needs_plain_step() && (!options.insist || std::exchange(begun_, true))) {
       return;
     }
     best_ = {.tokens = options.insist ? 0 : kLeastGain};
     spent_ = 0;
     for (Source& source : sources_) {
-      if (source.guesser && worth_asking(source)) ask(source, request, drafts);
+      if (source.draft_source && worth_asking(source)) ask(source, request, drafts);
     }
   }
 
@@ -108,11 +109,12 @@ class Governor final : public Drafter {
     }
   }
 
-  [[nodiscard]] std::unique_ptr<Drafter> fork() override {
+  [[nodiscard]] std::unique_ptr<DraftPolicy> fork() override {
     std::vector<Source> copies;
     copies.reserve(sources_.size());
     for (const Source& source : sources_) {
-      copies.push_back({source.guesser ? source.guesser->fork() : nullptr, source.acceptance});
+      copies.push_back(
+          {source.draft_source ? source.draft_source->fork() : nullptr, source.acceptance});
     }
     return std::make_unique<Governor>(shared_, std::move(copies));
   }
@@ -120,22 +122,22 @@ class Governor final : public Drafter {
   void rewind(int64_t rows) override {
     for (Source& source : sources_) {
       source.guesses.clear();
-      use(source, [&](Guesser& guesser) { guesser.rewind(rows); });
+      use(source, [&](DraftSource& draft_source) { draft_source.rewind(rows); });
     }
   }
 
  private:
-  void use(Source& source, FunctionRef<void(Guesser&)> action) const {
+  void use(Source& source, FunctionRef<void(DraftSource&)> action) const {
     try {
-      if (source.guesser) action(*source.guesser);
+      if (source.draft_source) action(*source.draft_source);
     } catch (const Error&) {
       if (shared_->options.insist) throw;
       source = {};
     }
   }
 
-  /// Marks the latest guesses against what came. Those not drafted count too, so that a guesser
-  /// can prove itself without costing the model a row.
+  /// Marks the latest guesses against what came. Those not drafted count too, so that a draft
+  /// source can prove itself without costing the model a row.
   void learn(std::span<const TokenId> history) {
     const auto came = history.subspan(std::min(guessed_at_, history.size()));
     guessed_at_ = history.size();
@@ -152,7 +154,7 @@ class Governor final : public Drafter {
   }
 
   [[nodiscard]] double guess_cost(const Source& source) const {
-    const double prior = source.guesser->step_cost();
+    const double prior = source.draft_source->step_cost();
     return prior > 0 ? shared_->guess_costs[&source - sources_.data()].typical(prior) : 0;
   }
 
@@ -171,7 +173,7 @@ class Governor final : public Drafter {
     return false;
   }
 
-  /// A guesser that has just been right is asked again, so that it can soon regain its place.
+  /// A draft source that has just been right is asked again, so that it can soon regain its place.
   [[nodiscard]] bool worth_asking(Source& source) const {
     if (++source.idle_steps * kProbingShare >= guess_cost(source)) return true;
     const double usual = source.acceptance.chance();
@@ -195,7 +197,7 @@ class Governor final : public Drafter {
       if (cost == 0) return prospect.drafts < limit_;
       return more_would_pay(prospect, source, source.acceptance.chance());
     };
-    use(source, [&](Guesser& guesser) { guesser.guess(request, take); });
+    use(source, [&](DraftSource& draft_source) { draft_source.guess(request, take); });
   }
 
   std::shared_ptr<Shared> shared_;
@@ -211,19 +213,21 @@ class Governor final : public Drafter {
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_fixed_drafter(std::unique_ptr<Guesser> guesser, int depth) {
+std::unique_ptr<DraftPolicy> make_fixed_drafter(std::unique_ptr<DraftSource> draft_source,
+                                                int depth) {
   MINNOW_ASSERT(depth >= 1);
-  return std::make_unique<FixedDrafter>(std::move(guesser), depth);
+  return std::make_unique<FixedPolicy>(std::move(draft_source), depth);
 }
 
-std::unique_ptr<Drafter> make_governor(std::vector<std::unique_ptr<Guesser>> guessers,
-                                       const GovernorOptions& options) {
+std::unique_ptr<DraftPolicy> make_governor(std::vector<std::unique_ptr<DraftSource>> draft_sources,
+                                           const GovernorOptions& options) {
   auto shared = std::make_shared<Governor::Shared>();
   shared->options = options;
-  shared->guess_costs.resize(guessers.size());
+  shared->guess_costs.resize(draft_sources.size());
   std::vector<Governor::Source> sources;
-  sources.reserve(guessers.size());
-  for (std::unique_ptr<Guesser>& guesser : guessers) sources.push_back({std::move(guesser)});
+  sources.reserve(draft_sources.size());
+  for (std::unique_ptr<DraftSource>& draft_source : draft_sources)
+    sources.push_back({std::move(draft_source)});
   return std::make_unique<Governor>(std::move(shared), std::move(sources));
 }
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "llm/draft/guesser.h"
+#include "llm/draft/draft_source.h"
 #include "llm/model.h"
 
 namespace minnow::llm {

@@ -67,9 +67,9 @@ class GramIndex {
   std::vector<int32_t> earlier_;  // By end - 1.
 };
 
-class LookupGuesser final : public Guesser {
+class LookupSource final : public DraftSource {
  public:
-  LookupGuesser() : indexes_(kGramLengths.begin(), kGramLengths.end()) {}
+  LookupSource() : indexes_(kGramLengths.begin(), kGramLengths.end()) {}
 
   [[nodiscard]] double step_cost() const override { return 0; }
 
@@ -90,8 +90,8 @@ class LookupGuesser final : public Guesser {
     if (match.length >= kCopyLength) copy_ = {match.end, size()};
   }
 
-  [[nodiscard]] std::unique_ptr<Guesser> fork() override {
-    return std::make_unique<LookupGuesser>(*this);
+  [[nodiscard]] std::unique_ptr<DraftSource> fork() override {
+    return std::make_unique<LookupSource>(*this);
   }
 
   void rewind(int64_t rows) override {
@@ -169,6 +169,6 @@ class LookupGuesser final : public Guesser {
 
 }  // namespace
 
-std::unique_ptr<Guesser> make_lookup_guesser() { return std::make_unique<LookupGuesser>(); }
+std::unique_ptr<DraftSource> make_lookup_draft_source() { return std::make_unique<LookupSource>(); }
 
 }  // namespace minnow::llm

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "llm/draft/guesser.h"
+#include "llm/draft/draft_source.h"
 
 namespace minnow::llm {
 
 /// Prompt lookup: finds where the latest tokens occurred before, and guesses that what followed
 /// them will follow again. The longer the match, the more confident it is. Its work for each token
 /// does not grow with the conversation.
-[[nodiscard]] std::unique_ptr<Guesser> make_lookup_guesser();
+[[nodiscard]] std::unique_ptr<DraftSource> make_lookup_draft_source();
 
 }  // namespace minnow::llm

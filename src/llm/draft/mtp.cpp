@@ -13,7 +13,7 @@ constexpr int kMissesOfWrongHead = 64;
 
 /// The head's row i pairs the trunk's hidden state i with the token i + 1. Its state therefore
 /// stays at least one row behind the trunk's, and holds nothing that a later token could change.
-class HeadGuesser final : public Guesser {
+class HeadSource final : public DraftSource {
  public:
   struct Shared {
     Head head;
@@ -24,7 +24,7 @@ class HeadGuesser final : public Guesser {
     std::vector<Position> positions;
   };
 
-  explicit HeadGuesser(std::shared_ptr<Shared> shared)
+  explicit HeadSource(std::shared_ptr<Shared> shared)
       : shared_(std::move(shared)), state_(shared_->head.new_state()) {}
 
   [[nodiscard]] bool wants_hidden() const override { return true; }
@@ -65,8 +65,8 @@ class HeadGuesser final : public Guesser {
     settle(first);
   }
 
-  [[nodiscard]] std::unique_ptr<Guesser> fork() override {
-    auto copy = std::make_unique<HeadGuesser>(shared_);
+  [[nodiscard]] std::unique_ptr<DraftSource> fork() override {
+    auto copy = std::make_unique<HeadSource>(shared_);
     copy->state_ = state_->fork();
     copy->rows_ = rows_;
     copy->embeddings_ = embeddings_;
@@ -140,13 +140,13 @@ class HeadGuesser final : public Guesser {
 
 }  // namespace
 
-std::unique_ptr<Guesser> make_head_guesser(const std::shared_ptr<const Model>& model,
-                                           const std::filesystem::path& file,
-                                           const Monitor& monitor) {
+std::unique_ptr<DraftSource> make_head_draft_source(const std::shared_ptr<const Model>& model,
+                                                    const std::filesystem::path& file,
+                                                    const Monitor& monitor) {
   Head head(model, file, Head::Check::kAgainstTrunk, monitor);
   if (!head.wiring_is_clear()) settle_wiring(model, head, monitor.cancel);
-  return std::make_unique<HeadGuesser>(
-      std::make_shared<HeadGuesser::Shared>(HeadGuesser::Shared{.head = std::move(head)}));
+  return std::make_unique<HeadSource>(
+      std::make_shared<HeadSource::Shared>(HeadSource::Shared{.head = std::move(head)}));
 }
 
 }  // namespace minnow::llm

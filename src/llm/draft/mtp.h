@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "llm/draft/guesser.h"
+#include "llm/draft/draft_source.h"
 #include "llm/model.h"
 
 namespace minnow::llm {
@@ -14,8 +14,8 @@ namespace minnow::llm {
 ///
 /// If the file leaves it unclear which input takes the hidden state, this runs the model for a few
 /// tokens to find out.
-[[nodiscard]] std::unique_ptr<Guesser> make_head_guesser(const std::shared_ptr<const Model>& model,
-                                                         const std::filesystem::path& file,
-                                                         const Monitor& monitor = {});
+[[nodiscard]] std::unique_ptr<DraftSource> make_head_draft_source(
+    const std::shared_ptr<const Model>& model, const std::filesystem::path& file,
+    const Monitor& monitor = {});
 
 }  // namespace minnow::llm

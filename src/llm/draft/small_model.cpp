@@ -27,7 +27,7 @@ void check_same_tokens(const Model& model, const Model& small) {
   }
 }
 
-class ModelGuesser final : public Guesser {
+class ModelSource final : public DraftSource {
  public:
   struct Shared {
     Forward forward;
@@ -36,8 +36,8 @@ class ModelGuesser final : public Guesser {
     std::vector<float> scratch;
   };
 
-  ModelGuesser(std::shared_ptr<Shared> shared, std::unique_ptr<State> state,
-               std::vector<TokenId> text = {})
+  ModelSource(std::shared_ptr<Shared> shared, std::unique_ptr<State> state,
+              std::vector<TokenId> text = {})
       : shared_(std::move(shared)), state_(std::move(state)), text_(std::move(text)) {}
 
   [[nodiscard]] double step_cost() const override { return shared_->step_cost; }
@@ -61,8 +61,8 @@ class ModelGuesser final : public Guesser {
     if (state_->length() > committed + 1) state_->rewind(committed + 1);
   }
 
-  [[nodiscard]] std::unique_ptr<Guesser> fork() override {
-    return std::make_unique<ModelGuesser>(shared_, state_->fork(), text_);
+  [[nodiscard]] std::unique_ptr<DraftSource> fork() override {
+    return std::make_unique<ModelSource>(shared_, state_->fork(), text_);
   }
 
   void rewind(int64_t rows) override {
@@ -104,17 +104,17 @@ class ModelGuesser final : public Guesser {
 
 }  // namespace
 
-std::unique_ptr<Guesser> make_model_guesser(const Model& model,
-                                            std::shared_ptr<const Model> small) {
+std::unique_ptr<DraftSource> make_model_draft_source(const Model& model,
+                                                     std::shared_ptr<const Model> small) {
   check_same_tokens(model, *small);
   const Architecture& ours = model.architecture();
   const Architecture& theirs = small->architecture();
   std::unique_ptr<State> state = small->new_state();
-  auto shared = std::make_shared<ModelGuesser::Shared>(ModelGuesser::Shared{
+  auto shared = std::make_shared<ModelSource::Shared>(ModelSource::Shared{
       .forward = Forward(std::move(small)),
       .step_cost = share_of_step(theirs.weight_bytes, model),
       .known_to_both = static_cast<size_t>(std::min(ours.vocabulary, theirs.vocabulary))});
-  return std::make_unique<ModelGuesser>(std::move(shared), std::move(state));
+  return std::make_unique<ModelSource>(std::move(shared), std::move(state));
 }
 
 }  // namespace minnow::llm

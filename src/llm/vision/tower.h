@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "backend/backend.h"
 #include "formats/mnn/model_file.h"
 #include "llm/bundle.h"
 #include "llm/vision/patches.h"
+#include "runtime/backend.h"
 
 namespace minnow::llm {
 

@@ -5,11 +5,11 @@
 #include <mutex>
 #include <string>
 
-#include "backend/backend.h"
 #include "base/file_watch.h"
 #include "llm/bundle.h"
 #include "llm/picture_encoder.h"
 #include "llm/vision/picture_cache.h"
+#include "runtime/backend.h"
 
 namespace minnow::llm {
 

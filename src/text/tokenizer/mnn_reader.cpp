@@ -7,9 +7,9 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "text/tokenizer/exporter_repairs.h"
-#include "text/tokenizer/families.h"
 #include "text/tokenizer/readers.h"
 #include "text/tokenizer/spelling.h"
+#include "text/tokenizer/splitting_rules.h"
 #include "text/tokenizer/token_roles.h"
 
 namespace minnow::text {

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/error.h"
-#include "text/tokenizer/families.h"
 #include "text/tokenizer/mtok_format.h"
 #include "text/tokenizer/readers.h"
+#include "text/tokenizer/splitting_rules.h"
 
 namespace minnow::text {
 namespace {

@@ -32,28 +32,29 @@ std::shared_ptr<const Model> with_head(const std::string& kind) {
 }
 
 /// The model serves as its own small model, so that most of those drafts are accepted.
-std::unique_ptr<Guesser> guesser_for(const std::shared_ptr<const Model>& model,
-                                     const std::string& name) {
-  if (name == "lookup") return make_lookup_guesser();
-  if (name == "model") return make_model_guesser(*model, model);
-  return make_head_guesser(model, find_head(model->bundle()).value_or(""));
+std::unique_ptr<DraftSource> draft_source_for(const std::shared_ptr<const Model>& model,
+                                              const std::string& name) {
+  if (name == "lookup") return make_lookup_draft_source();
+  if (name == "model") return make_model_draft_source(*model, model);
+  return make_head_draft_source(model, find_head(model->bundle()).value_or(""));
 }
 
 /// A depth of 0 leaves it to the governor.
-std::unique_ptr<Drafter> drafter_for(const std::shared_ptr<const Model>& model,
-                                     const std::string& name, int depth) {
-  std::vector<std::unique_ptr<Guesser>> guessers;
+std::unique_ptr<DraftPolicy> drafter_for(const std::shared_ptr<const Model>& model,
+                                         const std::string& name, int depth) {
+  std::vector<std::unique_ptr<DraftSource>> draft_sources;
   for (const std::string each : {"lookup", "mtp", "model"}) {
-    if (name == each || name == "all") guessers.push_back(guesser_for(model, each));
+    if (name == each || name == "all") draft_sources.push_back(draft_source_for(model, each));
   }
-  if (name != "all" && depth > 0) return make_fixed_drafter(std::move(guessers[0]), depth);
-  return make_governor(std::move(guessers), {.depth = depth, .insist = name != "all"});
+  if (name != "all" && depth > 0) return make_fixed_drafter(std::move(draft_sources[0]), depth);
+  return make_governor(std::move(draft_sources), {.depth = depth, .insist = name != "all"});
 }
 
 class EachTrunk : public testing::TestWithParam<std::string> {
  protected:
   /// Runs rows [first, end) of `text` through the trunk, and commits them.
-  void commit(Guesser& guesser, const std::vector<TokenId>& text, int64_t first, int64_t end) {
+  void commit(DraftSource& draft_source, const std::vector<TokenId>& text, int64_t first,
+              int64_t end) {
     const auto state = model_->new_state();
     forward_.run({.state = state.get(), .tokens = std::span(text).first(end), .hidden_rows = end});
     std::vector<Position> positions;
@@ -61,18 +62,19 @@ class EachTrunk : public testing::TestWithParam<std::string> {
       positions.push_back({row, row, row});
     }
     const int64_t skipped = first * model_->architecture().width;
-    guesser.commit({first, std::span(text).subspan(first, end - first), positions,
-                    forward_.embeddings().subspan(skipped), forward_.hidden().subspan(skipped)});
+    draft_source.commit({first, std::span(text).subspan(first, end - first), positions,
+                         forward_.embeddings().subspan(skipped),
+                         forward_.hidden().subspan(skipped)});
   }
 
   /// Its confidences, which depend on every bit of its state, are those of one that has only ever
   /// been given `history`.
-  void expect_as_fresh(Guesser& guesser, const std::string& name,
+  void expect_as_fresh(DraftSource& draft_source, const std::string& name,
                        const std::vector<TokenId>& history) {
-    const auto fresh = guesser_for(model_, name);
+    const auto fresh = draft_source_for(model_, name);
     commit(*fresh, history, 0, std::ssize(history) - 1);
     const std::vector<Guess> wanted = guesses_of(*fresh, history, 4);
-    const std::vector<Guess> found = guesses_of(guesser, history, 4);
+    const std::vector<Guess> found = guesses_of(draft_source, history, 4);
     ASSERT_EQ(found.size(), 4);
     EXPECT_EQ(tokens_of(found), tokens_of(wanted));
     for (size_t i = 0; i < 4; ++i) EXPECT_EQ(found[i].confidence, wanted[i].confidence) << name;
@@ -142,14 +144,14 @@ TEST_P(EachTrunk, AModelAcceptsAllItsOwnDraftsThroughRetriesAndEdits) {
 TEST_P(EachTrunk, GuessesDoNotDependOnHowRowsCameOrOnEarlierGuesses) {
   const std::vector<TokenId> text = some_ids(120);
   for (const std::string name : {"mtp", "model"}) {
-    const auto guesser = guesser_for(model_, name);
+    const auto draft_source = draft_source_for(model_, name);
     int64_t done = 0;
     for (const int64_t rows : {1, 2, 3, 40, 1, 1, 4, 33, 2}) {
-      commit(*guesser, text, done, done + rows);
+      commit(*draft_source, text, done, done + rows);
       done += rows;
       std::vector<TokenId> history(text.begin(), text.begin() + done + 1);
       if (rows == 4) history.back() ^= 1;  // A token that is chosen, but never taken in.
-      if (rows != 2) expect_as_fresh(*guesser, name, history);
+      if (rows != 2) expect_as_fresh(*draft_source, name, history);
     }
   }
 }
@@ -157,34 +159,34 @@ TEST_P(EachTrunk, GuessesDoNotDependOnHowRowsCameOrOnEarlierGuesses) {
 TEST_P(EachTrunk, AForkGoesItsOwnWay) {
   const std::vector<TokenId> text = some_ids(90);
   for (const std::string name : {"mtp", "model"}) {
-    const auto guesser = guesser_for(model_, name);
-    commit(*guesser, text, 0, 60);
-    commit(*guesser, text, 60, 70);
+    const auto draft_source = draft_source_for(model_, name);
+    commit(*draft_source, text, 0, 60);
+    commit(*draft_source, text, 60, 70);
     for (const int64_t kept : {70, 65, 60, 59, 30, 1, 0}) {
       if (kept < 70 && kept > 0 && name == "mtp" && !model_->can_cut_state()) continue;
-      const auto fork = guesser->fork();
+      const auto fork = draft_source->fork();
       fork->rewind(kept);
       std::vector<TokenId> other(text.begin(), text.begin() + kept);
       for (const TokenId id : some_ids(10, 2)) other.push_back(id);
       commit(*fork, other, kept, kept + 9);
       expect_as_fresh(*fork, name, other);
     }
-    commit(*guesser, text, 70, 89);
-    expect_as_fresh(*guesser, name, text);
+    commit(*draft_source, text, 70, 89);
+    expect_as_fresh(*draft_source, name, text);
   }
 }
 
 TEST_P(EachTrunk, DeeperGuessesFeedTheHeadItsOwnHiddenState) {
   const std::vector<TokenId> text = {5, 6};
-  const auto guesser = guesser_for(model_, "mtp");
-  commit(*guesser, text, 0, 1);
+  const auto draft_source = draft_source_for(model_, "mtp");
+  commit(*draft_source, text, 0, 1);
   Head head(model_, find_head(model_->bundle()).value_or(""), Head::Check::kAgainstTrunk);
   const auto state = head.new_state();
   std::vector<float> hidden(forward_.hidden().begin(), forward_.hidden().end());
   std::vector<float> embedding(hidden.size());
   TokenId token = text[1];
   int32_t row = 0;
-  for (const Guess& found : guesses_of(*guesser, text, 5)) {
+  for (const Guess& found : guesses_of(*draft_source, text, 5)) {
     model_->embeddings().fetch_row(token, embedding);
     const Position position{row, row, row};
     const Guess wanted = head.guess(*state, {embedding, hidden, {&position, 1}});

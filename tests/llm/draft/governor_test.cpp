@@ -28,9 +28,9 @@ struct Habit {
   std::function<double(int64_t)> accuracy;  // By place in the text. Below 0 it throws.
 };
 
-class SimulatedGuesser final : public Guesser {
+class SimulatedSource final : public DraftSource {
  public:
-  SimulatedGuesser(Habit habit, Machine& machine) : habit_(std::move(habit)), machine_(machine) {}
+  SimulatedSource(Habit habit, Machine& machine) : habit_(std::move(habit)), machine_(machine) {}
 
   [[nodiscard]] double step_cost() const override { return habit_.step_cost; }
   void commit(const CommittedRows& /*rows*/) override {}
@@ -43,8 +43,8 @@ class SimulatedGuesser final : public Guesser {
       if (!sink({right ? place : -1, habit_.confidence})) return;
     }
   }
-  [[nodiscard]] std::unique_ptr<Guesser> fork() override {
-    return std::make_unique<SimulatedGuesser>(*this);
+  [[nodiscard]] std::unique_ptr<DraftSource> fork() override {
+    return std::make_unique<SimulatedSource>(*this);
   }
   void rewind(int64_t /*rows*/) override {}
 
@@ -65,12 +65,12 @@ struct Score {
 
 Score simulate(Machine machine, const std::vector<Habit>& habits, GovernorOptions options = {},
                size_t tokens = 2000) {
-  std::vector<std::unique_ptr<Guesser>> guessers;
-  guessers.reserve(habits.size());
+  std::vector<std::unique_ptr<DraftSource>> draft_sources;
+  draft_sources.reserve(habits.size());
   for (const Habit& habit : habits) {
-    guessers.push_back(std::make_unique<SimulatedGuesser>(habit, machine));
+    draft_sources.push_back(std::make_unique<SimulatedSource>(habit, machine));
   }
-  const auto governor = make_governor(std::move(guessers), options);
+  const auto governor = make_governor(std::move(draft_sources), options);
   const auto other = governor->fork();
   Score score;
   std::vector<TokenId> text = {0};
@@ -122,13 +122,13 @@ TEST(Governor, ComesCloseToTheBestFixedDepthAndNeverLosesMuch) {
   }
 }
 
-TEST(Governor, TakesUpAGuesserAgainOnceItPays) {
+TEST(Governor, TakesUpASourceAgainOnceItPays) {
   const Habit late{.step_cost = 0.07,
                    .accuracy = [](int64_t place) { return place > 500 ? 1 : 0; }};
   EXPECT_GT(simulate({}, {late}).speed_up, 2.2);
 }
 
-TEST(Governor, PicksWhicheverGuesserIsBetterAtTheTime) {
+TEST(Governor, PicksWhicheverSourceIsBetterAtTheTime) {
   const Habit first{.accuracy = [](int64_t place) { return place < 1000 ? 1 : 0; }};
   const Habit second{.step_cost = 0.05,
                      .accuracy = [](int64_t place) { return place < 1000 ? 0 : 1; }};
@@ -160,7 +160,7 @@ TEST(Governor, DraftsAtALossIfToldTo) {
   EXPECT_GT(simulate({}, {steady(0, 0.07)}, {.insist = true}).drafts_per_pass, 0.95);
 }
 
-TEST(Governor, GoesOnWithoutAGuesserThatFails) {
+TEST(Governor, GoesOnWithoutASourceThatFails) {
   EXPECT_GT(simulate({}, {steady(-1), steady(1)}).speed_up, 4);
   EXPECT_TRUE(test::fails_with([] { simulate({}, {steady(-1)}, {.insist = true}); }, {"broke"}));
 }

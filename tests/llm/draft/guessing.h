@@ -3,16 +3,16 @@
 #include <span>
 #include <vector>
 
-#include "llm/draft/guesser.h"
+#include "llm/draft/draft_source.h"
 
 namespace minnow::llm {
 
 /// Up to `count` guesses at what follows `history`, all but the last of which must be committed.
-inline std::vector<Guess> guesses_of(Guesser& guesser, std::span<const TokenId> history,
+inline std::vector<Guess> guesses_of(DraftSource& draft_source, std::span<const TokenId> history,
                                      int count) {
   const auto last = static_cast<int32_t>(history.size() - 1);
   std::vector<Guess> guesses;
-  guesser.guess({history, {last, last, last}, count}, [&](const Guess& guess) {
+  draft_source.guess({history, {last, last, last}, count}, [&](const Guess& guess) {
     guesses.push_back(guess);
     return std::ssize(guesses) < count;
   });

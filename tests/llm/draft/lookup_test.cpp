@@ -11,9 +11,9 @@ namespace {
 using Ids = std::vector<TokenId>;
 
 std::vector<Guess> look_up(const Ids& history, int count) {
-  const auto guesser = make_lookup_guesser();
-  guesser->commit({.tokens = std::span(history).first(history.size() - 1)});
-  return guesses_of(*guesser, history, count);
+  const auto draft_source = make_lookup_draft_source();
+  draft_source->commit({.tokens = std::span(history).first(history.size() - 1)});
+  return guesses_of(*draft_source, history, count);
 }
 
 TEST(Lookup, GuessesWhatFollowedBefore) {
@@ -43,15 +43,15 @@ TEST(Lookup, ResumesACopyAfterAnEdit) {
   history.insert(history.end(), {121, 7});  // A later and misleading use of the token 121.
   Ids reply = source;
   reply[20] = 8;
-  const auto guesser = make_lookup_guesser();
-  guesser->commit({.tokens = history});
+  const auto draft_source = make_lookup_draft_source();
+  draft_source->commit({.tokens = history});
   for (size_t i = 0; i + 1 < reply.size(); ++i) {
     history.push_back(reply[i]);
-    const Ids guessed = tokens_of(guesses_of(*guesser, history, 1));
+    const Ids guessed = tokens_of(guesses_of(*draft_source, history, 1));
     if (i != 20) {
       EXPECT_EQ(guessed, Ids{source[i + 1]}) << i;
     }
-    guesser->commit({.first = std::ssize(history) - 1, .tokens = {&reply[i], 1}});
+    draft_source->commit({.first = std::ssize(history) - 1, .tokens = {&reply[i], 1}});
   }
 }
 
@@ -64,7 +64,7 @@ TEST(Lookup, FindsAPassageFarBackInALongText) {
 
 TEST(Lookup, ARewoundForkForgetsExactlyAndLeavesItsSourceAlone) {
   const Ids text = some_ids(3000);
-  const auto whole = make_lookup_guesser();
+  const auto whole = make_lookup_draft_source();
   whole->commit({.tokens = std::span(text).first(2999)});
   for (const int rows : {0, 1, 255, 256, 257, 1500, 2998}) {
     const auto fork = whole->fork();

@@ -29,7 +29,7 @@ void force_text(const Json& say, const text::Tokenizer& tokenizer, llm::ReplyOpt
   options.forced_ids.push_back(tokenizer.stop_ids().front());
 }
 
-void adjust(const Json& body, const llm::Model& model, api::Job& job) {
+void adjust(const Json& body, const llm::Model& model, engine::Job& job) {
   if (body.contains("say")) {
     force_text(body["say"], model.tokenizer(), job.options);
     fmt::print(stderr, "prompt: {}\n", dump_json(job.prompt.text));

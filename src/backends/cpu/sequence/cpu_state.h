@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "backend/passes.h"
 #include "backends/cpu/sequence/cache_pages.h"
 #include "backends/cpu/sequence/recurrent_memory.h"
 #include "backends/cpu/sequence/state_layout.h"
+#include "runtime/segment_checks.h"
 
 namespace minnow::cpu {
 

@@ -1,0 +1,246 @@
+#include "cli/render/job.h"
+
+#include <set>
+#include <system_error>
+
+#include "cli/command.h"
+#include "cli/npy.h"
+#include "cli/options.h"
+#include "cli/render/job_files.h"
+#include "diffusion/preview.h"
+#include "diffusion/resume_file.h"
+#include "engine/image_files.h"
+#include "engine/rendering.h"
+
+namespace minnow::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// All the steps' latents go into the resume file when they are to be dumped.
+constexpr int64_t kMaxDumpBytes = diffusion::kMaxResumeBytes / 2;
+
+class JobRun {
+ public:
+  JobRun(const PictureJob& job, diffusion::Pipeline& pipeline, Console& console)
+      : job_(job),
+        pipeline_(pipeline),
+        console_(console),
+        files_(job, console),
+        grid_(job.request.grid()),
+        step_values_(grid_.pixels() * pipeline.bundle().latent_channels) {}
+
+  ~JobRun() {
+    if (holds_empty_place_) remove_resume_file();
+  }
+  JobRun(const JobRun&) = delete;
+  JobRun& operator=(const JobRun&) = delete;
+
+  JobResult run(bool silent) {
+    check_dump_size();
+    pipeline_.check(job_.request);
+    find_start();
+    diffusion::Request request = job_.request;
+    for (int index = 0; index < job_.count; ++index, request.seed = request.seed.next()) {
+      result_.pictures.push_back({files_.picture(index), request.seed});
+      if (index < point_.pictures_done) continue;
+      const std::string summary = make_picture(request, index);
+      point_ = {point_.settings, index + 1};
+      if (index + 1 < job_.count) {
+        save_point();
+      } else {
+        remove_resume_file();
+      }
+      if (!silent) console_.print(summary);
+    }
+    return std::move(result_);
+  }
+
+  void say_how_to_resume() const {
+    if (!can_resume_) return;
+    console_.note(fmt::format("The work so far is in {}; to go on, add --resume to the command.",
+                              files_.resume_file().string()));
+  }
+
+ private:
+  [[nodiscard]] bool keeps_every_step() const { return !job_.dump_latents.empty(); }
+
+  void check_dump_size() const {
+    if (keeps_every_step() && job_.request.steps * step_values_ * 4 > kMaxDumpBytes) {
+      throw UsageError(fmt::format("--dump-latents: the latents would be over the limit of {} MiB",
+                                   kMaxDumpBytes >> 20));
+    }
+  }
+
+  void find_start() {
+    for (auto& [name, value] :
+         engine::picture_settings(job_.request, pipeline_, /*with_prompts=*/true)) {
+      if (name != "Software") point_.settings[name] = std::move(value);
+    }
+    if (job_.count > 1) point_.settings["count"] = std::to_string(job_.count);
+    if (keeps_every_step()) point_.settings["dump_latents"] = "on";
+    if (job_.resume) {
+      if (auto saved = files_.take_unfinished(point_.settings))
+        return go_on_from(*std::move(saved));
+      console_.warn(fmt::format("there is no {}; starting afresh", files_.resume_file().string()));
+    }
+    files_.take_free_place([this] { save_point(); });
+  }
+
+  void go_on_from(diffusion::ResumePoint saved) {
+    const int64_t kept = keeps_every_step() ? saved.steps_done : std::min(saved.steps_done, 1);
+    if (std::ssize(saved.latents) != kept * step_values_ || saved.pictures_done >= job_.count) {
+      throw Error(ErrorCode::kInvalidArgument, "{}: it is damaged", files_.resume_file().string());
+    }
+    point_ = std::move(saved);
+    can_resume_ = true;
+  }
+
+  // Returns the line that reports it.
+  std::string make_picture(diffusion::Request request, int index) {
+    const Stopwatch stopwatch;
+    const image::EncodeOptions options{
+        .text = engine::picture_settings(request, pipeline_, job_.embed_prompt)};
+    if (point_.steps_done > 0) {
+      request.steps_done = point_.steps_done;
+      request.latents.assign(point_.latents.end() - step_values_, point_.latents.end());
+    }
+    announce(request, index);
+    diffusion::Render render = pipeline_.render(
+        request, console_.monitor(),
+        {.on_prompt_states = [&](std::span<const float> states) { dump_embeds(states); },
+         .on_step = [&](const diffusion::StepResult& step) { record(step); }});
+    result_.encode_seconds += render.encode_seconds;
+    result_.decode_seconds += render.decode_seconds;
+    for (const double seconds : render.step_seconds) result_.step_seconds.push_back(seconds);
+
+    const fs::path path = files_.picture_to_write(index);
+    result_.pictures.back().path = path;
+    image::Image& picture = render.picture;
+    if (job_.rgb || engine::picture_format(path) == image::Format::kJpeg) {
+      picture = image::over_white(std::move(picture));
+    }
+    engine::save_picture(path, picture, options);
+    if (keeps_every_step()) {
+      write_npy(numbered(job_.dump_latents, job_, index),
+                {request.steps, grid_.pixels(), step_values_ / grid_.pixels()}, point_.latents);
+    }
+    if (!job_.preview.empty())
+      carry_on([&] { engine::save_picture(job_.preview, picture, options); });
+    return fmt::format("saved {}  ({}x{}, {}) in {:.1f}s\n", fs::absolute(path).string(),
+                       picture.width, picture.height, picture.channels == 4 ? "RGBA" : "RGB",
+                       stopwatch.seconds());
+  }
+
+  void announce(const diffusion::Request& request, int index) const {
+    const std::string which =
+        job_.count > 1 ? fmt::format("Picture {} of {}: ", index + 1, job_.count) : "";
+    const std::string from =
+        request.steps_done > 0 ? fmt::format(", resuming after step {}", request.steps_done) : "";
+    console_.note(fmt::format(
+        "{}{} x {}, {} weights, seed {}, {} step{}{}", which, grid_.width * diffusion::kLatentScale,
+        grid_.height * diffusion::kLatentScale, pipeline_.denoiser().facts().weights,
+        request.seed.to_string(), request.steps, request.steps == 1 ? "" : "s", from));
+  }
+
+  void dump_embeds(std::span<const float> states) const {
+    if (job_.dump_embeds.empty()) return;
+    const int64_t width = pipeline_.bundle().text_width;
+    write_npy(job_.dump_embeds, {1, std::ssize(states) / width, width}, states);
+  }
+
+  void record(const diffusion::StepResult& step) {
+    if (!keeps_every_step()) point_.latents.clear();
+    point_.latents.insert(point_.latents.end(), step.latents.begin(), step.latents.end());
+    point_.steps_done = step.steps_done;
+    save_point();
+    if (job_.preview.empty()) return;
+    if (!previewer_) {
+      previewer_ = diffusion::Previewer::fit(pipeline_.decoder(), step.estimate, grid_,
+                                             console_.monitor().cancel);
+    }
+    const image::Image small = previewer_->draw(step.estimate, grid_);
+    constexpr auto kScale = static_cast<int>(diffusion::kLatentScale);
+    carry_on([&] {
+      engine::save_picture(job_.preview,
+                           image::resize(small, small.width * kScale, small.height * kScale));
+    });
+  }
+
+  void save_point() {
+    carry_on([&] {
+      point_.save(files_.resume_file());
+      can_resume_ = point_.pictures_done > 0 || point_.steps_done > 0;
+      holds_empty_place_ = !can_resume_;
+    });
+  }
+
+  void remove_resume_file() {
+    std::error_code ignored;
+    fs::remove(files_.resume_file(), ignored);
+    holds_empty_place_ = false;
+  }
+
+  // A full disk may have room again by the end, so it does not cost the render.
+  void carry_on(FunctionRef<void()> write) {
+    try {
+      write();
+    } catch (const Error& error) {
+      if (std::exchange(last_failure_, error.what()) != error.what()) console_.warn(error.what());
+    }
+  }
+
+  const PictureJob& job_;
+  diffusion::Pipeline& pipeline_;
+  Console& console_;
+  JobFiles files_;
+  diffusion::Grid grid_;
+  int64_t step_values_;
+  diffusion::ResumePoint point_;
+  bool can_resume_ = false;
+  bool holds_empty_place_ = false;  // Whether the resume file is there, with no work in it.
+  std::optional<diffusion::Previewer> previewer_;
+  std::string last_failure_;
+  JobResult result_;
+};
+
+}  // namespace
+
+void PictureJob::check_outputs() const {
+  engine::require_picture_encoder();
+  const fs::path picture = out.empty() ? default_picture_name(1) : out;
+  check_usage([&] {
+    (void)engine::picture_format(picture);
+    if (!preview.empty()) (void)engine::picture_format(preview);
+  });
+  std::vector<fs::path> paths{preview, dump_embeds};
+  for (int index = 0; index < count; ++index) {
+    paths.push_back(numbered(picture, *this, index));
+    paths.push_back(numbered(dump_latents, *this, index));
+  }
+  std::set<fs::path> written;
+  for (const fs::path& path : paths) {
+    // To open and close a pipe would end it for its reader.
+    std::error_code ignored;
+    if (path.empty() || fs::is_fifo(path, ignored)) continue;
+    const AtomicFile discarded(path);
+    if (fs::is_character_file(path, ignored)) continue;
+    if (!written.insert(fs::weakly_canonical(fs::absolute(path), ignored)).second) {
+      throw UsageError(
+          fmt::format("{} would be written twice; give each output its own name", path.string()));
+    }
+  }
+}
+
+JobResult run_job(const PictureJob& job, diffusion::Pipeline& pipeline, Console& console,
+                  bool silent) {
+  JobRun run(job, pipeline, console);
+  try {
+    return run.run(silent);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNumeric) run.say_how_to_resume();
+    throw;
+  }
+}
+
+}  // namespace minnow::cli

@@ -1,1 +1,0 @@
-minnow_library(backend PUBLIC minnow_compile)

@@ -1,0 +1,77 @@
+// Finds or downloads the image model that a request names.
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/environment.h"
+#include "convert/convert.h"
+#include "engine/backends.h"
+#include "engine/downloads.h"
+#include "engine/rendering.h"
+
+namespace minnow::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In the order of preference.
+constexpr std::array<std::string_view, 3> kVariants{"int8", "int4", "fp16"};
+constexpr int64_t kPublishedBlock = 32;
+
+// The folder that the qwen-image-mnn command downloaded. That command skips a weight file that it
+// fails to fetch, so the graphs are checked against their weights.
+std::optional<fs::path> find_in_peer_cache(std::string_view variant, const Monitor& monitor) {
+  const auto root = environment("QWEN_IMAGE_MNN_HOME");
+  const auto home = environment("HOME");
+  if (!root && !home) return std::nullopt;
+  fs::path folder = (root ? fs::path(*root) : fs::path(*home) / ".cache/qwen-image-mnn") / variant;
+  if (!diffusion::Bundle::is_at(folder)) return std::nullopt;
+  try {
+    const diffusion::Pipeline checked(diffusion::Bundle::open(folder),
+                                      {.backend = make_backend("cpu", 1), .fuse = false});
+    return folder;
+  } catch (const Error& error) {
+    monitor.warn(
+        fmt::format("not using {}, which is not whole: {}", folder.string(), error.what()));
+    return std::nullopt;
+  }
+}
+
+fs::path locate_published(const PictureModelRequest& request, const Monitor& monitor) {
+  for (const std::string_view variant : kVariants) {
+    if (!request.quant.empty() && request.quant != variant) continue;
+    if (auto folder = find_download(published_picture_model(variant))) return *folder;
+    if (auto folder = find_in_peer_cache(variant, monitor)) return *folder;
+  }
+  return fetch_model(published_picture_model(request.quant.empty() ? kVariants[0] : request.quant),
+                     ModelUse::kPictures, request.source.offline, monitor);
+}
+
+}  // namespace
+
+bool is_picture_model(const fs::path& path) {
+  return diffusion::Bundle::is_at(path) || convert::is_image_checkpoint(path);
+}
+
+bool names_picture_model(const ModelRequest& request, const Monitor& monitor) {
+  const bool published = is_published_picture_model(request.model) && names_download(request.model);
+  return published || is_picture_model(locate(request, monitor));
+}
+
+fs::path locate_picture_model(const PictureModelRequest& request, const Monitor& monitor) {
+  if (!request.quant.empty() && std::ranges::find(kVariants, request.quant) == kVariants.end()) {
+    throw Error(ErrorCode::kInvalidArgument, "the variants are fp16, int8 and int4, not \"{}\"",
+                request.quant);
+  }
+  if (request.source.model.empty()) return locate_published(request, monitor);
+  fs::path source = locate(request.source, monitor, ModelUse::kPictures);
+  if (diffusion::Bundle::is_at(source) || !convert::is_image_checkpoint(source)) return source;
+  const int bits = request.quant == "fp16" ? convert::kHalfBits : request.quant == "int4" ? 4 : 8;
+  return convert::converted_bundle(source, {.bits = bits,
+                                            .block = kPublishedBlock,
+                                            .threads = request.source.flags.threads.value_or(0),
+                                            .monitor = monitor});
+}
+
+}  // namespace minnow::engine

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/models.h"
+#include "hub/hub.h"
+
+// Models from the hub, under the environment's settings. In a build without MINNOW_HUB no text is a
+// hub name, and the other functions throw kUnsupported.
+
+namespace minnow::engine {
+
+[[nodiscard]] bool is_hub_name(const std::string& text);
+
+/// Whether it is a hub name and no path that exists, which would win.
+[[nodiscard]] bool names_download(const std::string& model);
+
+/// Whether it names one of the published Qwen-Image bundles.
+[[nodiscard]] bool is_published_picture_model(const std::string& name);
+[[nodiscard]] std::string published_picture_model(std::string_view variant);
+
+/// The model's folder, if the cache has all of it.
+[[nodiscard]] std::optional<std::filesystem::path> find_download(const std::string& name);
+
+/// The model's folder. The network is used only if the cache lacks part of it. A model that does
+/// not suit `use` is refused before its weights are fetched, and a warning states an image model's
+/// size and licence.
+[[nodiscard]] std::filesystem::path fetch_model(const std::string& name, ModelUse use, bool offline,
+                                                const Monitor& monitor);
+
+/// The same for any use, but unless offline it also takes the revision's latest commit and mends
+/// damaged files.
+[[nodiscard]] std::filesystem::path pull_model(const std::string& name, bool offline,
+                                               const Monitor& monitor);
+
+[[nodiscard]] std::vector<hub::CachedModel> downloaded_models();
+
+/// Deletes the download, and what was converted or packed from it. Returns the download's bytes.
+int64_t remove_model(const std::string& name);
+
+/// Where the packed weights of the download in `folder` are kept, so that they can go with it.
+/// Empty if there is no such place.
+[[nodiscard]] std::filesystem::path packed_folder_of(const std::filesystem::path& folder);
+
+}  // namespace minnow::engine

@@ -1,0 +1,170 @@
+#include "engine/messages.h"
+
+#include <system_error>
+
+#include "base/ascii.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "engine/image_files.h"
+#include "image/data_url.h"
+#include "llm/model.h"
+
+namespace minnow::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_image_part(const Json& part) {
+  if (!part.is_object()) return false;
+  if (!part.contains("type")) return part.contains("image_url") || part.contains("image");
+  return part["type"] == "image_url" || part["type"] == "input_image" || part["type"] == "image";
+}
+
+template <typename Node>
+Node& location_in(Node& part) {
+  for (const char* key : {"image_url", "image", "url", "path"}) {
+    if (!part.contains(key)) continue;
+    Node& value = part[key].contains("url") ? part[key]["url"] : part[key];
+    if (value.is_string() || value.is_number_unsigned()) return value;
+  }
+  throw Error(ErrorCode::kInvalidArgument, "an image part needs a string in image_url.url");
+}
+
+/// Calls `visit` with the string or the index that locates each picture, in order. Faults in the
+/// rest of the messages are left for the template to report.
+template <typename Node, typename Visit>
+void for_each_picture(Node& messages, const Visit& visit) {
+  if (!messages.is_array()) return;
+  for (size_t m = 0; m < messages.size(); ++m) {
+    if (!messages[m].contains("content") || !messages[m]["content"].is_array()) continue;
+    Node& parts = messages[m]["content"];
+    for (size_t p = 0; p < parts.size(); ++p) {
+      try {
+        if (is_image_part(parts[p])) visit(location_in(parts[p]));
+      } catch (const Error& error) {
+        throw error.within(fmt::format("messages[{}].content[{}]", m, p));
+      }
+    }
+  }
+}
+
+fs::path picture_path(std::string_view location, const fs::path& folder) {
+  constexpr std::string_view kFileScheme = "file://";
+  if (location.starts_with(kFileScheme)) {
+    return percent_decoded(location.substr(kFileScheme.size()));
+  }
+  if (location.find("://") != std::string_view::npos) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "pictures are not fetched from the network; download it and give its path");
+  }
+  std::error_code ignored;
+  const bool elsewhere = !fs::exists(folder / location, ignored) && fs::exists(location, ignored);
+  return elsewhere ? fs::path(location) : folder / location;
+}
+
+constexpr std::string_view kUrlName = "data: URL";
+constexpr int64_t kDecodedPerKeptPixel = 16;
+
+/// The size at which the model will see a picture, unless that is larger than the picture.
+image::Size size_to_keep(const llm::Model& model, image::Size size) {
+  const llm::PictureGrid grid = model.vision().grid(size.width, size.height);
+  const image::Size fitted{grid.columns * grid.token_side, grid.rows * grid.token_side};
+  return fitted.area() < size.area() ? fitted : size;
+}
+
+void check_total_pixels(int64_t total, int64_t limit, std::string_view when) {
+  if (total <= limit) return;
+  throw Error(ErrorCode::kInvalidArgument, "the pictures have more than {} pixels in all{}", limit,
+              when);
+}
+
+}  // namespace
+
+std::string image_file_url(const fs::path& path) {
+  const std::string bytes = read_file(path, image::kMaxFileBytes);
+  return image::make_data_url(verified_picture_type(bytes, path.string()), bytes);
+}
+
+Json user_message(std::string_view text, std::span<const std::string> image_urls) {
+  if (image_urls.empty()) return {{"role", "user"}, {"content", text}};
+  Json parts = Json::array();
+  for (const std::string& url : image_urls) {
+    parts.push_back({{"type", "image_url"}, {"image_url", {{"url", url}}}});
+  }
+  if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
+  return {{"role", "user"}, {"content", std::move(parts)}};
+}
+
+void embed_image_files(Json& messages, const fs::path& folder) {
+  for_each_picture(messages, [&](Json& location) {
+    if (!location.is_string()) return;
+    const auto& text = location.get_ref<const std::string&>();
+    if (!image::is_data_url(text)) location = image_file_url(picture_path(text, folder));
+  });
+}
+
+void remove_picture_metadata(Json& messages) {
+  for_each_picture(messages, [](Json& location) {
+    if (!location.is_string() || !image::is_data_url(location.get_ref<const std::string&>()))
+      return;
+    const auto [format, bytes] = picture_without_metadata(
+        image::data_url_bytes(location.get_ref<const std::string&>()), kUrlName);
+    location = image::make_data_url(image::media_type(format), bytes);
+  });
+}
+
+llm::Prompt PromptMaker::make(const llm::Model& model, const OutputPlan& plan, Json messages,
+                              llm::Chat chat,
+                              std::span<const std::shared_ptr<const image::Image>> pixels) {
+  chat.tools = plan.adapt(messages);
+  chat.messages = &messages;
+  chat.images = take_pictures(model, messages, pixels);
+  return llm::chat_prompt(model, chat);
+}
+
+// Every header is read before any pixel, so that a refusal is quick. Each URL is then freed, since
+// rendering copies the messages several times.
+std::vector<std::shared_ptr<const image::Image>> PromptMaker::take_pictures(
+    const llm::Model& model, Json& messages,
+    std::span<const std::shared_ptr<const image::Image>> pixels) {
+  std::vector<std::pair<ContentId, image::Size>> wanted;  // For each URL.
+  int64_t original_area = 0;
+  int64_t kept_area = 0;
+  for_each_picture(messages, [&](const Json& location) {
+    if (!location.is_string()) {
+      if (location.get<size_t>() < pixels.size()) return;
+      throw Error(ErrorCode::kInvalidArgument, "there is no picture {}: {} were given as pixels",
+                  location.get<size_t>(), pixels.size());
+    }
+    const auto& url = location.get_ref<const std::string&>();
+    const ContentId id = ContentHasher().add(url).finish();
+    const image::Size size = decoded_.contains(id)
+                                 ? decoded_[id]->original_size()
+                                 : measure_picture(image::data_url_bytes(url), kUrlName);
+    wanted.emplace_back(id, size_to_keep(model, size));
+    original_area += size.area();
+    kept_area += wanted.back().second.area();
+    check_total_pixels(kept_area, max_pixels_, ", once they are scaled for the model");
+    check_total_pixels(original_area, max_pixels_ * kDecodedPerKeptPixel, "");
+  });
+
+  std::vector<std::shared_ptr<const image::Image>> pictures;
+  decltype(decoded_) used;
+  auto next = wanted.begin();
+  for_each_picture(messages, [&](Json& location) {
+    if (!location.is_string()) return pictures.push_back(pixels[location.get<size_t>()]);
+    const auto& [id, size] = *next++;
+    std::shared_ptr<const image::Image>& picture = used[id];
+    if (!picture && decoded_.contains(id)) picture = decoded_[id];
+    if (!picture || image::Size{picture->width, picture->height} != size) {
+      const std::string bytes = image::data_url_bytes(location.get_ref<const std::string&>());
+      picture = std::make_shared<const image::Image>(decode_picture(bytes, kUrlName, size));
+    }
+    pictures.push_back(picture);
+    location = "";
+  });
+  decoded_ = std::move(used);
+  return pictures;
+}
+
+}  // namespace minnow::engine

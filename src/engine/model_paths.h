@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+
+namespace minnow::engine {
+
+/// Throws, saying what is there, if `path` exists but is a model in another format, an adapter, an
+/// archive, or one file of a model. Whatever it cannot name passes, to be refused when opened.
+void refuse_other_formats(const std::filesystem::path& path);
+
+}  // namespace minnow::engine

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "llm/model.h"
+
+// From what a user calls a model to a loaded one.
+
+namespace minnow::engine {
+
+struct ModelRequest {
+  /// A bundle's folder or config.json, a checkpoint's folder, or a hub name
+  /// (`owner/name[@revision]`). A path that exists wins over a name.
+  std::string model;
+  llm::Overrides flags;
+  bool offline = false;
+  bool use_profile = true;  // Whether what `minnow tune` saved applies.
+};
+
+/// What a model is wanted for, so that one of another kind is not downloaded in vain.
+enum class ModelUse : uint8_t { kAny, kChat, kPictures, kConversion };
+
+/// The path itself, or the folder that a hub name is downloaded to. It may be a checkpoint.
+[[nodiscard]] std::filesystem::path locate(const ModelRequest& request, const Monitor& monitor,
+                                           ModelUse use = ModelUse::kAny);
+
+/// The refusal of an image model where a chat model is needed.
+[[nodiscard]] Error picture_model_error(std::string_view name);
+
+/// A bundle with the settings in force for it, and the back end that they choose.
+struct OpenedModel {
+  llm::Bundle bundle;
+  llm::Settings settings;
+  std::shared_ptr<Backend> backend;
+  std::filesystem::path profile;  // The tuned profile that was applied; empty if none was.
+};
+
+/// Downloads and converts as needed, but reads none of the bundle's weights. A back end named in
+/// `flags` must be usable; one named by a file gives way to the CPU.
+[[nodiscard]] OpenedModel open_model(const ModelRequest& request, const Monitor& monitor = {});
+
+[[nodiscard]] std::shared_ptr<const llm::Model> load_model(const ModelRequest& request,
+                                                           const Monitor& monitor = {});
+
+/// The same, except that a checkpoint is not converted: it runs unquantised, which suits scoring.
+[[nodiscard]] std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
+                                                               const Monitor& monitor = {});
+
+/// Reads only the tokenizer, and converts nothing.
+[[nodiscard]] text::Tokenizer load_tokenizer(const ModelRequest& request,
+                                             const Monitor& monitor = {});
+
+/// Throws kInvalidArgument for a flag that would be wrong with any model.
+void validate(const llm::Overrides& flags);
+
+}  // namespace minnow::engine

@@ -1,0 +1,278 @@
+#include "engine/structured.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/json.h"
+#include "text/grammar/keywords.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/reply_grammar.h"
+#include "text/output/tool_call_history.h"
+
+namespace minnow::engine {
+namespace {
+
+using text::CallForm;
+using text::grammar::ReplyRules;
+using text::grammar::TokenGrammar;
+
+constexpr size_t kRememberedGrammars = 8;
+constexpr size_t kMaxSchemaBytes = size_t{1} << 20;
+
+class GrammarConstraint final : public llm::TokenConstraint {
+ public:
+  explicit GrammarConstraint(text::grammar::Matcher matcher) : matcher_(std::move(matcher)) {}
+
+  void mask(std::span<float> logits) override { matcher_.mask(logits); }
+  void advance(llm::TokenId token) override { matcher_.advance(token); }
+
+ private:
+  text::grammar::Matcher matcher_;
+};
+
+/// The start of some JSON without its white space, of which the grammar takes only so much. Space
+/// that might split a number or a word stays, so that the grammar refuses it.
+std::string without_spacing(std::string_view json) {
+  constexpr std::string_view kPunctuation = R"({}[]:,")";
+  const auto separates = [&](char byte) {
+    return kPunctuation.find(byte) != std::string_view::npos;
+  };
+  std::string compact;
+  for (bool quoted = false; !json.empty();) {
+    if (!quoted) {
+      const std::string_view next = trimmed_start(json);
+      const bool between =
+          compact.empty() || separates(compact.back()) || (!next.empty() && separates(next[0]));
+      if (!between && next.size() < json.size()) return compact + " ";
+      json = next;
+    }
+    if (json.starts_with('"')) quoted = !quoted;
+    const std::string_view piece = json.substr(0, quoted && json.starts_with('\\') ? 2 : 1);
+    compact += piece;
+    json.remove_prefix(piece.size());
+  }
+  return compact;
+}
+
+bool is_given(const Json* value) { return value != nullptr && !value->is_null(); }
+
+bool has_calls_or_results(const Json& messages) {
+  return std::any_of(messages.begin(), messages.end(), [](const Json& message) {
+    return (message.contains("tool_calls") && !message["tool_calls"].empty()) ||
+           (message.contains("role") && message["role"] == "tool");
+  });
+}
+
+/// Equal for rules that give the same grammar.
+std::string key_of(const ReplyRules& rules) {
+  std::string key = rules.schema != nullptr ? dump_json(*rules.schema) : "";
+  if (rules.toolbox != nullptr) {
+    key += fmt::format("\n{} {} {} {}", static_cast<int>(rules.toolbox->form), rules.must_call,
+                       rules.several_calls, rules.only_tool);
+    for (const text::Tool& tool : rules.toolbox->tools) {
+      key += fmt::format("\n{} {}\n{}", tool.strict, tool.name, dump_json(*tool.parameters));
+    }
+  }
+  if (key.size() > kMaxSchemaBytes) {
+    throw Error(ErrorCode::kInvalidArgument, "the schemas have {} bytes; the limit is {}",
+                key.size(), kMaxSchemaBytes);
+  }
+  return key;
+}
+
+void keep_allowed(const std::vector<std::string>& names, text::Toolbox& toolbox) {
+  if (names.empty()) return;
+  for (const std::string& name : names) {
+    if (toolbox.find(name) != nullptr) continue;
+    throw Error(ErrorCode::kInvalidArgument,
+                "tool_choice allows '{:.256}', which is not among the tools", name);
+  }
+  std::erase_if(toolbox.tools, [&](const text::Tool& tool) {
+    return std::ranges::find(names, tool.name) == names.end();
+  });
+}
+
+bool demands_call(const OutputRequest& request) {
+  return !request.tool_name.empty() || request.tool_choice == ToolChoice::kRequired;
+}
+
+ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox) {
+  const bool named = !request.tool_name.empty();
+  const bool must_call = demands_call(request);
+  if (must_call && toolbox == nullptr) {
+    throw Error(ErrorCode::kInvalidArgument, "tool_choice asks for a call, but there are no tools");
+  }
+  if (named && toolbox->find(request.tool_name) == nullptr) {
+    throw Error(ErrorCode::kInvalidArgument, "tool_choice names '{}', which is not among the tools",
+                request.tool_name);
+  }
+  return {.schema = is_given(request.schema) ? request.schema : nullptr,
+          .toolbox = toolbox,
+          .must_call = must_call,
+          .only_tool = request.tool_name,
+          .several_calls = request.parallel_calls && !named};
+}
+
+/// Whether the request was promised a reply that keeps the rules.
+bool is_binding(const ReplyRules& rules) {
+  return rules.schema != nullptr || rules.must_call ||
+         (rules.toolbox != nullptr &&
+          std::ranges::any_of(rules.toolbox->tools, &text::Tool::strict));
+}
+
+/// A model that was never taught the form needs help, one call must stay one, and a tool that is
+/// shown but not allowed must not be called.
+bool needs_guidance(const ReplyRules& rules, const OutputRequest& request) {
+  return rules.toolbox != nullptr && (rules.toolbox->form == CallForm::kGeneric ||
+                                      !rules.several_calls || !request.allowed_tools.empty());
+}
+
+}  // namespace
+
+struct OutputPlan::Parts {
+  std::optional<text::ChatTemplate> chat_template;  // Unset if the model's cannot be read.
+  CallForm form = CallForm::kGeneric;
+  std::string system_prompt;
+  Json tools;
+  std::shared_ptr<const text::Toolbox> toolbox;  // Null unless a tool may be called.
+  std::shared_ptr<TokenGrammar> grammar;
+  bool has_schema = false;  // That the answer must fit.
+};
+
+OutputPlan::OutputPlan(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+const Json* OutputPlan::adapt(Json& messages) const {
+  if (!messages.is_array() || messages.empty() || !parts_->chat_template) return nullptr;
+  const bool offers = parts_->toolbox != nullptr;
+  if (parts_->form == CallForm::kBareJson) text::separate_calls(messages);
+  const bool describes = offers && parts_->form == CallForm::kGeneric;
+  if (has_calls_or_results(messages) &&
+      (describes || !parts_->chat_template->knows_tool_calls(offers))) {
+    text::write_calls_as_text(messages);
+  }
+  if (describes && parts_->toolbox->form == CallForm::kArguments) {
+    text::ask_for_arguments(messages, parts_->tools[0], parts_->system_prompt);
+  } else if (describes) {
+    text::describe_tools(messages, parts_->tools, parts_->system_prompt);
+  }
+  return offers && !describes ? &parts_->tools : nullptr;
+}
+
+void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {
+  if (!parts_->grammar) return;
+  text::grammar::Matcher matcher(parts_->grammar);
+  const text::ParsedText passed = make_parser().push(answer_start);
+  const std::string_view held = trimmed(answer_start.substr(passed.content.size()));
+  // Where calls have tags, a brace is far likelier to begin an answer.
+  const bool may_be_answer = held.starts_with('{') && !text::has_no_tags(parts_->toolbox->form);
+  if (!passed.calls.empty() || (!held.empty() && !may_be_answer)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "the last message cannot be continued: it has begun what may be a tool call");
+  }
+  if (parts_->has_schema && !matcher.skip(without_spacing(answer_start))) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "the last message cannot be continued: no answer that fits the schema starts so");
+  }
+  options.constraint = std::make_shared<GrammarConstraint>(std::move(matcher));
+}
+
+text::ToolCallParser OutputPlan::make_parser() const {
+  return text::ToolCallParser(parts_->toolbox);
+}
+
+void check_schema(const Json& schema) {
+  const ReplyRules rules{.schema = &schema};
+  (void)key_of(rules);
+  (void)text::grammar::reply_grammar(rules);
+}
+
+bool constrains_answer(const Json& schema) {
+  constexpr const char* kGeneral[] = {"type",  "enum",  "const", "$ref",
+                                      "allOf", "anyOf", "oneOf", "not"};
+  return text::grammar::described_types(schema) != 0 ||
+         std::ranges::any_of(kGeneral, [&](const char* name) { return schema.contains(name); });
+}
+
+struct OutputPlanner::Memory {
+  using Key = std::pair<std::string, std::string>;  // A scope, and the key of the rules.
+  using Entry = std::pair<Key, std::shared_ptr<TokenGrammar>>;
+
+  void probe(const llm::Model& model) {
+    std::call_once(probed, [&] {
+      try {
+        chat_template = model.chat_template();
+      } catch (const Error&) {
+        return;  // A raw prompt needs none, and a chat reports the fault.
+      }
+      form = text::find_call_form(*chat_template);
+    });
+  }
+
+  std::shared_ptr<TokenGrammar> grammar_for(const llm::Model& model, const ReplyRules& rules,
+                                            const std::string& scope) {
+    Key key(scope, key_of(rules));
+    if (std::shared_ptr<TokenGrammar> known = recall(key)) return known;
+    text::grammar::Grammar built = text::grammar::reply_grammar(rules);
+    std::call_once(indexed, [&] {
+      index = std::make_shared<const text::grammar::TokenIndex>(model.tokenizer());
+    });
+    auto grammar = std::make_shared<TokenGrammar>(std::move(built), index);
+    const std::scoped_lock lock(mutex);
+    recent.emplace_front(std::move(key), grammar);
+    if (recent.size() > kRememberedGrammars) recent.pop_back();
+    return grammar;
+  }
+
+  std::shared_ptr<TokenGrammar> recall(const Key& key) {
+    const std::scoped_lock lock(mutex);
+    const auto found = std::ranges::find(recent, key, &Entry::first);
+    if (found == recent.end()) return nullptr;
+    recent.splice(recent.begin(), recent, found);
+    return found->second;
+  }
+
+  std::once_flag probed;
+  std::optional<text::ChatTemplate> chat_template;
+  CallForm form = CallForm::kGeneric;
+  std::once_flag indexed;
+  std::shared_ptr<const text::grammar::TokenIndex> index;
+  std::mutex mutex;
+  std::list<Entry> recent;  // The latest used is first.
+};
+
+OutputPlanner::OutputPlanner() : memory_(std::make_unique<Memory>()) {}
+OutputPlanner::~OutputPlanner() = default;
+
+OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& request) const {
+  memory_->probe(model);
+  OutputPlan::Parts parts{.chat_template = memory_->chat_template,
+                          .form = memory_->form,
+                          .system_prompt = model.settings().system_prompt};
+  if (is_given(request.tools)) {
+    text::Toolbox toolbox{parts.form, text::read_tools(*request.tools)};
+    if (parts.form == CallForm::kGeneric && toolbox.tools.size() == 1 && demands_call(request)) {
+      toolbox.form = CallForm::kArguments;
+    }
+    keep_allowed(request.allowed_tools, toolbox);
+    if (!toolbox.tools.empty() && request.tool_choice != ToolChoice::kNone) {
+      parts.tools = *request.tools;
+      parts.toolbox = std::make_shared<const text::Toolbox>(std::move(toolbox));
+    }
+  }
+  const ReplyRules rules = rules_for(request, parts.toolbox.get());
+  parts.has_schema = rules.schema != nullptr && !rules.must_call;
+  try {
+    if (is_binding(rules) || needs_guidance(rules, request)) {
+      parts.grammar = memory_->grammar_for(model, rules, request.cache_scope);
+    }
+  } catch (const Error&) {
+    if (is_binding(rules)) throw;
+  }
+  return OutputPlan(std::make_shared<const OutputPlan::Parts>(std::move(parts)));
+}
+
+}  // namespace minnow::engine

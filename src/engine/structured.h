@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "llm/model.h"
+#include "llm/prompt.h"
+#include "llm/reply.h"
+#include "text/output/tool_call_parser.h"
+
+// Answers that fit a JSON Schema, and tool calls. docs/structured-output.md has the rules.
+
+namespace minnow::engine {
+
+enum class ToolChoice : uint8_t { kAuto, kNone, kRequired };
+
+/// The pointers are borrowed for the call; a null pointer or a JSON null means absent.
+struct OutputRequest {
+  const Json* schema = nullptr;  // For the answer. {"type": "object"} allows any object.
+  /// An array of {"type": "function", "function": {"name", "description", "parameters"}}.
+  const Json* tools = nullptr;
+  ToolChoice tool_choice = ToolChoice::kAuto;
+  std::string tool_name;  // If not empty, this tool must be called, once.
+  bool parallel_calls = true;
+  /// If not empty, only these tools may be called, though the model is shown them all.
+  std::vector<std::string> allowed_tools;
+  /// Requests share remembered grammars, whose speed would give a schema away, only within a scope.
+  std::string cache_scope;
+};
+
+/// How one request is prompted, constrained and parsed. Copies are cheap, and threads may share
+/// one.
+class OutputPlan {
+ public:
+  /// Rewrites a chat's messages, for a template that cannot show tools or earlier calls, and gives
+  /// what llm::Chat::tools should be. Image parts keep their order. The pointer lasts as long as
+  /// the plan, and may be null.
+  [[nodiscard]] const Json* adapt(Json& messages) const;
+
+  /// Sets the constraint of one reply, if it needs one. Each reply needs a call of its own.
+  /// `answer_start` is the prompt's; one that the constraint cannot go on from throws
+  /// kInvalidArgument.
+  void constrain(llm::ReplyOptions& options, std::string_view answer_start = {}) const;
+
+  /// For one reply: give it each Delta::text. With no tools in play, it passes the text through.
+  [[nodiscard]] text::ToolCallParser make_parser() const;
+
+ private:
+  friend class OutputPlanner;
+  struct Parts;
+  explicit OutputPlan(std::shared_ptr<const Parts> parts);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// Throws what OutputPlanner::plan would throw for the schema, but needs no model.
+void check_schema(const Json& schema);
+
+/// False for a schema with no keyword that restricts a value, as when an example is taken for one.
+[[nodiscard]] bool constrains_answer(const Json& schema);
+
+/// Keep one beside each model: it indexes the vocabulary when first needed, and remembers recent
+/// grammars. Making one costs nothing, it does not keep the model loaded, and threads may share it.
+class OutputPlanner {
+ public:
+  OutputPlanner();
+  ~OutputPlanner();
+
+  /// `model` is the same in every call. Runs no model. A malformed schema or tool, a keyword that
+  /// cannot be enforced or a schema past the limits throws kInvalidArgument, naming it.
+  [[nodiscard]] OutputPlan plan(const llm::Model& model, const OutputRequest& request) const;
+
+ private:
+  struct Memory;
+  std::unique_ptr<Memory> memory_;
+};
+
+}  // namespace minnow::engine

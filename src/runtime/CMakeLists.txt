@@ -1,0 +1,1 @@
+minnow_library(runtime PUBLIC minnow_compile)
