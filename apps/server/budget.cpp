@@ -1,14 +1,17 @@
 #include "server/budget.h"
 
+#include "base/stopwatch.h"
 #include "server/mailbox.h"
 
 namespace minnow::server {
 
-Budget::Share Budget::take(int64_t amount, Exchange& exchange, Clock::time_point deadline) {
+Budget::Share Budget::take(int64_t amount, Exchange& exchange, std::optional<double> patience) {
   std::unique_lock lock(mutex_);
-  while (left_ < amount && Clock::now() < deadline) {
+  for (Stopwatch stalled; left_ < amount && (!patience || stalled.seconds() < *patience);) {
     exchange.check_wanted();
-    given_back_.wait_until(lock, after(kClientCheckSeconds));
+    if (given_back_.wait_until(lock, after(kClientCheckSeconds)) == std::cv_status::no_timeout) {
+      stalled = {};
+    }
   }
   left_ -= amount;
   return {this, [amount](Budget* budget) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "server/http.h"
 
@@ -18,9 +19,9 @@ class Budget {
 
   explicit Budget(int64_t capacity) : left_(capacity) {}
 
-  /// At the deadline it overdraws. While it waits, it throws as Exchange::check_wanted() does.
-  [[nodiscard]] Share take(int64_t amount, Exchange& exchange,
-                           Clock::time_point deadline = Clock::time_point::max());
+  /// It overdraws once no share has been given back for `patience` seconds. While it waits, it
+  /// throws as Exchange::check_wanted() does.
+  [[nodiscard]] Share take(int64_t amount, Exchange& exchange, std::optional<double> patience = {});
 
  private:
   std::mutex mutex_;

@@ -52,7 +52,7 @@ Field Call::read_body() {
   if (exchange.head().method != "POST") return {body_, read_};
   const int64_t bytes = announced_bytes(exchange.head(), service.options.limits.body_bytes);
   if (bytes > kLargeBodyBytes) {
-    bytes_share_ = service.large_body_bytes.take(bytes, exchange, after(kMostSecondsUnread));
+    bytes_share_ = service.large_body_bytes.take(bytes, exchange, kMostSecondsUnread);
   }
   std::string text = exchange.read_body();
   if (std::ssize(text) > kLargeBodyBytes) {

@@ -24,9 +24,9 @@ struct Service {
   RenderQueue renders;
   Metrics metrics;
   // A large body takes several times its size on the way to a prompt. So one at a time goes that
-  // way, and the bytes of only a few more are read meanwhile.
+  // way, and the bytes of few more are read meanwhile.
   Budget large_body_turn{1};
-  Budget large_body_bytes{96 << 20};
+  Budget large_body_bytes{64 << 20};
 };
 
 /// The shape of errors and of events.
