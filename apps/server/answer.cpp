@@ -265,7 +265,7 @@ void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& f
   call.check_unread(request.tools.skipped());
   ServedModel& served = call.service.models.find(request.model, ModelKind::kChat);
   call.summary = served.id;
-  const ModelPool::Lease loaded = call.service.models.acquire(served);
+  const ModelPool::Lease loaded = call.acquire(served);
   const engine::OutputPlan plan = plan_output(*loaded, request);
   const auto link = std::make_shared<Link>();
   const CancelOnExit cancel(link->cancel);
@@ -297,7 +297,7 @@ int64_t count_prompt_tokens(Call& call, TextRequest& request) {
   request.reply.cache_scope = call.read_cache_scope();
   call.check_unread(request.tools.skipped());
   ModelPool& models = call.service.models;
-  const ModelPool::Lease loaded = models.acquire(models.find(request.model, ModelKind::kChat));
+  const ModelPool::Lease loaded = call.acquire(models.find(request.model, ModelKind::kChat));
   const engine::OutputPlan plan = plan_output(*loaded, request);
   return make_chat_prompt(*loaded->scheduler.model(), plan, request).transcript.size();
 }

@@ -65,6 +65,14 @@ Field Call::read_body() {
   return {body_, read_};
 }
 
+ModelPool::Lease Call::acquire(ServedModel& model) {
+  if (!turn_ || model.is_loaded) return service.models.acquire(model);
+  turn_.reset();
+  ModelPool::Lease lease = service.models.acquire(model);
+  turn_ = service.large_body_turn.take(1, exchange);
+  return lease;
+}
+
 std::string Call::read_cache_scope() {
   const Field salt = Field(body_, read_)["cache_salt"];
   if (salt && salt.text().size() > kMaxSaltBytes) {

@@ -40,6 +40,8 @@ class Call {
 
   /// Reads and parses the body, if the method has one. A large one waits for its turn.
   [[nodiscard]] Field read_body();
+  /// Waits for the model to load, if it must, while other large bodies take their turns.
+  [[nodiscard]] ModelPool::Lease acquire(ServedModel& model);
   /// What this request may share cached work with: those of its key and `cache_salt`.
   [[nodiscard]] std::string read_cache_scope();
   /// Call it once every field has been read. It refuses those that must not go unheeded, and names

@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "base/utf8.h"
+#include "engine/image_files.h"
 #include "image/data_url.h"
 
 namespace minnow::server {
@@ -56,6 +57,15 @@ bool drop_billing_line(Json& value) {
   }
   text.erase(0, text.size() - trimmed_start(rest.substr(end)).size());
   return text.empty();
+}
+
+bool is_known_picture(std::string_view data_url) {
+  try {
+    (void)engine::measure_picture(image::data_url_bytes(data_url), "a tool's picture");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 bool has_role(const Json& message, const char* role) {
@@ -147,8 +157,12 @@ void drop_unseen_pictures(Json& messages, bool sees_images) {
     if (!message["content"].is_array()) continue;
     for (Json& part : message["content"]) {
       if (!part.contains(url) || !part[url].is_string()) continue;
-      const bool is_inline = image::is_data_url(part[url].get_ref<const std::string&>());
-      if (!sees_images || !is_inline) part = make_note(is_inline ? "a picture" : "a picture's URL");
+      const auto& source = part[url].get_ref<const std::string&>();
+      if (!image::is_data_url(source)) {
+        part = make_note("a picture's URL");
+      } else if (!sees_images || !is_known_picture(source)) {
+        part = make_note("a picture");
+      }
     }
   }
 }

@@ -47,7 +47,8 @@ llm::SamplingOptions read_sampling(const Field& body) {
                                 .seed = first_of(body, {"seed", "random_seed"}).seed(),
                                 .logit_bias = read_logit_bias(body["logit_bias"])};
   if (const auto samples = body["do_sample"].flag()) {
-    sampling.temperature = *samples ? sampling.temperature.value_or(1) : 0;
+    sampling.draws = *samples;
+    if (!*samples) sampling.temperature = 0;
   }
   // Other servers switch it off with -1.
   if (const auto top_k = body["top_k"].integer(-1, std::numeric_limits<int>::max())) {

@@ -20,9 +20,8 @@ constexpr std::string_view kHarmless =
 // Settings that do nothing at 1 or true.
 constexpr std::string_view kOffAtOne =
     " n best_of num_beams num_return_sequences num_images num_images_per_prompt batch_size typical"
-    " typical_p typ_p tfs tfs_z guidance_scale cfg_scale true_cfg_scale strength "
-    "skip_special_tokens"
-    " add_generation_prompt add_bos_token detokenize ";
+    " typical_p typ_p tfs tfs_z guidance_scale cfg_scale true_cfg_scale strength"
+    " skip_special_tokens add_generation_prompt add_bos_token detokenize ";
 
 // Settings that do nothing at 0, -1 or false, or when empty.
 constexpr std::string_view kOffAtZero =
@@ -33,8 +32,8 @@ constexpr std::string_view kOffAtZero =
     " scheduler sigmas negative_prompt options parameters extra_body generation_config top_a"
     " top_n_sigma mirostat mirostat_mode dynatemp_range dry_multiplier xtc_probability"
     " smoothing_factor epsilon_cutoff eta_cutoff no_repeat_ngram_size repeat_last_n use_beam_search"
-    " bad_words bad_words_ids banned_strings allowed_token_ids return_token_ids min_length "
-    "max_length"
+    " bad_words bad_words_ids banned_strings allowed_token_ids return_token_ids min_length"
+    " min_tokens min_new_tokens max_length"
     " max_time t_max_predict_ms previous_response_id conversation thread compaction effort think ";
 
 // Constraints that only other servers enforce.

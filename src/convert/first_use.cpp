@@ -193,6 +193,10 @@ class StoredConversion {
       keys.update(model_config(checkpoint, chat.chat));
       write_file(facts, dump_json(keys, 2) + "\n");
     }
+    const fs::path settings = folder_ / "config.json";
+    if (fs::last_write_time(settings) <= fs::last_write_time(folder_ / kStampFile)) {
+      write_file(settings, dump_json(run_config(checkpoint), 2) + "\n");
+    }
     text::write_mtok(checkpoint.tokenizer_file(), chat, folder_ / kTokenizerFile);
   }
 

@@ -67,7 +67,8 @@ std::vector<std::string> rival_files(const fs::path& out, Kind kind) {
   const bool holds_image_model = std::ranges::any_of(names, is_image_file);
   std::erase_if(names, [&](const std::string& name) {
     if (is_image_file(name)) return kind == Kind::kImageParts;
-    if (is_chat_file(name) || is_head_file(name)) return kind == Kind::kHead;
+    if (is_head_file(name)) return false;
+    if (is_chat_file(name)) return kind == Kind::kHead;
     if (name == kRecordFile) return kind == Kind::kHead || kind == Kind::kImageParts;
     if (name != "tokenizer.json") return true;
     if (kind == Kind::kImageBundle) return false;

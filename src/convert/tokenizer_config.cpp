@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "base/line_ends.h"
 #include "convert/config.h"
 
 namespace minnow::convert {
@@ -125,9 +126,7 @@ std::string read_jinja_file(const fs::path& path) {
   std::error_code error;
   if (!fs::exists(path, error)) return "";
   // Python reads it with universal newlines.
-  std::string source = read_text_file(path, 1 << 24);
-  for (size_t at = 0; (at = source.find("\r\n", at)) != std::string::npos;) source.erase(at, 1);
-  return source;
+  return with_line_feeds(read_text_file(path, 1 << 24));
 }
 
 }  // namespace

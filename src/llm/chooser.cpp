@@ -110,15 +110,12 @@ void Chooser::insert(std::string_view text) {
 }
 
 void Chooser::mask(std::span<float> logits, const ReplyWriter& writer) const {
-  const bool constrained = constraint_ && !writer.in_reasoning();
-  if (!constrained) {
-    for (const TokenId tag : banned_tags_) logits[tag] = kBanned;
-    // The reply may not end before it has an answer.
-    if (must_begin_answer_ || writer.in_reasoning()) {
-      for (const TokenId stop : writer.stop_ids()) logits[stop] = kBanned;
-    }
-    return;
+  for (const TokenId tag : banned_tags_) logits[tag] = kBanned;
+  // The reply may not end before it has an answer.
+  if (must_begin_answer_ || writer.in_reasoning()) {
+    for (const TokenId stop : writer.stop_ids()) logits[stop] = kBanned;
   }
+  if (!constraint_ || writer.in_reasoning()) return;
   const float of_opener = opener_ ? logits[*opener_] : 0;
   constraint_->mask(logits);
   if (opener_) logits[*opener_] = of_opener;

@@ -29,8 +29,9 @@ void Sampling::drop_penalties() {
 Sampling Sampling::with(const SamplingOptions& options) const {
   options.validate();
   Sampling result = *this;
-  const bool filters = options.top_k > 0 || options.top_p.value_or(1) < 1 || options.min_p > 0.0F;
-  result.temperature = options.temperature.value_or(temperature == 0 && filters ? 1 : temperature);
+  const bool draws =
+      options.draws || options.top_k > 0 || options.top_p.value_or(1) < 1 || options.min_p > 0.0F;
+  result.temperature = options.temperature.value_or(temperature == 0 && draws ? 1 : temperature);
   if (options.temperature == 0.0F) result.drop_penalties();
   result.top_k = options.top_k.value_or(top_k);
   result.top_p = options.top_p.value_or(top_p);

@@ -32,6 +32,7 @@ struct SamplingOptions {
   std::optional<float> frequency_penalty;
   std::optional<uint64_t> seed;  // Unset means a fresh one for each reply.
   LogitBias logit_bias;
+  bool draws = false;  // Asks for sampling, at the bundle's temperature if it has one.
 
   /// Throws kInvalidArgument naming a value that is out of range.
   void validate() const;

@@ -65,6 +65,7 @@ def test_the_same_shape_is_not_the_same_model(make, convert, out):
     convert(source, "--mtp-only")
     (out / "conversion.json").unlink()
     assert "may be another model's" in convert(source, expect=1)
+    assert "its own mtp" in convert(sibling, "--mtp-only", expect=1)
 
 
 @pytest.mark.parametrize("name", ["config.json", "context.json", "mtp.mnn", "dit.mnn"])

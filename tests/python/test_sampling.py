@@ -81,3 +81,20 @@ def test_earlier_turns_do_not_count_against_the_end_token(minnow, shared):
         reply = server.chat(messages=messages[:-1], frequency_penalty=0.3, max_tokens=20)
     choice = reply["choices"][0]
     assert (choice["message"]["content"], choice["finish_reason"]) == ("16.", "stop")
+
+
+def test_do_sample_keeps_the_bundles_temperature(minnow, text_bundle, tmp_path):
+    bundle = shutil.copytree(text_bundle, tmp_path / "model")
+    patch = {"sampler_type": "temperature", "temperature": 9}
+    config = json.loads((bundle / "config.json").read_text())
+    (bundle / "config.json").write_text(json.dumps(config | patch))
+    with Server(minnow, bundle) as server:
+        plain, asked, cooler = (
+            server.chat(seed=1, max_tokens=30, min_tokens=0, **fields)["choices"]
+            for fields in (
+                {"temperature": None},
+                {"temperature": None, "do_sample": True},
+                {"temperature": 1},
+            )
+        )
+    assert plain == asked != cooler

@@ -375,3 +375,15 @@ def test_an_effort_reaches_the_template(minnow, bin_dir, tmp_path):
     with Server.driver(minnow, bundle) as server:
         message(server, "Yes", output_config={"effort": "xhigh"})
         assert server.last_prompt.endswith("xhigh: Hi")
+
+
+def test_a_tools_picture_that_cannot_be_read_does_not_stop_the_chat(minnow, vision_bundle):
+    call = {"id": "1", "type": "function", "function": {"name": "draw", "arguments": "{}"}}
+    svg = {"type": "image_url", "image_url": {"url": "data:image/svg+xml;base64,PHN2Zy8+"}}
+    messages = [
+        {"role": "user", "content": "Draw"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": [svg]},
+    ]
+    with Server(minnow, vision_bundle) as server:
+        assert server.chat(messages=messages)["usage"]["completion_tokens"] > 0

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from server_samples import CLOCK
 from serving import Server, user
 
 THINK = {"chat_template_kwargs": {"enable_thinking": True}}
@@ -55,6 +56,16 @@ def test_a_turn_that_ends_while_reasoning_is_answered(server, minnow, vision_bun
     reply = server.chat(**THINK, max_tokens=50, logit_bias={str(end): 100, str(ord("x")): 60})
     choice = reply["choices"][0]
     assert (choice["message"]["content"], choice["finish_reason"]) == ("x", "stop")
+
+
+def test_an_answer_follows_when_tool_calls_are_guided(server, minnow, vision_bundle):
+    end, close = minnow.json("tokenize", vision_bundle, "<|im_end|></think>")["ids"]
+    bias = {str(end): 100, str(close): 80, str(ord("x")): 60}
+    tools = {"tools": [CLOCK], "parallel_tool_calls": False}
+    _, answer = thought_and_answer(
+        server, max_tokens=50, thinking_budget=0, logit_bias=bias, **tools
+    )
+    assert answer == "x"
 
 
 def test_the_command_answers_a_schema_within_a_small_limit(minnow, vision_bundle, tmp_path):

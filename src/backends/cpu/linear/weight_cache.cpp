@@ -222,6 +222,10 @@ std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::
                                              ThreadPool& pool, const Monitor& monitor) {
   if (folder.empty() || plan.sources().empty()) return pack_in_memory(plan, pool, monitor);
   const fs::path path = folder / fmt::format("{:016x}{}", plan.key(), kPackedExtension);
+  // The folder, and not each file, so that what is already in it becomes private too.
+  std::error_code ignored;
+  fs::permissions(folder, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                  ignored);
   try {
     auto file = open_whole(path, plan, pool, monitor);
     if (!file) file = write_cache(path, plan, pool, monitor);
