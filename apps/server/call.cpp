@@ -52,7 +52,7 @@ Field Call::read_body() {
   if (exchange.head().method != "POST") return {body_, read_};
   const int64_t bytes = announced_bytes(exchange.head(), service.options.limits.body_bytes);
   if (bytes > kLargeBodyBytes) {
-    bytes_share_ = service.large_body_bytes.take(bytes, exchange, after(kMostSecondsUnread));
+    bytes_share_ = service.large_body_bytes.take(bytes, exchange, kMostSecondsUnread);
   }
   std::string text = exchange.read_body();
   if (std::ssize(text) > kLargeBodyBytes) {
@@ -63,6 +63,14 @@ Field Call::read_body() {
   }
   body_ = parse_body(std::move(text));
   return {body_, read_};
+}
+
+ModelPool::Lease Call::acquire(ServedModel& model) {
+  if (!turn_ || model.is_loaded) return service.models.acquire(model);
+  turn_.reset();
+  ModelPool::Lease lease = service.models.acquire(model);
+  turn_ = service.large_body_turn.take(1, exchange);
+  return lease;
 }
 
 std::string Call::read_cache_scope() {

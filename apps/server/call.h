@@ -24,9 +24,9 @@ struct Service {
   RenderQueue renders;
   Metrics metrics;
   // A large body takes several times its size on the way to a prompt. So one at a time goes that
-  // way, and the bytes of only a few more are read meanwhile.
+  // way, and the bytes of few more are read meanwhile.
   Budget large_body_turn{1};
-  Budget large_body_bytes{96 << 20};
+  Budget large_body_bytes{64 << 20};
 };
 
 /// The shape of errors and of events.
@@ -40,6 +40,8 @@ class Call {
 
   /// Reads and parses the body, if the method has one. A large one waits for its turn.
   [[nodiscard]] Field read_body();
+  /// Waits for the model to load, if it must, while other large bodies take their turns.
+  [[nodiscard]] ModelPool::Lease acquire(ServedModel& model);
   /// What this request may share cached work with: those of its key and `cache_salt`.
   [[nodiscard]] std::string read_cache_scope();
   /// Call it once every field has been read. It refuses those that must not go unheeded, and names
