@@ -3,7 +3,10 @@ find_package(Boost 1.81 CONFIG REQUIRED)
 minnow_library(server PUBLIC minnow_engine PRIVATE Boost::headers)
 target_include_directories(minnow_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
 
+find_file(MINNOW_MARKED marked.umd.min.js PATHS /usr/share/javascript/marked REQUIRED
+          DOC "Version 4 of marked, the Markdown lexer of the web page (libjs-marked)")
 file(GLOB page_files CONFIGURE_DEPENDS web/*)
+list(APPEND page_files ${MINNOW_MARKED})
 set(page_source ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)
 add_custom_command(
   OUTPUT ${page_source}

@@ -152,6 +152,19 @@ def test_backslashes_and_formulas_stay_as_written(visit):
         tab.page.reload()
 
 
+def test_underscores_make_bold_and_no_text_is_lost(visit):
+    tab = visit()
+    kept = ["Edit __init__.py in 3~5 or 6~8 days", "[1]: https://example.org/ &amp;"]
+    kept += ["| a |\n|---|\n| b | c |"]
+    recipe = "all:\n\techo 1"
+    tab.ask(
+        "Hi", say="\n\n".join([*kept, "__bold__, **a < b** or **c > d**", f"```\n{recipe}\n```"])
+    )
+    assert tab.replies.locator("p").all_text_contents()[:-1] == kept
+    assert tab.replies.locator("strong").all_text_contents() == ["bold", "a < b", "c > d"]
+    assert tab.replies.locator("pre").text_content() == recipe
+
+
 def test_a_chat_stored_in_version_1_opens(visit):
     tab = visit()
     store = """text => new Promise(resolve => {
