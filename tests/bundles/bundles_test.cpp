@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "base/cpu_features.h"
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "engine/drafting.h"
@@ -23,9 +24,32 @@ namespace {
 namespace fs = std::filesystem;
 using Ids = std::vector<llm::TokenId>;
 
-constexpr float kLogitTolerance = 0.02F;
 constexpr size_t kLongestPrompt = 100;
 constexpr int64_t kReplyTokens = 8;
+
+// MNN and transformers differ by 0.0013 on short prompts, and by 0.009 at 600 tokens.
+float logit_tolerance(const Json& one_case) {
+  return 0.0015F + 1.5e-5F * static_cast<float>(one_case["prompt_ids"].size());
+}
+
+// Sets MINNOW_ISA for as long as it lives, and then leaves the variable as it was.
+class ForcedIsa {
+ public:
+  explicit ForcedIsa(Isa isa) { setenv(kName, std::string(isa_name(isa)).c_str(), 1); }
+  ForcedIsa(const ForcedIsa&) = delete;
+  ForcedIsa& operator=(const ForcedIsa&) = delete;
+  ~ForcedIsa() {
+    if (before_) {
+      setenv(kName, before_->c_str(), 1);
+    } else {
+      unsetenv(kName);
+    }
+  }
+
+ private:
+  static constexpr const char* kName = "MINNOW_ISA";
+  std::optional<std::string> before_ = environment(kName);
+};
 
 struct Outcome {
   llm::Reply reply;
@@ -103,7 +127,7 @@ TEST_P(ChatBundle, GivesTheExpectedLogitsAndIds) {
     const Outcome outcome = runner.run(one);
     const std::vector<float> logits = one["last_logits"];
     EXPECT_THAT(outcome.first_logits,
-                testing::Pointwise(testing::FloatNear(kLogitTolerance), logits));
+                testing::Pointwise(testing::FloatNear(logit_tolerance(one)), logits));
     Ids ids = one["greedy_ids"];
     ids.resize(kReplyTokens);
     EXPECT_EQ(outcome.reply.ids, ids);
@@ -125,10 +149,8 @@ TEST_P(ChatBundle, ThreadsChunksAndTheLevelOfArmChangeNoBit) {
   const Json one = short_cases().back();
   const std::vector<float> wanted = Runner(bundle(), {.threads = 1}).run(one).logits;
   const bool on_arm = isa_includes(default_isa(), Isa::kNeon);
-  const std::string isa(isa_name(default_isa()));
-  setenv("MINNOW_ISA", on_arm ? "neon" : isa.c_str(), 1);
+  const ForcedIsa forced(on_arm ? Isa::kNeon : default_isa());
   const Runner other(bundle(), {.threads = 3, .chunk = 7});
-  setenv("MINNOW_ISA", isa.c_str(), 1);
   EXPECT_EQ(other.run(one).logits, wanted);
 }
 

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pytest
 
-LOGIT_TOLERANCE = 0.02
 BUNDLES = [
     "smollm2-135m-q4",
     "llama32-tiny-v34",
@@ -64,13 +63,18 @@ def run_case(minnow, tmp_path, folder, case, *args):
     return run(minnow, tmp_path, folder, len(case["greedy_ids"]), "--prompt-ids", ids, *args)
 
 
+def tolerance(case):
+    """MNN and transformers differ by 0.0013 on short prompts, and by 0.009 at 600 tokens."""
+    return 0.0015 + 1.5e-5 * len(case["prompt_ids"])
+
+
 def check_logits(logits, case):
     if "last_logits" in case:
         found, wanted = logits[0], case["last_logits"]
     else:
         found = logits[0][[token for token, _ in case["top_logits"]]]
         wanted = [logit for _, logit in case["top_logits"]]
-    np.testing.assert_allclose(found, wanted, rtol=0, atol=LOGIT_TOLERANCE, err_msg=case["name"])
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance(case), err_msg=case["name"])
 
 
 def check_cases(minnow, tmp_path, folder, cases, *args):
@@ -81,7 +85,7 @@ def check_cases(minnow, tmp_path, folder, cases, *args):
         assert result["ids"] == case["greedy_ids"], case["name"]
         best_two = np.sort(logits, axis=1)[:, -2:]
         margins = best_two[:, 1] - best_two[:, 0]
-        np.testing.assert_allclose(margins, case["margins"], rtol=0, atol=2 * LOGIT_TOLERANCE)
+        np.testing.assert_allclose(margins, case["margins"], rtol=0, atol=2 * tolerance(case))
 
 
 def test_every_bundle_is_listed(shared):

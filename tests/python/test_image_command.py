@@ -1,6 +1,7 @@
 """`minnow image` on a generated bundle: flags, files and resuming."""
 
 import fcntl
+import io
 import json
 import os
 import select
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pexpect
 import pytest
-from picture_files import pixels, psnr, stored_settings
+from picture_files import pixels, psnr, saved, stored_settings
 from PIL import Image
 from tiny_models import tiny_image_bundle
 
@@ -77,7 +78,12 @@ def test_each_format_stores_the_settings(draw, name, mode):
     picture = draw(*flags, "--embed-prompt", out=name)
     exact = draw(*flags, *(["--rgb"] if mode == "RGB" else []))
     assert picture.shape == exact.shape == (96, 64, len(mode))
-    assert psnr(picture[..., -1], exact[..., -1]) > 30  # WebP keeps alpha; JPEG's last is blue.
+    # No channel may be further off than in the file that Pillow writes at the same quality.
+    kind = {".png": "PNG", ".JPG": "JPEG", ".webp": "WEBP"}[Path(name).suffix]
+    pillows = pixels(io.BytesIO(saved(Image.fromarray(exact), kind, quality=95, subsampling=0)))
+    for channel in range(len(mode)):
+        ours, theirs = (psnr(one[..., channel], exact[..., channel]) for one in (picture, pillows))
+        assert ours > theirs - 1, mode[channel]
     wanted = {"prompt": PROMPT, "negative_prompt": "blur", "true_cfg_scale": "2.5", "seed": "11"}
     wanted |= {"steps": "3", "width": "64", "height": "96", "precision": "low", "weights": "fp32"}
     assert wanted.items() <= stored_settings(name).items()

@@ -93,7 +93,6 @@ def test_everything_fuses(minnow, shared, tmp_path, variant):
 
 @pytest.mark.parametrize(("width", "height"), [(160, 96), (32, 200)])
 def test_other_sizes_match_the_peer(minnow, shared, tmp_path, width, height):
-    pytest.importorskip("qwen_image_mnn")
     case = Case(shared, "int8", tmp_path)
     flags = [*case.flags, "--width", width, "--height", height, "--steps", 3, "--rgb"]
     peer = [sys.executable, "-m", "qwen_image_mnn.cli", *flags, "--out", tmp_path / "peer.png"]

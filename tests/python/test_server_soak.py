@@ -32,6 +32,8 @@ REQUESTS = [
 ]
 ODD_VALUES = [None, True, -1, 0.5, 2**64, "", "\0é", [], [[]], [None], {}, {"type": None}]
 LENGTH_KEYS = {"max_tokens", "max_output_tokens", "size", "steps"}  # Without them it is just slow.
+ROUND = 2000  # Requests.
+MOST_BYTES_A_REQUEST = 100
 
 
 def spoil(body, rng):
@@ -107,20 +109,23 @@ def test_short_soak(minnow, models):
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it needs /proc")
-def test_two_thousand_requests_leave_memory_flat(minnow, models):
+def test_thousands_of_requests_leave_memory_flat(minnow, models):
+    def least_memory_in_round(server, first):
+        """A leak raises the heap's floor, while its peaks come and go by chance."""
+        sizes = []
+        for start in range(first, first + ROUND, ROUND // 4):
+            run_traffic(server, range(start, start + ROUND // 4))
+            sizes.append(footprint(server)[0])
+        return min(sizes)
+
     # Each of glibc's arenas keeps what was freed in it, which varies with how threads interleave.
     with Server(minnow, *models, env={"MALLOC_ARENA_MAX": "1"}) as server:
-        run_traffic(server, range(2000))  # Models load, and caches fill.
-        warm, descriptors = footprint(server)
-        # The heap may still reach a new peak by chance, but a leak grows it in every round.
-        sizes = [warm]
-        for first in (2000, 4000, 6000):
-            run_traffic(server, range(first, first + 2000))
-            sizes.append(footprint(server)[0])
-            if sizes[-1] - sizes[-2] < 0.1 * warm:
-                break
-        else:
-            pytest.fail(f"memory keeps growing: {sizes}")
+        floors = [least_memory_in_round(server, 0)]
+        descriptors = footprint(server)[1]
+        # Caches take some rounds to fill. Memory must then stay flat for two, as with no leak.
+        while len(floors) < 3 or floors[-1] - floors[-3] > 2 * ROUND * MOST_BYTES_A_REQUEST:
+            assert len(floors) < 12, f"memory keeps growing: {floors}"
+            floors.append(least_memory_in_round(server, len(floors) * ROUND))
         wait_until(lambda: footprint(server)[1] <= descriptors)
 
 
@@ -128,8 +133,7 @@ def test_two_thousand_requests_leave_memory_flat(minnow, models):
 def nginx(folder, ports):
     """Runs the configuration in the docs, with only the addresses changed."""
     program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
-    if program is None:
-        pytest.skip("nginx is not installed")
+    assert program, "nginx is not installed; scripts/packages/test.txt lists it"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         front = Endpoint(probe.getsockname()[1])
     site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/server.md").read_text(), re.S)[1]
