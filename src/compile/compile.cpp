@@ -19,10 +19,11 @@ bool has_tanh(const Graph& graph) {
   });
 }
 
-void partition(Program& program, const std::vector<Target>& targets) {
+// Notes the steps that the first target cannot run, and throws for one that none can.
+void note_fallbacks(Program& program, const std::vector<Target>& targets) {
   std::map<std::string, int> fallbacks;
-  for (int step = 0; step < std::ssize(program.steps); ++step) {
-    const Node& node = program.graph.nodes[program.steps[step]];
+  for (const int step : program.steps) {
+    const Node& node = program.graph.nodes[step];
     const auto chosen = std::ranges::find_if(targets, [&](const Target& target) {
       return !target.supports || target.supports(program.graph, node);
     });
@@ -30,12 +31,8 @@ void partition(Program& program, const std::vector<Target>& targets) {
       throw Error(ErrorCode::kUnsupported, "no device runs the {} op of '{}'", name_of(*node.op),
                   node.name);
     }
-    const auto target = static_cast<int>(chosen - targets.begin());
-    if (program.partitions.empty() || program.partitions.back().target != target) {
-      program.partitions.push_back({target, step, step});
-    }
-    ++program.partitions.back().end_step;
-    if (target > 0) ++fallbacks[fmt::format("{} runs on the {}", name_of(*node.op), chosen->name)];
+    if (chosen != targets.begin())
+      ++fallbacks[fmt::format("{} runs on the {}", name_of(*node.op), chosen->name)];
   }
   for (const auto& [what, steps] : fallbacks) {
     program.notes.push_back(fmt::format("{}, not on {}; steps: {}", what, targets[0].name, steps));
@@ -68,7 +65,7 @@ Program compile(Graph graph, const CompileOptions& options) {
   program.graph = std::move(graph);
   plan_memory(program,
               std::ranges::min(options.targets, {}, &Target::max_buffer_bytes).max_buffer_bytes);
-  partition(program, options.targets);
+  note_fallbacks(program, options.targets);
   return program;
 }
 

@@ -43,13 +43,6 @@ struct Slot {
   std::vector<Dim> sizes;  // The distinct element counts of its values; it holds the largest.
 };
 
-/// Consecutive steps that run on one device.
-struct Partition {
-  int target = 0;
-  int first_step = 0;
-  int end_step = 0;
-};
-
 /// A graph ready for a back end: fused, with its steps listed and its memory planned for any sizes.
 struct Program {
   Graph graph;
@@ -57,7 +50,6 @@ struct Program {
   std::vector<Placement> placements;  // By ValueId. A reshape shares its source's.
   std::vector<Slot> slots;
   int dynamic_buffers = 0;
-  std::vector<Partition> partitions;
   /// Why each fusion that nearly matched did not, for `minnow show`.
   std::vector<std::string> notes;
 

@@ -34,11 +34,8 @@ TEST_F(Compile, NodesGoToTheFirstTargetThatRunsThem) {
   const Graph graph = b.finish();
   const Target narrow{
       "narrow", [](const Graph&, const Node& node) { return node.as<op::Softmax>() == nullptr; }};
-  std::vector<std::array<int, 3>> found;
-  for (const Partition& part : compile(graph, {.targets = {narrow, {"cpu"}}}).partitions) {
-    found.push_back({part.target, part.first_step, part.end_step});
-  }
-  EXPECT_EQ(found, (std::vector<std::array<int, 3>>{{0, 0, 1}, {1, 1, 3}, {0, 3, 4}}));
+  EXPECT_EQ(compile(graph, {.targets = {narrow, {"cpu"}}}).notes,
+            std::vector<std::string>{"Softmax runs on the cpu, not on narrow; steps: 2"});
   EXPECT_TRUE(fails_with([&] { (void)compile(graph, {.targets = {narrow}}); }, {"Softmax"}));
 }
 

@@ -15,10 +15,11 @@ class Conformance : public OnDevice {
   void expect_agreement(int on_cpu = 0, bool stream_weights = false) {
     const Graph graph = c_.finish();
     Loaded loaded(*backend_, graph, {.stream_weights = stream_weights});
-    int fallbacks = 0;
-    for (const Partition& part : loaded.executable->program().partitions) {
-      fallbacks += part.target == 0 ? 0 : part.end_step - part.first_step;
-    }
+    const Program& program = loaded.executable->program();
+    const Target device = backend_->targets().front();
+    const auto fallbacks = std::ranges::count_if(program.steps, [&](int node) {
+      return !device.supports(program.graph, program.graph.nodes[node]);
+    });
     EXPECT_EQ(fallbacks, on_cpu);
     const std::vector<Floats> expected = test::execute(graph, {}, c_.inputs, {.fuse = false});
     EXPECT_TRUE(agree(loaded.run(0, c_.inputs), expected));
