@@ -47,7 +47,13 @@ const char* name_of(gpu::DeviceKind kind) {
 
 std::shared_ptr<Backend> make_backend(std::string_view name, int threads, int decode_threads) {
   if (name != "cpu") return open_gpu(name, threads, true);
-  return make_cpu_backend({.threads = threads, .decode_threads = decode_threads});
+  return make_cpu_backend(
+      {.threads = threads, .decode_threads = decode_threads, .shares_threads = true});
+}
+
+std::shared_ptr<Backend> make_render_backend(std::string_view name, int threads) {
+  if (name != "cpu") return open_gpu(name, threads, true);
+  return make_cpu_backend({.threads = threads});
 }
 
 std::shared_ptr<Backend> make_backend_or_cpu(std::string_view name, int threads,

@@ -11,8 +11,13 @@ namespace minnow::engine {
 
 /// `name` is "cpu", "opencl" or "vulkan"; 0 threads means one for each core. One that cannot be
 /// used here throws kUnsupported with the reason. `decode_threads` is as in CpuOptions.
+/// On the CPU, all those of one process take turns on the same threads.
 [[nodiscard]] std::shared_ptr<Backend> make_backend(std::string_view name, int threads,
                                                     int decode_threads = 0);
+
+/// The same with threads of its own, which inherit the caller's priority, so that a render can run
+/// below chats.
+[[nodiscard]] std::shared_ptr<Backend> make_render_backend(std::string_view name, int threads);
 
 /// For a back end that a file named, rather than the user: falls back to the CPU with a warning,
 /// also if its only device is one that the CPU emulates.

@@ -18,7 +18,7 @@ std::unique_ptr<diffusion::Pipeline> open_pipeline(const PictureModelRequest& re
   const llm::Overrides& flags = request.source.flags;
   validate(flags);
   const diffusion::Device device{
-      make_backend(flags.backend.value_or("cpu"), flags.threads.value_or(0)),
+      make_render_backend(flags.backend.value_or("cpu"), flags.threads.value_or(0)),
       flags.precision == "high" ? Precision::kHigh : Precision::kLow, flags.fuse.value_or(true)};
   auto pipeline = std::make_unique<diffusion::Pipeline>(
       diffusion::Bundle::open(locate_picture_model(request, monitor)), device);

@@ -1,6 +1,7 @@
 #include "llm/prefix_cache.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/memory.h"
 
@@ -13,6 +14,27 @@ constexpr int64_t kMaxDefaultBudget = int64_t{2} << 30;
 bool starts(const Transcript& whole, const Transcript& part) {
   return part.size() <= whole.size() && whole.common_prefix(part) == part.size();
 }
+
+/// The blocks that have been paid for.
+class BlockTally {
+ public:
+  [[nodiscard]] int64_t cost_of(const std::vector<MemoryBlock>& blocks) const {
+    int64_t bytes = 0;
+    for (const MemoryBlock& block : blocks) bytes += ids_.contains(block.id) ? 0 : block.bytes;
+    return bytes;
+  }
+
+  void add(const std::vector<MemoryBlock>& blocks) {
+    for (const MemoryBlock& block : blocks)
+      bytes_ += ids_.insert(block.id).second ? block.bytes : 0;
+  }
+
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+
+ private:
+  std::unordered_set<const void*> ids_;
+  int64_t bytes_ = 0;
+};
 
 }  // namespace
 
@@ -72,6 +94,8 @@ void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_
   if (!enabled() || memory.state->length() == 0) return;
   Entry entry{std::string(scope), transcript.prefix(memory.state->length()),
               std::make_shared<const Memory>(std::move(memory))};
+  entry.blocks = entry.memory->state->memory();
+  const int64_t free_bytes = model_->backend()->free_bytes();
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const Entry& older) {
     return older.scope == scope &&
@@ -79,18 +103,7 @@ void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_
            starts(entry.transcript, older.transcript);
   });
   entries_.insert(entries_.begin(), std::move(entry));
-  evict();
-}
-
-int64_t PrefixCache::own_bytes(size_t index) const {
-  const Transcript& transcript = entries_[index].transcript;
-  int64_t shared = 0;
-  for (size_t i = 0; i < index && shared < transcript.size(); ++i) {
-    if (entries_[i].scope != entries_[index].scope) continue;
-    shared = std::max(shared, transcript.common_prefix(entries_[i].transcript));
-  }
-  const StateSize& size = model_->facts().state;
-  return size.fixed + size.per_row * (transcript.size() - shared);
+  evict(free_bytes);
 }
 
 void PrefixCache::clear() {
@@ -108,7 +121,7 @@ bool PrefixCache::drop_last() {
 int64_t PrefixCache::bytes() const {
   const std::scoped_lock lock(mutex_);
   int64_t total = 0;
-  for (size_t index = 0; index < entries_.size(); ++index) total += own_bytes(index);
+  for (const Entry& entry : entries_) total += entry.own_bytes;
   return total;
 }
 
@@ -125,14 +138,21 @@ void PrefixCache::take_turns() {
   }
 }
 
-void PrefixCache::evict() {
+void PrefixCache::evict(int64_t free_bytes) {
   take_turns();
-  int64_t left = budget_;
+  BlockTally all;
+  for (const Entry& entry : entries_) all.add(entry.blocks);
+  BlockTally kept;
+  kept.add(entries_.front().blocks);
+  entries_.front().own_bytes = kept.bytes();
+  int64_t left = std::min(budget_, (free_bytes + all.bytes() - kept.bytes()) / 2);
   for (size_t index = 1; index < entries_.size();) {
-    const int64_t cost = own_bytes(index);
+    const int64_t cost = kept.cost_of(entries_[index].blocks);
     if (cost > left || index == kMaxEntries) {
       entries_.erase(entries_.begin() + static_cast<ptrdiff_t>(index));
     } else {
+      kept.add(entries_[index].blocks);
+      entries_[index].own_bytes = cost;
       left -= cost;
       ++index;
     }

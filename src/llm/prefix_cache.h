@@ -39,7 +39,8 @@ class PrefixCache {
   [[nodiscard]] static int64_t default_budget();
 
   /// `drafter` may be null; it has seen no rows, and each conversation gets a fork of it. Entries
-  /// other than the latest stay within `budget` bytes. A budget of 0 keeps nothing at all.
+  /// other than the latest stay within `budget` bytes, and take no more of the device than they
+  /// leave free. A budget of 0 keeps nothing at all.
   PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<DraftPolicy> drafter,
               int64_t budget);
 
@@ -53,7 +54,7 @@ class PrefixCache {
   void keep(const Transcript& transcript, Memory memory, std::string_view scope = {});
 
   void clear();
-  /// An estimate, which counts shared pages once.
+  /// What the states hold, as their back end reports it. Memory that they share counts once.
   [[nodiscard]] int64_t bytes() const;
 
  private:
@@ -61,13 +62,14 @@ class PrefixCache {
     std::string scope;
     Transcript transcript;
     std::shared_ptr<const Memory> memory;  // Shared only while it is being forked.
+    std::vector<MemoryBlock> blocks;       // Of its state.
+    int64_t own_bytes = 0;  // Of the blocks that no entry before it had at the last eviction.
   };
 
-  [[nodiscard]] int64_t own_bytes(size_t index) const;
   [[nodiscard]] Memory blank() const;
   void promote_prefixes_of(const Transcript& wanted, std::string_view scope);
   void take_turns();
-  void evict();
+  void evict(int64_t free_bytes);
   bool drop_last();
 
   std::shared_ptr<const Model> model_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/monitor.h"
 #include "compile/program.h"
 
@@ -21,6 +22,12 @@ enum class Precision : uint8_t {
 
 enum class CacheType : uint8_t { kF32, kF16, kI8 };
 
+/// A piece of a state's memory. States that share it give the same id, for as long as they hold it.
+struct MemoryBlock {
+  const void* id = nullptr;
+  int64_t bytes = 0;
+};
+
 /// What a program remembers of one conversation: keys and values, convolution windows and recurrent
 /// matrices. It may outlive its Executable. One thread at a time may use it.
 class State {
@@ -30,8 +37,8 @@ class State {
   /// The rows that it has taken in.
   [[nodiscard]] virtual int64_t length() const = 0;
 
-  /// An independent copy, which is also how a checkpoint is made. The two share the pages that
-  /// neither has changed since.
+  /// An independent copy, which is also how a checkpoint is made. The two share some memory
+  /// that neither has changed since; memory() tells which.
   [[nodiscard]] virtual std::unique_ptr<State> fork() = 0;
 
   /// Keys and values can be cut to any length. Recurrent state can go back only to 0, or by the
@@ -42,6 +49,9 @@ class State {
 
   /// Takes now the memory for `length` rows, so that passes up to there allocate nothing.
   virtual void reserve(int64_t length) = 0;
+
+  /// All that it holds on its device, with any room that it has not filled.
+  [[nodiscard]] virtual std::vector<MemoryBlock> memory() const = 0;
 
   /// All that determines later results, in a form that is good only for comparing two states.
   [[nodiscard]] virtual std::vector<std::byte> contents() = 0;
@@ -125,13 +135,19 @@ class Backend {
   /// The instruction set or the device in use.
   [[nodiscard]] virtual std::string device() const = 0;
   [[nodiscard]] virtual int threads() const = 0;
+  /// The memory that is left for states on its device.
+  [[nodiscard]] virtual int64_t free_bytes() const = 0;
 
   /// For CompileOptions::targets.
   [[nodiscard]] virtual std::vector<Target> targets() const = 0;
 
-  /// Passes of all the executables of one back end take turns on its threads, a step at a time.
+  /// Passes of all the executables of one back end take turns on its threads, between steps.
   [[nodiscard]] virtual std::shared_ptr<const Executable> load(Program program,
                                                                const LoadOptions& options) = 0;
+
+  /// Calls `work`, whose passes no other thread's may come between where the device can see to
+  /// that. It must be brief, and must not wait for a thread that runs passes.
+  virtual void in_one_turn(FunctionRef<void()> work) { work(); }
 };
 
 }  // namespace minnow

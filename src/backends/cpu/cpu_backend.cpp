@@ -3,18 +3,20 @@
 #include <algorithm>
 
 #include "backends/cpu/executable.h"
+#include "base/memory.h"
 
 namespace minnow {
 namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, int decode_threads, Isa isa)
-      : isa_(isa), workers_(std::make_shared<cpu::Workers>(threads, decode_threads)) {}
+  CpuBackend(Isa isa, std::shared_ptr<cpu::Workers> workers)
+      : isa_(isa), workers_(std::move(workers)) {}
 
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string device() const override { return std::string(isa_name(isa_)); }
   [[nodiscard]] int threads() const override { return workers_->size(); }
+  [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
   [[nodiscard]] std::vector<Target> targets() const override { return {{.name = name()}}; }
 
   [[nodiscard]] std::shared_ptr<const Executable> load(Program program,
@@ -22,10 +24,21 @@ class CpuBackend final : public Backend {
     return std::make_shared<cpu::CpuExecutable>(std::move(program), options, isa_, workers_);
   }
 
+  void in_one_turn(FunctionRef<void()> work) override {
+    const cpu::Turn turn(*workers_);
+    work();
+  }
+
  private:
   Isa isa_;
   std::shared_ptr<cpu::Workers> workers_;
 };
+
+// Never destroyed, since a host's threads may still be loading models while it exits.
+const std::shared_ptr<cpu::Crew>& common_crew() {
+  static const auto* const crew = new std::shared_ptr(std::make_shared<cpu::Crew>());
+  return *crew;
+}
 
 }  // namespace
 
@@ -34,8 +47,10 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   if (std::ranges::find(supported_isas(), isa) == supported_isas().end()) {
     throw Error(ErrorCode::kUnsupported, "this CPU cannot run the {} kernels", isa_name(isa));
   }
-  return std::make_shared<CpuBackend>(
-      options.threads != 0 ? options.threads : default_thread_count(), options.decode_threads, isa);
+  auto workers = std::make_shared<cpu::Workers>(
+      options.threads != 0 ? options.threads : default_thread_count(), options.decode_threads,
+      options.shares_threads ? common_crew() : std::make_shared<cpu::Crew>());
+  return std::make_shared<CpuBackend>(isa, std::move(workers));
 }
 
 }  // namespace minnow

@@ -37,14 +37,16 @@ class CpuRunner final : public Runner {
     tensors_.bind(pass);
     begin_pass(executable_->state_layout(), pass.segments);
     try {
+      Turn turn(executable_->workers());
       for (Call& call : calls_) {
+        turn.give_way();
         check_cancel(pass.cancel);
         if (profiling_) {
           const Stopwatch stopwatch;
-          call.count += run_call(call, pass) ? 1 : 0;
+          call.count += run_call(call, pass, turn) ? 1 : 0;
           call.seconds += stopwatch.seconds();
         } else {
-          run_call(call, pass);
+          run_call(call, pass, turn);
         }
       }
     } catch (...) {
@@ -89,7 +91,7 @@ class CpuRunner final : public Runner {
   };
 
   // Returns whether there was anything to do.
-  bool run_call(const Call& call, const Pass& pass) {
+  bool run_call(const Call& call, const Pass& pass, const Turn& turn) {
     if (call.step == nullptr) {
       tensors_.read_symbols(call.node);
       return true;
@@ -97,7 +99,6 @@ class CpuRunner final : public Runner {
     if (std::ranges::all_of(call.outputs, [](const Tensor* out) { return out->elements == 0; })) {
       return false;
     }
-    const Workers::Turn turn(executable_->workers());
     try {
       call.step->run({call.inputs, call.outputs, tensors_.symbols(), pass.segments,
                       turn.pool(decoding_), scratch_});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "base/memory.h"
 
 namespace minnow::gpu {
 namespace {
@@ -18,6 +19,11 @@ Device::Device(std::shared_ptr<Driver> driver, int threads)
 
 int64_t Device::max_buffer_bytes() const {
   return std::min(info().max_buffer_bytes, kLargestBuffer) / kBufferGrain * kBufferGrain;
+}
+
+int64_t Device::free_bytes() const {
+  const int64_t left = std::max<int64_t>(info().memory_bytes - Buffer::all_bytes(), 0);
+  return info().kind == DeviceKind::kDiscrete ? left : std::min(left, available_memory());
 }
 
 BufferPtr Device::allocate(int64_t bytes) {

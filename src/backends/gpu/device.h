@@ -16,6 +16,8 @@ class Device {
 
   [[nodiscard]] const DeviceInfo& info() const { return driver_->info(); }
   [[nodiscard]] int64_t max_buffer_bytes() const;
+  /// What this process has not taken. Drivers do not say what other programs hold.
+  [[nodiscard]] int64_t free_bytes() const;
   [[nodiscard]] cpu::Workers& workers() { return workers_; }
 
   /// The contents are unspecified. More than max_buffer_bytes() throws kOutOfMemory.

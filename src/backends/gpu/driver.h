@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -32,14 +33,18 @@ struct DeviceInfo {
 /// Device memory. It may outlive its driver, and any thread may drop it.
 class Buffer {
  public:
-  explicit Buffer(int64_t bytes) : bytes_(bytes) {}
-  virtual ~Buffer() = default;
+  explicit Buffer(int64_t bytes) : bytes_(bytes) { all_bytes_ += bytes_; }
+  virtual ~Buffer() { all_bytes_ -= bytes_; }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
   [[nodiscard]] int64_t bytes() const { return bytes_; }
+  /// Of every buffer in the process, since each model opens the same GPU for itself.
+  [[nodiscard]] static int64_t all_bytes() { return all_bytes_; }
 
  private:
+  static inline std::atomic<int64_t> all_bytes_{0};
+
   int64_t bytes_;
 };
 using BufferPtr = std::shared_ptr<Buffer>;

@@ -19,6 +19,7 @@ class GpuBackend final : public Backend {
   [[nodiscard]] std::string name() const override { return device_->info().backend; }
   [[nodiscard]] std::string device() const override { return device_->info().name; }
   [[nodiscard]] int threads() const override { return device_->workers().size(); }
+  [[nodiscard]] int64_t free_bytes() const override { return device_->free_bytes(); }
 
   [[nodiscard]] std::vector<Target> targets() const override {
     return {{name(), has_kernels, device_->max_buffer_bytes()}, {.name = "cpu"}};

@@ -88,7 +88,7 @@ class GpuRunner final : public Runner {
     for (const ValueId output : node.outputs) operands_.push_back(&values_[output]);
     const std::span<const Tensor* const> operands = operands_;
     const FlushSubnormals flush;
-    const cpu::Workers::Turn turn(list_.device().workers());
+    const cpu::Turn turn(list_.device().workers());
     step.on_host->run({operands.first(node.inputs.size()), operands.last(node.outputs.size()),
                        values_.symbols(), pass.segments, turn.pool(), host_scratch_});
   }

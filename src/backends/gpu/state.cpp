@@ -47,6 +47,19 @@ void GpuState::reserve(int64_t length) {
   if (length > length_) own_memory(length);
 }
 
+std::vector<MemoryBlock> GpuState::memory() const {
+  std::vector<MemoryBlock> blocks;
+  if (!memory_) return blocks;
+  const auto add = [&](const BufferPtr& buffer) {
+    if (buffer) blocks.push_back({buffer.get(), buffer->bytes()});
+  };
+  std::ranges::for_each(memory_->caches, add);
+  std::ranges::for_each(memory_->matrices, add);
+  add(memory_->history);
+  add(memory_->next_history);
+  return blocks;
+}
+
 int64_t GpuState::history_bytes(int64_t unsettled_rows) const {
   return (layout_->history_rows + unsettled_rows) * layout_->history_stride * sizeof(float);
 }

@@ -71,6 +71,10 @@ CachePages CachePages::share(int64_t length) {
   return copy;
 }
 
+void CachePages::list_blocks(std::vector<MemoryBlock>& blocks) const {
+  for (const std::byte* page : addresses_) blocks.push_back({page, page_bytes_});
+}
+
 void CachePages::erase(int64_t first, int64_t end) {
   pages_.erase(pages_.begin() + first, pages_.begin() + end);
   addresses_.erase(addresses_.begin() + first, addresses_.begin() + end);

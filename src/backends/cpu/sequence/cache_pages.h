@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "runtime/backend.h"
 
 namespace minnow::cpu {
 
@@ -27,6 +28,7 @@ class CachePages {
   void truncate(int64_t length);
   /// A copy of the first `length` positions.
   [[nodiscard]] CachePages share(int64_t length);
+  void list_blocks(std::vector<MemoryBlock>& blocks) const;
 
  private:
   void erase(int64_t first, int64_t end);

@@ -53,6 +53,13 @@ void CpuState::reserve(int64_t length) {
   recurrent_.prepare(length_, 0);
 }
 
+std::vector<MemoryBlock> CpuState::memory() const {
+  std::vector<MemoryBlock> blocks;
+  pages_.list_blocks(blocks);
+  recurrent_.list_blocks(blocks);
+  return blocks;
+}
+
 std::vector<std::byte> CpuState::contents() {
   const auto length_bytes = std::as_bytes(std::span(&length_, 1));
   std::vector<std::byte> out(length_bytes.begin(), length_bytes.end());

@@ -24,6 +24,7 @@ class CpuState final : public State {
   [[nodiscard]] bool can_rewind(int64_t length) const override;
   void rewind(int64_t length) override;
   void reserve(int64_t length) override;
+  [[nodiscard]] std::vector<MemoryBlock> memory() const override;
   [[nodiscard]] std::vector<std::byte> contents() override;
 
   [[nodiscard]] const StateLayout& layout() const { return *layout_; }

@@ -68,6 +68,12 @@ RecurrentMemory RecurrentMemory::share(int64_t length) {
   return copy;
 }
 
+void RecurrentMemory::list_blocks(std::vector<MemoryBlock>& blocks) const {
+  if (matrices_) blocks.push_back({matrices_->data(), bytes_of(layout_->matrix_floats)});
+  if (capacity_ > 0)
+    blocks.push_back({history_.data(), capacity_ * bytes_of(layout_->entry_floats)});
+}
+
 void RecurrentMemory::append_contents(int64_t length, std::vector<std::byte>& out) const {
   if (length == 0) return;
   const FlushSubnormals as_in_a_pass;

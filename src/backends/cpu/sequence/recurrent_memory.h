@@ -8,6 +8,7 @@
 #include "backends/cpu/sequence/state_layout.h"
 #include "base/memory.h"
 #include "kernels/delta.h"
+#include "runtime/backend.h"
 
 namespace minnow::cpu {
 
@@ -36,6 +37,7 @@ class RecurrentMemory {
 
   /// The two share the matrices until they next run.
   [[nodiscard]] RecurrentMemory share(int64_t length);
+  void list_blocks(std::vector<MemoryBlock>& blocks) const;
   /// The matrices as they would be with nothing pending, and the convolutions' windows.
   void append_contents(int64_t length, std::vector<std::byte>& out) const;
 

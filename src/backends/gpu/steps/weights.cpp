@@ -163,7 +163,7 @@ BufferPtr Weights::on_device(const Chunk& chunk, LaunchList& list) const {
   if (chunk.buffer) return chunk.buffer;
   BufferPtr buffer = list.device().allocate(chunk.bytes);
   std::byte* out = list.upload(buffer, chunk.bytes).data();
-  const cpu::Workers::Turn turn(list.device().workers());
+  const cpu::Turn turn(list.device().workers());
   turn.pool().run_ranges(
       chunk.parameters.columns.value, kColumnsPerTask,
       [&](int64_t begin, int64_t end, int /*thread*/) { pack(chunk, begin, end, out); });
