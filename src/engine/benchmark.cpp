@@ -7,7 +7,7 @@
 #include "base/stopwatch.h"
 #include "llm/draft/head.h"
 #include "llm/forward.h"
-#include "llm/picture_encoder.h"
+#include "llm/media.h"
 
 namespace minnow::engine {
 namespace {

@@ -67,8 +67,7 @@ constexpr int64_t kDecodedPerKeptPixel = 16;
 
 /// The size at which the model will see a picture, unless that is larger than the picture.
 image::Size size_to_keep(const llm::Model& model, image::Size size) {
-  const llm::PictureGrid grid = model.vision().grid(size.width, size.height);
-  const image::Size fitted{grid.columns * grid.token_side, grid.rows * grid.token_side};
+  const image::Size fitted = model.vision().size_seen(size);
   return fitted.area() < size.area() ? fitted : size;
 }
 

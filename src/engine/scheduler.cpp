@@ -4,7 +4,7 @@
 #include <chrono>
 #include <iterator>
 #include <new>
-#include <optional>
+#include <utility>
 
 #include "base/memory_claims.h"
 #include "llm/generation.h"
@@ -28,28 +28,17 @@ bool mostly_shared(const llm::Transcript& one, const llm::Transcript& other) {
 }  // namespace
 
 struct Scheduler::Task {
-  Task(llm::PrefixCache& cache, Job job, SchedulerCounters& counters)
+  Task(llm::PrefixCache& cache, Job job)
       : transcript(job.prompt.transcript),
-        unread(transcript.size()),
         on_done(std::move(job.on_done)),
-        generation(cache, std::move(job.prompt), job.options,
-                   counting(std::move(job.monitor), counters)) {}
+        generation(cache, std::move(job.prompt), job.options, std::move(job.monitor)) {}
 
-  /// Follows the reading of the prompt, which is the first task that a Generation reports.
-  Monitor counting(Monitor monitor, SchedulerCounters& counters) {
-    monitor.on_progress = [this, &counters, told = std::move(monitor.on_progress),
-                           reading = std::optional<std::string>()](const Progress& now) mutable {
-      if (!reading) {
-        reading = now.task;
-        counters.cached_tokens += unread - now.total;
-        unread = now.total;
-      } else if (now.task == *reading) {
-        counters.prefilled_tokens += unread - (now.total - now.done);
-        unread = now.total - now.done;
-      }
-      if (told) told(now);
-    };
-    return monitor;
+  /// Adds what it has read of its prompt since the last call.
+  void count_reading(SchedulerCounters& counters) {
+    const int64_t cached = generation.cached_rows();
+    const int64_t prefilled = transcript.size() - cached - generation.unread_rows();
+    counters.cached_tokens += cached - std::exchange(counted_cached, cached);
+    counters.prefilled_tokens += prefilled - std::exchange(counted_prefilled, prefilled);
   }
 
   [[nodiscard]] bool cancelled() const {
@@ -66,7 +55,8 @@ struct Scheduler::Task {
   }
 
   llm::Transcript transcript;  // Of the prompt.
-  int64_t unread;              // Of its rows.
+  int64_t counted_cached = 0;
+  int64_t counted_prefilled = 0;
   decltype(Job::on_done) on_done;
   llm::Generation generation;
   llm::Reply reply;  // Once it has ended: this, or the failure.
@@ -94,7 +84,7 @@ Scheduler::~Scheduler() {
 
 bool Scheduler::submit(std::vector<Job> jobs) {
   Tasks tasks;
-  for (Job& job : jobs) tasks.emplace_back(cache_, std::move(job), counters_);
+  for (Job& job : jobs) tasks.emplace_back(cache_, std::move(job));
   const std::scoped_lock lock(mutex_);
   if (counters_.running + counters_.waiting >= options_.parallel + options_.queue) return false;
   counters_.waiting += std::ssize(tasks);
@@ -203,17 +193,25 @@ bool Scheduler::can_start(const Task& task) const {
 
 void Scheduler::step() {
   if (running_.empty()) return;
-  std::vector<Task*> order;
-  for (Task& task : running_) order.push_back(&task);
+  const int64_t chunk = model()->settings().chunk;
+  std::vector<llm::Generation*> ready;
+  for (Task& task : running_) {
+    if (task.generation.ready(chunk)) ready.push_back(&task.generation);
+  }
+  if (ready.empty()) return running_.front().generation.await_media();
   // Every other pass favours short prompts, so that neither they nor a long one are held up.
   shortest_first_ = !shortest_first_;
-  if (shortest_first_) std::ranges::sort(order, {}, &Task::unread);
+  if (shortest_first_) std::ranges::sort(ready, {}, &llm::Generation::unread_rows);
 
-  std::vector<llm::Generation*> generations(order.size());
-  std::ranges::transform(order, generations.begin(), [](Task* task) { return &task->generation; });
-  const int64_t chunk = model()->settings().chunk;
-  const bool decoding = std::ranges::any_of(generations, &llm::Generation::decoding);
-  batch_.step(generations, decoding ? std::min(chunk, kRowsBesideDecoding) : chunk);
+  const auto decoding = std::ranges::count_if(ready, &llm::Generation::decoding);
+  const int64_t rows = decoding > 0 ? std::min(chunk, kRowsBesideDecoding) : chunk;
+  const auto run = [&] { batch_.step(ready, rows); };
+  if (decoding == std::ssize(ready)) {
+    // Otherwise each of a token's hundreds of steps would wait for one of a vision tower's.
+    model()->backend()->in_one_turn(run);
+  } else {
+    run();
+  }
   ++counters_.passes;
 }
 
@@ -221,6 +219,7 @@ void Scheduler::step() {
 void Scheduler::retire(Tasks& tasks) {
   for (auto next = tasks.begin(); next != tasks.end();) {
     const auto task = next++;
+    task->count_reading(counters_);
     if (!task->generation.finished()) continue;
     try {
       task->reply = task->generation.take_reply();

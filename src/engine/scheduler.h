@@ -56,6 +56,7 @@ struct SchedulerCounters {
 
 /// Makes the replies of one model on a thread of its own, several in each pass over the weights and
 /// with one prefix cache. Each is the reply that it would be alone. Any thread may submit.
+/// Pictures are encoded on other threads, while the replies that have no need of them go on.
 ///
 /// When memory is short, cached prefixes go first. Then the newest replies give up their states and
 /// wait. A reply fails only if it does not fit with no other running.

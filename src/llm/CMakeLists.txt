@@ -1,3 +1,3 @@
-minnow_library(llm FOLDERS vision draft
+minnow_library(llm FOLDERS draft
   PUBLIC minnow_runtime minnow_text minnow_image
-  PRIVATE minnow_mnn)
+  PRIVATE minnow_mnn minnow_vision)

@@ -14,14 +14,22 @@ void Batch::step(std::span<Generation* const> generations, int64_t max_rows) {
   }
   // However many are decoding, prompts still get their turn.
   int64_t left = std::max(max_rows - rows, (max_rows + 3) / 4);
+  const Generation* held_up = nullptr;
   for (Generation* generation : generations) {
     if (generation->finished() || generation->decoding()) continue;
+    if (!generation->ready(max_rows)) {
+      held_up = generation;
+      continue;
+    }
     const CancelToken* cancel = generation->cancel_token();
     if (left > 0 || (cancel != nullptr && cancel->cancelled())) {
-      left -= enlist(*generation, std::max<int64_t>(left, 1));
+      const int64_t taken = enlist(*generation, std::max<int64_t>(left, 1));
+      left -= taken;
+      rows += taken;
     }
   }
   run();
+  if (rows == 0 && held_up != nullptr) held_up->await_media();
 }
 
 // Returns the rows that it takes.

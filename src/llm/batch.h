@@ -21,6 +21,9 @@ class Batch {
   /// left of `max_rows`, where 0 means the model's chunk size. A smaller number keeps replies
   /// flowing while a long prompt is read.
   ///
+  /// A prompt stays out of passes while a picture of its is encoded. If that leaves nothing to run,
+  /// the step waits a moment instead.
+  ///
   /// It does not throw: a reply that fails or is cancelled finishes, and the others go on. If a
   /// shared pass fails, each of its replies takes those rows alone in the next steps.
   void step(std::span<Generation* const> generations, int64_t max_rows = 0);

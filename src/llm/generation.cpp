@@ -31,15 +31,15 @@ Generation::Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& op
       monitor_(std::move(monitor)),
       writer_(model_.tokenizer(), prompt_, options),
       chooser_(model_, prompt_, options),
+      prompt_rows_(prompt_.transcript.size()),
       growth_(model_),
-      pictures_(prompt_.images.size()) {
+      media_(model_, prompt_, cache_scope_) {
   check_fits(model_, prompt_);
   const int64_t limit = options.max_tokens.value_or(model_.settings().max_tokens);
   if (limit < 0)
     throw Error(ErrorCode::kInvalidArgument, "max_tokens must be 0 or more, not {}", limit);
-  const int64_t length = prompt_.transcript.size();
-  end_ = length + std::min(limit, model_.context() - length);
-  growth_.check_could_read(length);
+  end_ = prompt_rows_ + std::min(limit, model_.context() - prompt_rows_);
+  growth_.check_could_read(prompt_rows_);
 }
 
 Reply Generation::take_reply() {
@@ -49,7 +49,8 @@ Reply Generation::take_reply() {
 }
 
 bool Generation::claim_memory() {
-  check_cancel(monitor_.cancel);
+  // An encoder is stopped by ready(), which does not wait for it.
+  if (!media_.busy()) check_cancel(monitor_.cancel);
   if (!memory_.state) return start();
   return first_row_ < next_claim_ || grow();
 }
@@ -75,6 +76,19 @@ void Generation::suspend() {
 void Generation::retry_alone() {
   alone_until_ = first_row_ + std::ssize(tokens_);
   if (memory_.state->length() != first_row_) suspend();
+}
+
+bool Generation::ready(int64_t max_rows) {
+  if (finished()) return false;
+  if (decoding() || prompt_.images.empty()) return true;
+  try {
+    // The state comes first, since a picture whose rows are cached need not be encoded.
+    if (!claim_memory()) throw shortage();
+    return media_.prepare(first_row_, first_row_ + max_rows, monitor_);
+  } catch (...) {
+    abandon(std::current_exception());
+    return false;
+  }
 }
 
 PassSegment Generation::next_segment(int64_t max_rows) {
@@ -123,9 +137,13 @@ bool Generation::start() {
   if (phase_ == Phase::kPrefilling) return true;
   clock_ = {};
   phase_ = Phase::kPrefilling;
-  stats().cached_tokens = first_row_;
-  monitor_.report({kPrefillTask, 0, stats().prompt_tokens - first_row_});
+  stats().cached_tokens = cached_rows_ = read_rows_ = first_row_;
+  report_reading();
   return true;
+}
+
+void Generation::report_reading() const {
+  monitor_.report({kPrefillTask, read_rows_ - cached_rows_, prompt_rows_ - cached_rows_});
 }
 
 bool Generation::grow() {
@@ -149,10 +167,9 @@ PassSegment Generation::prefill_segment(int64_t max_rows) {
   const int64_t length = reading_end();
   const int64_t end =
       std::min(first_row_ + max_rows, checkpoints_.empty() ? length : checkpoints_.back());
-  embed_pictures(first_row_, end);
   tokens_.assign(prompt_.ids().begin() + first_row_, prompt_.ids().begin() + end);
   PassSegment segment = segment_of(tokens_);
-  segment.embedded = embedded_;
+  segment.embedded = media_.rows(first_row_, end);
   segment.logit_rows = end == prompt_.transcript.size() && tokens_left() > 0 ? 1 : 0;
   return segment;
 }
@@ -182,35 +199,11 @@ PassSegment Generation::segment_of(std::span<const TokenId> tokens) {
           .hidden_rows = hidden ? rows : 0};
 }
 
+// A decoder with one axis of positions gives each row its own, whatever a layout says.
 Position Generation::position_of(int64_t row) const {
-  if (model_.architecture().position_axes > 1) return prompt_.transcript.grid_position(row);
+  if (model_.architecture().position_axes > 1) return prompt_.transcript.position(row);
   const auto position = static_cast<int32_t>(row);
   return {position, position, position};
-}
-
-void Generation::embed_pictures(int64_t first, int64_t end) {
-  const int64_t width = model_.architecture().width;
-  embedded_.clear();
-  for (size_t i = 0; i < pictures_.size(); ++i) {
-    const PictureRows& rows = prompt_.transcript.pictures[i];
-    const int64_t from = std::max(first, rows.first);
-    const int64_t to = std::min(end, rows.end());
-    if (from >= to) {
-      pictures_[i].reset();
-      continue;
-    }
-    if (!pictures_[i]) {
-      pictures_[i] = model_.vision().encode(*prompt_.images[i], monitor_, cache_scope_);
-    }
-    const std::span<const float> values = pictures_[i]->embeddings;
-    const std::span<const float> deepstack = pictures_[i]->deepstack;
-    MINNOW_ASSERT(std::ssize(values) == rows.size() * width);
-    const int64_t skipped = (from - rows.first) * width;
-    embedded_.push_back({.first = from - first,
-                         .values = values.subspan(skipped, (to - from) * width),
-                         .deepstack = deepstack.empty() ? deepstack : deepstack.subspan(skipped),
-                         .deepstack_stride = std::ssize(values)});
-  }
 }
 
 template <typename Use>
@@ -244,7 +237,7 @@ void Generation::draft(int limit) {
 void Generation::consume_prefill(const Forward& forward, int segment) {
   commit(forward, segment, std::ssize(tokens_));
   const bool complete = first_row_ == reading_end();
-  if (complete) std::ranges::fill(pictures_, nullptr);
+  if (complete) media_.clear();
   if (phase_ == Phase::kRereading) {
     if (complete) phase_ = Phase::kDecoding;
     return;
@@ -253,9 +246,8 @@ void Generation::consume_prefill(const Forward& forward, int segment) {
   if (at_checkpoint) checkpoints_.pop_back();
   // A state that can be cut is kept now too, for requests that arrive during this reply.
   if (at_checkpoint || (complete && model_.can_cut_state())) keep_state();
-  const int64_t cached = stats().cached_tokens;
-  reported_rows_ = std::max(reported_rows_, first_row_);
-  monitor_.report({kPrefillTask, reported_rows_ - cached, stats().prompt_tokens - cached});
+  read_rows_ = std::max(read_rows_, first_row_);
+  report_reading();
   if (!complete) return;
 
   stats().prefill_seconds = clock_.seconds();
@@ -339,7 +331,7 @@ void Generation::release() {
   phase_ = Phase::kFinished;
   memory_ = {};
   growth_.release();
-  pictures_.clear();
+  media_.clear();
   prompt_.images.clear();
 }
 

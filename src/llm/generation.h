@@ -10,6 +10,7 @@
 #include "base/stopwatch.h"
 #include "llm/chooser.h"
 #include "llm/forward.h"
+#include "llm/media_feed.h"
 #include "llm/prefix_cache.h"
 #include "llm/prompt.h"
 #include "llm/reply.h"
@@ -34,6 +35,10 @@ class Generation {
   [[nodiscard]] bool decoding() const { return phase_ == Phase::kDecoding; }
   [[nodiscard]] const CancelToken* cancel_token() const { return monitor_.cancel; }
   [[nodiscard]] const std::string& cache_scope() const { return cache_scope_; }
+  /// Of the prompt: the rows that the cache supplied, and those that are still to be read. Neither
+  /// changes when a reply that was suspended reads its text again.
+  [[nodiscard]] int64_t cached_rows() const { return cached_rows_; }
+  [[nodiscard]] int64_t unread_rows() const { return prompt_rows_ - read_rows_; }
 
   /// Once it has finished: the reply, or else it throws what it failed with.
   [[nodiscard]] Reply take_reply();
@@ -48,7 +53,15 @@ class Generation {
   /// exactly as it would have.
   void suspend();
 
-  /// Its part of the next pass, of 1 to `max_rows` rows. It stays valid until consume().
+  /// Whether it can take part in a pass with up to `max_rows` rows. It cannot while a picture in
+  /// those rows is being encoded, which this sets going on another thread; nor once it has
+  /// finished, which it does here if the encoding fails.
+  [[nodiscard]] bool ready(int64_t max_rows);
+  /// For a caller with nothing else to do: waits a moment for it to become ready.
+  void await_media() const { media_.wait(); }
+
+  /// Once it is ready: its part of the next pass, of 1 to `max_rows` rows. It stays valid until
+  /// consume().
   [[nodiscard]] PassSegment next_segment(int64_t max_rows);
   /// `segment` is the place that it had in the pass; `shared` is whether there were others.
   void consume(const Forward& forward, int segment, bool shared);
@@ -65,11 +78,11 @@ class Generation {
   enum class Phase : uint8_t { kWaiting, kPrefilling, kDecoding, kRereading, kFinished };
 
   bool start();
+  void report_reading() const;
   bool grow();
   PassSegment prefill_segment(int64_t max_rows);
   PassSegment decode_segment(int64_t max_rows);
   PassSegment segment_of(std::span<const TokenId> tokens);
-  void embed_pictures(int64_t first, int64_t end);
   void draft(int limit);
   void consume_prefill(const Forward& forward, int segment);
   void consume_decode(const Forward& forward, int segment, bool shared);
@@ -96,15 +109,18 @@ class Generation {
   Monitor monitor_;
   ReplyWriter writer_;
   Chooser chooser_;
+  int64_t prompt_rows_;
   int64_t end_ = 0;  // The transcript's length at the token limit.
 
   Phase phase_ = Phase::kWaiting;
   ReplyMemory growth_;
   Memory memory_;
+  MediaFeed media_;
   std::vector<int64_t> checkpoints_;  // Those still ahead, the nearest last.
   int64_t next_claim_ = 0;            // The row at which it next takes memory.
   int64_t alone_until_ = 0;
-  int64_t reported_rows_ = 0;  // Of the prompt. Progress does not go back when they are read again.
+  int64_t cached_rows_ = 0;
+  int64_t read_rows_ = 0;  // Of the prompt, with those that were cached.
   std::optional<FinishReason> ending_;
   std::exception_ptr failure_;
   Stopwatch clock_;  // Of the phase.
@@ -114,8 +130,6 @@ class Generation {
   std::vector<TokenId> tokens_;
   std::vector<TokenId> drafts_;
   std::vector<Position> positions_;
-  std::vector<EmbeddedRows> embedded_;
-  std::vector<std::shared_ptr<const PictureEmbeddings>> pictures_;  // By picture, while in use.
   double draft_seconds_ = 0;
 };
 

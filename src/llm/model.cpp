@@ -12,7 +12,7 @@
 #include "llm/lineage.h"
 #include "llm/rope_scaling.h"
 #include "llm/template_source.h"
-#include "llm/vision/vision_encoder.h"
+#include "llm/tower_keys.h"
 
 namespace minnow::llm {
 
@@ -24,7 +24,8 @@ struct CompiledModel {
   std::shared_ptr<const Matrix> embeddings;
   std::shared_ptr<const Matrix> layer_embeddings;
   std::shared_ptr<const Matrix> output_matrix;
-  std::shared_ptr<PictureEncoder> vision;
+  std::optional<vision::TowerSpec> tower;
+  std::shared_ptr<MediaEncoder> vision;
   bool spared_rope_scaling = false;  // Whether a factor was given for other models.
 };
 
@@ -121,7 +122,11 @@ CompiledModel compile_bundle(const Bundle& bundle, const HasToken& has_token,
   model.embeddings = open_embeddings(bundle, decoder, facts.architecture);
   model.layer_embeddings = open_layer_embeddings(bundle, decoder);
   if (bundle.flag("is_visual").value_or(false)) {
-    facts.tower_fault = VisionEncoder::find_fault(bundle, facts.architecture.width);
+    try {
+      model.tower = read_tower_spec(bundle, facts.architecture.width);
+    } catch (const Error& error) {
+      facts.tower_fault = error.what();
+    }
     facts.sees_images = facts.tower_fault.empty();
   }
   return model;
@@ -184,13 +189,12 @@ std::shared_ptr<const Model> Model::load(const Bundle& bundle, Settings settings
   auto read = files->use([&] { return read_bundle(bundle, settings, *backend); });
   CompiledModel& compiled = read.first;
   compiled.files = files;
-  if (compiled.facts.sees_images) {
-    const VisionOptions options{.width = compiled.facts.architecture.width,
-                                .max_pixels = settings.image_pixels,
-                                .fuse = settings.fuse,
-                                .load = load_options_of(settings, {}),
-                                .files = files};
-    compiled.vision = std::make_shared<VisionEncoder>(bundle, backend, options);
+  if (compiled.tower) {
+    const vision::VisionOptions options{.max_pixels = settings.image_pixels,
+                                        .fuse = settings.fuse,
+                                        .load = load_options_of(settings, {}),
+                                        .files = files};
+    compiled.vision = std::make_shared<vision::VisionEncoder>(*compiled.tower, backend, options);
   }
   return files->use([&] {
     return std::shared_ptr<const Model>(new Model(std::move(compiled), std::move(read.second),
@@ -259,7 +263,7 @@ const text::ChatTemplate& Model::chat_template() const {
   return *lazy_->chat_template;
 }
 
-PictureEncoder& Model::vision() const {
+MediaEncoder& Model::vision() const {
   if (!facts_.tower_fault.empty()) {
     throw Error(ErrorCode::kInvalidArgument, "this model cannot see images: {}",
                 facts_.tower_fault);

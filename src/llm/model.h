@@ -10,7 +10,7 @@
 
 #include "llm/bundle.h"
 #include "llm/decoder.h"
-#include "llm/picture_encoder.h"
+#include "llm/media.h"
 #include "llm/settings.h"
 #include "runtime/backend.h"
 #include "text/chat_template.h"
@@ -30,7 +30,7 @@ struct ModelParts {
   std::shared_ptr<const Matrix> embeddings;  // [vocabulary, width].
   text::Tokenizer tokenizer;
   std::shared_ptr<const Matrix> layer_embeddings;  // Only if the decoder takes `ple_embeddings`.
-  std::shared_ptr<PictureEncoder> vision;          // Null for a model that takes only text.
+  std::shared_ptr<MediaEncoder> vision;            // Null for a model that takes only text.
 };
 
 /// What can be known of a model without packing its weights.
@@ -86,7 +86,7 @@ class Model {
   /// Parsed on first use, so that a template that cannot be read spoils only chats.
   [[nodiscard]] const text::ChatTemplate& chat_template() const;
   /// Throws kInvalidArgument unless facts().sees_images.
-  [[nodiscard]] PictureEncoder& vision() const;
+  [[nodiscard]] MediaEncoder& vision() const;
 
   [[nodiscard]] const Matrix& embeddings() const { return *embeddings_; }
   /// Null for most models.
@@ -122,7 +122,7 @@ class Model {
   std::shared_ptr<const Matrix> output_matrix_;
   std::shared_ptr<Backend> backend_;
   std::shared_ptr<const Executable> executable_;
-  std::shared_ptr<PictureEncoder> vision_;
+  std::shared_ptr<MediaEncoder> vision_;
   std::unique_ptr<Lazy> lazy_;
   mutable std::atomic<bool> owes_length_warning_{true};
 };

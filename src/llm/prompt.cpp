@@ -181,10 +181,12 @@ class ChatRenderer {
   Json context_;
 };
 
-// Gives each picture's one marker as many ids as the picture has rows.
-void expand_pictures(const Model& model, const std::vector<PictureGrid>& grids, Prompt& prompt) {
+using Layouts = std::vector<std::shared_ptr<const MediaLayout>>;
+
+// Replaces each picture's marker with the ids of its layout.
+void expand_media(const Model& model, const Layouts& layouts, Prompt& prompt) {
   if (!model.facts().sees_images) return;
-  const int64_t marker = model.bundle().integer("image_pad").value_or(-1);
+  const TokenId marker = model.vision().marker();
   const std::vector<TokenId> marked = std::exchange(prompt.transcript.ids, {});
   const int64_t markers = std::ranges::count(marked, marker);
   if (markers != std::ssize(prompt.images)) {
@@ -192,22 +194,21 @@ void expand_pictures(const Model& model, const std::vector<PictureGrid>& grids, 
                 "the messages have {} image parts, but {} images were given", markers,
                 prompt.images.size());
   }
-  auto& [ids, pictures] = prompt.transcript;
+  auto& [ids, media] = prompt.transcript;
   for (const TokenId id : marked) {
     if (id != marker) {
       ids.push_back(id);
       continue;
     }
-    const image::Image& image = *prompt.images[pictures.size()];
-    const PictureGrid& grid = grids[pictures.size()];
-    const PictureRows rows{std::ssize(ids), grid.rows, grid.columns, image::content_id(image)};
+    const size_t item = media.size();
+    const MediaSpan span{std::ssize(ids), layouts[item], image::content_id(*prompt.images[item])};
     const auto shift = [&](int64_t& length) {
-      length += length > rows.first ? rows.size() - 1 : 0;
+      length += length > span.first ? span.size() - 1 : 0;
     };
     shift(prompt.turn_end);
     std::ranges::for_each(prompt.branch_points, shift);
-    ids.insert(ids.end(), rows.size(), id);
-    pictures.push_back(rows);
+    ids.insert(ids.end(), span.layout->ids.begin(), span.layout->ids.end());
+    media.push_back(span);
   }
 }
 
@@ -226,11 +227,9 @@ Prompt finish(const Model& model, Prompt prompt) {
 Prompt chat_prompt(const Model& model, const Chat& chat) {
   MINNOW_ASSERT(chat.messages != nullptr);
   check_message_count(model, *chat.messages);
-  std::vector<PictureGrid> grids;  // First, since a model that cannot see says why.
+  Layouts layouts;  // First, since a model that cannot see says why.
   for (const std::shared_ptr<const image::Image>& image : chat.images) {
-    image::validate(*image);
-    const image::Size size = image->original_size();
-    grids.push_back(model.vision().grid(size.width, size.height));
+    layouts.push_back(std::make_shared<const MediaLayout>(model.vision().layout(*image)));
   }
   const ChatRenderer renderer(model, chat);
   text::MarkedText rendered = renderer.text();
@@ -252,7 +251,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
     prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
     prompt.branch_points = renderer.shared_with_edits(prompt.ids());
   }
-  expand_pictures(model, grids, prompt);
+  expand_media(model, layouts, prompt);
   return finish(model, std::move(prompt));
 }
 

@@ -29,8 +29,8 @@ struct Chat {
 /// What a reply starts from. Making one runs no model, and may be done on any thread.
 struct Prompt {
   std::string text;       // As rendered, with one marker for each picture.
-  Transcript transcript;  // Its ids, with one for each row of a picture.
-  /// The pixels of transcript.pictures, which are encoded only if their rows are not cached.
+  Transcript transcript;  // Its ids, with each picture's layout in place of its marker.
+  /// The pixels of transcript.media, which are encoded only if their rows are not cached.
   std::vector<std::shared_ptr<const image::Image>> images;
   /// For models whose state cannot be cut: the length that the chat's next turn will share with
   /// this prompt, and those at which an edit or another chat is likely to part from it.

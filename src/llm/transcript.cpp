@@ -12,31 +12,32 @@ int64_t Transcript::common_prefix(const Transcript& other) const {
     rows += kBlock;
   }
   while (rows < most && ids[rows] == other.ids[rows]) ++rows;
-  const auto [ours, theirs] = std::ranges::mismatch(pictures, other.pictures);
-  if (ours != pictures.end()) rows = std::min(rows, ours->first);
-  if (theirs != other.pictures.end()) rows = std::min(rows, theirs->first);
+  const auto [ours, theirs] = std::ranges::mismatch(media, other.media);
+  if (ours != media.end()) rows = std::min(rows, ours->first);
+  if (theirs != other.media.end()) rows = std::min(rows, theirs->first);
   return rows;
 }
 
 Transcript Transcript::prefix(int64_t rows) const {
-  Transcript part{{ids.begin(), ids.begin() + rows}, pictures};
-  std::erase_if(part.pictures, [&](const PictureRows& picture) { return picture.first >= rows; });
+  Transcript part{{ids.begin(), ids.begin() + rows}, media};
+  std::erase_if(part.media, [&](const MediaSpan& span) { return span.first >= rows; });
   return part;
 }
 
-Position Transcript::grid_position(int64_t row) const {
+Position Transcript::position(int64_t row) const {
   int64_t skipped = 0;  // Rows so far that took no position of their own.
-  for (const PictureRows& picture : pictures) {
-    if (row < picture.first) break;
-    if (row < picture.end()) {
-      const auto start = static_cast<int32_t>(picture.first - skipped);
-      const auto cell = static_cast<int32_t>(row - picture.first);
-      return {start, start + cell / picture.width, start + cell % picture.width};
+  for (const MediaSpan& span : media) {
+    if (row < span.first) break;
+    if (row < span.end()) {
+      if (span.layout->positions.empty()) break;
+      Position placed = span.layout->positions[row - span.first];
+      for (int32_t& axis : placed) axis += static_cast<int32_t>(span.first - skipped);
+      return placed;
     }
-    skipped += picture.size() - std::max(picture.height, picture.width);
+    skipped += span.size() - span.layout->advance;
   }
-  const auto position = static_cast<int32_t>(row - skipped);
-  return {position, position, position};
+  const auto counted = static_cast<int32_t>(row - skipped);
+  return {counted, counted, counted};
 }
 
 }  // namespace minnow::llm

@@ -211,15 +211,19 @@ TEST_P(EachFamily, BatchedRepliesEqualEachAlone) {
   }
 }
 
-TEST(Pictures, PositionsFollowTransformers) {
-  const Transcript transcript{
-      std::vector<TokenId>(12),
-      {{.first = 2, .height = 3, .width = 2}, {.first = 10, .height = 1, .width = 2}}};
-  const Position wanted[] = {{0, 0, 0}, {1, 1, 1}, {2, 2, 2}, {2, 2, 3}, {2, 3, 2},
-                             {2, 3, 3}, {2, 4, 2}, {2, 4, 3}, {5, 5, 5}, {6, 6, 6},
-                             {7, 7, 7}, {7, 7, 8}, {9, 9, 9}};
+TEST(Pictures, ArePlacedAsTheirLayoutsSay) {
+  const auto grid = std::make_shared<const MediaLayout>(
+      MediaLayout{.ids = std::vector<TokenId>(4),
+                  .positions = {{0, 0, 0}, {0, 0, 1}, {0, 1, 0}, {0, 1, 1}},
+                  .advance = 2});
+  const auto line = std::make_shared<const MediaLayout>(
+      MediaLayout{.ids = std::vector<TokenId>(2), .advance = 2});
+  const Transcript transcript{std::vector<TokenId>(13), {{1, grid}, {6, line}, {9, grid}}};
+  const Position wanted[] = {{0, 0, 0}, {1, 1, 1}, {1, 1, 2}, {1, 2, 1}, {1, 2, 2},
+                             {3, 3, 3}, {4, 4, 4}, {5, 5, 5}, {6, 6, 6}, {7, 7, 7},
+                             {7, 7, 8}, {7, 8, 7}, {7, 8, 8}, {9, 9, 9}};
   for (int row = 0; row < std::ssize(wanted); ++row)
-    EXPECT_EQ(transcript.grid_position(row), wanted[row]) << row;
+    EXPECT_EQ(transcript.position(row), wanted[row]) << row;
 }
 
 TEST(Pictures, AreToldApartByContent) {
@@ -230,10 +234,10 @@ TEST(Pictures, AreToldApartByContent) {
   std::vector<Message> messages = {{"user", "Which is redder?", {red, yellow}}};
   const Prompt first = prompt_of(*model, messages);
   const Prompt swapped = prompt_of(*model, {{"user", "Which is redder?", {yellow, red}}});
-  ASSERT_EQ(first.transcript.pictures.size(), 2U);
+  ASSERT_EQ(first.transcript.media.size(), 2U);
   EXPECT_EQ(first.ids(), swapped.ids());
   chat.send(first);
-  EXPECT_LE(chat.send(swapped).stats.cached_tokens, first.transcript.pictures[0].first);
+  EXPECT_LE(chat.send(swapped).stats.cached_tokens, first.transcript.media[0].first);
   EXPECT_NE(cold(model, first, greedy(1)).logits, cold(model, swapped, greedy(1)).logits);
   EXPECT_TRUE(
       identical(cold(model, first, greedy(3)), cold(tiny_model("qwen3_5"), first, greedy(3))));
@@ -242,7 +246,7 @@ TEST(Pictures, AreToldApartByContent) {
   messages.push_back({"assistant", "The first."});
   messages.push_back({"user", "And this?", {picture(96, 400, 9)}});
   EXPECT_EQ(chat.send(prompt_of(*model, messages)).stats.cached_tokens, first.turn_end);
-  EXPECT_GT(first.turn_end, first.transcript.pictures[1].end());
+  EXPECT_GT(first.turn_end, first.transcript.media[1].end());
 }
 
 }  // namespace

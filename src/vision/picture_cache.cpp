@@ -1,18 +1,18 @@
-#include "llm/vision/picture_cache.h"
+#include "vision/picture_cache.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
-int64_t bytes_of(const PictureEmbeddings& value) {
+int64_t bytes_of(const llm::MediaRows& value) {
   return (std::ssize(value.embeddings) + std::ssize(value.deepstack)) * int64_t{sizeof(float)};
 }
 
 }  // namespace
 
-std::shared_ptr<const PictureEmbeddings> PictureCache::find(const ContentId& key) {
+std::shared_ptr<const llm::MediaRows> PictureCache::find(const ContentId& key) {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(entries_, key, &Entry::key);
   if (found == entries_.end()) return nullptr;
@@ -20,7 +20,7 @@ std::shared_ptr<const PictureEmbeddings> PictureCache::find(const ContentId& key
   return found->value;
 }
 
-void PictureCache::insert(const ContentId& key, std::shared_ptr<const PictureEmbeddings> value) {
+void PictureCache::insert(const ContentId& key, std::shared_ptr<const llm::MediaRows> value) {
   const std::scoped_lock lock(mutex_);
   entries_.push_front({.key = key, .value = std::move(value)});
   bytes_ += bytes_of(*entries_.front().value);
@@ -39,4 +39,4 @@ bool PictureCache::give_way() {
   return true;
 }
 
-}  // namespace minnow::llm
+}  // namespace minnow::vision

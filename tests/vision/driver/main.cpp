@@ -13,10 +13,11 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/files.h"
-#include "llm/vision/patches.h"
-#include "llm/vision/vision_encoder.h"
+#include "llm/tower_keys.h"
+#include "vision/patches.h"
+#include "vision/vision_encoder.h"
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
 using Arguments = std::vector<std::string>;
@@ -64,21 +65,21 @@ void write_inputs(const Arguments& args) {
 }
 
 void write_embeddings(const Arguments& args) {
-  const Bundle bundle = Bundle::open(args.at(1));
+  const llm::Bundle bundle = llm::Bundle::open(args.at(1));
   const std::string& mode = args.at(2);
   VisionEncoder encoder(
-      bundle, make_cpu_backend({.threads = 1}),
-      {.width = bundle.integer("hidden_size").value(),
-       .fuse = mode != "plain",
+      llm::read_tower_spec(bundle, bundle.integer("hidden_size").value()),
+      make_cpu_backend({.threads = 1}),
+      {.fuse = mode != "plain",
        .load = {.precision = mode == "low" ? Precision::kLow : Precision::kHigh}});
   write(encoder.encode(read_pixels(args), {})->embeddings);
 }
 
 }  // namespace
-}  // namespace minnow::llm
+}  // namespace minnow::vision
 
 int main(int argc, char** argv) {
-  using namespace minnow::llm;
+  using namespace minnow::vision;
   const Arguments args(argv + 1, argv + argc);
   if (args.at(0) == "grids") write_grids(args);
   if (args.at(0) == "inputs") write_inputs(args);

@@ -1,13 +1,12 @@
-#include "llm/vision/tower.h"
+#include "vision/tower.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/finite.h"
-#include "base/json.h"
 #include "base/memory.h"
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
 constexpr const char* kPatches = "patches";
@@ -20,64 +19,8 @@ constexpr const char* kWindowOrder = "window_index";  // Qwen2.5-VL.
 constexpr const char* kEmbeddings = "image_embeds";
 constexpr const char* kDeepstack = "deepstack_feature";  // Qwen3-VL.
 
-/// Every model of the family stops here; older bundles do not record it.
-constexpr int64_t kMaxTokens = 16384;
-/// The longer side of a grid of that many tokens, at the greatest aspect ratio, stays below this.
+/// The longer side of a grid of kMaxTokens, at the greatest aspect ratio, stays below this.
 constexpr int64_t kMaxGridSide = 2048;
-constexpr int kMaxPatchSide = 64;
-constexpr int kMaxTableSide = 4096;
-
-int64_t bounded_key(const Bundle& bundle, std::string_view key, int64_t fallback, int64_t most) {
-  const int64_t value = bundle.integer(key).value_or(fallback);
-  if (value < 1 || value > most) {
-    throw Error(ErrorCode::kBadModel, "{}: the vision encoder needs \"{}\", from 1 to {}",
-                bundle.source_of(key), key, most);
-  }
-  return value;
-}
-
-std::array<float, 3> colour_key(const Bundle& bundle, std::string_view key,
-                                const std::array<float, 3>& fallback) {
-  const Json* list = bundle.find(key);
-  if (list == nullptr) return fallback;
-  if (!list->is_array() || list->size() != 3 || !std::ranges::all_of(*list, &Json::is_number)) {
-    throw Error(ErrorCode::kBadModel, "{}: \"{}\" must be three numbers", bundle.source_of(key),
-                key);
-  }
-  return list->get<std::array<float, 3>>();
-}
-
-int patch_side_of(const mnn::ModelFile& file) {
-  const std::vector<int64_t>& dims = file.find_input(kPatches)->dims;
-  for (int side = 1; side <= kMaxPatchSide && dims.size() == 2; ++side) {
-    if (dims[1] == kPatchPlanes * side * side) return side;
-  }
-  throw Error(ErrorCode::kUnsupported, "{}: its patches are not two square RGB frames",
-              file.path().string());
-}
-
-// A graph that cuts the patches itself declares no size, so the bundle states it.
-int stated_patch_side(const Bundle& bundle, int usual_side) {
-  const Json* processor = bundle.find("vision_processor");
-  const auto stated = [&](const char* key, int64_t fallback) {
-    return processor != nullptr ? processor->value(key, Json(fallback)) : Json(fallback);
-  };
-  const auto refusal = [&](const char* key, const Json& value) {
-    return Error(ErrorCode::kUnsupported,
-                 "{}: a vision encoder whose '{}' is {:.60} is not supported",
-                 bundle.source_of("vision_processor"), key, dump_json(value));
-  };
-  const Json merged =
-      stated("spatial_merge_size", bundle.integer("vision_merge_size").value_or(kGroupSide));
-  if (merged != kGroupSide) throw refusal("spatial_merge_size", merged);
-  const Json frames = stated("temporal_patch_size", kFrames);
-  if (frames != kFrames) throw refusal("temporal_patch_size", frames);
-  const Json side = stated("patch_size", usual_side);
-  if (!side.is_number_integer() || side < 1 || side > kMaxPatchSide) {
-    throw refusal("patch_size", side);
-  }
-  return side.get<int>();
-}
 
 std::vector<float> finite_output(const Runner& runner, int output) {
   if (output < 0) return {};
@@ -102,23 +45,7 @@ Windows windows_within_memory(PictureGrid grid) {
 
 }  // namespace
 
-Tower::Tower(const Bundle& bundle) : file_(bundle.file("visual_model", "visual.mnn")) {
-  check_inputs(bundle);
-  const bool has_table = has_input(kTableCells);
-  if (has_table) table_side_ = bounded_key(bundle, "num_grid_per_side", 0, kMaxTableSide);
-  format_.patch_side =
-      has_input(kPixels) ? stated_patch_side(bundle, has_table ? 16 : 14) : patch_side_of(file_);
-  const int64_t token_pixels = format_.token_side() * format_.token_side();
-  const int64_t most = kMaxTokens * token_pixels;
-  format_.min_pixels =
-      bounded_key(bundle, "image_min_pixels", (has_table ? 64 : 4) * token_pixels, most);
-  format_.max_pixels = std::min(most, bounded_key(bundle, "image_max_pixels", most, INT64_MAX));
-  // The defaults are CLIP's, as in Qwen2-VL.
-  format_.mean = colour_key(bundle, "image_mean", {122.7709383F, 116.7460125F, 104.09373615F});
-  format_.scale = colour_key(bundle, "image_norm", {0.01459843F, 0.01500777F, 0.01422007F});
-}
-
-void Tower::check_inputs(const Bundle& bundle) const {
+Tower::Tower(const std::filesystem::path& file, std::string_view model_name) : file_(file) {
   constexpr std::array kKnown = {kPatches,    kPixels,       kPositions,  kMask,
                                  kTableCells, kTableWeights, kWindowOrder};
   bool usable = has_input(kPatches) != has_input(kPixels) && has_input(kPositions) &&
@@ -132,17 +59,30 @@ void Tower::check_inputs(const Bundle& bundle) const {
   throw Error(ErrorCode::kUnsupported,
               "{}: the vision encoder of {} takes {}; Minnow runs only those of the Qwen-VL and "
               "Qwen3.5 kind, which take patches or pixels with their positions",
-              file_.path().string(), bundle.text("model_type").value_or("this model"), names);
+              file_.path().string(), model_name, names);
 }
 
-ValueId Tower::bind(GraphBuilder& builder, const mnn::InputInfo& input, const Shape& grid) const {
+bool Tower::has_table() const { return has_input(kTableCells); }
+
+std::optional<int> Tower::patch_side() const {
+  if (has_input(kPixels)) return std::nullopt;
+  const std::vector<int64_t>& dims = file_.find_input(kPatches)->dims;
+  for (int side = 1; side <= kMaxPatchSide && dims.size() == 2; ++side) {
+    if (dims[1] == kPatchPlanes * side * side) return side;
+  }
+  throw Error(ErrorCode::kUnsupported, "{}: its patches are not two square RGB frames",
+              file_.path().string());
+}
+
+ValueId Tower::bind(GraphBuilder& builder, const mnn::InputInfo& input, const Shape& grid,
+                    int token_side) const {
   const Dim tokens = product(grid);
   const Dim patches = tokens * kGroupPatches;
   const std::string& name = input.name;
   if (name == kPatches) return builder.input(name, DType::kF32, {patches, input.dims[1]});
   if (name == kPixels) {
-    const int side = format_.token_side();
-    return builder.input(name, DType::kF32, {kFrames, 3, grid[0] * side, grid[1] * side});
+    return builder.input(name, DType::kF32,
+                         {kFrames, 3, grid[0] * token_side, grid[1] * token_side});
   }
   if (name == kPositions) return builder.input(name, DType::kI32, {2, patches});
   if (name == kTableCells) return builder.input(name, DType::kI32, {4, patches});
@@ -152,7 +92,7 @@ ValueId Tower::bind(GraphBuilder& builder, const mnn::InputInfo& input, const Sh
   return builder.mask({MaskRule{}}, {1, patches, patches});
 }
 
-Graph Tower::import(int64_t width) const {
+Graph Tower::import(const PatchFormat& format, int64_t width) const {
   GraphBuilder builder;
   // Rounding a small picture up can overshoot the budget, but never this far.
   const Shape grid = has_input(kPixels) ? Shape{builder.symbol("rows", {1, kMaxGridSide}),
@@ -162,7 +102,9 @@ Graph Tower::import(int64_t width) const {
   std::vector<std::string> wanted = {kEmbeddings};
   if (file_.has_output(kDeepstack)) wanted.emplace_back(kDeepstack);
   const std::vector<ValueId> outputs = file_.import_into(
-      builder, [&](const mnn::InputInfo& input) { return bind(builder, input, grid); }, wanted);
+      builder,
+      [&](const mnn::InputInfo& input) { return bind(builder, input, grid, format.token_side()); },
+      wanted);
   for (size_t i = 0; i < wanted.size(); ++i) {
     const Dim row = builder.extent(outputs[i], -1);
     if (row.is_constant() && row.constant() != width) {
@@ -175,12 +117,13 @@ Graph Tower::import(int64_t width) const {
   return builder.finish();
 }
 
-PictureEmbeddings Tower::run(const Graph& graph, Runner& runner, const image::Image& image,
-                             PictureGrid grid, const CancelToken* cancel) const {
+llm::MediaRows Tower::run(const Graph& graph, Runner& runner, const PatchFormat& format,
+                          const image::Image& image, PictureGrid grid,
+                          const CancelToken* cancel) const {
   const Windows windows = has_input(kWindowOrder) ? windows_within_memory(grid) : Windows{};
-  const TableBlend blend = table_side_ > 0 ? blend_table(grid, table_side_) : TableBlend{};
+  const TableBlend blend = has_table() ? blend_table(grid, format.table_side) : TableBlend{};
   const std::vector<float> values =
-      has_input(kPixels) ? still_frames(format_, image, grid) : cut_patches(format_, image, grid);
+      has_input(kPixels) ? still_frames(format, image, grid) : cut_patches(format, image, grid);
   const std::vector<int32_t> positions = patch_positions(grid);
 
   std::vector<const void*> inputs(graph.inputs.size());
@@ -207,4 +150,4 @@ PictureEmbeddings Tower::run(const Graph& graph, Runner& runner, const image::Im
   }
 }
 
-}  // namespace minnow::llm
+}  // namespace minnow::vision

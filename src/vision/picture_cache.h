@@ -6,9 +6,9 @@
 #include <mutex>
 
 #include "base/memory_claims.h"
-#include "llm/picture_encoder.h"
+#include "llm/media.h"
 
-namespace minnow::llm {
+namespace minnow::vision {
 
 /// The embeddings of the pictures most recently used, by their content. Threads may share it.
 class PictureCache {
@@ -17,13 +17,13 @@ class PictureCache {
   explicit PictureCache(int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
   /// Null if it is not held.
-  [[nodiscard]] std::shared_ptr<const PictureEmbeddings> find(const ContentId& key);
-  void insert(const ContentId& key, std::shared_ptr<const PictureEmbeddings> value);
+  [[nodiscard]] std::shared_ptr<const llm::MediaRows> find(const ContentId& key);
+  void insert(const ContentId& key, std::shared_ptr<const llm::MediaRows> value);
 
  private:
   struct Entry {
     ContentId key{};
-    std::shared_ptr<const PictureEmbeddings> value;
+    std::shared_ptr<const llm::MediaRows> value;
   };
 
   void drop_oldest();
@@ -36,4 +36,4 @@ class PictureCache {
   Expendable expendable_{[this] { return give_way(); }};
 };
 
-}  // namespace minnow::llm
+}  // namespace minnow::vision

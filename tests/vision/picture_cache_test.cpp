@@ -1,13 +1,13 @@
-#include "llm/vision/picture_cache.h"
+#include "vision/picture_cache.h"
 
 #include <gtest/gtest.h>
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
-std::shared_ptr<const PictureEmbeddings> of_bytes(size_t bytes) {
-  return std::make_shared<PictureEmbeddings>(
-      PictureEmbeddings{.embeddings = std::vector<float>(bytes / sizeof(float))});
+std::shared_ptr<const llm::MediaRows> of_bytes(size_t bytes) {
+  return std::make_shared<llm::MediaRows>(
+      llm::MediaRows{.embeddings = std::vector<float>(bytes / sizeof(float))});
 }
 
 TEST(PictureCache, DropsTheLeastRecentlyUsed) {
@@ -30,4 +30,4 @@ TEST(PictureCache, KeepsAnOversizedEntryAlone) {
 }
 
 }  // namespace
-}  // namespace minnow::llm
+}  // namespace minnow::vision

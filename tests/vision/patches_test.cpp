@@ -1,8 +1,8 @@
-#include "llm/vision/patches.h"
+#include "vision/patches.h"
 
 #include "support/fixtures.h"
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
 constexpr PatchFormat kFormat{.patch_side = 16,
@@ -59,4 +59,4 @@ TEST(PatchPositions, GoGroupByGroup) {
 }
 
 }  // namespace
-}  // namespace minnow::llm
+}  // namespace minnow::vision

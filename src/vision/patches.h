@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "image/image.h"
-#include "llm/picture_encoder.h"
 
 // Pictures as the inputs of a Qwen-VL tower. A token is a group of 2 x 2 patches. Patches are
 // ordered by group, row by row both between groups and within each.
 
-namespace minnow::llm {
+namespace minnow::vision {
 
 constexpr int kGroupSide = 2;
 constexpr int kGroupPatches = kGroupSide * kGroupSide;
@@ -25,8 +24,15 @@ struct PatchFormat {
   int64_t max_pixels = 0;
   std::array<float, 3> mean{};  // A value is (byte - mean) * scale.
   std::array<float, 3> scale{};
+  int table_side = 0;  // Of the learned positions, if the tower has them.
 
   [[nodiscard]] int token_side() const { return kGroupSide * patch_side; }
+};
+
+/// The tokens that a picture becomes, row by row.
+struct PictureGrid {
+  int rows = 0;
+  int columns = 0;
 };
 
 [[nodiscard]] inline int64_t token_count(PictureGrid grid) {
@@ -65,4 +71,4 @@ struct Windows {
 
 [[nodiscard]] Windows make_windows(PictureGrid grid);
 
-}  // namespace minnow::llm
+}  // namespace minnow::vision

@@ -1,4 +1,4 @@
-#include "llm/vision/patches.h"
+#include "vision/patches.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
 constexpr int kWindowSide = 4;
@@ -77,9 +77,7 @@ PictureGrid fit_grid(const PatchFormat& format, int width, int height) {
     rows = std::ceil(height * grow / side);
     columns = std::ceil(width * grow / side);
   }
-  return {.rows = static_cast<int>(rows),
-          .columns = static_cast<int>(columns),
-          .token_side = format.token_side()};
+  return {.rows = static_cast<int>(rows), .columns = static_cast<int>(columns)};
 }
 
 std::vector<float> cut_patches(const PatchFormat& format, const image::Image& image,
@@ -162,4 +160,4 @@ Windows make_windows(PictureGrid grid) {
   return windows;
 }
 
-}  // namespace minnow::llm
+}  // namespace minnow::vision

@@ -1,15 +1,16 @@
-#include "llm/vision/vision_encoder.h"
+#include "vision/vision_encoder.h"
 
 #include <algorithm>
 
 #include "base/memory.h"
 #include "execute/execute.h"
 #include "formats/mnn/write_graph.h"
-#include "llm/vision/tower.h"
+#include "llm/tower_keys.h"
 #include "models/tiny_model.h"
 #include "support/fixtures.h"
+#include "vision/tower.h"
 
-namespace minnow::llm {
+namespace minnow::vision {
 namespace {
 
 constexpr int64_t kWidth = 64;
@@ -64,39 +65,54 @@ class VisionEncoderTest : public testing::Test {
     for (const char* name : {"visual.mnn", "visual.mnn.weight"}) link(name, name);
   }
 
-  [[nodiscard]] Bundle bundle() const { return Bundle::open(folder_.path()); }
+  void unlink(const char* name) { std::filesystem::remove(folder_ / name); }
 
-  [[nodiscard]] VisionEncoder encoder(VisionOptions options = {.width = kWidth}) const {
-    return {bundle(), make_cpu_backend({.threads = 1}), std::move(options)};
+  [[nodiscard]] TowerSpec spec(int64_t width = kWidth) const {
+    return llm::read_tower_spec(llm::Bundle::open(folder_.path()), width);
+  }
+
+  [[nodiscard]] VisionEncoder encoder(VisionOptions options = {}) const {
+    return {spec(), make_cpu_backend({.threads = 1}), std::move(options)};
   }
 
  private:
   test::TempDir folder_;
 };
 
-TEST_F(VisionEncoderTest, OpensEachFileOnlyWhenItIsNeeded) {
+TEST_F(VisionEncoderTest, OpensNoFileUntilItEncodes) {
+  link_tower();
   VisionEncoder vision = encoder();
-  EXPECT_TRUE(test::fails_with([&] { (void)vision.grid(64, 64); }, {"visual.mnn"}));
-  link("visual.mnn", "visual.mnn");
-  EXPECT_EQ(token_count(vision.grid(4032, 3024)), 768);
-  EXPECT_EQ(token_count(encoder({.max_pixels = 4096}).grid(1, 1)), 4);
+  const VisionEncoder frugal = encoder({.max_pixels = 4096});
+  unlink("visual.mnn");
+  EXPECT_EQ(vision.size_seen({4032, 3024}), (image::Size{1024, 768}));
+  EXPECT_EQ(frugal.layout(image::make_image(1, 1)).ids.size(), 4U);
+  EXPECT_TRUE(test::fails_with([&] { (void)vision.encode(plain_picture(0), {}); }, {"visual.mnn"}));
+}
+
+TEST_F(VisionEncoderTest, PositionsFollowTransformers) {
+  link_tower();
+  const VisionEncoder vision = encoder({.max_pixels = 6 * 32 * 32});
+  const llm::MediaLayout layout = vision.layout(image::make_image(64, 96));
+  EXPECT_EQ(layout.ids, std::vector<llm::TokenId>(6, vision.marker()));
+  EXPECT_EQ(layout.positions,
+            (std::vector<llm::Position>{
+                {0, 0, 0}, {0, 0, 1}, {0, 1, 0}, {0, 1, 1}, {0, 2, 0}, {0, 2, 1}}));
+  EXPECT_EQ(layout.advance, 3);
 }
 
 TEST_F(VisionEncoderTest, RefusesAnotherKindOfTowerByName) {
   link("llm.mnn", "visual.mnn");
-  EXPECT_TRUE(test::fails_with([&] { (void)encoder().grid(64, 64); },
-                               {"visual.mnn", "qwen3_5", "logits_index"}));
+  EXPECT_TRUE(test::fails_with([&] { (void)spec(); }, {"visual.mnn", "qwen3_5", "logits_index"}));
 }
 
 TEST_F(VisionEncoderTest, RefusesATowerOfAnotherWidth) {
   link_tower();
-  EXPECT_TRUE(test::fails_with([&] { (void)encoder({.width = 96}).encode(plain_picture(0), {}); },
-                               {"visual.mnn", "rows of 64", "96"}));
+  EXPECT_TRUE(test::fails_with([&] { (void)spec(96); }, {"visual.mnn", "rows of 64", "96"}));
 }
 
 TEST_F(VisionEncoderTest, NeedsNoMaskBuffer) {
   link_tower();
-  const Graph graph = Tower(bundle()).import(kWidth);
+  const Graph graph = Tower(spec().file, "").import(spec().format, kWidth);
   EXPECT_EQ(graph.find_input("attention_mask"), -1);
   EXPECT_EQ(test::count_ops<op::Mask>(graph), 0);
 }
@@ -139,7 +155,7 @@ TEST_F(VisionEncoderTest, WorksAfterBeingCancelled) {
 
 TEST_F(VisionEncoderTest, StaysTheSameOverAHundredPictures) {
   link_tower();
-  VisionEncoder vision = encoder({.width = kWidth, .cache_bytes = 0});
+  VisionEncoder vision = encoder({.cache_bytes = 0});
   const auto first = vision.encode(plain_picture(0), {});
   [[maybe_unused]] int64_t settled = 0;
   for (int index = 1; index <= 100; ++index) {
@@ -153,4 +169,4 @@ TEST_F(VisionEncoderTest, StaysTheSameOverAHundredPictures) {
 }
 
 }  // namespace
-}  // namespace minnow::llm
+}  // namespace minnow::vision

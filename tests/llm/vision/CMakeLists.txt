@@ -1,5 +1,0 @@
-minnow_test(vision minnow_llm minnow_mnn minnow_test_execute minnow_test_models)
-
-add_executable(vision_driver driver/main.cpp)
-target_compile_options(vision_driver PRIVATE -O0)
-target_link_libraries(vision_driver PRIVATE minnow_llm minnow_cpu)
