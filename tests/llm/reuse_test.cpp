@@ -150,10 +150,42 @@ TEST_P(EachFamily, APassCutShortSpoilsNothing) {
   EXPECT_TRUE(identical(found, cold(model, prompt, greedy(4))));
 }
 
+/// What a checkpoint of up to a page of rows holds.
+int64_t entry_bytes(const std::shared_ptr<const Model>& model) {
+  const auto state = model->new_state();
+  Forward(model).feed(*state, some_ids(50));
+  int64_t bytes = 0;
+  for (const MemoryBlock& block : state->fork()->memory()) bytes += block.bytes;
+  return bytes;
+}
+
+TEST_P(EachFamily, TheCacheCountsSharedPagesOnce) {
+  const auto model = tiny_model(GetParam());
+  const int64_t page = 64 * model->facts().state.per_row;
+  const int64_t one = entry_bytes(model);
+  Forward forward(model);
+  const auto bytes_of_two = [&](bool forked) {
+    PrefixCache cache(model, nullptr, 1 << 30);
+    const std::vector<TokenId> start = some_ids(4 * 64);
+    const auto trunk = model->new_state();
+    forward.feed(*trunk, start);
+    for (const TokenId last : {1, 2}) {
+      Transcript transcript{start};
+      transcript.ids.push_back(last);
+      const auto state = forked ? trunk->fork() : model->new_state();
+      forward.feed(*state, std::span(transcript.ids).subspan(state->length()));
+      cache.keep(transcript, {state->fork()});
+    }
+    return cache.bytes();
+  };
+  const int64_t apart = bytes_of_two(false);
+  EXPECT_GE(apart - 2 * one, 8 * page);
+  EXPECT_EQ(bytes_of_two(true) - 2 * one, (apart - 2 * one) / 2);
+}
+
 TEST_P(EachFamily, TheCacheKeepsToItsBudget) {
   const auto model = tiny_model(GetParam());
-  const StateSize size = model->facts().state;
-  const int64_t one = size.fixed + 60 * size.per_row;
+  const int64_t one = entry_bytes(model);
   PrefixCache cache(model, nullptr, 3 * one);
   Batch batch(model);
   for (uint32_t seed = 0; seed < 10; ++seed) {
@@ -167,8 +199,8 @@ TEST_P(EachFamily, TheCacheKeepsToItsBudget) {
 
 TEST_P(EachFamily, ScopesShareNoPrefixAndABusyOneEvictsItsOwn) {
   const auto model = tiny_model(GetParam());
-  const StateSize size = model->facts().state;
-  Conversation conversation(model, nullptr, 4 * (size.fixed + 60 * size.per_row));
+  // With the latest entry, that is room for a checkpoint and an end in each of three scopes.
+  Conversation conversation(model, nullptr, 5 * entry_bytes(model));
   const auto reused = [&](const std::string& scope, uint32_t seed) {
     ReplyOptions options = greedy(4);
     options.cache_scope = scope;

@@ -1,5 +1,6 @@
 #include "vision/patches.h"
 
+#include "base/error.h"
 #include "support/fixtures.h"
 
 namespace minnow::vision {

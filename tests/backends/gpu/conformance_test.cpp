@@ -1,5 +1,6 @@
 // Every op on every back end, against the CPU at high precision.
 
+#include <algorithm>
 #include <limits>
 
 #include "harness.h"

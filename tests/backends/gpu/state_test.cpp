@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/gpu/kernels/parameters.h"
 #include "harness.h"
 
@@ -67,6 +69,28 @@ class States : public OnDevice {
   }
 };
 MINNOW_ON_EACH_DEVICE(States);
+
+TEST_P(States, ReportTheCopyThatAForkMakesWhenItRuns) {
+  Loaded model(*backend_, hybrid_graph());
+  const auto state = model.executable->new_state();
+  EXPECT_TRUE(state->memory().empty());
+  feed(model, *state, 5);
+  const auto fork = state->fork();
+  const auto unshared_bytes = [&] {
+    const std::vector<MemoryBlock> original = state->memory();
+    int64_t bytes = 0;
+    for (const MemoryBlock& block : fork->memory()) {
+      if (std::ranges::count(original, block.id, &MemoryBlock::id) == 0) bytes += block.bytes;
+    }
+    return bytes;
+  };
+  EXPECT_EQ(unshared_bytes(), 0);
+  const int64_t before = Buffer::all_bytes();
+  fork->reserve(6);
+  EXPECT_GT(unshared_bytes(), 0);
+  EXPECT_EQ(unshared_bytes(), Buffer::all_bytes() - before);
+  EXPECT_GT(backend_->free_bytes(), 0);
+}
 
 TEST_P(States, AgreeWithTheCpuInEachCacheFormat) {
   expect_agreement(CacheType::kF32, {62, 1, 3}, 2e-5F);
