@@ -13,7 +13,6 @@
 #include "base/utf8.h"
 #include "engine/drafting.h"
 #include "engine/rendering.h"
-#include "llm/template_source.h"
 #include "server/render_queue.h"
 
 namespace minnow::server {
@@ -39,17 +38,6 @@ int64_t size_or_zero(const fs::path& file) {
   std::error_code error;
   const uintmax_t size = fs::file_size(file, error);
   return error ? 0 : static_cast<int64_t>(size);
-}
-
-std::shared_ptr<FileWatch> watch_unmapped_files(const engine::ModelRequest& request,
-                                                const llm::Bundle& bundle) {
-  auto files = std::make_shared<FileWatch>();
-  const bool names_config = fs::path(request.model).extension() == ".json";
-  files->note(names_config ? fs::path(request.model) : bundle.folder() / "config.json");
-  files->note(bundle.file("llm_config", "llm_config.json"));
-  files->note(bundle.file("context_file", "context.json"));
-  files->note(bundle.tokenizer_file());
-  return files;
 }
 
 std::map<fs::path, std::optional<FileStamp>> stamps_in(const fs::path& folder) {
@@ -78,19 +66,12 @@ void await_stillness(const fs::path& folder) {
 /// `loaded` may be null; it saves reading the files again.
 void describe(ServedModel& model, const llm::Model* loaded) {
   const engine::OpenedModel& opened = *model.opened;
-  const llm::Bundle& bundle = opened.bundle;
-  const llm::ModelFacts facts =
-      loaded ? loaded->facts() : llm::inspect(bundle, opened.settings, *opened.backend);
-  const text::Tokenizer tokenizer = loaded ? loaded->tokenizer() : llm::load_tokenizer(bundle);
+  const llm::ModelFacts facts = loaded ? loaded->facts() : opened.inspect();
+  const llm::ModelFiles files = opened.files();
   model.context = facts.context;
   model.sees_images = facts.sees_images;
-  model.bytes =
-      size_or_zero(bundle.graph_file()) + size_or_zero(bundle.weight_file()) + facts.arena_bytes;
-  try {
-    model.thinks = llm::load_chat_template(bundle, tokenizer).knows_thinking();
-  } catch (const Error&) {
-    model.thinks = false;  // Chats will be told why; completions still work.
-  }
+  model.bytes = size_or_zero(files.graph) + size_or_zero(files.weights) + facts.arena_bytes;
+  model.thinks = opened.knows_thinking(loaded);
 }
 
 }  // namespace
@@ -189,9 +170,9 @@ ModelPool::Lease ModelPool::acquire(ServedModel& model) {
   const bool changed = stale || !model.unmapped_files_->is_current();
   stale.reset();
   as_loading(model, [&] {
-    if (changed) reopen(model, model.opened->bundle.folder());
+    if (changed) reopen(model, model.opened->files().folder);
     unload_for(model.bytes, 0);
-    require_memory(kTokenizerGrowth * size_or_zero(model.opened->bundle.tokenizer_file()),
+    require_memory(kTokenizerGrowth * size_or_zero(model.opened->files().tokenizer),
                    "its tokenizer");
     load(model, {.on_warning = options_.warn, .cancel = &stopping_});
   });
@@ -233,7 +214,7 @@ void ModelPool::open(ServedModel& model, const engine::ModelRequest& request,
     return;
   }
   model.opened = engine::open_model(request, monitor);
-  std::shared_ptr<FileWatch> files = watch_unmapped_files(request, model.opened->bundle);
+  std::shared_ptr<FileWatch> files = model.opened->watch_unmapped_files(request);
   const std::scoped_lock lock(mutex_);
   model.unmapped_files_ = std::move(files);
 }
@@ -250,7 +231,7 @@ void ModelPool::load(ServedModel& model, const Monitor& monitor) {
   check_cancel(monitor.cancel);
   const Stopwatch watch;
   const engine::OpenedModel& opened = *model.opened;
-  const auto ready = llm::Model::load(opened.bundle, opened.settings, opened.backend, monitor);
+  const auto ready = opened.load(monitor);
   auto drafter = engine::make_drafter(ready, model.request.offline, monitor);
   describe(model, ready.get());
   engine::SchedulerOptions scheduling = options_.pool.scheduling;

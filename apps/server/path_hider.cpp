@@ -20,7 +20,7 @@ bool leads_to_pointer(std::string_view before) {
 std::vector<std::filesystem::path> folders_in_use(const ModelPool& pool) {
   std::vector<std::filesystem::path> folders = {minnow_home()};
   for (const ServedModel& model : pool.models()) {
-    if (model.opened) folders.push_back(model.opened->bundle.folder());
+    if (model.opened) folders.push_back(model.opened->files().folder);
     if (model.pipeline) folders.push_back(model.pipeline->bundle().folder);
     for (const std::string& given : {model.request.model, model.request.flags.draft.value_or("")}) {
       if (std::error_code ignored; std::filesystem::exists(given, ignored)) {

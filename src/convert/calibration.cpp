@@ -8,8 +8,8 @@
 #include "base/json.h"
 #include "base/line_ends.h"
 #include "convert/calibration_text.h"
-#include "convert/decoder_graph.h"
 #include "llm/decoder.h"
+#include "load/checkpoint/decoder_graph.h"
 #include "text/chat_template.h"
 
 namespace minnow::convert {
@@ -54,7 +54,7 @@ std::vector<int64_t> row_counts(const Samples& samples) {
 }
 
 // For each row, the embedding of the token `ahead` places after it.
-Bytes embed(const Checkpoint& checkpoint, const Samples& samples, size_t ahead) {
+Bytes embed(const load::Checkpoint& checkpoint, const Samples& samples, size_t ahead) {
   const std::shared_ptr<const Matrix> table = checkpoint.embeddings();
   std::vector<float> rows;
   for (const std::vector<TokenId>& sample : samples) {
@@ -66,9 +66,9 @@ Bytes embed(const Checkpoint& checkpoint, const Samples& samples, size_t ahead) 
   return Bytes(std::move(rows));
 }
 
-Bytes positions(const Checkpoint& checkpoint, const Samples& samples) {
+Bytes positions(const load::Checkpoint& checkpoint, const Samples& samples) {
   std::vector<int32_t> all;
-  for (int axis = 0; axis < (checkpoint.family.three_axis_rope ? 3 : 1); ++axis) {
+  for (int axis = 0; axis < (checkpoint.spec().position_axes()); ++axis) {
     for (const int64_t rows : row_counts(samples)) {
       all.resize(all.size() + rows);
       std::iota(all.end() - rows, all.end(), 0);
@@ -115,22 +115,22 @@ Samples samples_from_file(const std::filesystem::path& file, std::string_view en
   return samples;
 }
 
-StagedRun start_decoder_run(const Checkpoint& checkpoint, const Samples& samples,
+StagedRun start_decoder_run(const load::Checkpoint& checkpoint, const Samples& samples,
                             std::shared_ptr<Backend> backend, const CancelToken* cancel) {
-  return {build_decoder(checkpoint, Host::kMinnow),
+  return {load::build_decoder(checkpoint.spec(), checkpoint, load::Host::kMinnow),
           {embed(checkpoint, samples, 0), positions(checkpoint, samples)},
           row_counts(samples),
           std::move(backend),
           cancel};
 }
 
-StagedRun start_head_run(const Checkpoint& checkpoint, std::span<const TokenId> head_tokens,
+StagedRun start_head_run(const load::Checkpoint& checkpoint, std::span<const TokenId> head_tokens,
                          const Samples& samples, StagedRun& decoder,
                          std::shared_ptr<Backend> backend, const CancelToken* cancel) {
   const Graph& graph = decoder.graph();
   const std::span<const float> hidden =
       decoder.floats(graph.outputs[graph.find_output(llm::kHiddenOutput)].value);
-  return {build_head(checkpoint, head_tokens, Host::kMinnow),
+  return {load::build_head(checkpoint.spec(), checkpoint, head_tokens, load::Host::kMinnow),
           {embed(checkpoint, samples, 1), Bytes(std::vector(hidden.begin(), hidden.end())),
            positions(checkpoint, samples)},
           row_counts(samples),

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "convert/checkpoint.h"
 #include "convert/staged_run.h"
+#include "load/checkpoint/checkpoint.h"
 #include "text/tokenizer/tokenizer.h"
 
 // Sample texts, and passes of a model over them that show what each matrix is given.
@@ -24,12 +24,12 @@ using Samples = std::vector<std::vector<text::TokenId>>;
                                         const text::Tokenizer& tokenizer);
 
 /// The run over all but the last token of each sample, which is left for the head to pair with.
-[[nodiscard]] StagedRun start_decoder_run(const Checkpoint& checkpoint, const Samples& samples,
-                                          std::shared_ptr<Backend> backend,
+[[nodiscard]] StagedRun start_decoder_run(const load::Checkpoint& checkpoint,
+                                          const Samples& samples, std::shared_ptr<Backend> backend,
                                           const CancelToken* cancel);
 
 /// The run of the head over the `decoder` run's hidden states, each with the token after it.
-[[nodiscard]] StagedRun start_head_run(const Checkpoint& checkpoint,
+[[nodiscard]] StagedRun start_head_run(const load::Checkpoint& checkpoint,
                                        std::span<const text::TokenId> head_tokens,
                                        const Samples& samples, StagedRun& decoder,
                                        std::shared_ptr<Backend> backend, const CancelToken* cancel);

@@ -9,18 +9,21 @@
 #include "base/mapped_file.h"
 #include "convert/bundle_config.h"
 #include "convert/calibration.h"
-#include "convert/decoder_graph.h"
 #include "convert/diffusion/image_model.h"
 #include "convert/head_vocabulary.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
 #include "convert/replacement.h"
-#include "convert/tensor_names.h"
-#include "convert/tower_graph.h"
+#include "convert/source_files.h"
 #include "convert/verify.h"
 #include "formats/mnn/write_graph.h"
-#include "llm/draft/head.h"
-#include "llm/model.h"
+#include "load/checkpoint/chat_settings.h"
+#include "load/checkpoint/decoder_graph.h"
+#include "load/checkpoint/tensor_names.h"
+#include "load/checkpoint/tower_graph.h"
+#include "load/mnn_bundle/bundle_source.h"
+#include "load/mnn_bundle/head_files.h"
+#include "load/mnn_bundle/port_names.h"
 
 namespace minnow::convert {
 namespace {
@@ -41,16 +44,16 @@ class Conversion {
       : options_(options),
         checkpoint_(source),
         tokenizer_(checkpoint_.load_tokenizer()),
-        chat_(read_chat_settings(checkpoint_, tokenizer_)),
+        chat_(load::read_chat_settings(checkpoint_, tokenizer_)),
         run_config_(run_config(checkpoint_)),
         model_config_(model_config(checkpoint_, chat_.chat)),
         pool_(options.threads > 0 ? options.threads : default_thread_count()),
         backend_(make_cpu_backend({.threads = pool_.size()})) {
     checkpoint_.tie_if_equal(options.monitor);
     if (options.head != Head::kOnly) {
-      decoder_ = build_decoder(checkpoint_, Host::kMnn);
+      decoder_ = load::build_decoder(checkpoint_.spec(), checkpoint_, load::Host::kMnn);
       std::ignore = checkpoint_.embeddings();  // Untied ones are in no graph.
-      if (checkpoint_.has_tower()) tower_ = build_tower(checkpoint_);
+      if (checkpoint_.has_tower()) tower_ = load::build_tower(checkpoint_);
     }
     plan_head();
     mention_left_out();
@@ -68,9 +71,9 @@ class Conversion {
 
   Report write(const fs::path& out) {
     const Product product{decoder_ ? Product::Kind::kChatBundle : Product::Kind::kHead,
-                          checkpoint_.hash_model(options_.monitor.cancel), checkpoint_.width};
+                          hash_model(checkpoint_, options_.monitor.cancel), checkpoint_.width};
     const Replacement replacement(out, product, options_.force);
-    OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : checkpoint_.widest_mode());
+    OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : widest_mode(checkpoint_));
     folder_ = folder.path();
     written_.emplace(options_.monitor, "Converting", report_.weights);
     if (decoder_) text::write_mtok(checkpoint_.tokenizer_file(), chat_, folder_ / kTokenizerFile);
@@ -84,7 +87,7 @@ class Conversion {
  private:
   // It is the same model's, or else the folder would have been refused or cleared.
   void warn_of_older_head(const fs::path& out) const {
-    if (const auto head = llm::find_head(llm::Bundle(out, Json::object()))) {
+    if (const auto head = load::find_head(load::Bundle(out, Json::object()))) {
       options_.monitor.warn(
           fmt::format("{} was there before, and stays as this model's MTP head", head->string()));
     }
@@ -93,7 +96,7 @@ class Conversion {
   void mention_left_out() {
     report_.left_out_head = options_.head == Head::kLeaveOut && checkpoint_.has_head();
     const auto is_spare = [&](std::string_view name) {
-      return name.starts_with(kHeadPrefix) ? !head_ && checkpoint_.has_head() : !decoder_;
+      return name.starts_with(load::kHeadPrefix) ? !head_ && checkpoint_.has_head() : !decoder_;
     };
     checkpoint_.warn_of_unused(is_spare, options_.monitor);
   }
@@ -109,7 +112,7 @@ class Conversion {
     head_tokens_ = head_vocabulary(options_.head_vocabulary, options_.encoding, tokenizer_,
                                    checkpoint_.vocabulary);
     try {
-      head_ = build_head(checkpoint_, head_tokens_, Host::kMnn);
+      head_ = load::build_head(checkpoint_.spec(), checkpoint_, head_tokens_, load::Host::kMnn);
     } catch (const Error& error) {
       if (options_.head != Head::kIfPresent) throw;
       options_.monitor.warn(fmt::format("leaving out the MTP head: {}", error.what()));
@@ -171,14 +174,14 @@ class Conversion {
                                                        int bits) {
     const auto encode = [&](const Node& /*linear*/, const Matrix& weight) {
       Matrix stored = bits == kHalfBits ? weight : quantised(weight, bits);
-      if (options_.tamper) options_.tamper(stored);
       ++report_.matrices;
       written_->add(weight);
       return stored;
     };
     measured_ = kNoValue;
-    return mnn::write_graph(graph, folder_ / name,
-                            {.encode = encode, .half_weights = true, .attention_mask = kMaskInput});
+    return mnn::write_graph(
+        graph, folder_ / name,
+        {.encode = encode, .half_weights = true, .attention_mask = load::kMnnMask});
   }
 
   // Later matrices are calibrated on what this one, as quantised, will really give them.
@@ -219,12 +222,13 @@ class Conversion {
                     pool_);
     }
     // What a run would refuse is refused now.
-    const llm::Bundle bundle = llm::Bundle::open(folder_, options_.monitor);
-    std::ignore = llm::inspect(bundle, llm::resolve_settings(bundle), *backend_);
+    const auto bundle = load::open_bundle(folder_, options_.monitor);
+    std::ignore =
+        load::inspect_model(*bundle, llm::resolve_settings(bundle->read_settings({})), backend_);
   }
 
   const Options& options_;
-  Checkpoint checkpoint_;
+  load::Checkpoint checkpoint_;
   text::Tokenizer tokenizer_;
   text::TokenizerExport chat_;
   Json run_config_;
@@ -263,6 +267,11 @@ void Options::validate() const {
           "--encoding is for the text of --calibration or --mtp-vocab");
   require(head_vocabulary.empty() || head != Head::kLeaveOut,
           "--mtp-vocab needs --mtp or --mtp-only");
+}
+
+void check_architecture(const fs::path& folder) {
+  if (is_image_checkpoint(folder)) return check_pipeline_class(folder);
+  std::ignore = load::unquantised(load::read_main_config(folder));
 }
 
 Report convert_checkpoint(const fs::path& source, const fs::path& out, const Options& options) {

@@ -2,12 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "base/monitor.h"
-#include "graph/matrix.h"
 
 // Hugging Face checkpoints to MNN bundles.
 
@@ -37,8 +35,6 @@ struct Options {
   bool owner_only = false;  // Otherwise the bundle is private only if its source is.
   int threads = 0;          // 0 means default_thread_count().
   Monitor monitor;
-  /// For tests of the final check: may damage each matrix after it is quantised.
-  std::function<void(Matrix&)> tamper;
 
   /// Throws kInvalidArgument for a value out of range, or for two that exclude each other.
   void validate() const;
@@ -60,12 +56,11 @@ struct Report {
   std::vector<GraphError> errors;  // Only for an image model.
 };
 
-/// Whether `path` is a folder with a config.json and safetensors weights but no bundle, or the
-/// config.json of one.
-[[nodiscard]] bool is_checkpoint(const std::filesystem::path& path);
-
 /// Whether `path` holds a diffusers pipeline, some of its parts, or one part alone.
 [[nodiscard]] bool is_image_checkpoint(const std::filesystem::path& path);
+
+/// Refuses, from its config.json or model_index.json alone, a model that cannot be converted.
+void check_architecture(const std::filesystem::path& folder);
 
 /// Writes the bundle and checks it against the source. `out` changes only once all has passed. It
 /// may exist already: the same model's bundle is replaced and keeps its edited settings, another's

@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/json.h"
-#include "convert/bundle_config.h"
-#include "convert/decoder_graph.h"
-#include "convert/tensor_names.h"
 #include "kernels/table.h"
 #include "kernels/vector.h"
 #include "llm/forward.h"
@@ -142,31 +138,6 @@ void require_same_vocabulary(const llm::Model& model, const llm::Model& referenc
 }
 
 }  // namespace
-
-std::shared_ptr<const llm::Model> load_unquantised(const std::filesystem::path& checkpoint,
-                                                   const llm::Overrides& flags,
-                                                   std::shared_ptr<Backend> backend,
-                                                   const Monitor& monitor) {
-  Checkpoint source(checkpoint);
-  source.tie_if_equal(monitor);
-  llm::ModelParts parts{build_decoder(source, Host::kMinnow), source.embeddings(),
-                        source.load_tokenizer()};
-  source.warn_of_unused(
-      [](std::string_view name) {
-        return name.starts_with(kHeadPrefix) || name.starts_with(kTowerPrefix);
-      },
-      monitor);
-  Json keys = model_config(source, read_chat_settings(source, parts.tokenizer).chat);
-  keys.erase("is_visual");
-  const llm::Bundle bundle(source.folder, std::move(keys), monitor);
-  llm::Overrides exact = flags;
-  exact.precision = "high";
-  exact.kv = "f32";
-  llm::Settings settings = llm::resolve_settings(bundle, exact, {}, monitor);
-  settings.stream_weights = true;
-  return llm::Model::assemble(std::move(parts), bundle, std::move(settings), std::move(backend),
-                              monitor);
-}
 
 Evaluation evaluate(const std::shared_ptr<const llm::Model>& model,
                     const std::shared_ptr<const llm::Model>& reference, std::string_view text,

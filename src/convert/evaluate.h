@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -11,12 +10,6 @@
 // How well a model predicts a text, and how closely it follows another model.
 
 namespace minnow::convert {
-
-/// A checkpoint with its weights as they are stored, at high precision. They are read from their
-/// files during each pass, so it suits passes of many rows.
-[[nodiscard]] std::shared_ptr<const llm::Model> load_unquantised(
-    const std::filesystem::path& checkpoint, const llm::Overrides& flags,
-    std::shared_ptr<Backend> backend, const Monitor& monitor = {});
 
 struct EvalOptions {
   int64_t window = 512;    // The text is cut into runs of this many tokens, each scored afresh.

@@ -11,11 +11,11 @@
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "convert/bundle_config.h"
-#include "convert/checkpoint.h"
 #include "convert/content_hash.h"
 #include "convert/convert.h"
 #include "convert/output_folder.h"
 #include "convert/replacement.h"
+#include "load/checkpoint/chat_settings.h"
 
 namespace minnow::convert {
 namespace {
@@ -86,7 +86,7 @@ fs::path conversions_of(const fs::path& source) {
     throw Error(ErrorCode::kIo, "there is nowhere to keep a converted model; set MINNOW_HOME");
   }
   std::error_code error;
-  const fs::path folder = fs::weakly_canonical(checkpoint_folder(source) / "", error);
+  const fs::path folder = fs::weakly_canonical(load::checkpoint_folder(source) / "", error);
   return home / "converted" / fmt::format("{:016x}", hash_text((folder / "").string()));
 }
 
@@ -112,7 +112,7 @@ void wait_for(const FileLock& lock, const Monitor& monitor) {
 class StoredConversion {
  public:
   StoredConversion(const fs::path& source, Options options)
-      : source_(checkpoint_folder(source)),
+      : source_(load::checkpoint_folder(source)),
         options_(std::move(options)),
         folder_(conversions_of(source) / name_for(options_)) {
     options_.force = true;
@@ -137,7 +137,7 @@ class StoredConversion {
   [[nodiscard]] fs::path bundle() const {
     if (is_current()) return folder_;
     // So that nothing is made for a model that is refused.
-    if (!is_image_checkpoint(source_)) std::ignore = Checkpoint(source_);
+    if (!is_image_checkpoint(source_)) std::ignore = load::Checkpoint(source_);
     const bool first_version = has_sound_first_version();
     try {
       renew(first_version);
@@ -176,7 +176,7 @@ class StoredConversion {
     if (stamped_source(folder_) != identity_lines(1)) return false;
     std::error_code ignored;
     if (is_image_checkpoint(source_) || fs::exists(folder_ / kEmbeddingsFile, ignored)) return true;
-    Checkpoint checkpoint(source_);
+    load::Checkpoint checkpoint(source_);
     checkpoint.tie_if_equal({});
     return checkpoint.tied && checkpoint.output_projection().bias.empty();
   }
@@ -185,8 +185,9 @@ class StoredConversion {
   // written last, so newer settings are the user's work.
   void update_first_version() const {
     if (is_image_checkpoint(source_)) return;
-    const Checkpoint checkpoint(source_);
-    const text::TokenizerExport chat = read_chat_settings(checkpoint, checkpoint.load_tokenizer());
+    const load::Checkpoint checkpoint(source_);
+    const text::TokenizerExport chat =
+        load::read_chat_settings(checkpoint, checkpoint.load_tokenizer());
     const fs::path facts = folder_ / "llm_config.json";
     if (fs::last_write_time(facts) <= fs::last_write_time(folder_ / kStampFile)) {
       Json keys = read_json_file(facts, ErrorCode::kBadModel);

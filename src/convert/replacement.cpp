@@ -10,6 +10,7 @@
 #include "convert/content_hash.h"
 #include "convert/convert.h"
 #include "convert/output_folder.h"
+#include "load/checkpoint/checkpoint.h"
 
 namespace minnow::convert {
 namespace {
@@ -165,7 +166,7 @@ Replacement::Replacement(const fs::path& out, const Product& product, bool force
     : out_(resolved_folder(out)), product_(product), force_(force) {
   std::error_code ignored;
   if (product.kind != Kind::kHead && fs::exists(out_ / "config.json", ignored) &&
-      (is_checkpoint(out_) || is_image_checkpoint(out_))) {
+      (load::is_checkpoint(out_) || is_image_checkpoint(out_))) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{}: this is a checkpoint's folder, not a bundle's; choose another output folder",
                 out_.string());

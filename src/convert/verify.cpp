@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/checked.h"
-#include "convert/decoder_graph.h"
 #include "convert/quantiser.h"
 #include "formats/mnn/model_file.h"
+#include "load/mnn_bundle/port_names.h"
 
 namespace minnow::convert {
 namespace {
@@ -91,11 +91,11 @@ Graph read_back(const Graph& source, const std::filesystem::path& path) {
   GraphBuilder builder(Graph{.symbols = source.symbols});
   const auto bind = [&](const mnn::InputInfo& input) {
     const Value& value = source.values[source.inputs[source.find_input(input.name)].value];
-    if (input.name == kMaskInput) {
+    if (input.name == load::kMnnMask) {
       return builder.mask({nodes_of<op::Attention>(source)[0]->as<op::Attention>()->rule},
                           value.shape);
     }
-    if (input.name == kFirstKeptInput) return builder.ints({0}, {1});
+    if (input.name == load::kMnnFirstKept) return builder.ints({0}, {1});
     return builder.input(input.name, value.type, value.shape);
   };
   const std::vector<ValueId> outputs = file.import_into(builder, bind, file.outputs());

@@ -1,4 +1,4 @@
-minnow_library(engine PUBLIC minnow_llm minnow_tune minnow_convert minnow_diffusion PRIVATE minnow_cpu minnow_opencl minnow_vulkan)
+minnow_library(engine PUBLIC minnow_llm minnow_load minnow_tune minnow_convert minnow_diffusion PRIVATE minnow_cpu minnow_opencl minnow_vulkan)
 if(MINNOW_CODECS)
   target_link_libraries(minnow_engine PRIVATE minnow_codecs)
 endif()

@@ -107,9 +107,9 @@ double time_head(Workload& workload, llm::Head& head, int repeat) {
 
 std::optional<double> head_cost(Workload& workload, const std::shared_ptr<const llm::Model>& model,
                                 int repeat, const Monitor& monitor) try {
-  const auto file = llm::find_head(model->bundle());
-  if (!file) return std::nullopt;
-  llm::Head head(model, *file, llm::Head::Check::kShapesOnly, monitor);
+  auto graph = model->read_head(llm::HeadCheck::kShapesOnly);
+  if (!graph) return std::nullopt;
+  llm::Head head(model, std::move(*graph), monitor);
   return time_head(workload, head, repeat);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::kCancelled) throw;

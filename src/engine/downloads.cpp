@@ -4,7 +4,6 @@
 
 #include "base/environment.h"
 #include "base/hash.h"
-#include "convert/checkpoint.h"
 #include "convert/convert.h"
 
 namespace minnow::engine {

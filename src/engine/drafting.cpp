@@ -1,11 +1,8 @@
 #include "engine/drafting.h"
 
-#include <algorithm>
-
 #include "base/file_watch.h"
 #include "engine/models.h"
 #include "llm/draft/governor.h"
-#include "llm/draft/head.h"
 #include "llm/draft/lookup.h"
 #include "llm/draft/mtp.h"
 #include "llm/draft/small_model.h"
@@ -15,27 +12,17 @@ namespace {
 
 using DraftSourcePtr = std::unique_ptr<llm::DraftSource>;
 
-llm::Origin origin_of(const llm::Settings& settings, std::string_view name) {
-  const auto found = std::ranges::find(settings.report, name, &llm::Setting::name);
-  return found == settings.report.end() ? llm::Origin::kDefault : found->origin;
-}
-
-/// A depth that a file gives goes with the drafter that it gives, and not with one chosen over it.
-int depth_for(const llm::Settings& settings) {
-  const bool applies = origin_of(settings, "draft_depth") >= origin_of(settings, "draft");
-  return applies ? settings.draft_depth : 0;
-}
-
 /// Null if there is no usable head. That there is none at all is worth a warning only if `wanted`.
 DraftSourcePtr head_draft_source(const std::shared_ptr<const llm::Model>& model, bool wanted,
                                  const Monitor& monitor) {
   try {
-    if (const auto file = llm::find_head(model->bundle())) {
-      return model->files().use([&] { return llm::make_head_draft_source(model, *file, monitor); });
+    if (auto head = model->read_head(llm::HeadCheck::kAgainstTrunk)) {
+      return model->files().use(
+          [&] { return llm::make_head_draft_source(model, std::move(*head), monitor); });
     }
     if (wanted) {
       monitor.warn(fmt::format("decoding without an MTP head: {} has no mtp*.mnn",
-                               model->bundle().folder().string()));
+                               model->paths().folder.string()));
     }
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kCancelled) throw;
@@ -50,8 +37,8 @@ DraftSourcePtr model_draft_source(const llm::Model& model, const std::string& na
     OpenedModel small = open_model({.model = name, .offline = offline}, monitor);
     small.settings.precision = model.settings().precision;
     small.settings.cache_type = model.settings().cache_type;
-    return llm::make_model_draft_source(
-        model, llm::Model::load(small.bundle, small.settings, model.backend(), monitor));
+    small.backend = model.backend();
+    return llm::make_model_draft_source(model, small.load(monitor));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNotFound) throw;
     throw error.within("the drafter must be auto, off, mtp, lookup or a model");
@@ -63,7 +50,7 @@ DraftSourcePtr model_draft_source(const llm::Model& model, const std::string& na
 std::unique_ptr<llm::DraftPolicy> make_drafter(const std::shared_ptr<const llm::Model>& model,
                                                bool offline, const Monitor& monitor) {
   const std::string& name = model->settings().draft;
-  const int depth = depth_for(model->settings());
+  const int depth = model->settings().draft_depth;
   if (name == "off") return nullptr;
 
   const bool automatic = name == "auto";

@@ -5,9 +5,8 @@
 
 #include "base/foreign_formats.h"
 #include "base/lfs_pointer.h"
-#include "convert/checkpoint.h"
-#include "convert/convert.h"
 #include "engine/rendering.h"
+#include "load/checkpoint/checkpoint.h"
 
 namespace minnow::engine {
 namespace {
@@ -56,7 +55,7 @@ void refuse_foreign_folder(const fs::path& folder) {
                 "base model, as PEFT's merge_and_unload() does",
                 folder.string());
   }
-  if (convert::is_checkpoint(folder)) return;
+  if (load::is_checkpoint(folder)) return;
   std::ranges::sort(files);
   for (const fs::path& file : files) {
     if (file.extension() == ".safetensors") {
@@ -71,7 +70,7 @@ void refuse_foreign_folder(const fs::path& folder) {
 }  // namespace
 
 void refuse_other_formats(const fs::path& path) {
-  const fs::path place = convert::checkpoint_folder(path);
+  const fs::path place = load::checkpoint_folder(path);
   std::error_code ignored;
   fs::is_directory(place, ignored) ? refuse_foreign_folder(place) : refuse_lone_file(place);
 }

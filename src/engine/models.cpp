@@ -1,16 +1,13 @@
 #include "engine/models.h"
 
-#include <algorithm>
 #include <system_error>
 
-#include "base/json.h"
-#include "convert/checkpoint.h"
 #include "convert/convert.h"
-#include "convert/evaluate.h"
 #include "engine/backends.h"
 #include "engine/downloads.h"
 #include "engine/model_paths.h"
 #include "engine/rendering.h"
+#include "load/checkpoint/checkpoint.h"
 #include "tune/profile.h"
 
 namespace minnow::engine {
@@ -58,7 +55,7 @@ fs::path find_or_fetch(const ModelRequest& request, ModelUse use, const Monitor&
 }
 
 fs::path as_bundle(const fs::path& source, const llm::Overrides& flags, const Monitor& monitor) {
-  if (!convert::is_checkpoint(source)) return source;
+  if (!load::is_checkpoint(source)) return source;
   return convert::converted_bundle(source, {.head = convert::Head::kIfPresent,
                                             .threads = flags.threads.value_or(0),
                                             .monitor = monitor});
@@ -66,10 +63,10 @@ fs::path as_bundle(const fs::path& source, const llm::Overrides& flags, const Mo
 
 /// Empty unless there is one that applies. What was measured on one back end is no guide to
 /// another.
-tune::Profile profile_for(const ModelRequest& request, const llm::Bundle& bundle,
+tune::Profile profile_for(const ModelRequest& request, const llm::ModelFiles& files,
                           const Monitor& monitor) {
   if (!request.use_profile) return {};
-  tune::Profile profile = tune::load_profile(bundle, monitor).value_or(tune::Profile{});
+  tune::Profile profile = tune::load_profile(files, monitor).value_or(tune::Profile{});
   const bool applies = !request.flags.backend || request.flags.backend == profile.choices.backend;
   return applies ? profile : tune::Profile{};
 }
@@ -86,54 +83,73 @@ fs::path locate(const ModelRequest& request, const Monitor& monitor, ModelUse us
   return source;
 }
 
+llm::ModelFacts OpenedModel::inspect() const {
+  return load::inspect_model(*source, settings, backend);
+}
+
+std::shared_ptr<const llm::Model> OpenedModel::load(const Monitor& monitor) const {
+  return load::load_model(*source, settings, backend, monitor);
+}
+
+bool OpenedModel::knows_thinking(const llm::Model* loaded) const {
+  const text::Tokenizer tokenizer = loaded ? loaded->tokenizer() : source->read_tokenizer();
+  try {
+    return source->read_chat_format(tokenizer).chat_template.knows_thinking();
+  } catch (const Error&) {
+    return false;  // Chats will be told why; completions still work.
+  }
+}
+
+std::shared_ptr<FileWatch> OpenedModel::watch_unmapped_files(const ModelRequest& request) const {
+  auto watch = std::make_shared<FileWatch>();
+  // This may be the config.json of a checkpoint, which the source was converted from.
+  if (fs::path(request.model).extension() == ".json") watch->note(request.model);
+  for (const fs::path& file : source->config_files()) watch->note(file);
+  watch->note(files().tokenizer);
+  return watch;
+}
+
 OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
   // What can be refused at once comes before a download.
   validate(request.flags);
   if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
 
   const fs::path source = locate(request, monitor, ModelUse::kChat);
-  llm::Bundle bundle = llm::Bundle::open(as_bundle(source, request.flags, monitor), monitor);
-  const tune::Profile profile = profile_for(request, bundle, monitor);
-  llm::Settings settings =
-      llm::resolve_settings(bundle, request.flags, profile.choices.overrides(), monitor);
-  const int decode_threads = request.flags.threads ? 0 : profile.choices.decode_threads.value_or(0);
-  if (decode_threads != 0) {
-    const auto threads = std::ranges::find(settings.report, "threads", &llm::Setting::name);
-    settings.report.insert(
-        threads + 1, {"decode_threads", std::to_string(decode_threads), llm::Origin::kProfile});
-  }
+  auto stored = load::open_source(as_bundle(source, request.flags, monitor), monitor);
+  const tune::Profile profile = profile_for(request, stored->files(), monitor);
+  llm::Settings settings = llm::resolve_settings(stored->read_settings(monitor), request.flags,
+                                                 profile.choices.overrides());
   if (names_download(request.model)) settings.cache_dir = packed_folder_of(source);
-  auto backend =
-      request.flags.backend
-          ? make_backend(settings.backend, settings.threads, decode_threads)
-          : make_backend_or_cpu(settings.backend, settings.threads, monitor, decode_threads);
+  auto backend = request.flags.backend
+                     ? make_backend(settings.backend, settings.threads, settings.decode_threads)
+                     : make_backend_or_cpu(settings.backend, settings.threads, monitor,
+                                           settings.decode_threads);
   record_backend(*backend, settings);
-  return {std::move(bundle), std::move(settings), std::move(backend), profile.file};
+  return {std::move(stored), std::move(settings), std::move(backend), profile.file};
 }
 
 std::shared_ptr<const llm::Model> load_model(const ModelRequest& request, const Monitor& monitor) {
-  OpenedModel opened = open_model(request, monitor);
-  return llm::Model::load(opened.bundle, std::move(opened.settings), opened.backend, monitor);
+  return open_model(request, monitor).load(monitor);
 }
 
 std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
                                                  const Monitor& monitor) {
   const fs::path source = locate(request, monitor, ModelUse::kChat);
-  if (!convert::is_checkpoint(source)) return load_model(request, monitor);
-  const llm::Overrides& flags = request.flags;
-  return convert::load_unquantised(
-      source, flags, make_backend(flags.backend.value_or("cpu"), flags.threads.value_or(0)),
-      monitor);
+  if (!load::is_checkpoint(source)) return load_model(request, monitor);
+  llm::Overrides flags = request.flags;
+  flags.precision = "high";
+  flags.kv = "f32";
+  auto backend = make_backend(flags.backend.value_or("cpu"), flags.threads.value_or(0));
+  const auto stored = load::open_source(source, monitor);
+  llm::Settings settings = llm::resolve_settings(stored->read_settings(monitor), flags);
+  settings.stream_weights = true;
+  return load::load_model(*stored, std::move(settings), std::move(backend), monitor);
 }
 
 text::Tokenizer load_tokenizer(const ModelRequest& request, const Monitor& monitor) {
-  const fs::path source = locate(request, monitor, ModelUse::kChat);
-  if (convert::is_checkpoint(source)) return convert::Checkpoint(source).load_tokenizer();
-  return llm::load_tokenizer(llm::Bundle::open(source, monitor));
+  return load::open_source(locate(request, monitor, ModelUse::kChat), monitor)->read_tokenizer();
 }
 
-void validate(const llm::Overrides& flags) {
-  (void)llm::resolve_settings(llm::Bundle({}, Json::object()), flags);
-}
+void validate(const llm::Overrides& flags) { (void)llm::resolve_settings({}, flags); }
 
 }  // namespace minnow::engine

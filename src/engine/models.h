@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "llm/model.h"
+#include "load/source.h"
 
 // From what a user calls a model to a loaded one.
 
@@ -29,12 +31,22 @@ enum class ModelUse : uint8_t { kAny, kChat, kPictures, kConversion };
 /// The refusal of an image model where a chat model is needed.
 [[nodiscard]] Error picture_model_error(std::string_view name);
 
-/// A bundle with the settings in force for it, and the back end that they choose.
+/// A model's files with the settings in force for them, and the back end that they choose.
 struct OpenedModel {
-  llm::Bundle bundle;
+  std::shared_ptr<const load::Source> source;
   llm::Settings settings;
   std::shared_ptr<Backend> backend;
   std::filesystem::path profile;  // The tuned profile that was applied; empty if none was.
+
+  [[nodiscard]] llm::ModelFiles files() const { return source->files(); }
+  [[nodiscard]] std::vector<std::string> ignored_keys() const { return source->ignored_keys(); }
+  /// Reads no weight.
+  [[nodiscard]] llm::ModelFacts inspect() const;
+  [[nodiscard]] std::shared_ptr<const llm::Model> load(const Monitor& monitor = {}) const;
+  /// False if its template cannot be read. `loaded` saves reading the files again.
+  [[nodiscard]] bool knows_thinking(const llm::Model* loaded = nullptr) const;
+  /// Notices a change to the files that a loaded model does not watch, since they are not mapped.
+  [[nodiscard]] std::shared_ptr<FileWatch> watch_unmapped_files(const ModelRequest& request) const;
 };
 
 /// Downloads and converts as needed, but reads none of the bundle's weights. A back end named in

@@ -48,7 +48,7 @@ class ModelRig final : public tune::Rig {
     settings.backend = trial.backend;
     settings.threads = trial.threads;
     settings.chunk = trial.chunk;
-    model_ = llm::Model::load(opened_.bundle, settings, make_backend(trial.backend, trial.threads),
+    model_ = load::load_model(*opened_.source, settings, make_backend(trial.backend, trial.threads),
                               quiet_);
   }
 
@@ -80,9 +80,8 @@ tune::Profile tune_model(ModelRequest request, const Monitor& monitor) {
   request.use_profile = false;
   const OpenedModel opened = open_model(request, monitor);
   // The first load may have to pack the weights, which is no part of the time allowed.
-  const tune::Candidates candidates = candidates_for(
-      request.flags, *llm::Model::load(opened.bundle, opened.settings, opened.backend, monitor));
-  tune::Profile profile = tune::blank_profile(opened.bundle);
+  const tune::Candidates candidates = candidates_for(request.flags, *opened.load(monitor));
+  tune::Profile profile = tune::blank_profile(opened.files());
   if (profile.file.empty()) {
     throw Error(ErrorCode::kIo, "there is nowhere to keep a profile; set MINNOW_HOME");
   }

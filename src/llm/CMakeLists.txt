@@ -1,3 +1,1 @@
-minnow_library(llm FOLDERS draft
-  PUBLIC minnow_runtime minnow_text minnow_image
-  PRIVATE minnow_mnn minnow_vision)
+minnow_library(llm FOLDERS draft PUBLIC minnow_runtime minnow_text minnow_image)

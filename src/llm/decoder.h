@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "llm/bundle.h"
 #include "runtime/backend.h"
 
 // The graph of a chat model, from embeddings to logits.
@@ -13,28 +12,23 @@
 // Its symbol 0 counts the rows of a pass, and it is causal by itself: it takes no mask. Shapes may
 // have further axes of extent 1.
 //
-//   input_ids         f32 [rows, width]          embeddings, despite the name
-//   position_ids      i32 [1 or 3, rows]
-//   deepstack_embeds  f32 [layers, rows, width]  optional
-//   ple_embeddings    f32 [rows, any]            optional
+//   embeddings        f32 [rows, width]
+//   positions         i32 [1 or 3, rows]
+//   deepstack         f32 [layers, rows, width]  optional: added after each of the first layers
+//   layer_embeddings  f32 [rows, any]            optional: each token's row of a second table
 //   -> logits         f32 [rows, vocabulary]
 //   -> hidden_states  f32 [rows, any]            optional
-
-namespace minnow::mnn {
-class ModelFile;
-}  // namespace minnow::mnn
+//
+// The names are roles. A loader gives them to the ports, whatever its files call those.
 
 namespace minnow::llm {
 
-inline constexpr const char* kEmbeddingsInput = "input_ids";
-inline constexpr const char* kPositionsInput = "position_ids";
-inline constexpr const char* kDeepstackInput = "deepstack_embeds";
-inline constexpr const char* kLayerEmbeddingsInput = "ple_embeddings";
+inline constexpr const char* kEmbeddingsInput = "embeddings";
+inline constexpr const char* kPositionsInput = "positions";
+inline constexpr const char* kDeepstackInput = "deepstack";
+inline constexpr const char* kLayerEmbeddingsInput = "layer_embeddings";
 inline constexpr const char* kLogitsOutput = "logits";
 inline constexpr const char* kHiddenOutput = "hidden_states";
-
-/// Reads the bundle's graph, `file`, into that form. No weight is read.
-[[nodiscard]] Graph import_decoder(const Bundle& bundle, const mnn::ModelFile& file);
 
 /// The weights of its Linear ops, each once, in the order of their use.
 [[nodiscard]] std::vector<std::shared_ptr<const Matrix>> matrices_of(const Graph& graph);

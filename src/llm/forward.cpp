@@ -13,10 +13,15 @@ Forward::Forward(std::shared_ptr<const Model> model)
   const Graph& graph = model_->executable().program().graph;
   logits_output_ = graph.find_output(kLogitsOutput);
   hidden_output_ = graph.find_output(kHiddenOutput);
-  layer_embedding_scale_ =
-      static_cast<float>(model_->bundle().number("ple_embed_scale").value_or(1));
-  if (const int input = graph.find_input(kDeepstackInput); input >= 0) {
-    deepstack_layers_ = graph.values[graph.inputs[input].value].shape[0].constant();
+  ports_ = {.embeddings = graph.find_input(kEmbeddingsInput),
+            .positions = graph.find_input(kPositionsInput),
+            .deepstack = graph.find_input(kDeepstackInput),
+            .layer_embeddings = graph.find_input(kLayerEmbeddingsInput),
+            .kept_rows = graph.find_input(kKeptRows),
+            .logit_rows = graph.find_input(kLogitRows)};
+  inputs_.resize(graph.inputs.size());
+  if (ports_.deepstack >= 0) {
+    deepstack_layers_ = graph.values[graph.inputs[ports_.deepstack].value].shape[0].constant();
   }
   // An input with no elements still needs an address.
   kept_rows_.reserve(1);
@@ -69,7 +74,7 @@ std::span<const float> Forward::logits(int segment, int64_t row) const {
   if (!all_finite(values)) {
     const bool exact = model_->settings().precision == Precision::kHigh;
     throw Error(ErrorCode::kNumeric, "{}: the model gave logits that are not finite; {}",
-                model_->bundle().weight_file().string(),
+                model_->paths().weights.string(),
                 exact ? "its weights may be damaged"
                       : "try --precision high, or else its weights may be damaged");
   }
@@ -154,13 +159,14 @@ void Forward::fill_embeddings(const PassSegment& segment, int64_t first_row) {
 void Forward::fill_layer_embeddings(const PassSegment& segment, int64_t first_row) {
   const Matrix* table = model_->layer_embeddings();
   if (table == nullptr) return;
+  const float scale = model_->layer_embedding_scale();
   int64_t row = first_row;
   for (const TokenId token : segment.tokens) {
     const std::span<float> out =
         std::span(layer_embeddings_).subspan(row++ * table->columns, table->columns);
     // This table may stop short of the placeholders at the vocabulary's end; they take row 0.
     table->fetch_row(token < table->rows ? token : 0, out);
-    for (float& value : out) value *= layer_embedding_scale_;
+    for (float& value : out) value *= scale;
   }
 }
 
@@ -190,16 +196,15 @@ void Forward::fill_positions(const PassSegment& segment, int64_t first_row, int6
 void Forward::bind(int64_t rows) {
   const Graph& graph = model_->executable().program().graph;
   set_row_counts(graph, {rows, std::ssize(kept_rows_), std::ssize(logit_rows_)}, symbols_);
-  inputs_.resize(graph.inputs.size());
-  const auto give = [&](const char* name, const void* data) {
-    if (const int input = graph.find_input(name); input >= 0) inputs_[input] = data;
+  const auto give = [&](int port, const void* data) {
+    if (port >= 0) inputs_[port] = data;
   };
-  give(kEmbeddingsInput, embeddings_.data());
-  give(kPositionsInput, positions_.data());
-  give(kDeepstackInput, deepstack_.data());
-  give(kLayerEmbeddingsInput, layer_embeddings_.data());
-  give(kKeptRows, kept_rows_.data());
-  give(kLogitRows, logit_rows_.data());
+  give(ports_.embeddings, embeddings_.data());
+  give(ports_.positions, positions_.data());
+  give(ports_.deepstack, deepstack_.data());
+  give(ports_.layer_embeddings, layer_embeddings_.data());
+  give(ports_.kept_rows, kept_rows_.data());
+  give(ports_.logit_rows, logit_rows_.data());
 }
 
 }  // namespace minnow::llm

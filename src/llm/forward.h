@@ -75,6 +75,16 @@ class Forward {
     int64_t logit_rows = 0;
   };
 
+  /// The index of each role among the graph's inputs; -1 if it takes none.
+  struct Ports {
+    int embeddings = -1;
+    int positions = -1;
+    int deepstack = -1;
+    int layer_embeddings = -1;
+    int kept_rows = -1;
+    int logit_rows = -1;
+  };
+
   void run_unwatched(std::span<const PassSegment> segments, const CancelToken* cancel);
   void check(const PassSegment& segment) const;
   void pick_rows(const PassSegment& segment, int64_t first_row);
@@ -87,9 +97,9 @@ class Forward {
 
   std::shared_ptr<const Model> model_;
   std::unique_ptr<Runner> runner_;
+  Ports ports_;
   int logits_output_ = -1;
   int hidden_output_ = -1;
-  float layer_embedding_scale_ = 1;
   int64_t deepstack_layers_ = 0;
 
   std::vector<Place> places_;

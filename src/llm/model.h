@@ -8,30 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "llm/bundle.h"
 #include "llm/decoder.h"
-#include "llm/media.h"
+#include "llm/model_parts.h"
 #include "llm/settings.h"
 #include "runtime/backend.h"
-#include "text/chat_template.h"
-#include "text/tokenizer/tokenizer.h"
-
-namespace minnow {
-class FileWatch;
-}  // namespace minnow
 
 namespace minnow::llm {
 
 struct CompiledModel;
-
-/// A model before any back end has seen it.
-struct ModelParts {
-  Graph decoder;                             // Of the form that llm/decoder.h states.
-  std::shared_ptr<const Matrix> embeddings;  // [vocabulary, width].
-  text::Tokenizer tokenizer;
-  std::shared_ptr<const Matrix> layer_embeddings;  // Only if the decoder takes `ple_embeddings`.
-  std::shared_ptr<MediaEncoder> vision;            // Null for a model that takes only text.
-};
 
 /// What can be known of a model without packing its weights.
 struct ModelFacts {
@@ -42,7 +26,7 @@ struct ModelFacts {
   int64_t context = 0;      // In force: the setting, or what training and memory allow.
   std::optional<int64_t> trained_length;  // In tokens, if it is recorded or the family is known.
   bool sees_images = false;
-  std::string tower_fault;  // Why pictures are refused, if the bundle says that it takes them.
+  std::string tower_fault;           // Why pictures are refused, if it is meant to take them.
   std::vector<std::string> repairs;  // Of what the exporter lost or broke.
   /// Whether passes may join conversations. If not, each must have a single segment.
   bool batches = true;
@@ -50,31 +34,22 @@ struct ModelFacts {
   std::vector<std::string> notes;  // Why ops were left unfused.
 };
 
-/// Reads only the tokenizer.
-[[nodiscard]] text::Tokenizer load_tokenizer(const Bundle& bundle);
-
-/// Reads and checks the bundle and compiles its graph, but reads no weight.
-[[nodiscard]] ModelFacts inspect(const Bundle& bundle, const Settings& settings,
+/// Checks the parts and compiles the decoder, but reads no weight.
+[[nodiscard]] ModelFacts inspect(ModelParts parts, const Settings& settings,
                                  const Backend& backend);
 
 /// A loaded chat model. It is immutable, so any number of threads and conversations may share it.
 class Model {
  public:
-  /// A damaged or inconsistent bundle throws kBadModel, naming the file.
-  [[nodiscard]] static std::shared_ptr<const Model> load(const Bundle& bundle, Settings settings,
-                                                         std::shared_ptr<Backend> backend,
-                                                         const Monitor& monitor = {});
-
-  /// From parts that the caller made. `bundle` supplies only keys, such as the chat template.
-  [[nodiscard]] static std::shared_ptr<const Model> assemble(ModelParts parts, const Bundle& bundle,
-                                                             Settings settings,
+  /// Parts that do not fit each other throw kBadModel, naming a file.
+  [[nodiscard]] static std::shared_ptr<const Model> assemble(ModelParts parts, Settings settings,
                                                              std::shared_ptr<Backend> backend,
                                                              const Monitor& monitor = {});
   ~Model();
 
-  [[nodiscard]] const Bundle& bundle() const { return bundle_; }
+  [[nodiscard]] const ModelFiles& paths() const { return parts_.paths; }
   /// Whatever reads its weights must do so through this.
-  [[nodiscard]] FileWatch& files() const { return *files_; }
+  [[nodiscard]] FileWatch& files() const { return *parts_.files; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const ModelFacts& facts() const { return facts_; }
   [[nodiscard]] const Architecture& architecture() const { return facts_.architecture; }
@@ -84,13 +59,20 @@ class Model {
 
   [[nodiscard]] const text::Tokenizer& tokenizer() const { return tokenizer_; }
   /// Parsed on first use, so that a template that cannot be read spoils only chats.
-  [[nodiscard]] const text::ChatTemplate& chat_template() const;
+  [[nodiscard]] const ChatFormat& chat_format() const;
+  [[nodiscard]] const text::ChatTemplate& chat_template() const {
+    return chat_format().chat_template;
+  }
+  /// Reads its multi-token-prediction head, if it has one. Throws, with the reason, if that is
+  /// damaged or is another model's.
+  [[nodiscard]] std::optional<HeadGraph> read_head(HeadCheck check) const;
   /// Throws kInvalidArgument unless facts().sees_images.
   [[nodiscard]] MediaEncoder& vision() const;
 
-  [[nodiscard]] const Matrix& embeddings() const { return *embeddings_; }
+  [[nodiscard]] const Matrix& embeddings() const { return *parts_.embeddings; }
   /// Null for most models.
-  [[nodiscard]] const Matrix* layer_embeddings() const { return layer_embeddings_.get(); }
+  [[nodiscard]] const Matrix* layer_embeddings() const { return parts_.layer_embeddings.get(); }
+  [[nodiscard]] float layer_embedding_scale() const { return parts_.layer_embedding_scale; }
   /// Null if the logits do not come from one matrix.
   [[nodiscard]] const Matrix* output_matrix() const { return output_matrix_.get(); }
 
@@ -109,20 +91,16 @@ class Model {
  private:
   struct Lazy;
 
-  Model(CompiledModel compiled, text::Tokenizer tokenizer, Bundle bundle, Settings settings,
+  Model(ModelParts parts, CompiledModel compiled, Settings settings,
         std::shared_ptr<Backend> backend, const Monitor& monitor);
 
-  Bundle bundle_;
-  std::shared_ptr<FileWatch> files_;
+  ModelParts parts_;  // Less the decoder, which has become `executable_`.
   Settings settings_;
   ModelFacts facts_;
   text::Tokenizer tokenizer_;
-  std::shared_ptr<const Matrix> embeddings_;
-  std::shared_ptr<const Matrix> layer_embeddings_;
   std::shared_ptr<const Matrix> output_matrix_;
   std::shared_ptr<Backend> backend_;
   std::shared_ptr<const Executable> executable_;
-  std::shared_ptr<MediaEncoder> vision_;
   std::unique_ptr<Lazy> lazy_;
   mutable std::atomic<bool> owes_length_warning_{true};
 };

@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "llm/model.h"
-#include "llm/template_source.h"
 #include "text/jinja/markup.h"
 #include "text/output/reasoning_splitter.h"
 
@@ -126,8 +125,7 @@ class ChatRenderer {
 
   [[nodiscard]] std::vector<TokenId> encode(const text::MarkedText& text) const {
     std::vector<TokenId> ids = model_.tokenizer().encode(text);
-    if (!has_jinja_template(model_.bundle(), model_.tokenizer()))
-      add_prefix(model_.tokenizer(), ids);
+    if (!model_.chat_format().writes_prefix) add_prefix(model_.tokenizer(), ids);
     return ids;
   }
 

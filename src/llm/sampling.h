@@ -11,7 +11,6 @@
 
 namespace minnow::llm {
 
-class Bundle;
 using text::TokenId;
 
 constexpr float kMaxPenalty = 10;  // Of a repeat, with any n-gram factor.
@@ -32,7 +31,7 @@ struct SamplingOptions {
   std::optional<float> frequency_penalty;
   std::optional<uint64_t> seed;  // Unset means a fresh one for each reply.
   LogitBias logit_bias;
-  bool draws = false;  // Asks for sampling, at the bundle's temperature if it has one.
+  bool draws = false;  // Asks for sampling, at the model's temperature if it has one.
 
   /// Throws kInvalidArgument naming a value that is out of range.
   void validate() const;
@@ -47,7 +46,7 @@ struct Sampling {
   int top_k = 0;
   float top_p = 1;
   float min_p = 0;            // A fraction of the highest probability.
-  float min_probability = 0;  // Absolute: what a bundle's `min_p` means.
+  float min_probability = 0;  // The same as an absolute probability.
   float tail_free = 1;
   float typical = 1;
   std::vector<Filter> order = {Filter::kTopK, Filter::kTailFree, Filter::kTypical, Filter::kTopP,
@@ -57,7 +56,7 @@ struct Sampling {
   float presence_penalty = 0;
   float frequency_penalty = 0;
   int penalty_window = 0;  // Of the three above, in tokens; 0 is the whole history.
-  /// A request's penalties, which replace a bundle's. They leave the prompt out, or each earlier
+  /// A request's penalties, which replace the model's. They leave the prompt out, or each earlier
   /// turn would count against the token that ends this one.
   float reply_presence_penalty = 0;
   float reply_frequency_penalty = 0;
@@ -67,14 +66,11 @@ struct Sampling {
   LogitBias logit_bias;
   std::optional<uint64_t> seed;
 
-  /// What a bundle's keys mean. Warns of those that its `sampler_type` leaves unused.
-  [[nodiscard]] static Sampling from_bundle(const Bundle& bundle, const Monitor& monitor = {});
-
   void drop_penalties();
 
   /// A temperature of 0 drops every penalty that `options` does not itself set. A filter with no
   /// temperature turns greedy choice into sampling at temperature 1. A temperature above the
-  /// bundle's makes its absolute `min_p` a fraction of the highest probability.
+  /// model's own makes `min_probability` a fraction of the highest probability.
   [[nodiscard]] Sampling with(const SamplingOptions& options) const;
 };
 

@@ -7,19 +7,20 @@
 #include <string_view>
 #include <vector>
 
-#include "llm/bundle.h"
 #include "llm/sampling.h"
 #include "runtime/backend.h"
 
 namespace minnow::llm {
 
 constexpr int64_t kMaxDefaultContext = 131072;
+constexpr int64_t kMaxChunk = 16384;
 constexpr int kMaxDraftDepth = 15;
 
-/// Settings given by flags or by a tuned profile. Names are as on the command line.
+/// Settings given by flags, a tuned profile or the model's files. Names are as on the command line.
 struct Overrides {
   std::optional<std::string> backend;
   std::optional<int> threads;
+  std::optional<int> decode_threads;     // Only a profile gives it.
   std::optional<std::string> precision;  // "high" or "low".
   std::optional<std::string> kv;         // "f32", "f16" or "int8".
   std::optional<int64_t> context;
@@ -36,7 +37,8 @@ struct Overrides {
   bool for_many_models = false;
 };
 
-enum class Origin : uint8_t { kDefault, kBundle, kProfile, kFlag };
+/// From the weakest to the strongest.
+enum class Origin : uint8_t { kDefault, kFiles, kProfile, kFlag };
 
 /// "default", "bundle", "profile" or "flag".
 [[nodiscard]] std::string_view name_of(Origin origin);
@@ -47,10 +49,21 @@ struct Setting {
   Origin origin = Origin::kDefault;
 };
 
+/// What a model's own files ask for.
+struct StoredSettings {
+  Overrides overrides;
+  // No flag or profile overrides these three when the model is loaded. They are as in Settings.
+  std::string system_prompt;
+  bool use_template = true;
+  Sampling sampling;
+  std::vector<Setting> report;  // Of those three, in the words of the files.
+};
+
 /// The settings in force for one model.
 struct Settings {
   std::string backend = "cpu";
-  int threads = 0;  // 0 leaves the choice to the back end.
+  int threads = 0;         // 0 leaves the choice to the back end.
+  int decode_threads = 0;  // 0 is the same as `threads`.
   Precision precision = Precision::kLow;
   CacheType cache_type = CacheType::kF16;
   int64_t context = 0;  // Prompt and reply together; 0 is what training and memory allow.
@@ -71,13 +84,16 @@ struct Settings {
   std::filesystem::path cache_dir;  // Of packed weights; empty packs them in memory.
   bool stream_weights = false;      // As in LoadOptions.
 
-  /// Each of the above with its origin, for `minnow show`.
+  /// Each of the above with its origin, for `minnow show` to print.
   std::vector<Setting> report;
 };
 
-/// Precedence: flag, profile, bundle, default. The bundle's `thread_num` is ignored. A bad value in
-/// `flags` or `profile` throws kInvalidArgument.
-[[nodiscard]] Settings resolve_settings(const Bundle& bundle, const Overrides& flags = {},
-                                        const Overrides& profile = {}, const Monitor& monitor = {});
+/// Precedence: flag, profile, files, default. A bad value in `flags` or `profile` throws
+/// kInvalidArgument.
+[[nodiscard]] Settings resolve_settings(StoredSettings stored, const Overrides& flags = {},
+                                        const Overrides& profile = {});
+
+/// How a back end is to load a model's graphs.
+[[nodiscard]] LoadOptions load_options_of(const Settings& settings, const Monitor& monitor = {});
 
 }  // namespace minnow::llm

@@ -17,7 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr int kProfileVersion = 1;
 constexpr int64_t kMaxProfileBytes = 1 << 20;
-constexpr int64_t kMaxProfileChunk = 16384;
 
 fs::path profile_folder() {
   const fs::path home = minnow_home();
@@ -25,11 +24,11 @@ fs::path profile_folder() {
 }
 
 /// A graph may hold its weights too, so only so much of it is read.
-std::string fingerprint(const llm::Bundle& bundle) {
+std::string fingerprint(const llm::ModelFiles& files) {
   constexpr int64_t kBytesHashed = 4 << 20;
-  const Bytes graph(MappedFile::open(bundle.graph_file()));
+  const Bytes graph(MappedFile::open(files.graph));
   std::error_code ignored;
-  uint64_t hash = hash_number(fs::file_size(bundle.weight_file(), ignored));
+  uint64_t hash = hash_number(fs::file_size(files.weights, ignored));
   hash = hash_number(graph.size(), hash);
   return fmt::format("{:016x}",
                      hash_bytes(graph.span().first(std::min(graph.size(), kBytesHashed)), hash));
@@ -65,15 +64,16 @@ std::optional<int> count_up_to(const Json& settings, const char* key, int64_t mo
 llm::Overrides Choices::overrides() const {
   return {.backend = backend,
           .threads = threads,
+          .decode_threads = decode_threads,
           .chunk = chunk,
           .draft = draft,
           .draft_depth = draft_depth};
 }
 
-Profile blank_profile(const llm::Bundle& bundle) {
+Profile blank_profile(const llm::ModelFiles& files) {
   Profile profile{.device = fmt::format("{}; {}; cores: {}", cpu_name(), isa_name(default_isa()),
                                         default_thread_count()),
-                  .model = fingerprint(bundle)};
+                  .model = fingerprint(files)};
   if (const fs::path folder = profile_folder(); !folder.empty()) {
     profile.file =
         folder / fmt::format("{}-{:016x}.json", profile.model, hash_text(profile.device));
@@ -124,7 +124,7 @@ Profile parse_profile(const Json& stored) {
               .backend = one_of(settings, "backend", {"cpu", "opencl", "vulkan"}),
               .threads = count_up_to(settings, "threads", ThreadPool::kMaxThreads),
               .decode_threads = count_up_to(settings, "decode_threads", ThreadPool::kMaxThreads),
-              .chunk = count_up_to(settings, "chunk", kMaxProfileChunk),
+              .chunk = count_up_to(settings, "chunk", llm::kMaxChunk),
               .draft = one_of(settings, "draft", {"auto", "off"}),
               .draft_depth = count_up_to(settings, "draft_depth", llm::kMaxDraftDepth)}};
 }
@@ -134,13 +134,12 @@ void save_profile(const Profile& profile) {
   write_file(profile.file, dump_json(to_json(profile), 2) + "\n");
 }
 
-std::optional<Profile> load_profile(const llm::Bundle& bundle, const Monitor& monitor) {
+std::optional<Profile> load_profile(const llm::ModelFiles& files, const Monitor& monitor) {
   std::error_code ignored;
-  if (!fs::is_directory(profile_folder(), ignored) ||
-      !fs::is_regular_file(bundle.graph_file(), ignored)) {
+  if (!fs::is_directory(profile_folder(), ignored) || !fs::is_regular_file(files.graph, ignored)) {
     return std::nullopt;
   }
-  const Profile wanted = blank_profile(bundle);
+  const Profile wanted = blank_profile(files);
   if (!fs::exists(wanted.file, ignored)) return std::nullopt;
   try {
     if (!fs::is_regular_file(wanted.file, ignored)) throw flaw("it is not a file");

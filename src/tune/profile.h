@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "llm/model_parts.h"
 #include "llm/settings.h"
 
 // What `minnow tune` found for one model on one device, and where it is kept.
@@ -22,7 +23,6 @@ struct Choices {
   std::optional<std::string> draft;  // "auto" or "off".
   std::optional<int> draft_depth;
 
-  /// All but `decode_threads`, which goes to the back end.
   [[nodiscard]] llm::Overrides overrides() const;
   bool operator==(const Choices&) const = default;
 };
@@ -45,7 +45,7 @@ struct Profile {
 
 /// One for this device and model, with nothing chosen. Its file is empty if there is no home
 /// folder. A model is known by its graph and the size of its weights, so it may be moved.
-[[nodiscard]] Profile blank_profile(const llm::Bundle& bundle);
+[[nodiscard]] Profile blank_profile(const llm::ModelFiles& files);
 
 [[nodiscard]] Json to_json(const Profile& profile);
 /// Throws kInvalidArgument, with the reason, unless it is whole and of this version.
@@ -53,7 +53,7 @@ struct Profile {
 
 void save_profile(const Profile& profile);
 /// Nothing if there is none. One that is damaged, or made elsewhere, is ignored with a warning.
-[[nodiscard]] std::optional<Profile> load_profile(const llm::Bundle& bundle,
+[[nodiscard]] std::optional<Profile> load_profile(const llm::ModelFiles& files,
                                                   const Monitor& monitor = {});
 
 }  // namespace minnow::tune

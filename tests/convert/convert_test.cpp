@@ -2,11 +2,17 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "base/files.h"
 #include "convert/output_folder.h"
+#include "formats/mnn/model_file.h"
+#include "llm/decoder.h"
+#include "load/checkpoint/checkpoint.h"
+#include "load/mnn_bundle/decoder_import.h"
 #include "models/tiny_model.h"
 #include "support/fixtures.h"
 
@@ -21,6 +27,19 @@ std::set<std::string> names_in(const fs::path& folder) {
   std::set<std::string> names;
   for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
   return names;
+}
+
+// Overwrites a matrix in a bundle's weight file: its scales if asked, or else its weights.
+void zero_matrix(const fs::path& folder, const std::string& name, bool scales) {
+  const load::Bundle bundle = load::Bundle::open(folder);
+  const mnn::ModelFile file(bundle.graph_file(), bundle.weight_file());
+  for (const auto& matrix : llm::matrices_of(load::import_decoder(bundle, file))) {
+    if (matrix->name.find(name) == std::string::npos) continue;
+    const Bytes& bytes =
+        scales && matrix->is_quantised() ? matrix->quantisation.scales : matrix->data;
+    std::fstream weights(bundle.weight_file(), std::ios::in | std::ios::out | std::ios::binary);
+    weights.seekp(bytes.file_offset()) << std::string(bytes.size(), '\0');
+  }
 }
 
 class Convert : public testing::Test {
@@ -61,19 +80,20 @@ TEST_F(Convert, WritesABundleAndReportsIt) {
   EXPECT_EQ(report.family, "qwen3_5");
   EXPECT_EQ(report.matrices, (8 + 7 + 1) + (1 + 2 * 4 + 2) + (1 + 7 + 1));
   EXPECT_GT(report.calibration_tokens, 2000);
-  EXPECT_TRUE(is_checkpoint(source) && is_checkpoint(source / "config.json"));
-  EXPECT_FALSE(is_checkpoint(out) || is_checkpoint(folder / "nowhere"));
+  EXPECT_TRUE(load::is_checkpoint(source) && load::is_checkpoint(source / "config.json"));
+  EXPECT_FALSE(load::is_checkpoint(out) || load::is_checkpoint(folder / "nowhere"));
 }
 
 TEST_F(Convert, NamesAMatrixThatCameOutWrong) {
   const std::string name = "model.layers.1.mlp.up_proj.weight";
-  const auto zero = [](Bytes& bytes) { bytes = Bytes(std::vector<std::byte>(bytes.size())); };
   for (const int bits : {2, 4, 8, 16}) {
     for (const bool scales : {false, true}) {
       options.bits = bits;
-      options.tamper = [&](Matrix& matrix) {
-        if (matrix.name != name) return;
-        zero(scales && matrix.is_quantised() ? matrix.quantisation.scales : matrix.data);
+      options.monitor.on_progress = [&, due = true](const Progress& progress) mutable {
+        if (progress.task != "Checking" || !std::exchange(due, false)) return;
+        for (const auto& entry : fs::directory_iterator(folder.path())) {
+          if (fs::exists(entry.path() / "llm.mnn")) zero_matrix(entry.path(), name, scales);
+        }
       };
       EXPECT_TRUE(refused({name, "does not match its source"})) << bits;
     }
@@ -140,7 +160,7 @@ TEST_F(Convert, RefusesBadOptions) {
 TEST_F(Convert, LeavesNothingWhenInterrupted) {
   CancelToken cancel;
   options.monitor.cancel = &cancel;
-  options.tamper = [&](Matrix&) { cancel.cancel(); };
+  options.monitor.on_progress = [&](const Progress&) { cancel.cancel(); };
   EXPECT_TRUE(refused({"interrupted"}));
 }
 
@@ -150,10 +170,12 @@ TEST_F(Convert, ReplacesABundleOnlyOnSuccessAndKeepsOtherFiles) {
   const std::set<std::string> names = names_in(out);
   const std::string before = read_file(out / "llm.mnn.weight");
   options.bits = 8;
-  options.tamper = [](Matrix&) { throw Error(ErrorCode::kIo, "disk full"); };
+  options.monitor.on_progress = [](const Progress& progress) {
+    if (progress.done == progress.total) throw Error(ErrorCode::kIo, "disk full");
+  };
   EXPECT_TRUE(fails_with([&] { run(); }, {"disk full"}));
   EXPECT_EQ(read_file(out / "llm.mnn.weight"), before);
-  options.tamper = nullptr;
+  options.monitor = {};
   out /= "";
   run();
   EXPECT_GT(fs::file_size(out / "llm.mnn.weight"), before.size());
@@ -185,8 +207,8 @@ TEST_F(Convert, WaitsItsTurnAndClearsUpAfterAKill) {
 
 TEST_F(Convert, OnFirstUseConvertsOnceAndAgainOnlyWhenItMust) {
   std::atomic<int> conversions = 0;
-  options.tamper = [&](Matrix& matrix) {
-    if (matrix.name == "model.embed_tokens.weight") ++conversions;
+  options.monitor.on_progress = [&](const Progress& progress) {
+    if (progress.task == "Converting" && progress.done == progress.total) ++conversions;
   };
   std::jthread rival([&] { std::ignore = converted_bundle(source / "config.json", options); });
   const fs::path bundle = converted_bundle(source, options);

@@ -1,2 +1,2 @@
-minnow_test(llm minnow_llm minnow_cpu minnow_mnn_schema minnow_test_allocations minnow_test_models)
+minnow_test(llm minnow_load minnow_cpu minnow_mnn_schema minnow_test_allocations minnow_test_models)
 minnow_add_folders(.)

@@ -52,7 +52,7 @@ class Graft {
     schema::ReshapeT reshape;
     reshape.dims = {-1, 1, kGraftWidth};
     const int rows = add(OpType::Reshape, {tensor}, std::move(reshape));
-    const int embeddings = this->tensor(kEmbeddingsInput);
+    const int embeddings = this->tensor("input_ids");
     replace(embeddings, add(OpType::BinaryOp, {embeddings, rows}, schema::BinaryT()));
   }
 
@@ -139,7 +139,7 @@ TEST(GraphInputs, MixedMasksHaveAFullPlaneAndASlidingOne) {
 
 TEST(GraphInputs, LayerEmbeddingsComeFromASecondTable) {
   Graft graft;
-  graft.add_to_embeddings(graft.input(kLayerEmbeddingsInput, {1, -1, kGraftWidth}));
+  graft.add_to_embeddings(graft.input("ple_embeddings", {1, -1, kGraftWidth}));
   EXPECT_TRUE(test::fails_with([&] { graft.load_with("{}"); }, {"ple_embed_file"}));
   std::vector<uint16_t> table(320 * kGraftWidth);
   std::fill_n(table.begin() + 2 * kGraftWidth, kGraftWidth, float_to_bfloat(0.125F));
@@ -151,7 +151,7 @@ TEST(GraphInputs, LayerEmbeddingsComeFromASecondTable) {
 
 TEST(GraphInputs, DeepstackRowsAreZeroForText) {
   Graft graft;
-  graft.add_to_embeddings(graft.pick(graft.input(kDeepstackInput, {3, -1, kGraftWidth}), 1));
+  graft.add_to_embeddings(graft.pick(graft.input("deepstack_embeds", {3, -1, kGraftWidth}), 1));
   const auto model = graft.load_with("{}");
   EXPECT_EQ(logits_of(model, std::array{1, 2}), logits_with_extra(0));
 

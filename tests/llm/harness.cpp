@@ -45,6 +45,11 @@ Bundle bundle_of(const std::string& keys, const Monitor& monitor) {
   return {"folder", parse_json(keys, "keys"), monitor};
 }
 
+Settings settings_of(const Bundle& bundle, const Overrides& flags, const Overrides& profile,
+                     const Monitor& monitor) {
+  return resolve_settings(load::BundleSource(bundle).read_settings(monitor), flags, profile);
+}
+
 std::shared_ptr<const Model> load(const std::filesystem::path& folder, const Overrides& flags,
                                   const std::string& patch) {
   Bundle bundle = Bundle::open(folder);
@@ -53,9 +58,10 @@ std::shared_ptr<const Model> load(const std::filesystem::path& folder, const Ove
     keys.merge_patch(parse_json(patch, "patch"));
     bundle = Bundle(folder, keys);
   }
-  Settings settings = resolve_settings(bundle, flags);
+  Settings settings = settings_of(bundle, flags);
   settings.cache_dir.clear();
-  return Model::load(bundle, settings, make_cpu_backend({.threads = flags.threads.value_or(1)}));
+  return load::load_model(load::BundleSource(bundle), settings,
+                          make_cpu_backend({.threads = flags.threads.value_or(1)}));
 }
 
 std::shared_ptr<const Model> tiny_model(const std::string& family, const Overrides& flags) {

@@ -8,15 +8,22 @@
 #include <vector>
 
 #include "llm/conversation.h"
+#include "load/mnn_bundle/bundle_source.h"
 #include "support/fixtures.h"
 
 namespace minnow::llm {
+
+using load::Bundle;
 
 /// The folder of a tiny bundle, "llama" or "qwen3_5", which is written once. Do not change it.
 const std::filesystem::path& tiny_bundle(const std::string& family);
 
 /// A bundle with only these keys, given as JSON.
 Bundle bundle_of(const std::string& keys, const Monitor& monitor = {});
+
+/// The settings that come of running `bundle` with these flags and this profile.
+Settings settings_of(const Bundle& bundle, const Overrides& flags = {},
+                     const Overrides& profile = {}, const Monitor& monitor = {});
 
 /// `patch` is JSON to merge into the bundle's keys. There is one thread unless `flags` has more.
 std::shared_ptr<const Model> load(const std::filesystem::path& folder, const Overrides& flags = {},

@@ -43,8 +43,8 @@ std::vector<float> embedding(const Model& model, TokenId token) {
 
 TEST(Model, FactsNeedNoWeights) {
   const Bundle bundle = Bundle::open(tiny_bundle("qwen3_5"));
-  const ModelFacts facts =
-      inspect(bundle, resolve_settings(bundle), *make_cpu_backend({.threads = 1}));
+  const ModelFacts facts = load::inspect_model(load::BundleSource(bundle), settings_of(bundle),
+                                               make_cpu_backend({.threads = 1}));
   const Architecture& shape = facts.architecture;
   EXPECT_EQ(std::tuple(shape.width, shape.vocabulary, shape.position_axes),
             std::tuple(kWidth, kVocabulary, 3));
@@ -54,6 +54,16 @@ TEST(Model, FactsNeedNoWeights) {
   EXPECT_EQ(facts.context, kMaxDefaultContext);
   EXPECT_TRUE(facts.batches);
   EXPECT_TRUE(facts.sees_images);
+}
+
+TEST_P(EachFamily, ACheckpointAndItsBundleMakeTheSamePrompt) {
+  const auto source = load::open_source(fs::path(tiny_bundle(GetParam())) += "-checkpoint");
+  const auto stored = load::load_model(*source, {}, make_cpu_backend({.threads = 1}));
+  const auto converted = load(tiny_bundle(GetParam()));
+  EXPECT_EQ(stored->architecture().weight_bits, 16);
+  EXPECT_EQ(stored->facts().trained_length, converted->facts().trained_length);
+  EXPECT_EQ(prompt_of(*stored, {{"user", "Hi"}}).transcript.ids,
+            prompt_of(*converted, {{"user", "Hi"}}).transcript.ids);
 }
 
 TEST(Model, TiedEmbeddingsAreTheOutputMatrix) {

@@ -1,4 +1,4 @@
-#include "llm/rope_scaling.h"
+#include "load/rope_scaling.h"
 
 #include <cmath>
 
@@ -7,6 +7,9 @@
 
 namespace minnow::llm {
 namespace {
+
+using load::apply_llama3_scaling;
+using load::plain_rope_base;
 
 // Angles from frequencies that are rounded as exporters round them.
 Graph angles(double theta, int count, int copies = 1) {

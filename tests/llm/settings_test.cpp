@@ -17,7 +17,7 @@ std::string reported(const Settings& settings, const std::string& name) {
 }
 
 Sampling sampling_of(const std::string& keys, const SamplingOptions& flags = {}) {
-  return resolve_settings(bundle_of(keys)).sampling.with(flags);
+  return settings_of(bundle_of(keys)).sampling.with(flags);
 }
 
 TEST(Bundle, FilesFormOneKeySpace) {
@@ -29,10 +29,10 @@ TEST(Bundle, FilesFormOneKeySpace) {
   const Bundle bundle = Bundle::open(dir / "config.json", warnings.monitor);
   EXPECT_EQ(bundle.integer("hidden_size"), 2);
   EXPECT_TRUE(warnings.have("config.json: 'hidden_size' is ignored: llm_config.json overrides it"));
-  EXPECT_EQ(resolve_settings(bundle).thinking, true);
+  EXPECT_EQ(settings_of(bundle).thinking, true);
 
   write_file(dir / "context.json", R"({"enable_thinking": false})");
-  EXPECT_EQ(resolve_settings(Bundle::open(dir.path())).thinking, false);
+  EXPECT_EQ(settings_of(Bundle::open(dir.path())).thinking, false);
 }
 
 TEST(Bundle, ReadsFilesAsEditorsSaveThem) {
@@ -42,7 +42,7 @@ TEST(Bundle, ReadsFilesAsEditorsSaveThem) {
   write_file(dir / "config.json", utf16);
   write_file(dir / "llm_config.json", "\xEF\xBB\xBF{\"hidden_size\": 64.0,}");
   const Bundle bundle = Bundle::open(dir.path());
-  EXPECT_EQ(resolve_settings(bundle).max_tokens, 9);
+  EXPECT_EQ(settings_of(bundle).max_tokens, 9);
   EXPECT_EQ(bundle.integer("hidden_size"), 64);
 }
 
@@ -85,7 +85,7 @@ TEST(Settings, EachKeyIsAppliedOrDrawsAWarning) {
       R"({"reuse_kv": true, "thread_num": "6", "temprature": 0.2, "topK": 5, "top_k": 7, "top_p": 3,
           "presence_penalty": 1, "speculative_type": "eagle", "use_mmap": true, "enable_thinking": false})",
       warnings.monitor);
-  const Settings settings = resolve_settings(bundle, {}, {}, warnings.monitor);
+  const Settings settings = settings_of(bundle, {}, {}, warnings.monitor);
   EXPECT_EQ(reported(settings, "reuse_kv"), "true from bundle");
   EXPECT_EQ(reported(settings, "top_k"), "7 from bundle");
   EXPECT_TRUE(warnings.have("'thread_num' is ignored: it must be a whole number"));
@@ -110,20 +110,28 @@ TEST(Settings, KeysThatExportersWriteForOtherEncodersDrawNoWarning) {
 TEST(Settings, FlagThenProfileThenBundleThenDefault) {
   const Bundle bundle = bundle_of(R"({"chunk": 32, "thread_num": 4, "precision": "high"})");
   const auto chunk = [&](const Overrides& flags, const Overrides& profile) {
-    return reported(resolve_settings(bundle, flags, profile), "chunk");
+    return reported(settings_of(bundle, flags, profile), "chunk");
   };
   EXPECT_EQ(chunk({.chunk = 8}, {.chunk = 16}), "8 from flag");
   EXPECT_EQ(chunk({}, {.chunk = 16}), "16 from profile");
   EXPECT_EQ(chunk({}, {}), "32 from bundle");
-  EXPECT_EQ(reported(resolve_settings(bundle_of("{}")), "chunk"), "512 from default");
-  EXPECT_EQ(reported(resolve_settings(bundle), "threads"), "auto from default");
-  EXPECT_EQ(resolve_settings(bundle).cache_type, CacheType::kF32);
-  EXPECT_EQ(resolve_settings(bundle, {.precision = "low"}).cache_type, CacheType::kF16);
+  EXPECT_EQ(reported(settings_of(bundle_of("{}")), "chunk"), "512 from default");
+  EXPECT_EQ(reported(settings_of(bundle), "threads"), "auto from default");
+  EXPECT_EQ(settings_of(bundle).cache_type, CacheType::kF32);
+  EXPECT_EQ(settings_of(bundle, {.precision = "low"}).cache_type, CacheType::kF16);
+}
+
+TEST(Settings, AFilesDepthGoesOnlyWithADrafterThatNoFlagChose) {
+  const Bundle bundle = bundle_of(R"({"speculative_type": "mtp", "draft_predict_length": 3})");
+  EXPECT_EQ(settings_of(bundle).draft_depth, 3);
+  EXPECT_EQ(settings_of(bundle, {.draft = "lookup"}).draft_depth, 0);
+  EXPECT_EQ(settings_of(bundle, {}, {.draft = "auto"}).draft_depth, 0);
+  EXPECT_EQ(settings_of(bundle, {.draft = "lookup", .draft_depth = 2}).draft_depth, 2);
 }
 
 TEST(Settings, RefusesBadFlags) {
   const auto refuses = [](const Overrides& flags, std::string_view name) {
-    return fails_with([&] { (void)resolve_settings(bundle_of("{}"), flags); }, {name});
+    return fails_with([&] { (void)settings_of(bundle_of("{}"), flags); }, {name});
   };
   EXPECT_TRUE(refuses({.precision = "medium"}, "precision"));
   EXPECT_TRUE(refuses({.kv = "int4"}, "kv"));

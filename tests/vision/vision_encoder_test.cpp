@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "execute/execute.h"
 #include "formats/mnn/write_graph.h"
-#include "llm/tower_keys.h"
+#include "load/mnn_bundle/tower_keys.h"
 #include "models/tiny_model.h"
 #include "support/fixtures.h"
 #include "vision/tower.h"
@@ -68,7 +68,7 @@ class VisionEncoderTest : public testing::Test {
   void unlink(const char* name) { std::filesystem::remove(folder_ / name); }
 
   [[nodiscard]] TowerSpec spec(int64_t width = kWidth) const {
-    return llm::read_tower_spec(llm::Bundle::open(folder_.path()), width);
+    return load::read_tower_spec(load::Bundle::open(folder_.path()), width);
   }
 
   [[nodiscard]] VisionEncoder encoder(VisionOptions options = {}) const {

@@ -43,7 +43,7 @@ Json as_json(const Description& model) {
   for (const llm::Setting& setting : model.opened.settings.report) {
     settings[setting.name] = {{"value", setting.value}, {"origin", name_of(setting.origin)}};
   }
-  return {{"folder", model.opened.bundle.folder().string()},
+  return {{"folder", model.opened.files().folder.string()},
           {"files", model.file_sizes},
           {"architecture",
            {{"model_type", facts.model_type},
@@ -71,7 +71,7 @@ Json as_json(const Description& model) {
           {"threads", model.opened.backend->threads()},
           {"settings", settings},
           {"profile", profile.empty() ? Json() : Json(profile)},
-          {"ignored_keys", model.opened.bundle.ignored_keys()},
+          {"ignored_keys", model.opened.ignored_keys()},
           {"repairs", facts.repairs},
           {"unfused", facts.notes}};
 }
@@ -139,14 +139,14 @@ Table one_a_row(const std::vector<std::string>& lines) {
 
 std::string as_text(const Description& model) {
   const Backend& backend = *model.opened.backend;
-  return format_section("Files in " + model.opened.bundle.folder().string(), file_rows(model)) +
+  return format_section("Files in " + model.opened.files().folder.string(), file_rows(model)) +
          format_section("Architecture", architecture_rows(model.facts)) +
          format_section("Repairs", one_a_row(model.facts.repairs)) +
          format_section("Memory", memory_rows(model)) +
          format_section("Settings, and where each came from", setting_rows(model.opened.settings)) +
          format_section("Tuned profile", profile_rows(model.opened.profile)) +
          format_section("Keys of the bundle that have no effect",
-                        one_a_row(model.opened.bundle.ignored_keys())) +
+                        one_a_row(model.opened.ignored_keys())) +
          format_section("Ops left unfused", one_a_row(model.facts.notes)) +
          fmt::format("Runs as {} steps on {} ({}); threads: {}.\n", model.facts.steps,
                      backend.name(), backend.device(), backend.threads());
@@ -166,8 +166,8 @@ class ShowCommand final : public Command {
                                console);
     }
     Description model{engine::open_model(shared.request(model_), console.monitor())};
-    model.facts = llm::inspect(model.opened.bundle, model.opened.settings, *model.opened.backend);
-    model.file_sizes = list_files(model.opened.bundle.folder());
+    model.facts = model.opened.inspect();
+    model.file_sizes = list_files(model.opened.files().folder);
     if (shared.json) return console.print_json(as_json(model));
     console.print(as_text(model));
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "convert/component.h"
 #include "graph/graph.h"
+#include "load/checkpoint/component.h"
 
 // Qwen-Image 2.1's own networks, with the inputs that its bundles' hosts give them.
 
@@ -22,12 +22,12 @@ constexpr float kTextRopeTheta = 5e6F;
 ///   cos, sin     [T, 64]             for each pair of a head
 ///   attn_bias    [1, 1, T, T]
 ///   -> sample    [1, T, 64]
-[[nodiscard]] Graph build_transformer(const Component& transformer);
+[[nodiscard]] Graph build_transformer(const load::Component& transformer);
 
 /// `latents` [1, 64, h, w] -> `image` [1, 4, 16h, 16w]. Its symbols are h and w.
-[[nodiscard]] Graph build_vae_decoder(const Component& vae);
+[[nodiscard]] Graph build_vae_decoder(const load::Component& vae);
 
 /// `image` [1, 4, 16h, 16w] -> `moments` [1, 128, h, w]. Its symbols are h and w.
-[[nodiscard]] Graph build_vae_encoder(const Component& vae);
+[[nodiscard]] Graph build_vae_encoder(const load::Component& vae);
 
 }  // namespace minnow::convert

@@ -4,16 +4,17 @@
 #include <array>
 
 #include "backends/cpu/cpu_backend.h"
-#include "convert/decoder_graph.h"
 #include "convert/diffusion/image_graphs.h"
 #include "convert/diffusion/probe.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
 #include "convert/replacement.h"
-#include "convert/rotary.h"
-#include "convert/tensor_names.h"
+#include "convert/source_files.h"
 #include "convert/verify.h"
 #include "formats/mnn/write_graph.h"
+#include "load/checkpoint/decoder_graph.h"
+#include "load/checkpoint/rotary.h"
+#include "load/checkpoint/tensor_names.h"
 
 namespace minnow::convert {
 namespace {
@@ -25,23 +26,22 @@ constexpr const char* kVaeClass = "AutoencoderKLQwenImage21";
 constexpr const char* kTransformerClass = "QwenImage21Transformer2DModel";
 constexpr std::array kParts{"text_encoder", "transformer", "vae"};
 // The language half of Qwen3-VL, given only text.
-constexpr Family kTextFamily{
-    .model_type = "qwen3_vl", .default_head_size = kImageHeadSize, .head_norms = true};
+constexpr load::Family kTextFamily{.model_type = "qwen3_vl", .describe = load::describe_qwen3};
 
 bool is_there(const fs::path& path) {
   std::error_code error;
   return fs::exists(path, error);
 }
 
-Component open_part(const fs::path& folder, const char* key, std::string_view kind) {
-  Config config = Config::read(folder / "config.json");
+load::Component open_part(const fs::path& folder, const char* key, std::string_view kind) {
+  load::Config config = load::Config::read(folder / "config.json");
   if (config.text(key) != kind) {
     throw config.unsupported(key, "the only image model that can is Qwen-Image 2.1");
   }
   return {folder, std::move(config)};
 }
 
-void refuse_own_schedule(const Config& config) {
+void refuse_own_schedule(const load::Config& config) {
   if (!config.has("sample_sigmas")) return;
   throw config.unsupported("sample_sigmas",
                            "a bundle holds no noise levels, and a distilled model needs its own");
@@ -67,7 +67,7 @@ class ImageConversion {
                   "{}: an image model takes neither --calibration nor --mtp", source.string());
     }
     if (is_there(source / "config.json")) {
-      const bool is_vae = Config::read(source / "config.json").text(kClassKey) == kVaeClass;
+      const bool is_vae = load::Config::read(source / "config.json").text(kClassKey) == kVaeClass;
       is_vae ? plan_vae(source) : plan_transformer(source);
     } else {
       plan_pipeline(source);
@@ -126,19 +126,19 @@ class ImageConversion {
   }
 
   // Call it once the part's graphs are built.
-  void account_for(const Component& part, FunctionRef<bool(std::string_view)> is_spare) {
+  void account_for(const load::Component& part, FunctionRef<bool(std::string_view)> is_spare) {
     part.warn_of_unused(is_spare, options_.monitor);
-    weights_hash_ =
-        part.hash_weights([&](std::string_view name) { return part.tensors.was_taken(name); },
-                          weights_hash_, options_.monitor.cancel);
-    widest_mode_ &= part.widest_mode();
+    weights_hash_ = hash_weights(
+        part, [&](std::string_view name) { return part.tensors.was_taken(name); }, weights_hash_,
+        options_.monitor.cancel);
+    widest_mode_ &= widest_mode(part);
     ++parts_;
   }
 
   void plan_transformer(const fs::path& folder) {
-    Component part = open_part(folder, kClassKey, kTransformerClass);
-    refuse_own_schedule(Config::read_if_present(folder / "sampling_config.json"));
-    unwrap_network(part.tensors, "img_in.weight");
+    load::Component part = open_part(folder, kClassKey, kTransformerClass);
+    refuse_own_schedule(load::Config::read_if_present(folder / "sampling_config.json"));
+    load::unwrap_network(part.tensors, "img_in.weight");
     Graph graph = build_transformer(part);
     account_for(part, [](std::string_view /*name*/) { return false; });
     text_width_ = part.config.size("context_in_dim");
@@ -147,32 +147,32 @@ class ImageConversion {
   }
 
   void plan_text_encoder(const fs::path& source) {
-    const Checkpoint part(open_part(source / "text_encoder", "model_type", kTextFamily.model_type),
-                          &kTextFamily);
-    const Config& config = part.text_config;
+    const load::Checkpoint part(
+        open_part(source / "text_encoder", "model_type", kTextFamily.model_type), &kTextFamily);
+    const load::Config& config = part.text_config;
     config.require_size("head_dim", kImageHeadSize);
     if (text_width_ != 0 && part.width != text_width_) {
       throw config.fault("hidden_size", "is not the transformer's 'context_in_dim'");
     }
-    if (read_rotary(config, kTextFamily, kImageHeadSize).frequencies !=
-        plain_frequencies(kTextRopeTheta, kImageHeadSize / 2)) {
+    if (part.spec().rotary.frequencies !=
+        load::plain_frequencies(kTextRopeTheta, kImageHeadSize / 2)) {
       throw config.fault("rope_theta", "must be 5000000 and unscaled, as bundles assume");
     }
     const fs::path tokenizer =
         source / (is_there(source / "processor") ? "processor" : "tokenizer") / "tokenizer.json";
     copies_["tokenizer.json"] = tokenizer;
-    networks_.push_back({"text_encoder.mnn", build_text_encoder(part),
+    networks_.push_back({"text_encoder.mnn", load::build_text_encoder(part.spec(), part),
                          text_encoder_probe(part.load_tokenizer(tokenizer)), "layers."});
     // A prompt is only text, and its states are taken before the last norm.
     account_for(part, [&](std::string_view name) {
-      return name.starts_with(kOutputPrefix) || name == part.trunk_prefix + "norm.weight" ||
+      return name.starts_with(load::kOutputPrefix) || name == part.trunk_prefix + "norm.weight" ||
              name.find("visual.") != std::string_view::npos;
     });
   }
 
   void plan_vae(const fs::path& folder) {
-    Component part = open_part(folder, kClassKey, kVaeClass);
-    unwrap_network(part.tensors, "post_quant_conv.weight");
+    load::Component part = open_part(folder, kClassKey, kVaeClass);
+    load::unwrap_network(part.tensors, "post_quant_conv.weight");
     networks_.push_back({"vae_decoder.mnn", build_vae_decoder(part), vae_decoder_probe()});
     networks_.push_back({"vae_encoder.mnn", build_vae_encoder(part), vae_encoder_probe()});
     for (const char* key : {"latents_mean", "latents_std"}) {
@@ -196,7 +196,6 @@ class ImageConversion {
             quantise(weight, {is_bulk ? options_.bits : 8, options_.block, options_.half_scales},
                      nullptr, pool_, options_.monitor.cancel);
       }
-      if (options_.tamper) options_.tamper(stored);
       ++report_.matrices;
       tally.add(weight);
       return stored;
@@ -220,10 +219,10 @@ class ImageConversion {
 }  // namespace
 
 bool is_image_checkpoint(const fs::path& path) {
-  const fs::path folder = checkpoint_folder(path);
+  const fs::path folder = load::checkpoint_folder(path);
   if (is_there(folder / "config.json")) {
     try {
-      return Config::read(folder / "config.json").has(kClassKey);
+      return load::Config::read(folder / "config.json").has(kClassKey);
     } catch (const Error&) {
       return false;  // Whoever opens it says what is wrong.
     }
@@ -234,7 +233,7 @@ bool is_image_checkpoint(const fs::path& path) {
 }
 
 void check_pipeline_class(const fs::path& folder) {
-  const Config index = Config::read_if_present(folder / "model_index.json");
+  const load::Config index = load::Config::read_if_present(folder / "model_index.json");
   if (!index.text(kClassKey, "QwenImage21").starts_with("QwenImage21")) {
     throw index.unsupported(kClassKey, "the only image model that can is Qwen-Image 2.1");
   }
@@ -242,7 +241,7 @@ void check_pipeline_class(const fs::path& folder) {
 }
 
 Report convert_image_model(const fs::path& source, const fs::path& out, const Options& options) {
-  return ImageConversion(checkpoint_folder(source), options).write(out);
+  return ImageConversion(load::checkpoint_folder(source), options).write(out);
 }
 
 }  // namespace minnow::convert

@@ -1,8 +1,8 @@
 #include <array>
 
 #include "convert/diffusion/image_graphs.h"
-#include "convert/rotary.h"
 #include "graph/builder.h"
+#include "load/checkpoint/rotary.h"
 
 namespace minnow::convert {
 namespace {
@@ -12,7 +12,7 @@ constexpr int64_t kTimeFrequencies = 128;
 constexpr double kTimeTheta = 10000;
 constexpr float kTimeScale = 1000;
 
-void refuse_unsupported(const Config& config) {
+void refuse_unsupported(const load::Config& config) {
   config.require_size("attention_head_dim", kImageHeadSize);
   config.require_size("in_channels", kLatentChannels);
   config.require_size("out_channels", kLatentChannels);
@@ -27,7 +27,7 @@ void refuse_unsupported(const Config& config) {
 // The residual stream is [1, rows, width].
 class TransformerBuilder {
  public:
-  explicit TransformerBuilder(const Component& part)
+  explicit TransformerBuilder(const load::Component& part)
       : part_(part),
         heads_(part.config.size("num_attention_heads")),
         width_(heads_ * kImageHeadSize),
@@ -100,7 +100,7 @@ class TransformerBuilder {
     const ValueId times = builder_.mul(level, builder_.floats({kTimeScale, 0}, {2, 1}));
     const ValueId angles = builder_.mul(
         times,
-        builder_.floats(plain_frequencies(kTimeTheta, kTimeFrequencies), {kTimeFrequencies}));
+        builder_.floats(load::plain_frequencies(kTimeTheta, kTimeFrequencies), {kTimeFrequencies}));
     ValueId x = builder_.concat(
         {builder_.unary(UnaryFn::kCos, angles), builder_.unary(UnaryFn::kSin, angles)}, 1);
     for (const int layer : {1, 2}) {
@@ -155,7 +155,7 @@ class TransformerBuilder {
                   block + "img_mlp.out", width_);
   }
 
-  const Component& part_;
+  const load::Component& part_;
   int64_t heads_;
   int64_t width_;
   float epsilon_;
@@ -169,7 +169,7 @@ class TransformerBuilder {
 
 }  // namespace
 
-Graph build_transformer(const Component& transformer) {
+Graph build_transformer(const load::Component& transformer) {
   return TransformerBuilder(transformer).build();
 }
 

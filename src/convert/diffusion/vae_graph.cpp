@@ -12,7 +12,7 @@ constexpr int64_t kMostMultiple = 1024;
 // The model divides by max(length, 1e-12); this is that as an RMS norm's epsilon.
 constexpr float kEpsilon = 1e-24F;
 
-void refuse_unsupported_vae(const Config& config) {
+void refuse_unsupported_vae(const load::Config& config) {
   config.require_size("z_dim", kLatentChannels);
   config.require_size("in_channels", kColours);
   config.require_size("out_channels", kColours);
@@ -33,7 +33,7 @@ void refuse_unsupported_vae(const Config& config) {
 // its weightless shortcuts still spread over, or average, the frames that a stage would have had.
 class VaeBuilder {
  public:
-  explicit VaeBuilder(const Component& part)
+  explicit VaeBuilder(const load::Component& part)
       : part_(part),
         multiples_(part.config.integers("dim_mult")),
         halves_time_(part.config.flags("temperal_downsample")),
@@ -182,7 +182,7 @@ class VaeBuilder {
     return builder_.reshape(x, result);
   }
 
-  const Component& part_;
+  const load::Component& part_;
   std::vector<int64_t> multiples_;
   std::vector<bool> halves_time_;  // For each of the encoder's stages but the last.
   int64_t blocks_;
@@ -193,7 +193,7 @@ class VaeBuilder {
 
 }  // namespace
 
-Graph build_vae_decoder(const Component& vae) { return VaeBuilder(vae).decoder(); }
-Graph build_vae_encoder(const Component& vae) { return VaeBuilder(vae).encoder(); }
+Graph build_vae_decoder(const load::Component& vae) { return VaeBuilder(vae).decoder(); }
+Graph build_vae_encoder(const load::Component& vae) { return VaeBuilder(vae).encoder(); }
 
 }  // namespace minnow::convert

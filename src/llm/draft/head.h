@@ -2,17 +2,14 @@
 
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "llm/draft/draft_source.h"
+#include "llm/draft/head_graph.h"
 #include "llm/model.h"
 
 namespace minnow::llm {
-
-/// The graph that `mtp_model` names, which may not exist; or else an `mtp*.mnn` beside the bundle.
-[[nodiscard]] std::optional<std::filesystem::path> find_head(const Bundle& bundle);
 
 /// Consecutive rows for a head: each pairs a hidden state with the embedding of the next token.
 struct HeadRows {
@@ -25,14 +22,8 @@ struct HeadRows {
 /// a time may use it.
 class Head {
  public:
-  enum class Check : uint8_t {
-    kAgainstTrunk,  // Its output matrix must be made of the trunk's rows.
-    kShapesOnly,    // For timing.
-  };
-
-  /// Throws, with the reason, if the files are damaged or are not a head for this model.
-  Head(std::shared_ptr<const Model> trunk, const std::filesystem::path& file, Check check,
-       const Monitor& monitor = {});
+  /// `head` is from the trunk's read_head().
+  Head(std::shared_ptr<const Model> trunk, HeadGraph head, const Monitor& monitor = {});
 
   [[nodiscard]] const Model& trunk() const { return *trunk_; }
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
@@ -67,6 +58,8 @@ class Head {
   std::unique_ptr<Runner> runner_;
   int embeddings_input_ = -1;
   int hidden_input_ = -1;
+  int positions_input_ = -1;
+  int kept_rows_input_ = -1;
 
   std::vector<int64_t> symbols_;
   std::vector<const void*> inputs_;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <vector>
 
 #include "graph/graph.h"
-#include "llm/decoder.h"
+#include "text/tokenizer/tokenizer.h"
 
 // The graph of a multi-token-prediction head, whatever its file calls things. Symbol 0 counts the
 // rows of a pass. Shapes may have further axes of extent 1.
@@ -23,6 +25,8 @@ inline constexpr const char* kHeadPositions = "positions";
 inline constexpr const char* kHeadLogits = "logits";
 
 struct HeadGraph {
+  std::filesystem::path file;         // For messages.
+  std::vector<text::TokenId> tokens;  // The one that each logit stands for.
   Graph graph;
   Dim rows;
   int64_t position_axes = 0;
@@ -32,9 +36,10 @@ struct HeadGraph {
   bool wiring_is_clear = false;
 };
 
-/// Binds the inputs by where they flow to. `tokens` is how many logits a row must have. Throws,
-/// with the reason, if the file is not such a head for a model of this architecture.
-[[nodiscard]] HeadGraph import_head(const std::filesystem::path& file, const Architecture& trunk,
-                                    int64_t tokens);
+/// How far a loader goes to make sure that a head belongs to its trunk.
+enum class HeadCheck : uint8_t {
+  kAgainstTrunk,  // Its output matrix must be made of the trunk's rows.
+  kShapesOnly,    // For timing.
+};
 
 }  // namespace minnow::llm

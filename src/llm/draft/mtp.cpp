@@ -141,9 +141,8 @@ class HeadSource final : public DraftSource {
 }  // namespace
 
 std::unique_ptr<DraftSource> make_head_draft_source(const std::shared_ptr<const Model>& model,
-                                                    const std::filesystem::path& file,
-                                                    const Monitor& monitor) {
-  Head head(model, file, Head::Check::kAgainstTrunk, monitor);
+                                                    HeadGraph graph, const Monitor& monitor) {
+  Head head(model, std::move(graph), monitor);
   if (!head.wiring_is_clear()) settle_wiring(model, head, monitor.cancel);
   return std::make_unique<HeadSource>(
       std::make_shared<HeadSource::Shared>(HeadSource::Shared{.head = std::move(head)}));

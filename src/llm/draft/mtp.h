@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 
 #include "llm/draft/draft_source.h"
@@ -8,14 +7,12 @@
 
 namespace minnow::llm {
 
-/// Guesses with the multi-token-prediction head in `file`, to any depth. Throws, with the reason,
-/// if it is not this model's head. One that passes that check and then never guesses right throws
-/// from guess().
+/// Guesses with the multi-token-prediction head that the model's read_head() gave, to any depth.
+/// One that never guesses right throws from guess().
 ///
-/// If the file leaves it unclear which input takes the hidden state, this runs the model for a few
+/// If the graph leaves it unclear which input takes the hidden state, this runs the model for a few
 /// tokens to find out.
 [[nodiscard]] std::unique_ptr<DraftSource> make_head_draft_source(
-    const std::shared_ptr<const Model>& model, const std::filesystem::path& file,
-    const Monitor& monitor = {});
+    const std::shared_ptr<const Model>& model, HeadGraph graph, const Monitor& monitor = {});
 
 }  // namespace minnow::llm

@@ -14,7 +14,7 @@ void check_same_tokens(const Model& model, const Model& small) {
     return Error(ErrorCode::kInvalidArgument,
                  "{} cannot draft for {}, since its tokenizer differs: {}; choose a smaller model "
                  "of the same family",
-                 small.bundle().folder().string(), model.bundle().folder().string(), difference);
+                 small.paths().folder.string(), model.paths().folder.string(), difference);
   };
   const int32_t shared = std::min(ours.size(), theirs.size());
   if (shared < std::max(ours.size(), theirs.size()) / 10 * 9) {

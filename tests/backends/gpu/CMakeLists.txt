@@ -1,4 +1,4 @@
-minnow_test(gpu minnow_opencl minnow_vulkan minnow_llm minnow_test_execute minnow_test_models)
+minnow_test(gpu minnow_opencl minnow_vulkan minnow_load minnow_test_execute minnow_test_models)
 if(OPENCL_HEADERS)
   target_compile_definitions(gpu_test PRIVATE MINNOW_HAS_OPENCL)
   target_include_directories(gpu_test SYSTEM PRIVATE ${OPENCL_HEADERS})

@@ -6,6 +6,7 @@
 #include "base/environment.h"
 #include "harness.h"
 #include "llm/forward.h"
+#include "load/source.h"
 #include "models/tiny_model.h"
 
 namespace minnow::gpu {
@@ -29,10 +30,11 @@ TEST(LlamaToken, IsOneSubmissionOfTenLaunchesALayerThatReadsTheWeightsOnce) {
     folder = test::write_tiny_bundle(
         root / "llama", {.width = 512, .inner = 1408, .heads = 8, .kv_heads = 1, .head_size = 64});
   }
-  const llm::Bundle bundle = llm::Bundle::open(folder);
+  const auto source = load::open_source(folder);
   const auto driver = std::make_shared<SpyDriver>();
   driver->claims.memory_bytes = INT64_MAX;
-  const auto model = llm::Model::load(bundle, llm::resolve_settings(bundle, {}), trusting(driver));
+  const auto model =
+      load::load_model(*source, llm::resolve_settings(source->read_settings({})), trusting(driver));
   llm::Forward forward(model);
   const auto state = model->new_state();
   const llm::TokenId token = 1;

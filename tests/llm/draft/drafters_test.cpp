@@ -31,12 +31,18 @@ std::shared_ptr<const Model> with_head(const std::string& kind) {
   return models[kind];
 }
 
+HeadGraph head_of(const Model& model) {
+  std::optional<HeadGraph> head = model.read_head(HeadCheck::kAgainstTrunk);
+  if (!head) throw Error(ErrorCode::kNotFound, "the model has no head");
+  return std::move(*head);
+}
+
 /// The model serves as its own small model, so that most of those drafts are accepted.
 std::unique_ptr<DraftSource> draft_source_for(const std::shared_ptr<const Model>& model,
                                               const std::string& name) {
   if (name == "lookup") return make_lookup_draft_source();
   if (name == "model") return make_model_draft_source(*model, model);
-  return make_head_draft_source(model, find_head(model->bundle()).value_or(""));
+  return make_head_draft_source(model, head_of(*model));
 }
 
 /// A depth of 0 leaves it to the governor.
@@ -180,7 +186,7 @@ TEST_P(EachTrunk, DeeperGuessesFeedTheHeadItsOwnHiddenState) {
   const std::vector<TokenId> text = {5, 6};
   const auto draft_source = draft_source_for(model_, "mtp");
   commit(*draft_source, text, 0, 1);
-  Head head(model_, find_head(model_->bundle()).value_or(""), Head::Check::kAgainstTrunk);
+  Head head(model_, head_of(*model_));
   const auto state = head.new_state();
   std::vector<float> hidden(forward_.hidden().begin(), forward_.hidden().end());
   std::vector<float> embedding(hidden.size());

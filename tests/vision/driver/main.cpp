@@ -13,7 +13,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/files.h"
-#include "llm/tower_keys.h"
+#include "load/mnn_bundle/tower_keys.h"
 #include "vision/patches.h"
 #include "vision/vision_encoder.h"
 
@@ -65,10 +65,10 @@ void write_inputs(const Arguments& args) {
 }
 
 void write_embeddings(const Arguments& args) {
-  const llm::Bundle bundle = llm::Bundle::open(args.at(1));
+  const load::Bundle bundle = load::Bundle::open(args.at(1));
   const std::string& mode = args.at(2);
   VisionEncoder encoder(
-      llm::read_tower_spec(bundle, bundle.integer("hidden_size").value()),
+      load::read_tower_spec(bundle, bundle.integer("hidden_size").value()),
       make_cpu_backend({.threads = 1}),
       {.fuse = mode != "plain",
        .load = {.precision = mode == "low" ? Precision::kLow : Precision::kHigh}});

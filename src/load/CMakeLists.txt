@@ -1,0 +1,3 @@
+minnow_library(load FOLDERS mnn_bundle checkpoint
+  PUBLIC minnow_llm minnow_safetensors minnow_vision
+  PRIVATE minnow_mnn)

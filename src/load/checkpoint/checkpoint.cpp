@@ -1,0 +1,154 @@
+#include "load/checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "load/checkpoint/tensor_names.h"
+#include "load/checkpoint/tokenizer_config.h"
+
+namespace minnow::load {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kOutputMatrix = "lm_head.weight";
+
+// Trainers update only one of the two places.
+bool says_tied(const Checkpoint& checkpoint) {
+  const char* const key = "tie_word_embeddings";
+  return checkpoint.config.flag(key, false) || checkpoint.text_config.flag(key, false);
+}
+
+// By value, since a merge may leave one of them in a wider type.
+bool hold_the_same(const Matrix& a, const Matrix& b, const CancelToken* cancel) {
+  std::vector<float> first(a.columns);
+  std::vector<float> second(a.columns);
+  for (int64_t row = 0; row < a.rows; ++row) {
+    check_cancel(cancel);
+    a.fetch_row(row, first);
+    b.fetch_row(row, second);
+    if (first != second) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+fs::path checkpoint_folder(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error) || path.filename() != "config.json") return path;
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+bool is_checkpoint(const fs::path& path) {
+  const fs::path folder = checkpoint_folder(path);
+  std::error_code error;
+  const auto is_weights = [](const fs::directory_entry& entry) {
+    const std::string name = entry.path().filename().string();
+    return name.ends_with(".safetensors") || name.ends_with(".safetensors.index.json");
+  };
+  return fs::exists(folder / "config.json", error) && !fs::exists(folder / "llm.mnn", error) &&
+         std::any_of(fs::directory_iterator(folder, error), fs::directory_iterator(), is_weights);
+}
+
+Config read_main_config(const fs::path& folder) {
+  std::error_code error;
+  if (fs::exists(folder / "llm.mnn", error) && !is_checkpoint(folder)) {
+    throw Error(ErrorCode::kInvalidArgument, "{}: this is a bundle already, not a checkpoint",
+                folder.string());
+  }
+  Config config = Config::read(folder / "config.json");
+  std::ignore = find_family(config);  // Its refusal says more than one about the weights would.
+  return config;
+}
+
+Checkpoint::Checkpoint(const fs::path& path)
+    : Checkpoint(Component(checkpoint_folder(path), read_main_config(checkpoint_folder(path)))) {}
+
+Checkpoint::Checkpoint(Component component, const Family* known)
+    : Component(std::move(component)),
+      text_config(config.has("text_config") ? config.section("text_config") : config),
+      family(known != nullptr ? *known : find_family(config)),
+      trunk_prefix(config.has("text_config") ? "model.language_model." : "model."),
+      tower_prefix(family.may_have_tower && config.has("vision_config") ? kTowerPrefix : ""),
+      width(text_config.size("hidden_size")),
+      vocabulary(text_config.size("vocab_size")) {
+  unwrap_language_model(tensors, trunk_prefix);
+  if (!says_tied(*this)) return;
+  // Of two tied tensors a file may keep either.
+  const std::string table = trunk_prefix + "embed_tokens.weight";
+  if (tensors.find(table) == nullptr) {
+    tensors.rename([&](const std::string& name) { return name == kOutputMatrix ? table : name; });
+  }
+  tied = tensors.find(kOutputMatrix) == nullptr;
+}
+
+void Checkpoint::tie_if_equal(const Monitor& monitor) {
+  if (tied || !says_tied(*this)) return;
+  const safetensors::Tensor& output = tensors.get(kOutputMatrix, {vocabulary, width});
+  tied = hold_the_same(*embeddings(), *output.matrix(), monitor.cancel);
+  if (tied) return tensors.erase(kOutputMatrix);
+  monitor.warn(
+      fmt::format("{}: config.json sets 'tie_word_embeddings', but '{:.200}' differs from the "
+                  "embeddings, so it is used and they are not tied",
+                  folder.string(), output.stored_name));
+}
+
+const DecoderSpec& Checkpoint::spec() const {
+  if (spec_) return *spec_;
+  const auto landmark = [&](int64_t layer) {
+    return fmt::format("{}layers.{}.input_layernorm.weight", trunk_prefix, layer);
+  };
+  // A wild count is refused by the first tensor that it lacks, before so many layers cost memory.
+  constexpr int64_t kManyLayers = 4096;
+  const int64_t layers = text_config.size("num_hidden_layers");
+  if (layers > kManyLayers) {
+    for (int64_t i = 0; i < layers; ++i) std::ignore = tensors.get(landmark(i), {width});
+  }
+  DecoderSpec described = family.describe(text_config);
+  described.prefix = trunk_prefix;
+  refuse_left_out("num_hidden_layers", landmark(layers));
+  return spec_.emplace(std::move(described));
+}
+
+Projection Checkpoint::projection(const std::string& name,
+                                  const std::vector<int64_t>& shape) const {
+  return Component::projection(name, shape);
+}
+
+std::vector<float> Checkpoint::floats(const std::string& name,
+                                      const std::vector<int64_t>& shape) const {
+  return Component::floats(name, shape);
+}
+
+std::shared_ptr<const Matrix> Checkpoint::embeddings() const {
+  return tensors.get(trunk_prefix + "embed_tokens.weight", {vocabulary, width}).matrix();
+}
+
+Projection Checkpoint::output_projection() const {
+  if (!tied) return projection("lm_head", {vocabulary, width});
+  Projection output{embeddings()};
+  if (tensors.find("lm_head.bias") != nullptr) output.bias = floats("lm_head.bias", {vocabulary});
+  return output;
+}
+
+text::Tokenizer Checkpoint::load_tokenizer() const {
+  return load_tokenizer(tokenizer_file(), read_tokenizer_config(folder, vocabulary).extra);
+}
+
+text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file,
+                                           const text::ExtraTokens& extra) const {
+  std::error_code error;
+  if (!fs::exists(file, error)) {
+    throw Error(ErrorCode::kNotFound,
+                "{}: the file is missing; transformers writes one in save_pretrained()",
+                file.string());
+  }
+  text::Tokenizer tokenizer = text::Tokenizer::load(file, {std::string(family.model_type)}, extra);
+  if (tokenizer.size() > vocabulary) {
+    throw Error(ErrorCode::kBadModel, "{}: it has {} tokens, but the model has only {}",
+                file.string(), tokenizer.size(), vocabulary);
+  }
+  return tokenizer;
+}
+
+}  // namespace minnow::load

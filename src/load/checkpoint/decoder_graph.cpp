@@ -1,0 +1,228 @@
+#include "load/checkpoint/decoder_graph.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/checked.h"
+#include "graph/builder.h"
+#include "llm/decoder.h"
+#include "load/checkpoint/rotary.h"
+#include "load/mnn_bundle/port_names.h"
+
+namespace minnow::load {
+namespace {
+
+Projection pick_rows(const Projection& all, std::span<const text::TokenId> rows) {
+  const Matrix& matrix = *all.weight;
+  const int64_t row_bytes = matrix.columns * storage_size(matrix.storage);
+  std::vector<std::byte> data(rows.size() * row_bytes);
+  Projection picked;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    matrix.data.read(rows[i] * row_bytes, std::span(data).subspan(i * row_bytes, row_bytes));
+    if (!all.bias.empty()) picked.bias.push_back(all.bias[rows[i]]);
+  }
+  picked.weight =
+      std::make_shared<Matrix>(Matrix{"mtp.lm_head.weight", std::ssize(rows), matrix.columns,
+                                      matrix.storage, Bytes(std::move(data))});
+  return picked;
+}
+
+// The residual stream is [1, rows, width].
+class DecoderBuilder {
+ public:
+  DecoderBuilder(const DecoderSpec& spec, const TensorSource& tensors, Host host)
+      : spec_(spec),
+        tensors_(tensors),
+        host_(host),
+        width_(spec.width),
+        rows_(builder_.symbol("rows")) {}
+
+  Graph decoder() {
+    const ValueId x = stream_input(host_ == Host::kMnn ? kMnnEmbeddings : llm::kEmbeddingsInput);
+    add_host_inputs();
+    const ValueId hidden = norm(kept_rows(layers(x)), spec_.prefix + "norm", spec_.final_norm);
+    builder_.output(llm::kLogitsOutput, linear(hidden, tensors_.output_projection()));
+    builder_.output(llm::kHiddenOutput, hidden);
+    return builder_.finish();
+  }
+
+  Graph head(std::span<const text::TokenId> tokens) {
+    const ValueId embeddings = stream_input(kMnnHeadEmbeddings);
+    const ValueId hidden = stream_input(llm::kHiddenOutput);
+    add_host_inputs();
+    const NormSpec& norms = spec_.head_layer.norms;
+    ValueId x = builder_.concat({norm(embeddings, "mtp.pre_fc_norm_embedding", norms),
+                                 norm(hidden, "mtp.pre_fc_norm_hidden", norms)},
+                                2);
+    x = layer(linear(x, "mtp.fc", width_), "mtp.layers.0.", spec_.head_layer);
+    builder_.output(llm::kLogitsOutput, linear(norm(kept_rows(x), "mtp.norm", norms),
+                                               pick_rows(tensors_.output_projection(), tokens)));
+    return builder_.finish();
+  }
+
+  Graph text_encoder() {
+    const ValueId ids = builder_.input("input_ids", DType::kI32, {1, rows_});
+    rotary_.cos = builder_.input("cos", DType::kF32, {rows_, spec_.head_size});
+    rotary_.sin = builder_.input("sin", DType::kF32, {rows_, spec_.head_size});
+    mask_ = builder_.input("attn_bias", DType::kF32, {1, 1, rows_, rows_});
+    const std::shared_ptr<const Matrix> rows = tensors_.embeddings();
+    const ValueId table = builder_.constant(rows->storage, {rows->rows, width_}, rows->data);
+    builder_.output("hidden", layers(builder_.gather(table, ids, 0)));
+    return builder_.finish();
+  }
+
+ private:
+  ValueId layers(ValueId x) {
+    for (size_t i = 0; i < spec_.layers.size(); ++i) {
+      x = layer(x, fmt::format("{}layers.{}.", spec_.prefix, i), spec_.layers[i]);
+    }
+    return x;
+  }
+
+  ValueId stream_input(const char* name) {
+    return builder_.reshape(builder_.input(name, DType::kF32, {rows_, 1, width_}),
+                            {1, rows_, width_});
+  }
+
+  void add_host_inputs() {
+    if (host_ == Host::kMnn) builder_.input(kMnnMask, DType::kF32, {1, 1, rows_, rows_});
+    const ValueId positions =
+        builder_.input(host_ == Host::kMnn ? kMnnPositions : llm::kPositionsInput, DType::kI32,
+                       {spec_.position_axes(), rows_});
+    if (host_ == Host::kMnn) first_kept_ = builder_.input(kMnnFirstKept, DType::kI32, {1});
+    rotary_ = add_rotary_tables(builder_, spec_.rotary, positions);
+  }
+
+  ValueId kept_rows(ValueId x) {
+    if (host_ != Host::kMnn) return x;
+    const Dim first = builder_.read_ints(first_kept_, {0, kDefaultSymbolMax})[0];
+    return builder_.slice(x, 1, first, rows_ - first);
+  }
+
+  [[nodiscard]] int64_t last_extent(ValueId x) const { return builder_.extent(x, -1).constant(); }
+
+  ValueId linear(ValueId x, Projection projection) {
+    builder_.set_name(projection.weight->name);
+    return builder_.linear(x, std::move(projection));
+  }
+
+  ValueId linear(ValueId x, const std::string& name, int64_t outputs) {
+    return linear(x, tensors_.projection(name, {outputs, last_extent(x)}));
+  }
+
+  ValueId norm(ValueId x, const std::string& name, const NormSpec& spec) {
+    std::vector<float> gain = tensors_.floats(name + ".weight", {last_extent(x)});
+    for (float& value : gain) value += spec.gains_from_one ? 1.0F : 0.0F;
+    builder_.set_name(name);
+    return builder_.norm(x, {.rms = true, .epsilon = spec.epsilon, .gain = std::move(gain)});
+  }
+
+  ValueId layer(ValueId x, const std::string& name, const LayerSpec& spec) {
+    const ValueId normed = norm(x, name + "input_layernorm", spec.norms);
+    const auto mixed = [&](const auto& mixer) { return mix(normed, name, mixer, spec.norms); };
+    x = builder_.add(x, std::visit(mixed, spec.mixer));
+    return builder_.add(
+        x, mlp(norm(x, name + "post_attention_layernorm", spec.norms), name + "mlp.", spec.mlp));
+  }
+
+  ValueId mlp(ValueId x, const std::string& name, const MlpSpec& spec) {
+    const ValueId gate = builder_.unary(UnaryFn::kSilu, linear(x, name + "gate_proj", spec.inner));
+    const ValueId gated = builder_.mul(gate, linear(x, name + "up_proj", spec.inner));
+    return linear(gated, name + "down_proj", width_);
+  }
+
+  // [rows, count, size].
+  ValueId project_heads(ValueId x, const std::string& name, int64_t count, int64_t size) {
+    return builder_.reshape(linear(x, name, checked_mul(count, size)), {rows_, count, size});
+  }
+
+  ValueId mix(ValueId x, const std::string& layer_name, const AttentionSpec& spec,
+              const NormSpec& norms) {
+    const std::string name = layer_name + "self_attn.";
+    const auto placed = [&](ValueId heads, const std::string& norm_name) {
+      return builder_.rope(spec.head_norms ? norm(heads, norm_name, norms) : heads, rotary_.cos,
+                           rotary_.sin);
+    };
+    const ValueId queries_and_gates =
+        project_heads(x, name + "q_proj", spec.heads, spec.head_size * (spec.gated ? 2 : 1));
+    const ValueId q =
+        placed(builder_.slice(queries_and_gates, 2, 0, spec.head_size), name + "q_norm");
+    const ValueId k =
+        placed(project_heads(x, name + "k_proj", spec.kv_heads, spec.head_size), name + "k_norm");
+    const ValueId v = project_heads(x, name + "v_proj", spec.kv_heads, spec.head_size);
+    const Shape joined{1, rows_, spec.heads * spec.head_size};
+    op::Attention options;
+    if (mask_ == kNoValue) options = {.rule = {.causal = true}, .cache = caches_++};
+    ValueId result = builder_.reshape(builder_.attention(q, k, v, options, mask_), joined);
+    if (spec.gated) {
+      const ValueId gates = builder_.slice(queries_and_gates, 2, spec.head_size, spec.head_size);
+      result =
+          builder_.mul(result, builder_.unary(UnaryFn::kSigmoid, builder_.reshape(gates, joined)));
+    }
+    return linear(result, name + "o_proj", width_);
+  }
+
+  // -exp(A_log) * softplus(a + dt_bias), [rows, heads].
+  ValueId log_decay(ValueId x, const std::string& name, int64_t heads) {
+    std::vector<float> rates = tensors_.floats(name + "A_log", {heads});
+    for (float& rate : rates) rate = -std::exp(rate);
+    const ValueId a = linear(x, name + "in_proj_a", heads);
+    const ValueId bias = builder_.floats(tensors_.floats(name + "dt_bias", {heads}), {heads});
+    const ValueId time = builder_.unary(UnaryFn::kSoftplus, builder_.add(a, bias));
+    return builder_.reshape(builder_.mul(time, builder_.floats(std::move(rates), {heads})),
+                            {rows_, heads});
+  }
+
+  ValueId mix(ValueId x, const std::string& layer_name, const DeltaSpec& spec,
+              const NormSpec& norms) {
+    const std::string name = layer_name + "linear_attn.";
+    op::LinearAttention rule{.key_heads = spec.key_heads,
+                             .value_heads = spec.value_heads,
+                             .key_size = spec.key_size,
+                             .value_size = spec.value_size,
+                             .taps = spec.taps};
+    const int64_t heads = rule.value_heads;
+    const int64_t size = rule.value_size;
+    const int64_t channels = 2 * rule.key_heads * rule.key_size + heads * size;
+    rule.filter = tensors_.floats(name + "conv1d.weight", {channels, 1, rule.taps});
+    const ValueId qkv =
+        builder_.reshape(linear(x, name + "in_proj_qkv", channels), {rows_, channels});
+    const ValueId decay = log_decay(x, name, heads);
+    const ValueId beta = builder_.reshape(
+        builder_.unary(UnaryFn::kSigmoid, linear(x, name + "in_proj_b", heads)), {rows_, heads});
+    const ValueId gate =
+        builder_.unary(UnaryFn::kSilu, project_heads(x, name + "in_proj_z", heads, size));
+    const ValueId mixed = builder_.linear_attention(qkv, decay, beta, std::move(rule));
+    const ValueId gated =
+        builder_.mul(norm(mixed, name + "norm", {.epsilon = norms.epsilon}), gate);
+    return linear(builder_.reshape(gated, {1, rows_, heads * size}), name + "out_proj", width_);
+  }
+
+  const DecoderSpec& spec_;
+  const TensorSource& tensors_;
+  Host host_;
+  int64_t width_;
+  GraphBuilder builder_;
+  Dim rows_;
+  RotaryTables rotary_;
+  ValueId first_kept_ = kNoValue;
+  ValueId mask_ = kNoValue;  // If set, attention takes it and keeps no cache.
+  int caches_ = 0;
+};
+
+}  // namespace
+
+Graph build_decoder(const DecoderSpec& spec, const TensorSource& tensors, Host host) {
+  return DecoderBuilder(spec, tensors, host).decoder();
+}
+
+Graph build_head(const DecoderSpec& spec, const TensorSource& tensors,
+                 std::span<const text::TokenId> tokens, Host host) {
+  return DecoderBuilder(spec, tensors, host).head(tokens);
+}
+
+Graph build_text_encoder(const DecoderSpec& spec, const TensorSource& tensors) {
+  return DecoderBuilder(spec, tensors, Host::kMinnow).text_encoder();
+}
+
+}  // namespace minnow::load

@@ -1,0 +1,149 @@
+#include "load/checkpoint/tower_graph.h"
+
+#include <cmath>
+
+#include "graph/builder.h"
+#include "load/checkpoint/rotary.h"
+#include "load/mnn_bundle/port_names.h"
+
+namespace minnow::load {
+namespace {
+
+// Hosts cut pictures to these sizes whatever the bundle says, so no others can be converted.
+constexpr int64_t kChannels = 3;
+constexpr int64_t kFrames = 2;
+constexpr int64_t kPatchSide = 16;
+constexpr int64_t kGroupSide = 2;
+
+constexpr int64_t kGroupPatches = kGroupSide * kGroupSide;
+constexpr int64_t kCorners = 4;
+constexpr double kRopeTheta = 10000;
+constexpr float kEpsilon = 1e-6F;
+
+void refuse_unsupported_tower(const Config& config) {
+  config.require_size("in_channels", kChannels);
+  config.require_size("temporal_patch_size", kFrames);
+  config.require_size("patch_size", kPatchSide);
+  config.require_size("spatial_merge_size", kGroupSide);
+  if (config.text("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh") {
+    throw config.unsupported("hidden_act");
+  }
+  if (!config.integers("deepstack_visual_indexes").empty()) {
+    throw config.unsupported("deepstack_visual_indexes");
+  }
+}
+
+// The residual stream is [patches, width].
+class TowerBuilder {
+ public:
+  explicit TowerBuilder(const Checkpoint& checkpoint)
+      : checkpoint_(checkpoint),
+        config_(checkpoint.config.section("vision_config")),
+        width_(config_.size("hidden_size")),
+        heads_(config_.size("num_heads")),
+        patches_(builder_.symbol("groups") * kGroupPatches) {
+    refuse_unsupported_tower(config_);
+    if (width_ % (4 * heads_) != 0) throw config_.unsupported("num_heads");
+  }
+
+  Graph build() {
+    const ValueId pixels = builder_.input(
+        "patches", DType::kF32, {patches_, kChannels * kFrames * kPatchSide * kPatchSide});
+    const ValueId positions = builder_.input(kMnnPositions, DType::kI32, {2, patches_});
+    builder_.input(kMnnMask, DType::kF32, {1, patches_, patches_});
+    const ValueId learned = learned_positions();
+    rotary_ = add_rotary_tables(builder_, rotary(), positions);
+
+    const Projection embedding = checkpoint_.projection(
+        full("patch_embed.proj"), {width_, kChannels, kFrames, kPatchSide, kPatchSide});
+    ValueId x = builder_.add(builder_.linear(pixels, embedding), learned);
+    for (int64_t i = 0; i < config_.size("depth"); ++i) x = block(x, fmt::format("blocks.{}.", i));
+
+    const int64_t joined = kGroupPatches * width_;
+    x = builder_.reshape(norm(x, "merger.norm"), {-1, joined});
+    x = mlp(x, "merger.", joined, UnaryFn::kGeluErf, checkpoint_.width);
+    builder_.output("image_embeds", builder_.reshape(x, {-1, 1, checkpoint_.width}));
+    return builder_.finish();
+  }
+
+ private:
+  [[nodiscard]] std::string full(const std::string& name) const {
+    return checkpoint_.tower_prefix + name;
+  }
+
+  // Half of a head's pairs turn with the row, and then half with the column.
+  [[nodiscard]] Rotary rotary() const {
+    Rotary result;
+    for (const int axis : {0, 1}) {
+      for (const float frequency : plain_frequencies(kRopeTheta, width_ / heads_ / 4)) {
+        result.frequencies.push_back(frequency);
+        result.axes.push_back(axis);
+      }
+    }
+    return result;
+  }
+
+  ValueId learned_positions() {
+    const ValueId cells = builder_.input("idx_tensor", DType::kI32, {kCorners, patches_});
+    const ValueId shares = builder_.input("weight_tensor", DType::kF32, {kCorners, patches_});
+    const int64_t count = position_table_side(checkpoint_) * position_table_side(checkpoint_);
+    builder_.set_name(full("pos_embed"));
+    const ValueId table = builder_.floats(
+        checkpoint_.floats(full("pos_embed.weight"), {count, width_}), {count, width_});
+    const ValueId corners = builder_.mul(builder_.gather(table, cells, 0),
+                                         builder_.reshape(shares, {kCorners, patches_, 1}));
+    return builder_.reshape(builder_.reduce(ReduceFn::kSum, corners, 0), {patches_, width_});
+  }
+
+  ValueId linear(ValueId x, const std::string& name, int64_t outputs) {
+    builder_.set_name(full(name));
+    const int64_t inputs = builder_.extent(x, -1).constant();
+    return builder_.linear(x, checkpoint_.projection(full(name), {outputs, inputs}));
+  }
+
+  ValueId norm(ValueId x, const std::string& name) {
+    builder_.set_name(full(name));
+    return builder_.norm(x, {.epsilon = kEpsilon,
+                             .gain = checkpoint_.floats(full(name + ".weight"), {width_}),
+                             .bias = checkpoint_.floats(full(name + ".bias"), {width_})});
+  }
+
+  ValueId mlp(ValueId x, const std::string& name, int64_t inner, UnaryFn fn, int64_t outputs) {
+    return linear(builder_.unary(fn, linear(x, name + "linear_fc1", inner)), name + "linear_fc2",
+                  outputs);
+  }
+
+  ValueId block(ValueId x, const std::string& name) {
+    const ValueId qkv = linear(norm(x, name + "norm1"), name + "attn.qkv", 3 * width_);
+    const auto part = [&](int64_t index) {
+      return builder_.reshape(builder_.slice(qkv, 1, index * width_, width_),
+                              {patches_, heads_, width_ / heads_});
+    };
+    const ValueId q = builder_.rope(part(0), rotary_.cos, rotary_.sin);
+    const ValueId k = builder_.rope(part(1), rotary_.cos, rotary_.sin);
+    const ValueId mixed =
+        builder_.reshape(builder_.attention(q, k, part(2), {}), {patches_, width_});
+    x = builder_.add(x, linear(mixed, name + "attn.proj", width_));
+    return builder_.add(x, mlp(norm(x, name + "norm2"), name + "mlp.",
+                               config_.size("intermediate_size"), UnaryFn::kGeluTanh, width_));
+  }
+
+  const Checkpoint& checkpoint_;
+  Config config_;
+  int64_t width_;
+  int64_t heads_;
+  GraphBuilder builder_;
+  Dim patches_;
+  RotaryTables rotary_;
+};
+
+}  // namespace
+
+int64_t position_table_side(const Checkpoint& checkpoint) {
+  const int64_t cells = checkpoint.config.section("vision_config").size("num_position_embeddings");
+  return std::llround(std::sqrt(static_cast<double>(cells)));
+}
+
+Graph build_tower(const Checkpoint& checkpoint) { return TowerBuilder(checkpoint).build(); }
+
+}  // namespace minnow::load
