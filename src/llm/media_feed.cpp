@@ -9,6 +9,8 @@
 #include <system_error>
 #include <utility>
 
+#include "base/memory_claims.h"
+
 namespace minnow::llm {
 namespace {
 
@@ -26,6 +28,9 @@ class MediaFeed::Encoding {
     try {
       result_ =
           std::async(std::launch::async, [this, &encoder, image = std::move(image), cache_scope] {
+            // An empty claim tells replies that lack memory to wait for what the encoder frees.
+            MemoryClaim claim;
+            (void)claim.take(0);
             return encoder.encode(*image, recorder(), cache_scope);
           });
     } catch (const std::system_error& error) {
