@@ -6,15 +6,16 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/reply_stream.h"
 #include "server/call.h"
 #include "server/text_request.h"
-#include "server/token_scores.h"
 
 // Runs a TextRequest. Each route supplies only the format of the answer.
 
 namespace minnow::server {
 
-using Scores = std::span<const ScoredToken>;
+using engine::Ending;
+using Scores = std::span<const engine::ScoredToken>;
 
 /// A stretch of a reply that is all of one kind.
 struct Block {
@@ -29,13 +30,11 @@ struct Block {
   size_t score_count = 0;
 };
 
-enum class Ending : uint8_t { kEndToken, kStopString, kLength, kToolCalls };
-
 struct Choice {
   int index = 0;
   std::vector<Block> blocks;  // Once it has ended, there is at least one text or call.
-  std::vector<ScoredToken> scores;
-  Ending ending = Ending::kEndToken;
+  std::vector<engine::ScoredToken> scores;
+  Ending ending = Ending::kEndToken;  // Never kCancelled.
   std::string stop_string;
 
   [[nodiscard]] std::string joined(Block::Kind kind) const;
@@ -80,13 +79,10 @@ class AnswerFormat {
   [[nodiscard]] virtual Json whole(const Answer& answer) const = 0;
 };
 
-/// Whatever can be refused is refused before a stream starts. It uses up `request.messages` and
-/// the body, so the format must have read what it needs.
+/// Whatever can be refused is refused before a stream starts. It uses up the body and all that
+/// `request` holds but its tools and its numbers, so the format must have read what it needs.
 void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& format);
 
 [[nodiscard]] int64_t count_prompt_tokens(Call& call, TextRequest& request);
-
-/// As OpenAI lists them for chats and responses.
-[[nodiscard]] Json scores_json(Scores scores);
 
 }  // namespace minnow::server

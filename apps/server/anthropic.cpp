@@ -78,10 +78,15 @@ class MessageFormat final : public AnswerFormat {
             {"input", block.text.empty() ? Json::object() : parse_json(block.text, "a tool call")}};
   }
 
+  static const char* stop_reason(Ending ending) {
+    if (ending == Ending::kStopString) return "stop_sequence";
+    if (ending == Ending::kLength) return "max_tokens";
+    return ending == Ending::kToolCalls ? "tool_use" : "end_turn";
+  }
+
   static Json ending_json(const Choice& choice) {
-    constexpr const char* kReasons[] = {"end_turn", "stop_sequence", "max_tokens", "tool_use"};
     const bool at_string = choice.ending == Ending::kStopString;
-    return {{"stop_reason", kReasons[static_cast<int>(choice.ending)]},
+    return {{"stop_reason", stop_reason(choice.ending)},
             {"stop_sequence", at_string ? Json(choice.stop_string) : Json()}};
   }
 

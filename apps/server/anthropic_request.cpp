@@ -158,10 +158,12 @@ void read_anthropic_tool_choice(const Field& choice, TextRequest& request) {
   if (!choice) return;
   choice.check_spelling({"disable_parallel_tool_use"});
   const std::string type = choice["type"].required().word({"auto", "any", "tool", "none"});
-  if (type == "none") request.tool_choice = engine::ToolChoice::kNone;
-  if (type == "any" || type == "tool") request.tool_choice = engine::ToolChoice::kRequired;
-  if (type == "tool") request.tool_name = choice["name"].text();
-  if (choice["disable_parallel_tool_use"].flag().value_or(false)) request.parallel_calls = false;
+  if (type == "none") request.chat.output.tool_choice = engine::ToolChoice::kNone;
+  if (type == "any" || type == "tool")
+    request.chat.output.tool_choice = engine::ToolChoice::kRequired;
+  if (type == "tool") request.chat.output.tool_name = choice["name"].text();
+  if (choice["disable_parallel_tool_use"].flag().value_or(false))
+    request.chat.output.parallel_calls = false;
 }
 
 }  // namespace
@@ -179,11 +181,11 @@ TextRequest read_anthropic_request(const Field& body) {
   const Field effort = read_anthropic_messages(body["messages"].some_items(), request);
   if (request.messages.empty()) body["messages"].refuse("has nothing to answer");
   const Json& last = request.messages.back();
-  request.continue_final_message = last["role"] == "assistant" && !last.contains("tool_calls");
+  request.chat.continue_final_message = last["role"] == "assistant" && !last.contains("tool_calls");
 
   read_thinking(body, request, effort);
   // Unless they ask for thinking, these clients take the first block to be the text.
-  request.thinking = request.thinking.value_or(false);
+  request.chat.thinking = request.chat.thinking.value_or(false);
   return request;
 }
 

@@ -1,7 +1,7 @@
 #include "server/budget.h"
 
 #include "base/stopwatch.h"
-#include "server/mailbox.h"
+#include "server/waiting.h"
 
 namespace minnow::server {
 

@@ -48,6 +48,20 @@ Json error_body(const Refusal& refusal, Dialect dialect) {
 
 }  // namespace
 
+engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKind kind) {
+  if (engine::PooledModel* model = models.find(name, kind)) return *model;
+  const char* word = kind == engine::ModelKind::kChat ? "chat" : "image";
+  std::string ids;
+  for (const engine::PooledModel& model : models.models()) {
+    if (model.kind == kind) ids += (ids.empty() ? "" : ", ") + model.id;
+  }
+  throw Refusal(
+      404,
+      ids.empty() ? fmt::format("this server was started with no {} model", word)
+                  : fmt::format("there is no {} model \"{:.200}\"; there are: {}", word, name, ids),
+      "model_not_found", "model");
+}
+
 Field Call::read_body() {
   if (exchange.head().method != "POST") return {body_, read_};
   const int64_t bytes = announced_bytes(exchange.head(), service.options.limits.body_bytes);
@@ -65,10 +79,10 @@ Field Call::read_body() {
   return {body_, read_};
 }
 
-ModelPool::Lease Call::acquire(ServedModel& model) {
+engine::Engine::Lease Call::acquire(engine::PooledModel& model) {
   if (!turn_ || model.is_loaded) return service.models.acquire(model);
   turn_.reset();
-  ModelPool::Lease lease = service.models.acquire(model);
+  engine::Engine::Lease lease = service.models.acquire(model);
   turn_ = service.large_body_turn.take(1, exchange);
   return lease;
 }

@@ -8,19 +8,29 @@
 
 #include "base/json.h"
 #include "base/stopwatch.h"
+#include "engine/engine.h"
 #include "server/body.h"
 #include "server/budget.h"
 #include "server/http.h"
 #include "server/metrics.h"
-#include "server/model_pool.h"
+#include "server/options.h"
 #include "server/render_queue.h"
 
 namespace minnow::server {
 
 /// What the routes of one server share.
 struct Service {
+  /// Opens the models. `given` must outlive it.
+  Service(const ServerOptions& given, const Monitor& monitor)
+      : options(given),
+        models(given.pool, given.log, given.warn, monitor),
+        renders(given.render_queue) {}
+
+  /// As Engine::find, but where that finds none it throws a Refusal that lists the models.
+  [[nodiscard]] engine::PooledModel& find_model(std::string_view name, engine::ModelKind kind);
+
   const ServerOptions& options;
-  ModelPool models;
+  engine::Engine models;
   RenderQueue renders;
   Metrics metrics;
   // A large body takes several times its size on the way to a prompt. So one at a time goes that
@@ -41,7 +51,7 @@ class Call {
   /// Reads and parses the body, if the method has one. A large one waits for its turn.
   [[nodiscard]] Field read_body();
   /// Waits for the model to load, if it must, while other large bodies take their turns.
-  [[nodiscard]] ModelPool::Lease acquire(ServedModel& model);
+  [[nodiscard]] engine::Engine::Lease acquire(engine::PooledModel& model);
   /// What this request may share cached work with: those of its key and `cache_salt`.
   [[nodiscard]] std::string read_cache_scope();
   /// Call it once every field has been read. It refuses those that must not go unheeded, and names

@@ -102,7 +102,8 @@ class ChatFormat final : public ChoicesFormat {
   [[nodiscard]] Json entry(const Choice& choice, const char* key, Json message,
                            Scores scores) const {
     Json logprobs;
-    if (request().logprobs) logprobs = {{"content", scores_json(scores)}, {"refusal", nullptr}};
+    if (request().chat.logprobs)
+      logprobs = {{"content", scores_json(scores)}, {"refusal", nullptr}};
     return {{"index", choice.index}, {key, std::move(message)}, {"logprobs", std::move(logprobs)}};
   }
 
@@ -128,16 +129,16 @@ void chat_completions(Call& call, const Field& body) {
   for (const Field& message : messages) request.messages.push_back(read_chat_message(message));
   // Mistral and DeepSeek mark the message itself.
   const bool is_prefix = messages.back()["prefix"].flag().value_or(false);
-  request.continue_final_message = body["continue_final_message"].flag().value_or(is_prefix);
+  request.chat.continue_final_message = body["continue_final_message"].flag().value_or(is_prefix);
   if (const Field opens_turn = body["add_generation_prompt"];
-      !opens_turn.flag().value_or(true) && !request.continue_final_message) {
+      !opens_turn.flag().value_or(true) && !request.chat.continue_final_message) {
     opens_turn.refuse("can be false only with continue_final_message");
   }
   for (const Field& tool : body["tools"].items()) request.tools.add(tool);
   read_openai_tool_choice(body, request);
   read_thinking(body, request);
-  const auto alternatives = body["top_logprobs"].integer(0, kMaxAlternatives).value_or(0);
-  if (body["logprobs"].flag().value_or(alternatives > 0)) request.logprobs = alternatives;
+  const auto alternatives = body["top_logprobs"].integer(0, engine::kMaxAlternatives).value_or(0);
+  if (body["logprobs"].flag().value_or(alternatives > 0)) request.chat.logprobs = alternatives;
   if (!body["functions"].items().empty()) body["functions"].refuse("is not supported; use tools");
   for (const Field& modality : body["modalities"].items()) (void)modality.word({"text"});
   ChatFormat format(call, body, request);

@@ -15,7 +15,7 @@ Json usage_json(const Usage& usage) {
 
 TextRequest read_openai_fields(const Field& body) {
   TextRequest request = read_shared_fields(body);
-  request.choices = static_cast<int>(body["n"].integer(1, kMaxChoices).value_or(1));
+  request.chat.choices = static_cast<int>(body["n"].integer(1, kMaxChoices).value_or(1));
   body["stream_options"].check_spelling({"include_usage"});
   return request;
 }

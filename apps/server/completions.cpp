@@ -17,7 +17,7 @@ class CompletionFormat final : public ChoicesFormat {
   CompletionFormat(Call& call, const Field& body, const TextRequest& request)
       : ChoicesFormat(call, body, request, {"cmpl-", "text_completion", "text_completion"}),
         echoes_(body["echo"].flag().value_or(false)) {
-    if (echoes_ && request.logprobs) {
+    if (echoes_ && request.chat.logprobs) {
       body["echo"].refuse("cannot go with logprobs: a prompt's tokens are not scored");
     }
   }
@@ -41,7 +41,7 @@ class CompletionFormat final : public ChoicesFormat {
 
  private:
   [[nodiscard]] const std::string& prompt_of(const Answer& answer, const Choice& choice) const {
-    return answer.prompts[choice.index / request().choices];
+    return answer.prompts[choice.index / request().chat.choices];
   }
 
   // Moves `offset` past the tokens.
@@ -49,9 +49,9 @@ class CompletionFormat final : public ChoicesFormat {
     const Json none = Json::array();
     Json lists{
         {"tokens", none}, {"token_logprobs", none}, {"top_logprobs", none}, {"text_offset", none}};
-    for (const ScoredToken& token : scores) {
+    for (const engine::ScoredToken& token : scores) {
       Json likeliest = Json::object();
-      for (const TokenScore& other : token.likeliest)
+      for (const engine::TokenScore& other : token.likeliest)
         likeliest.emplace(spelling(other), other.logprob);
       likeliest.emplace(spelling(token.chosen), token.chosen.logprob);
       lists["tokens"].push_back(spelling(token.chosen));
@@ -67,7 +67,7 @@ class CompletionFormat final : public ChoicesFormat {
                            int64_t& offset) const {
     return {{"index", choice.index},
             {"text", text},
-            {"logprobs", request().logprobs ? legacy_scores(scores, offset) : Json()}};
+            {"logprobs", request().chat.logprobs ? legacy_scores(scores, offset) : Json()}};
   }
 
   [[nodiscard]] Json whole_choice(const Answer& answer, const Choice& choice) const override {
@@ -81,7 +81,7 @@ class CompletionFormat final : public ChoicesFormat {
   std::vector<int64_t> offsets_;  // By choice, in characters from the start of its prompt.
 };
 
-RawPrompt read_raw_prompt(const Field& prompt) {
+engine::RawPrompt read_raw_prompt(const Field& prompt) {
   if (!prompt.is_list()) return prompt.text();
   std::vector<llm::TokenId> ids;
   for (const Field& id : prompt.some_items()) {
@@ -90,14 +90,14 @@ RawPrompt read_raw_prompt(const Field& prompt) {
   return ids;
 }
 
-std::vector<RawPrompt> read_raw_prompts(const Field& prompt, int choices) {
+engine::RawPrompts read_raw_prompts(const Field& prompt, int choices) {
   if (!prompt.is_list() || prompt.json()->empty() || prompt.json()->front().is_number()) {
     return {read_raw_prompt(prompt)};
   }
   if (std::ssize(*prompt.json()) * choices > kMaxChoices) {
     prompt.refuse(fmt::format("and n come to more than {} choices", kMaxChoices));
   }
-  std::vector<RawPrompt> prompts;
+  engine::RawPrompts prompts;
   for (const Field& one : prompt.items()) prompts.push_back(read_raw_prompt(one));
   return prompts;
 }
@@ -106,14 +106,14 @@ std::vector<RawPrompt> read_raw_prompts(const Field& prompt, int choices) {
 
 void completions(Call& call, const Field& body) {
   TextRequest request = read_openai_fields(body);
-  if (!request.reply.max_tokens) request.reply.max_tokens = kDefaultCompletionTokens;
-  request.prompts = read_raw_prompts(body["prompt"], request.choices);
-  request.logprobs = body["logprobs"].integer(0, kMaxAlternatives);
+  if (!request.chat.max_tokens) request.chat.max_tokens = kDefaultCompletionTokens;
+  request.chat.input = read_raw_prompts(body["prompt"], request.chat.choices);
+  request.chat.logprobs = body["logprobs"].integer(0, engine::kMaxAlternatives);
   if (!body["suffix"].text_or("").empty()) body["suffix"].refuse("is not supported");
   if (const Field adds = body["add_special_tokens"]; !adds.flag().value_or(true)) {
     adds.refuse("cannot be false; give the prompt as ids");
   }
-  if (body["best_of"].integer(1).value_or(1) > request.choices) {
+  if (body["best_of"].integer(1).value_or(1) > request.chat.choices) {
     body["best_of"].refuse("is not supported above n");
   }
   CompletionFormat format(call, body, request);

@@ -6,7 +6,7 @@
 #include "base/ascii.h"
 #include "base/utf8.h"
 #include "engine/image_files.h"
-#include "image/data_url.h"
+#include "engine/messages.h"
 
 namespace minnow::server {
 namespace {

@@ -3,13 +3,15 @@
 #include <charconv>
 #include <random>
 
+#include "base/background.h"
 #include "base/base64.h"
 #include "base/json.h"
+#include "base/mailbox.h"
 #include "engine/image_files.h"
+#include "engine/messages.h"
 #include "engine/rendering.h"
-#include "image/data_url.h"
 #include "server/call.h"
-#include "server/mailbox.h"
+#include "server/waiting.h"
 
 namespace minnow::server {
 namespace {
@@ -19,13 +21,10 @@ constexpr size_t kMaxPicturePromptBytes = 32'000;
 
 struct PictureRequest {
   std::string model;
-  diffusion::Request render;
-  uint64_t seed = 0;  // Of the first picture; each further one adds 1.
-  int count = 1;
+  engine::RenderRequest pictures;
+  uint64_t seed = 0;  // Of the first picture, as a number for the response.
   std::string format;
   int quality = 0;
-  bool opaque = false;
-  bool embed_prompt = false;
   bool as_url = false;
   bool stream = false;
 };
@@ -62,7 +61,7 @@ std::string within_prompt_limit(const Field& prompt) {
 
 PictureRequest read_picture_request(const Field& body) {
   PictureRequest request{.model = body["model"].text_or("")};
-  diffusion::Request& render = request.render;
+  diffusion::Request& render = request.pictures.first;
   render.prompt = within_prompt_limit(body["prompt"].required());
   render.negative_prompt = within_prompt_limit(body["negative_prompt"]);
   // The further names are those of diffusers and of other servers.
@@ -76,14 +75,15 @@ PictureRequest read_picture_request(const Field& body) {
   read_side(body["width"], render.width);
   read_side(body["height"], render.height);
   request.seed = body["seed"].integer(0) ? *body["seed"].seed() : std::random_device()();
-  request.count = body["n"].integer(1, kMaxPictures).value_or(1);
+  render.seed = request.seed;
+  request.pictures.count = body["n"].integer(1, kMaxPictures).value_or(1);
   request.format = body["output_format"].word({"png", "jpeg", "webp"});
   if (request.format.empty()) request.format = "png";
   request.quality =
       body["output_compression"].integer(0, 100).value_or(image::EncodeOptions().quality);
-  request.opaque = body["background"].word({"auto", "transparent", "opaque"}) == "opaque";
+  request.pictures.opaque = body["background"].word({"auto", "transparent", "opaque"}) == "opaque";
   request.as_url = body["response_format"].word({"b64_json", "url"}) == "url";
-  request.embed_prompt = body["embed_prompt"].flag().value_or(false);
+  request.pictures.embed_prompt = body["embed_prompt"].flag().value_or(false);
   request.stream = body["stream"].flag().value_or(false);
   return request;
 }
@@ -100,18 +100,13 @@ void check_render(const diffusion::Pipeline& pipeline, const diffusion::Request&
 }
 
 /// The `index`th picture, as an entry of the response.
-Json render_picture(diffusion::Pipeline& pipeline, const PictureRequest& request, int index,
-                    const Monitor& monitor) {
-  diffusion::Request render = request.render;
+Json picture_entry(diffusion::Pipeline& pipeline, const PictureRequest& request, int index,
+                   const Monitor& monitor) {
   const uint64_t seed = request.seed + index;
-  render.seed = seed;
-  image::Image picture = pipeline.render(render, monitor).picture;
-  if (request.opaque) picture = image::over_white(picture);
+  engine::RenderedPicture made = engine::render_picture(pipeline, request.pictures, index, monitor);
   const image::Format format = *image::format_named(request.format);
-  const std::string file =
-      engine::encode_picture(picture, format,
-                             {std::max(request.quality, 1),
-                              engine::picture_settings(render, pipeline, request.embed_prompt)});
+  const std::string file = engine::encode_picture(
+      made.render.picture, format, {std::max(request.quality, 1), std::move(made.settings)});
   if (request.as_url && !request.stream) {
     return {{"url", image::make_data_url(image::media_type(format), file)}, {"seed", seed}};
   }
@@ -133,11 +128,11 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
   };
   const Monitor monitor{report, call.service.options.warn, &cancel};
   Json picture;
-  auto work = in_background([&] { picture = render_picture(pipeline, request, index, monitor); });
+  auto work = in_background([&] { picture = picture_entry(pipeline, request, index, monitor); });
   const CancelOnExit cancel_on_exit(cancel);
   for (bool ended = false; !ended;) {
     ended = work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    for (const Json& event : events.collect()) call.send(event);
+    for (const Json& event : events.collect(kClientCheckSeconds)) call.send(event);
     call.keep_up();
   }
   work.get();
@@ -149,14 +144,14 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
 void image_generations(Call& call, const Field& body) {
   engine::require_picture_encoder();
   PictureRequest request = read_picture_request(body);
-  request.render.cache_scope = call.read_cache_scope();
+  request.pictures.first.cache_scope = call.read_cache_scope();
   call.check_unread();
   call.release_body();
-  const diffusion::Request& render = request.render;
+  const diffusion::Request& render = request.pictures.first;
   Service& service = call.service;
-  ServedModel& model = service.models.find(request.model, ModelKind::kImage);
-  call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.count, render.width,
-                             render.height, render.steps);
+  engine::PooledModel& model = service.find_model(request.model, engine::ModelKind::kImage);
+  call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.pictures.count,
+                             render.width, render.height, render.steps);
   const RenderQueue::Place place(service.renders);
   check_render(*service.models.pipeline_of(model), render, place.is_first());
 
@@ -170,7 +165,7 @@ void image_generations(Call& call, const Field& body) {
                    {"output_format", request.format}};
   Json response{{"created", unix_seconds()}};
   response.update(shape);
-  for (int index = 0; index < request.count; ++index) {
+  for (int index = 0; index < request.pictures.count; ++index) {
     Json picture = await_picture(call, *pipeline, request, index);
     if (!request.stream) {
       response["data"].push_back(std::move(picture));
@@ -181,7 +176,7 @@ void image_generations(Call& call, const Field& body) {
                     {"index", index},
                     {"created_at", unix_seconds()},
                     {"quality", "auto"},
-                    {"background", request.opaque ? "opaque" : "auto"}});
+                    {"background", request.pictures.opaque ? "opaque" : "auto"}});
     call.send(std::move(picture));
     call.flush();
   }

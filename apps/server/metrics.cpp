@@ -1,6 +1,6 @@
 #include "server/metrics.h"
 
-#include "server/model_pool.h"
+#include "engine/engine.h"
 
 namespace minnow::server {
 namespace {
@@ -43,11 +43,11 @@ std::string as_label(std::string_view text) {
 }
 
 template <typename Read>
-std::string for_chat_models(const ModelPool& pool, std::string_view name, std::string_view help,
-                            const Read& read) {
+std::string for_chat_models(const engine::Engine& pool, std::string_view name,
+                            std::string_view help, const Read& read) {
   std::string text = metric_heading(name, help);
-  for (const ServedModel& model : pool.models()) {
-    if (model.kind != ModelKind::kChat) continue;
+  for (const engine::PooledModel& model : pool.models()) {
+    if (model.kind != engine::ModelKind::kChat) continue;
     text += fmt::format("minnow_{}{{model=\"{}\"}} {:d}\n", name, as_label(model.id), read(model));
   }
   return text;
@@ -69,11 +69,12 @@ void Metrics::time_first_token(double seconds) {
   }
 }
 
-std::string Metrics::report(const ModelPool& pool, int renders) const {
-  std::string text = for_chat_models(pool, "model_loaded", "Whether the model is in memory.",
-                                     [](const ServedModel& m) { return m.is_loaded.load(); });
+std::string Metrics::report(const engine::Engine& pool, int renders) const {
+  std::string text =
+      for_chat_models(pool, "model_loaded", "Whether the model is in memory.",
+                      [](const engine::PooledModel& m) { return m.is_loaded.load(); });
   for (const ModelMetric& metric : kModelMetrics) {
-    text += for_chat_models(pool, metric.name, metric.help, [&](const ServedModel& model) {
+    text += for_chat_models(pool, metric.name, metric.help, [&](const engine::PooledModel& model) {
       return (model.counters.*metric.count).load();
     });
   }

@@ -8,9 +8,11 @@
 #include <string_view>
 #include <utility>
 
-namespace minnow::server {
+namespace minnow::engine {
+class Engine;
+}  // namespace minnow::engine
 
-class ModelPool;
+namespace minnow::server {
 
 /// What /metrics reports. Any thread may use it.
 class Metrics {
@@ -20,7 +22,7 @@ class Metrics {
   void time_first_token(double seconds);
 
   /// In Prometheus's text format.
-  [[nodiscard]] std::string report(const ModelPool& pool, int renders) const;
+  [[nodiscard]] std::string report(const engine::Engine& pool, int renders) const;
 
  private:
   static constexpr std::array kFirstTokenBounds = {0.05, 0.2, 0.5, 1.0, 2.0, 5.0, 20.0, 120.0};

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "base/environment.h"
-#include "server/model_pool.h"
+#include "engine/engine.h"
 
 namespace minnow::server {
 namespace {
@@ -17,9 +17,9 @@ bool leads_to_pointer(std::string_view before) {
   return before.ends_with(", at ") && before.find("the schema") != std::string_view::npos;
 }
 
-std::vector<std::filesystem::path> folders_in_use(const ModelPool& pool) {
+std::vector<std::filesystem::path> folders_in_use(const engine::Engine& pool) {
   std::vector<std::filesystem::path> folders = {minnow_home()};
-  for (const ServedModel& model : pool.models()) {
+  for (const engine::PooledModel& model : pool.models()) {
     if (model.opened) folders.push_back(model.opened->files().folder);
     if (model.pipeline) folders.push_back(model.pipeline->bundle().folder);
     for (const std::string& given : {model.request.model, model.request.flags.draft.value_or("")}) {
@@ -34,7 +34,7 @@ std::vector<std::filesystem::path> folders_in_use(const ModelPool& pool) {
 
 }  // namespace
 
-PathHider::PathHider(const ModelPool& pool) {
+PathHider::PathHider(const engine::Engine& pool) {
   for (const std::filesystem::path& folder : folders_in_use(pool)) {
     std::error_code ignored;
     for (std::string form :

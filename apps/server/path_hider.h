@@ -4,14 +4,16 @@
 #include <string_view>
 #include <vector>
 
-namespace minnow::server {
+namespace minnow::engine {
+class Engine;
+}  // namespace minnow::engine
 
-class ModelPool;
+namespace minnow::server {
 
 /// Keeps this machine's paths out of what clients are told.
 class PathHider {
  public:
-  explicit PathHider(const ModelPool& pool);
+  explicit PathHider(const engine::Engine& pool);
 
   /// Each absolute path, and each path of a model however it was given, is cut to its last name.
   [[nodiscard]] std::string without_paths(std::string_view message) const;

@@ -1,22 +1,11 @@
 #include "server/render_queue.h"
 
-#include <sys/resource.h>
-
 #include <chrono>
 
-#include "server/mailbox.h"
 #include "server/refusal.h"
+#include "server/waiting.h"
 
 namespace minnow::server {
-
-std::future<void> in_background(std::function<void()> work) {
-  return std::async(std::launch::async, [work = std::move(work)] {
-#ifdef __linux__  // Elsewhere this would lower the whole process.
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 10);
-#endif
-    work();
-  });
-}
 
 RenderQueue::Place::Place(RenderQueue& queue) : queue_(queue) {
   constexpr std::chrono::duration<double> kPatience(5 * kClientCheckSeconds);

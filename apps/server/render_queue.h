@@ -1,16 +1,10 @@
 #pragma once
 
 #include <condition_variable>
-#include <functional>
-#include <future>
 #include <list>
 #include <mutex>
 
 namespace minnow::server {
-
-/// Runs `work` on a new thread. It and the threads that it starts get a tenth of the time on a core
-/// that a chat also wants. The future's destructor waits.
-[[nodiscard]] std::future<void> in_background(std::function<void()> work);
 
 /// Lets one render run at a time, in order of arrival, since each wants all the cores and
 /// gigabytes.

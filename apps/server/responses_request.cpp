@@ -209,7 +209,8 @@ TextRequest read_responses_request(const Field& body) {
     update_tools(item.required(), request.tools);
     if (item["type"].text_or("") != "configuration_update") continue;
     effort = item["reasoning"]["effort"].or_else(effort);
-    if (const Field format = item["text"]["format"]) request.schema = read_output_format(format);
+    if (const Field format = item["text"]["format"])
+      request.chat.output.schema = read_output_format(format);
   }
   read_openai_tool_choice(body, request);
 
@@ -221,10 +222,10 @@ TextRequest read_responses_request(const Field& body) {
   for (const Field& item : items) reader.read(item);
   read_thinking(body, request, effort);
 
-  const auto alternatives = body["top_logprobs"].integer(0, kMaxAlternatives).value_or(0);
-  if (alternatives > 0) request.logprobs = alternatives;
+  const auto alternatives = body["top_logprobs"].integer(0, engine::kMaxAlternatives).value_or(0);
+  if (alternatives > 0) request.chat.logprobs = alternatives;
   for (const Field& extra : body["include"].items()) {
-    if (extra.text() == "message.output_text.logprobs") request.logprobs = alternatives;
+    if (extra.text() == "message.output_text.logprobs") request.chat.logprobs = alternatives;
   }
   return request;
 }

@@ -64,6 +64,11 @@ Refusal current_refusal(const ServerOptions& options, const PathHider& paths) {
     throw;
   } catch (const Refusal& refusal) {
     return refusal.status < 500 ? refusal : told(refusal.status, refusal, refusal.code);
+  } catch (const engine::Unavailable& reason) {
+    using Cause = engine::Unavailable::Cause;
+    if (reason.cause == Cause::kQueueFull) return too_busy(reason.what());
+    if (reason.cause == Cause::kStopping) return shutting_down();
+    return told(reason.cause == Cause::kForNow ? 503 : 500, reason);
   } catch (const ClientGone&) {
     throw;
   } catch (const Error& error) {

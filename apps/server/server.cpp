@@ -31,7 +31,7 @@ struct Server::Parts {
       : options(std::move(given)),
         url(url_of(socket)),
         access(options.access, options.host, socket.address()),
-        service{options, {options, monitor}, RenderQueue(options.render_queue), {}},
+        service(options, monitor),
         router(service, access),
         listener(std::move(socket), router, options.limits) {}
 

@@ -10,12 +10,12 @@ namespace minnow::server {
 namespace {
 
 // With the fields of both OpenAI and Anthropic, whose clients use the same path.
-Json model_json(const ServedModel& model) {
+Json model_json(const engine::PooledModel& model) {
   std::tm parts{};
   std::array<char, 32> date{};
   const std::time_t created = model.created;
   std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
-  const bool chats = model.kind == ModelKind::kChat;
+  const bool chats = model.kind == engine::ModelKind::kChat;
   return {{"id", model.id},
           {"object", "model"},
           {"created", model.created},
@@ -34,9 +34,9 @@ Json model_json(const ServedModel& model) {
 }  // namespace
 
 void list_models(Call& call, const Field& /*body*/) {
-  const std::list<ServedModel>& models = call.service.models.models();
+  const std::list<engine::PooledModel>& models = call.service.models.models();
   Json data = Json::array();
-  for (const ServedModel& model : models) data.push_back(model_json(model));
+  for (const engine::PooledModel& model : models) data.push_back(model_json(model));
   call.respond({{"object", "list"},
                 {"data", std::move(data)},
                 {"has_more", false},
@@ -45,10 +45,10 @@ void list_models(Call& call, const Field& /*body*/) {
 }
 
 void show_model(Call& call, const Field& /*body*/) {
-  ModelPool& models = call.service.models;
   const std::string name = call.exchange.head().path.substr(kModelPath.size());
-  const ServedModel* model = models.named(name);
-  call.respond(model_json(model != nullptr ? *model : models.find(name, ModelKind::kChat)));
+  const engine::PooledModel* model = call.service.models.named(name);
+  call.respond(model_json(
+      model != nullptr ? *model : call.service.find_model(name, engine::ModelKind::kChat)));
 }
 
 void show_health(Call& call, const Field& /*body*/) {

@@ -1,6 +1,5 @@
 #include "server/text_request.h"
 
-#include <charconv>
 #include <limits>
 
 #include "server/output_format.h"
@@ -11,20 +10,16 @@ namespace {
 constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr int64_t kNoLimit = int64_t{1} << 40;  // Far beyond any context, and safe to add to.
-constexpr float kOpenAiBan = -100;
 
 llm::LogitBias read_logit_bias(const Field& field) {
   llm::LogitBias bias;
   if (field.object() == nullptr) return bias;
   for (const auto& entry : field.json()->items()) {
     const std::string& key = entry.key();
-    llm::TokenId id = -1;
-    const char* end = key.data() + key.size();
-    if (std::from_chars(key.data(), end, id).ptr != end || id < 0) {
-      field.refuse(fmt::format("has the key \"{:.40}\", which is not a token id", key));
-    }
-    const float by = field[key].number(kOpenAiBan, -kOpenAiBan).value_or(0);
-    bias.emplace_back(id, by == kOpenAiBan ? llm::kBanned : by);
+    const std::optional<llm::TokenId> id = engine::parse_token_id(key);
+    if (!id) field.refuse(fmt::format("has the key \"{:.40}\", which is not a token id", key));
+    const float by = field[key].number(-engine::kMaxUserBias, engine::kMaxUserBias).value_or(0);
+    bias.emplace_back(*id, engine::bias_from_user(by));
   }
   return bias;
 }
@@ -74,25 +69,25 @@ std::optional<int64_t> read_max_tokens(const Field& body) {
   return least;
 }
 
-void read_stops(const Field& body, llm::ReplyOptions& reply) {
+void read_stops(const Field& body, engine::ChatRequest& chat) {
   for (const char* name : {"stop", "stop_sequences", "stop_strings"}) {
     const Field stop = body[name];
     for (const Field& one : stop.is_text() ? std::vector{stop} : stop.items()) {
-      if (reply.stop.size() == kMaxStopStrings) {
+      if (chat.stop.size() == kMaxStopStrings) {
         stop.refuse(fmt::format("has more than {} strings", kMaxStopStrings));
       }
       if (one.text().size() > kMaxStopBytes) {
         one.refuse(fmt::format("is over {} bytes", kMaxStopBytes));
       }
-      reply.stop.push_back(one.text());
+      chat.stop.push_back(one.text());
     }
   }
   const Field ids = body["stop_token_ids"];
   for (const Field& id : ids.items()) {
-    if (reply.stop_ids.size() == kMaxStopStrings) {
+    if (chat.stop_ids.size() == kMaxStopStrings) {
       ids.refuse(fmt::format("has more than {} ids", kMaxStopStrings));
     }
-    reply.stop_ids.push_back(*id.required().integer(0, std::numeric_limits<llm::TokenId>::max()));
+    chat.stop_ids.push_back(*id.required().integer(0, std::numeric_limits<llm::TokenId>::max()));
   }
 }
 
@@ -109,7 +104,7 @@ std::optional<bool> read_thinking_mode(const Field& thinking, TextRequest& reque
   if (!thinking.is_object()) return thinking.flag();
   thinking.check_spelling({"type", "budget_tokens"});
   if (const auto budget = read_limit(thinking["budget_tokens"])) {
-    request.reply.thinking_budget = budget;
+    request.chat.thinking_budget = budget;
   }
   const std::string mode =
       thinking["type"].word({"enabled", "adaptive", "between_tools", "disabled"});
@@ -122,7 +117,7 @@ std::optional<bool> read_effort(const Field& effort, TextRequest& request) {
   const std::string word =
       effort.word({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
   if (word.empty()) return std::nullopt;
-  request.template_variables.emplace("reasoning_effort", word);
+  request.chat.template_variables.emplace("reasoning_effort", word);
   return word != "none" && word != "minimal";
 }
 
@@ -130,7 +125,7 @@ std::optional<bool> read_effort(const Field& effort, TextRequest& request) {
 void read_allowed_tools(const Field& allowed, TextRequest& request) {
   allowed.check_spelling({"mode", "tools"});
   const bool must_call = allowed["mode"].word({"auto", "required"}) == "required";
-  std::vector<std::string>& subset = request.allowed_tools;
+  std::vector<std::string>& subset = request.chat.output.allowed_tools;
   for (const Field& tool : allowed["tools"].required().items()) {
     const std::vector<std::string> names = request.tools.model_names(tool);
     if (names.empty() && names_client_tool(tool)) tool.refuse("is not among the tools");
@@ -138,24 +133,24 @@ void read_allowed_tools(const Field& allowed, TextRequest& request) {
     if (subset.size() > kMaxDeclaredTools) allowed["tools"].refuse("names too many tools");
   }
   if (must_call && subset.empty()) allowed["tools"].refuse("has no tool that this server offers");
-  if (must_call) request.tool_choice = engine::ToolChoice::kRequired;
-  if (subset.empty()) request.tool_choice = engine::ToolChoice::kNone;
+  if (must_call) request.chat.output.tool_choice = engine::ToolChoice::kRequired;
+  if (subset.empty()) request.chat.output.tool_choice = engine::ToolChoice::kNone;
 }
 
 }  // namespace
 
 TextRequest read_shared_fields(const Field& body) {
   TextRequest request{.model = body["model"].text_or(""),
-                      .stream = body["stream"].flag().value_or(false),
-                      .schema = read_answer_schema(body),
-                      .parallel_calls = body["parallel_tool_calls"].flag().value_or(true)};
-  llm::ReplyOptions& reply = request.reply;
-  reply.sampling = read_sampling(body);
-  reply.max_tokens = read_max_tokens(body);
-  reply.ignore_eos = body["ignore_eos"].flag().value_or(false);
-  reply.thinking_budget = read_limit(first_of(body, {"thinking_budget", "thinking_budget_tokens",
-                                                     "thinking_token_budget", "reasoning_budget"}));
-  read_stops(body, reply);
+                      .stream = body["stream"].flag().value_or(false)};
+  engine::ChatRequest& chat = request.chat;
+  chat.output.schema = read_answer_schema(body);
+  chat.output.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
+  chat.sampling = read_sampling(body);
+  chat.max_tokens = read_max_tokens(body);
+  chat.ignore_eos = body["ignore_eos"].flag().value_or(false);
+  chat.thinking_budget = read_limit(first_of(body, {"thinking_budget", "thinking_budget_tokens",
+                                                    "thinking_token_budget", "reasoning_budget"}));
+  read_stops(body, chat);
   return request;
 }
 
@@ -163,13 +158,13 @@ void read_thinking(const Field& body, TextRequest& request, const Field& later_e
   const Field variables = body["chat_template_kwargs"];
   variables.check_spelling({"enable_thinking"});
   if (variables) {
-    request.template_variables = *variables.json();
-    request.template_variables.erase("enable_thinking");
+    request.chat.template_variables = *variables.json();
+    request.chat.template_variables.erase("enable_thinking");
   }
   const Field reasoning = body["reasoning"];
   reasoning.check_spelling({"effort", "enabled", "max_tokens"});
   const std::optional<int64_t> budget = read_limit(reasoning["max_tokens"]);
-  if (budget) request.reply.thinking_budget = budget;
+  if (budget) request.chat.thinking_budget = budget;
   const Field think = body["think"];  // Ollama's, which is a switch or an effort.
   const Field effort = later_effort.or_else(body["reasoning_effort"])
                            .or_else(reasoning["effort"])
@@ -180,7 +175,7 @@ void read_thinking(const Field& body, TextRequest& request, const Field& later_e
         read_thinking_mode(body["thinking"], request),
         think.is_text() ? std::nullopt : think.flag(), reasoning["enabled"].flag(),
         read_effort(effort, request)}) {
-    if (!request.thinking) request.thinking = thinks;
+    if (!request.chat.thinking) request.chat.thinking = thinks;
   }
 }
 
@@ -188,13 +183,13 @@ void read_openai_tool_choice(const Field& body, TextRequest& request) {
   const Field choice = body["tool_choice"];
   if (choice.is_text()) {
     const std::string word = choice.word({"auto", "none", "required"});
-    if (word == "none") request.tool_choice = engine::ToolChoice::kNone;
-    if (word == "required") request.tool_choice = engine::ToolChoice::kRequired;
+    if (word == "none") request.chat.output.tool_choice = engine::ToolChoice::kNone;
+    if (word == "required") request.chat.output.tool_choice = engine::ToolChoice::kRequired;
   } else if (choice["type"].word({"function", "custom", "allowed_tools"}) == "allowed_tools") {
     read_allowed_tools(choice["allowed_tools"].or_else(choice), request);
   } else if (choice) {
-    request.tool_choice = engine::ToolChoice::kRequired;
-    request.tool_name = request.tools.model_name(choice);
+    request.chat.output.tool_choice = engine::ToolChoice::kRequired;
+    request.chat.output.tool_name = request.tools.model_name(choice);
   }
 }
 

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <variant>
-#include <vector>
 
 #include "base/json.h"
-#include "engine/structured.h"
-#include "llm/reply.h"
+#include "engine/chat_request.h"
 #include "server/body.h"
 #include "server/tool_set.h"
 
@@ -16,32 +12,16 @@
 namespace minnow::server {
 
 constexpr int kMaxChoices = 64;  // Of all a request's prompts together.
-constexpr int kMaxAlternatives = 20;
-
-/// Text with no template, or exact ids.
-using RawPrompt = std::variant<std::string, std::vector<llm::TokenId>>;
 
 struct TextRequest {
   std::string model;
   bool stream = false;
+  engine::ChatRequest chat;
 
-  // Either raw prompts, or a chat in the form of OpenAI's chat completions.
-  std::vector<RawPrompt> prompts;
+  // Routes build these up in the form of OpenAI's chat completions. They go into `chat` once the
+  // model is known; the messages do so unless it has raw prompts.
   Json messages = Json::array();
   ToolSet tools;
-  Json template_variables;
-  std::optional<bool> thinking;
-  bool continue_final_message = false;
-
-  Json schema;
-  engine::ToolChoice tool_choice = engine::ToolChoice::kAuto;
-  std::string tool_name;
-  std::vector<std::string> allowed_tools;  // If not empty, no other may be called.
-  bool parallel_calls = true;
-
-  llm::ReplyOptions reply;
-  int choices = 1;              // For each prompt.
-  std::optional<int> logprobs;  // If they are wanted: how many alternatives for each token.
 };
 
 /// Reads what applies on every route, in each spelling that an API or another server has for it:

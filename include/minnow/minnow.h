@@ -7,7 +7,8 @@
  * Threads: a minnow_model and a minnow_cancel may be used from any number of threads at once. A
  * minnow_chat or a minnow_painter serves one call at a time, from any thread; a second call
  * meanwhile gets MINNOW_BUSY. Callbacks run on the thread that made the call, before it returns.
- * Nothing may be freed while a call is using it.
+ * Nothing may be freed while a call is using it. The chats of one model share its passes over the
+ * weights and its cache of prompts, on a thread that the model owns.
  */
 #ifndef MINNOW_MINNOW_H
 #define MINNOW_MINNOW_H
@@ -16,7 +17,7 @@
 #include <stdint.h>
 
 /* It grows when functions or fields are added. Nothing is ever removed or changed. */
-#define MINNOW_API_VERSION 1
+#define MINNOW_API_VERSION 2
 
 #if defined(__GNUC__)
 #define MINNOW_EXPORT __attribute__((visibility("default")))
@@ -48,7 +49,7 @@ typedef enum minnow_status {
 
 typedef struct minnow_cancel minnow_cancel;   /* A request to stop. */
 typedef struct minnow_model minnow_model;     /* A loaded chat model. */
-typedef struct minnow_chat minnow_chat;       /* What makes a chat's later turns start at once. */
+typedef struct minnow_chat minnow_chat;       /* One caller's use of a chat model. */
 typedef struct minnow_painter minnow_painter; /* An opened image model. */
 
 /* 8-bit pixels, row by row from the top, with no padding. */
@@ -115,7 +116,8 @@ MINNOW_EXPORT void minnow_chat_free(minnow_chat* chat);
 
 /* Answers a request, which holds the whole chat so far; only what is new since earlier calls is
  * run. A part {"type": "image", "image": N} of a message stands for images[N]. If the call is
- * cancelled, it still succeeds, with the reply so far and a `finish_reason` of "cancelled". */
+ * cancelled, it still succeeds, with the reply as far as the callbacks were told of it and a
+ * `finish_reason` of "cancelled". */
 MINNOW_EXPORT minnow_status minnow_chat_reply(minnow_chat* chat, const char* request,
                                               const minnow_image* images, size_t image_count,
                                               const minnow_callbacks* callbacks, char** reply);

@@ -8,7 +8,7 @@
 
 #include "base/function_ref.h"
 #include "base/monitor.h"
-#include "image/image.h"
+#include "engine/image_files.h"
 
 // What every function of the C API does at the border between C and C++.
 

@@ -3,29 +3,44 @@
 
 #include "capi/arguments.h"
 #include "capi/boundary.h"
-#include "engine/drafting.h"
-#include "engine/messages.h"
-#include "engine/structured.h"
-#include "llm/conversation.h"
+#include "engine/chat_model.h"
 
 struct minnow_model {
-  std::shared_ptr<const minnow::llm::Model> model;
-  std::shared_ptr<const minnow::engine::OutputPlanner> planner;
-  bool offline = false;
+  std::shared_ptr<minnow::engine::ChatModel> loaded;
 };
 
 struct minnow_chat {
-  minnow::llm::Conversation conversation;
-  std::shared_ptr<const minnow::engine::OutputPlanner> planner;
-  minnow::engine::PromptMaker prompts;
+  std::shared_ptr<minnow::engine::ChatModel> loaded;
+  std::shared_ptr<minnow::engine::PictureDecoder> picture_decoder;
   std::atomic<bool> busy{false};
 };
 
 namespace minnow::capi {
 namespace {
 
-llm::ReplyOptions read_reply_options(Arguments& request) {
-  llm::ReplyOptions options;
+// Each waiting reply has a thread of the caller's, so their number needs no limit of ours.
+constexpr int kUnlimitedQueue = 1 << 30;
+
+llm::LogitBias read_logit_bias(Arguments& request) {
+  llm::LogitBias biases;
+  const Json* given = request.find("logit_bias");
+  if (given == nullptr) return biases;
+  const auto fault = [&] {
+    return request.fault(
+        "logit_bias",
+        fmt::format("an object from token ids to numbers from -{0} to {0}", engine::kMaxUserBias));
+  };
+  if (!given->is_object()) throw fault();
+  for (const auto& [key, bias] : given->get_ref<const Json::object_t&>()) {
+    const std::optional<llm::TokenId> id = engine::parse_token_id(key);
+    if (!id || !bias.is_number() || std::abs(bias.get<double>()) > engine::kMaxUserBias)
+      throw fault();
+    biases.emplace_back(*id, engine::bias_from_user(bias.get<float>()));
+  }
+  return biases;
+}
+
+void read_reply_options(Arguments& request, engine::ChatRequest& options) {
   request.read("max_tokens", options.max_tokens);
   request.read("ignore_eos", options.ignore_eos);
   request.read("thinking_budget", options.thinking_budget);
@@ -37,7 +52,7 @@ llm::ReplyOptions read_reply_options(Arguments& request) {
   request.read("presence_penalty", options.sampling.presence_penalty);
   request.read("frequency_penalty", options.sampling.frequency_penalty);
   request.read("seed", options.sampling.seed);
-  options.sampling.validate();
+  options.sampling.logit_bias = read_logit_bias(request);
   if (const Json* stop = request.find("stop")) {
     // Iterating over a string gives that string.
     for (const Json& item : *stop) {
@@ -46,53 +61,60 @@ llm::ReplyOptions read_reply_options(Arguments& request) {
       options.stop.push_back(item.get<std::string>());
     }
   }
-  return options;
+}
+
+/// As in OpenAI's chats, asking for alternatives implies asking for the scores.
+std::optional<int> read_logprobs(Arguments& request) {
+  int alternatives = 0;
+  request.read("top_logprobs", alternatives);
+  bool wanted = alternatives != 0;
+  request.read("logprobs", wanted);
+  return wanted ? std::optional(alternatives) : std::nullopt;
 }
 
 engine::OutputRequest read_output_request(Arguments& request) {
-  engine::OutputRequest output{.schema = request.find("schema"), .tools = request.find("tools")};
+  engine::OutputRequest output;
+  if (Json* schema = request.find("schema")) output.schema = std::move(*schema);
+  if (Json* tools = request.find("tools")) output.tools = engine::Tools(std::move(*tools));
   std::string choice = "auto";
   request.read("tool_choice", choice);
-  if (choice == "none") {
-    output.tool_choice = engine::ToolChoice::kNone;
-  } else if (choice != "auto") {
-    output.tool_choice = engine::ToolChoice::kRequired;
-    if (choice != "required") output.tool_name = choice;
-  }
+  output.choose_tool(choice);
   return output;
 }
 
-llm::Prompt read_prompt(minnow_chat& chat, Arguments& request, const engine::OutputPlan& plan,
-                        std::span<const minnow_image> images) {
-  const llm::Model& model = chat.conversation.model();
+engine::ChatRequest read_chat_request(Arguments request, std::span<const minnow_image> images) {
+  engine::ChatRequest chat;
+  read_reply_options(request, chat);
+  chat.logprobs = read_logprobs(request);
+  chat.output = read_output_request(request);
   Json* messages = request.find("messages");
   std::optional<std::string> raw;
-  llm::Chat turn;
   request.read("prompt", raw);
-  request.read("thinking", turn.thinking);
+  request.read("thinking", chat.thinking);
+  request.read("continue_final_message", chat.continue_final_message);
   request.finish();
   if (raw.has_value() == (messages != nullptr))
     throw request.fault("messages", "given, or else 'prompt'");
-  if (raw) return llm::raw_prompt(model, *raw);
-  std::vector<std::shared_ptr<const image::Image>> pixels;
+  if (raw) {
+    if (chat.continue_final_message)
+      throw request.fault("continue_final_message", "left out with 'prompt'");
+    chat.input = engine::RawPrompts{*std::move(raw)};
+    return chat;
+  }
+  std::vector<engine::Pixels> pixels;
   for (const minnow_image& image : images)
     pixels.push_back(std::make_shared<const image::Image>(copy_image(image)));
-  return chat.prompts.make(model, plan, std::move(*messages), std::move(turn), pixels);
+  chat.input = engine::Messages(std::move(*messages), pixels);
+  return chat;
 }
 
-Json describe_reply(const llm::Reply& reply, const text::ParsedText& answer) {
-  Json calls = Json::array();
-  for (const text::ToolCall& call : answer.calls) {
-    calls.push_back(
-        {{"name", call.name}, {"arguments", parse_json(call.arguments, "a tool call")}});
-  }
-  const bool called = !calls.empty() && reply.finish_reason == llm::FinishReason::kStop;
+Json describe_reply(const engine::ChatReply& reply) {
   const llm::ReplyStats& stats = reply.stats;
-  return {{"text", answer.content},
+  return {{"text", reply.text},
           {"reasoning", reply.reasoning},
-          {"tool_calls", std::move(calls)},
+          {"tool_calls", engine::calls_json(reply.calls)},
           {"ids", reply.ids},
-          {"finish_reason", called ? "tool_calls" : name_of(reply.finish_reason)},
+          {"finish_reason", finish_reason(reply.ending)},
           {"stats",
            {{"prompt_tokens", stats.prompt_tokens},
             {"cached_tokens", stats.cached_tokens},
@@ -102,33 +124,26 @@ Json describe_reply(const llm::Reply& reply, const text::ParsedText& answer) {
             {"decode_s", stats.decode_seconds}}}};
 }
 
-Json answer_request(minnow_chat& chat, Arguments request, std::span<const minnow_image> images,
-                    const minnow_callbacks& callbacks) {
-  llm::ReplyOptions options = read_reply_options(request);
-  const engine::OutputPlan plan =
-      chat.planner->plan(chat.conversation.model(), read_output_request(request));
-  llm::Prompt prompt = read_prompt(chat, request, plan, images);
-  plan.constrain(options);
+void stream_text(const minnow_callbacks& callbacks, const engine::ReplyEvent& event) {
+  if (callbacks.on_text == nullptr) return;
+  if (const auto* piece = std::get_if<engine::Text>(&event)) {
+    callbacks.on_text(callbacks.user, piece->text.c_str(), piece->text.size(), 0);
+  } else if (const auto* thought = std::get_if<engine::Reasoning>(&event)) {
+    callbacks.on_text(callbacks.user, thought->text.c_str(), thought->text.size(), 1);
+  }
+}
 
-  text::ToolCallParser parser = plan.make_parser();
-  text::ParsedText answer;
-  const auto stream = [&](const std::string& piece, int is_reasoning) {
-    if (callbacks.on_text == nullptr || piece.empty()) return;
-    callbacks.on_text(callbacks.user, piece.c_str(), piece.size(), is_reasoning);
-  };
-  const auto take = [&](const text::ParsedText& parsed) {
-    answer.content += parsed.content;
-    answer.calls.insert(answer.calls.end(), parsed.calls.begin(), parsed.calls.end());
-    stream(parsed.content, 0);
-  };
-  options.on_delta = [&](const llm::Delta& delta) {
-    stream(std::string(delta.reasoning), 1);
-    take(parser.push(delta.text));
-  };
-  const llm::Reply reply =
-      chat.conversation.reply(std::move(prompt), options, make_monitor(callbacks));
-  take(parser.finish(reply.finish_reason != llm::FinishReason::kStop));
-  return describe_reply(reply, answer);
+Json answer_request(minnow_chat& chat, Arguments arguments, std::span<const minnow_image> images,
+                    const minnow_callbacks& callbacks) {
+  engine::ChatRequest request = read_chat_request(std::move(arguments), images);
+  request.picture_decoder = chat.picture_decoder;
+  const bool is_scored = request.logprobs.has_value();
+  engine::ReplyStream stream = chat.loaded->start(std::move(request), make_monitor(callbacks));
+  const engine::ChatReply reply =
+      stream.finish([&](const engine::ReplyEvent& event) { stream_text(callbacks, event); });
+  Json described = describe_reply(reply);
+  if (is_scored) described["logprobs"] = engine::scores_json(reply.scores);
+  return described;
 }
 
 minnow_model load_chat_model(const char* name, Arguments options, const Monitor& monitor) {
@@ -143,8 +158,9 @@ minnow_model load_chat_model(const char* name, Arguments options, const Monitor&
   options.finish();
   engine::validate(request.flags);
   check_cancel(monitor.cancel);
-  return {engine::load_model(request, monitor), std::make_shared<const engine::OutputPlanner>(),
-          request.offline};
+  return {std::make_shared<engine::ChatModel>(
+      engine::load_model(request, monitor),
+      engine::ChatModelOptions{{.queue = kUnlimitedQueue}, request.offline}, monitor)};
 }
 
 }  // namespace
@@ -166,7 +182,7 @@ void minnow_model_free(minnow_model* model) { delete model; }
 minnow_status minnow_model_describe(const minnow_model* model, char** facts) {
   return capi::guarded([&] {
     char*& text = capi::result(facts, "facts");
-    const minnow::llm::Model& loaded = *capi::required(model, "model").model;
+    const minnow::llm::Model& loaded = capi::required(model, "model").loaded->model();
     text = capi::hand_over(minnow::dump_json({{"model_type", loaded.facts().model_type},
                                               {"context", loaded.context()},
                                               {"vocabulary", loaded.architecture().vocabulary},
@@ -184,7 +200,7 @@ minnow_status minnow_model_tokenize(const minnow_model* model, const char* text,
     int32_t*& first = capi::result(ids, "ids");
     size_t& total = capi::result(count, "count");
     const std::string_view given(length == 0 ? "" : &capi::required(text, "text"), length);
-    const auto encoded = capi::required(model, "model").model->tokenizer().encode(given);
+    const auto encoded = capi::required(model, "model").loaded->model().tokenizer().encode(given);
     first = static_cast<int32_t*>(capi::hand_over(std::as_bytes(std::span(encoded))));
     total = encoded.size();
   });
@@ -194,11 +210,9 @@ minnow_status minnow_chat_new(const minnow_model* model, const minnow_callbacks*
                               minnow_chat** chat) {
   return capi::guarded([&] {
     minnow_chat*& made = capi::result(chat, "chat");
-    const minnow_model& loaded = capi::required(model, "model");
-    auto drafter = minnow::engine::make_drafter(
-        loaded.model, loaded.offline, capi::make_monitor(capi::read_callbacks(callbacks)));
-    made = new minnow_chat{minnow::llm::Conversation(loaded.model, std::move(drafter)),
-                           loaded.planner, minnow::engine::PromptMaker()};
+    (void)capi::read_callbacks(callbacks);  // Nothing here takes long, but a wrong size is refused.
+    made = new minnow_chat{capi::required(model, "model").loaded,
+                           std::make_shared<minnow::engine::PictureDecoder>()};
   });
 }
 

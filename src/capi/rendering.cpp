@@ -59,9 +59,11 @@ minnow_status minnow_painter_render(minnow_painter* painter, const char* request
   return capi::guarded([&] {
     minnow_image& made = capi::result(picture, "picture");
     const capi::Exclusive turn(capi::required(painter, "painter").busy);
-    const auto wanted = capi::read_render_request({&capi::required(request, "request"), "request"});
+    const minnow::engine::RenderRequest wanted{
+        capi::read_render_request({&capi::required(request, "request"), "request"})};
     const minnow::Monitor monitor = capi::make_monitor(capi::read_callbacks(callbacks));
-    made = capi::hand_over(painter->pipeline->render(wanted, monitor).picture);
+    made = capi::hand_over(
+        minnow::engine::render_picture(*painter->pipeline, wanted, 0, monitor).render.picture);
   });
 }
 

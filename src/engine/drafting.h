@@ -7,7 +7,7 @@
 
 namespace minnow::engine {
 
-/// The drafter that the model's settings ask for, to give to a Conversation or a PrefixCache; null
+/// The drafter that the model's settings ask for, to give to a Scheduler or a PrefixCache; null
 /// for none. Make one for each, since a drafter and its forks belong to one thread. `offline` is
 /// for a small model that is named on a hub.
 ///

@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "image/codecs/codecs.h"
+#include "image/file_kind.h"
+#include "image/image.h"
 
 // The codecs, for callers that are built with or without them. Without, each throws kUnsupported.
 

@@ -1,9 +1,11 @@
 #include "engine/messages.h"
 
 #include <system_error>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/files.h"
+#include "base/function_ref.h"
 #include "base/json.h"
 #include "engine/image_files.h"
 #include "image/data_url.h"
@@ -20,30 +22,35 @@ bool is_image_part(const Json& part) {
   return part["type"] == "image_url" || part["type"] == "input_image" || part["type"] == "image";
 }
 
-template <typename Node>
-Node& location_in(Node& part) {
+Json& location_in(Json& part) {
   for (const char* key : {"image_url", "image", "url", "path"}) {
     if (!part.contains(key)) continue;
-    Node& value = part[key].contains("url") ? part[key]["url"] : part[key];
+    Json& value = part[key].contains("url") ? part[key]["url"] : part[key];
     if (value.is_string() || value.is_number_unsigned()) return value;
   }
   throw Error(ErrorCode::kInvalidArgument, "an image part needs a string in image_url.url");
 }
 
-/// Calls `visit` with the string or the index that locates each picture, in order. Faults in the
-/// rest of the messages are left for the template to report.
-template <typename Node, typename Visit>
-void for_each_picture(Node& messages, const Visit& visit) {
+void at_place(std::string_view place, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    throw error.within(place);
+  }
+}
+
+/// Calls `visit` with the string or the index that locates each picture, and its place, in order.
+/// Faults in the rest of the messages are left for the template to report.
+template <typename Visit>
+void for_each_picture(Json& messages, const Visit& visit) {
   if (!messages.is_array()) return;
   for (size_t m = 0; m < messages.size(); ++m) {
     if (!messages[m].contains("content") || !messages[m]["content"].is_array()) continue;
-    Node& parts = messages[m]["content"];
+    Json& parts = messages[m]["content"];
     for (size_t p = 0; p < parts.size(); ++p) {
-      try {
-        if (is_image_part(parts[p])) visit(location_in(parts[p]));
-      } catch (const Error& error) {
-        throw error.within(fmt::format("messages[{}].content[{}]", m, p));
-      }
+      if (!is_image_part(parts[p])) continue;
+      const std::string place = fmt::format("messages[{}].content[{}]", m, p);
+      at_place(place, [&] { visit(location_in(parts[p]), place); });
     }
   }
 }
@@ -95,7 +102,7 @@ Json user_message(std::string_view text, std::span<const std::string> image_urls
 }
 
 void embed_image_files(Json& messages, const fs::path& folder) {
-  for_each_picture(messages, [&](Json& location) {
+  for_each_picture(messages, [&](Json& location, const std::string& /*place*/) {
     if (!location.is_string()) return;
     const auto& text = location.get_ref<const std::string&>();
     if (!image::is_data_url(text)) location = image_file_url(picture_path(text, folder));
@@ -103,7 +110,7 @@ void embed_image_files(Json& messages, const fs::path& folder) {
 }
 
 void remove_picture_metadata(Json& messages) {
-  for_each_picture(messages, [](Json& location) {
+  for_each_picture(messages, [](Json& location, const std::string& /*place*/) {
     if (!location.is_string() || !image::is_data_url(location.get_ref<const std::string&>()))
       return;
     const auto [format, bytes] = picture_without_metadata(
@@ -112,30 +119,35 @@ void remove_picture_metadata(Json& messages) {
   });
 }
 
-llm::Prompt PromptMaker::make(const llm::Model& model, const OutputPlan& plan, Json messages,
-                              llm::Chat chat,
-                              std::span<const std::shared_ptr<const image::Image>> pixels) {
-  chat.tools = plan.adapt(messages);
-  chat.messages = &messages;
-  chat.images = take_pictures(model, messages, pixels);
-  return llm::chat_prompt(model, chat);
+Messages::Messages(Json list, std::span<const Pixels> pixels, std::string file)
+    : json(std::move(list)), source(std::move(file)) {
+  const auto take = [&](Json& location, const std::string& place) {
+    if (location.is_string()) {
+      pictures.push_back({place, std::exchange(location.get_ref<std::string&>(), {})});
+      return;
+    }
+    const auto index = location.get<size_t>();
+    if (index >= pixels.size()) {
+      throw Error(ErrorCode::kInvalidArgument, "there is no picture {}: {} were given as pixels",
+                  index, pixels.size());
+    }
+    pictures.push_back({place, pixels[index]});
+  };
+  if (source.empty()) {
+    for_each_picture(json, take);
+  } else {
+    at_place(source, [&] { for_each_picture(json, take); });
+  }
 }
 
-// Every header is read before any pixel, so that a refusal is quick. Each URL is then freed, since
-// rendering copies the messages several times.
-std::vector<std::shared_ptr<const image::Image>> PromptMaker::take_pictures(
-    const llm::Model& model, Json& messages,
-    std::span<const std::shared_ptr<const image::Image>> pixels) {
+// Every header is read before any pixel, so that a refusal is quick.
+std::vector<Pixels> PictureDecoder::decode(const llm::Model& model,
+                                           std::vector<MessagePicture> pictures,
+                                           int64_t max_pixels) {
   std::vector<std::pair<ContentId, image::Size>> wanted;  // For each URL.
   int64_t original_area = 0;
   int64_t kept_area = 0;
-  for_each_picture(messages, [&](const Json& location) {
-    if (!location.is_string()) {
-      if (location.get<size_t>() < pixels.size()) return;
-      throw Error(ErrorCode::kInvalidArgument, "there is no picture {}: {} were given as pixels",
-                  location.get<size_t>(), pixels.size());
-    }
-    const auto& url = location.get_ref<const std::string&>();
+  const auto measure = [&](const std::string& url) {
     const ContentId id = ContentHasher().add(url).finish();
     const image::Size size = decoded_.contains(id)
                                  ? decoded_[id]->original_size()
@@ -143,27 +155,34 @@ std::vector<std::shared_ptr<const image::Image>> PromptMaker::take_pictures(
     wanted.emplace_back(id, size_to_keep(model, size));
     original_area += size.area();
     kept_area += wanted.back().second.area();
-    check_total_pixels(kept_area, max_pixels_, ", once they are scaled for the model");
-    check_total_pixels(original_area, max_pixels_ * kDecodedPerKeptPixel, "");
-  });
+    check_total_pixels(kept_area, max_pixels, ", once they are scaled for the model");
+    check_total_pixels(original_area, max_pixels * kDecodedPerKeptPixel, "");
+  };
+  for (const MessagePicture& picture : pictures) {
+    const auto* url = std::get_if<std::string>(&picture.content);
+    if (url != nullptr) at_place(picture.place, [&] { measure(*url); });
+  }
 
-  std::vector<std::shared_ptr<const image::Image>> pictures;
   decltype(decoded_) used;
   auto next = wanted.begin();
-  for_each_picture(messages, [&](Json& location) {
-    if (!location.is_string()) return pictures.push_back(pixels[location.get<size_t>()]);
+  const auto pixels_of = [&](const std::string& url) {
     const auto& [id, size] = *next++;
-    std::shared_ptr<const image::Image>& picture = used[id];
-    if (!picture && decoded_.contains(id)) picture = decoded_[id];
-    if (!picture || image::Size{picture->width, picture->height} != size) {
-      const std::string bytes = image::data_url_bytes(location.get_ref<const std::string&>());
-      picture = std::make_shared<const image::Image>(decode_picture(bytes, kUrlName, size));
+    Pixels& pixels = used[id];
+    if (!pixels && decoded_.contains(id)) pixels = decoded_[id];
+    if (!pixels || image::Size{pixels->width, pixels->height} != size) {
+      pixels = std::make_shared<const image::Image>(
+          decode_picture(image::data_url_bytes(url), kUrlName, size));
     }
-    pictures.push_back(picture);
-    location = "";
-  });
+    return pixels;
+  };
+  std::vector<Pixels> all;
+  for (MessagePicture& picture : pictures) {
+    const auto* url = std::get_if<std::string>(&picture.content);
+    if (url != nullptr) at_place(picture.place, [&] { picture.content = pixels_of(*url); });
+    all.push_back(std::get<Pixels>(picture.content));
+  }
   decoded_ = std::move(used);
-  return pictures;
+  return all;
 }
 
 }  // namespace minnow::engine

@@ -7,11 +7,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
-#include "base/json_fwd.h"
-#include "engine/structured.h"
-#include "llm/prompt.h"
+#include "base/content_id.h"
+#include "base/json.h"
+#include "image/data_url.h"
+#include "image/image.h"
+#include "llm/model.h"
 
 // OpenAI-style messages whose pictures travel inside them, as data: URLs.
 //
@@ -35,29 +38,38 @@ void embed_image_files(Json& messages, const std::filesystem::path& folder);
 /// to be stored. The pixels stay exactly as they were.
 void remove_picture_metadata(Json& messages);
 
-/// Makes prompts from chats. Pictures are scaled for the model as they are decoded. It keeps the
-/// latest chat's pictures, so that the next turn need not decode them again. One thread at a time
-/// may use it.
-class PromptMaker {
- public:
-  /// A chat is refused if its pictures, once scaled, have more pixels than this in all, which
-  /// bounds the memory; or 16 times as many before that, which bounds the time.
-  explicit PromptMaker(int64_t max_pixels = int64_t{1} << 48) : max_pixels_(max_pixels) {}
+using Pixels = std::shared_ptr<const image::Image>;
 
-  /// Renders `messages` as `plan` adapts them. The chat's messages, tools and images come from
-  /// those two, and the rest from `chat`. It opens no file and fetches nothing: a picture that is
-  /// neither a data: URL nor in `pixels` throws kInvalidArgument, naming the part.
-  [[nodiscard]] llm::Prompt make(const llm::Model& model, const OutputPlan& plan, Json messages,
-                                 llm::Chat chat = {},
-                                 std::span<const std::shared_ptr<const image::Image>> pixels = {});
+/// What one image part shows.
+struct MessagePicture {
+  std::string place;                          // For errors, such as "messages[1].content[0]".
+  std::variant<std::string, Pixels> content;  // A string should be a data: URL.
+};
+
+/// A chat with its pictures taken out. The rest stays JSON, since a template may read any key.
+struct Messages {
+  Messages() = default;
+  /// An image part with no picture, or with an index beyond `pixels`, throws kInvalidArgument.
+  explicit Messages(Json list, std::span<const Pixels> pixels = {}, std::string file = {});
+
+  Json json = Json::array();  // Its image parts only mark places, so that copies are small.
+  std::vector<MessagePicture> pictures;  // One for each of those, in order.
+  std::string source;                    // If not empty, the file that errors name.
+};
+
+/// Decodes a chat's pictures, scaling them for the model as it does. It keeps the latest chat's, so
+/// that the next turn need not decode them again. One thread at a time may use it.
+class PictureDecoder {
+ public:
+  /// It opens no file and fetches nothing: any string but a data: URL throws kInvalidArgument. So
+  /// do pictures that, once scaled, have over `max_pixels` in all, which bounds the memory; or 16
+  /// times as many before that, which bounds the time.
+  [[nodiscard]] std::vector<Pixels> decode(const llm::Model& model,
+                                           std::vector<MessagePicture> pictures,
+                                           int64_t max_pixels);
 
  private:
-  [[nodiscard]] std::vector<std::shared_ptr<const image::Image>> take_pictures(
-      const llm::Model& model, Json& messages,
-      std::span<const std::shared_ptr<const image::Image>> pixels);
-
-  int64_t max_pixels_;
-  std::map<ContentId, std::shared_ptr<const image::Image>> decoded_;  // By URL.
+  std::map<ContentId, Pixels> decoded_;  // By URL.
 };
 
 }  // namespace minnow::engine

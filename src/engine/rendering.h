@@ -2,14 +2,17 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "diffusion/pipeline.h"
+#include "diffusion/preview.h"
+#include "diffusion/resume_file.h"
 #include "engine/models.h"
 
-// From what a user calls an image model to a pipeline.
+// From what a user calls an image model to a pipeline, and from a request to pictures.
 
 namespace minnow::engine {
 
@@ -37,9 +40,49 @@ struct PictureModelRequest {
 [[nodiscard]] std::unique_ptr<diffusion::Pipeline> open_pipeline(const PictureModelRequest& request,
                                                                  const Monitor& monitor = {});
 
-/// What is needed to render a picture again, for image::EncodeOptions::text. Pictures get
-/// passed around, so the prompts are among them only `with_prompts`.
-[[nodiscard]] std::vector<std::pair<std::string, std::string>> picture_settings(
-    const diffusion::Request& request, const diffusion::Pipeline& pipeline, bool with_prompts);
+/// What the command, the server and the C API each translate their own spellings into.
+struct RenderRequest {
+  diffusion::Request first;  // Each further picture takes the next seed.
+  int count = 1;
+  bool opaque = false;  // Whether any transparency is laid over white.
+  /// Pictures get passed around, so their settings have the prompts only if this is set.
+  bool embed_prompt = false;
+
+  /// `index` counts from 0.
+  [[nodiscard]] diffusion::Seed seed_of(int index) const;
+};
+
+struct RenderedPicture {
+  diffusion::Render render;
+  /// What is needed to render it again, for image::EncodeOptions::text.
+  std::vector<std::pair<std::string, std::string>> settings;
+};
+
+/// The request's `index`th picture. If `resumed` is not null and has steps done, it goes on from
+/// the last of them; the hooks may change it meanwhile.
+[[nodiscard]] RenderedPicture render_picture(diffusion::Pipeline& pipeline,
+                                             const RenderRequest& request, int index,
+                                             const Monitor& monitor,
+                                             const diffusion::RenderHooks& hooks = {},
+                                             const diffusion::ResumePoint* resumed = nullptr);
+
+/// With no work done, and with all the settings that determine the request's pictures.
+[[nodiscard]] diffusion::ResumePoint starting_point(const diffusion::Pipeline& pipeline,
+                                                    const RenderRequest& request);
+
+/// Rough pictures of renders in progress, at their full size. Only the first takes any time.
+class Previews {
+ public:
+  /// `pipeline` must outlive it.
+  Previews(const diffusion::Pipeline& pipeline, const RenderRequest& request)
+      : pipeline_(pipeline), grid_(request.first.grid()) {}
+
+  [[nodiscard]] image::Image draw(const diffusion::StepResult& step, const CancelToken* cancel);
+
+ private:
+  const diffusion::Pipeline& pipeline_;
+  diffusion::Grid grid_;
+  std::optional<diffusion::Previewer> previewer_;
+};
 
 }  // namespace minnow::engine

@@ -68,7 +68,8 @@ Scheduler::Scheduler(const std::shared_ptr<const llm::Model>& model,
                      SchedulerCounters& counters)
     : options_(std::move(options)),
       counters_(counters),
-      cache_(model, std::move(drafter), llm::PrefixCache::default_budget()),
+      cache_(model, std::move(drafter),
+             options_.cache_budget.value_or(llm::PrefixCache::default_budget())),
       batch_(model),
       thread_([this] { serve(); }) {}
 

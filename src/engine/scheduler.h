@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -34,6 +35,8 @@ struct SchedulerOptions {
   int queue = 64;    // Those that may wait besides.
   /// Called on the scheduler's thread when a reply lacks memory. True means that some was freed.
   std::function<bool()> free_some_memory = [] { return false; };
+  /// In bytes, as PrefixCache takes it; unset suits the free memory. For one reply, 0 is fastest.
+  std::optional<int64_t> cache_budget;
 };
 
 /// Any thread may read these at any time.
@@ -74,6 +77,9 @@ class Scheduler {
   /// Takes all the jobs or none. False means that the queue is full; a job that cannot be run, such
   /// as one with too long a prompt, throws.
   [[nodiscard]] bool submit(std::vector<Job> jobs);
+
+  /// Frees the cached prefixes. Any thread may call it.
+  void clear_cache() { cache_.clear(); }
 
  private:
   struct Task;

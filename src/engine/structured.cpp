@@ -58,8 +58,6 @@ std::string without_spacing(std::string_view json) {
   return compact;
 }
 
-bool is_given(const Json* value) { return value != nullptr && !value->is_null(); }
-
 bool has_calls_or_results(const Json& messages) {
   return std::any_of(messages.begin(), messages.end(), [](const Json& message) {
     return (message.contains("tool_calls") && !message["tool_calls"].empty()) ||
@@ -110,7 +108,7 @@ ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox)
     throw Error(ErrorCode::kInvalidArgument, "tool_choice names '{}', which is not among the tools",
                 request.tool_name);
   }
-  return {.schema = is_given(request.schema) ? request.schema : nullptr,
+  return {.schema = request.schema.is_null() ? nullptr : &request.schema,
           .toolbox = toolbox,
           .must_call = must_call,
           .only_tool = request.tool_name,
@@ -133,11 +131,25 @@ bool needs_guidance(const ReplyRules& rules, const OutputRequest& request) {
 
 }  // namespace
 
+Tools::Tools(Json declarations) {
+  if (declarations.is_null()) return;
+  list_ = text::read_tools(declarations);
+  declarations_ = std::make_shared<const Json>(std::move(declarations));
+}
+
+void OutputRequest::choose_tool(const std::string& word) {
+  const bool is_name = word != "auto" && word != "none" && word != "required";
+  tool_name = is_name ? word : "";
+  tool_choice = word == "auto"   ? ToolChoice::kAuto
+                : word == "none" ? ToolChoice::kNone
+                                 : ToolChoice::kRequired;
+}
+
 struct OutputPlan::Parts {
   std::optional<text::ChatTemplate> chat_template;  // Unset if the model's cannot be read.
   CallForm form = CallForm::kGeneric;
   std::string system_prompt;
-  Json tools;
+  std::shared_ptr<const Json> tools;             // Their declarations; set along with `toolbox`.
   std::shared_ptr<const text::Toolbox> toolbox;  // Null unless a tool may be called.
   std::shared_ptr<TokenGrammar> grammar;
   bool has_schema = false;  // That the answer must fit.
@@ -155,11 +167,11 @@ const Json* OutputPlan::adapt(Json& messages) const {
     text::write_calls_as_text(messages);
   }
   if (describes && parts_->toolbox->form == CallForm::kArguments) {
-    text::ask_for_arguments(messages, parts_->tools[0], parts_->system_prompt);
+    text::ask_for_arguments(messages, (*parts_->tools)[0], parts_->system_prompt);
   } else if (describes) {
-    text::describe_tools(messages, parts_->tools, parts_->system_prompt);
+    text::describe_tools(messages, *parts_->tools, parts_->system_prompt);
   }
-  return offers && !describes ? &parts_->tools : nullptr;
+  return offers && !describes ? parts_->tools.get() : nullptr;
 }
 
 void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {
@@ -247,19 +259,20 @@ struct OutputPlanner::Memory {
 OutputPlanner::OutputPlanner() : memory_(std::make_unique<Memory>()) {}
 OutputPlanner::~OutputPlanner() = default;
 
-OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& request) const {
+OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& request,
+                               const std::string& cache_scope) const {
   memory_->probe(model);
   OutputPlan::Parts parts{.chat_template = memory_->chat_template,
                           .form = memory_->form,
                           .system_prompt = model.settings().system_prompt};
-  if (is_given(request.tools)) {
-    text::Toolbox toolbox{parts.form, text::read_tools(*request.tools)};
+  if (request.tools.declarations()) {
+    text::Toolbox toolbox{parts.form, request.tools.list()};
     if (parts.form == CallForm::kGeneric && toolbox.tools.size() == 1 && demands_call(request)) {
       toolbox.form = CallForm::kArguments;
     }
     keep_allowed(request.allowed_tools, toolbox);
     if (!toolbox.tools.empty() && request.tool_choice != ToolChoice::kNone) {
-      parts.tools = *request.tools;
+      parts.tools = request.tools.declarations();
       parts.toolbox = std::make_shared<const text::Toolbox>(std::move(toolbox));
     }
   }
@@ -267,7 +280,7 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
   parts.has_schema = rules.schema != nullptr && !rules.must_call;
   try {
     if (is_binding(rules) || needs_guidance(rules, request)) {
-      parts.grammar = memory_->grammar_for(model, rules, request.cache_scope);
+      parts.grammar = memory_->grammar_for(model, rules, cache_scope);
     }
   } catch (const Error&) {
     if (is_binding(rules)) throw;

@@ -6,10 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "base/json_fwd.h"
+#include "base/json.h"
 #include "llm/model.h"
 #include "llm/prompt.h"
 #include "llm/reply.h"
+#include "text/output/tool_call_form.h"
 #include "text/output/tool_call_parser.h"
 
 // Answers that fit a JSON Schema, and tool calls. docs/structured-output.md has the rules.
@@ -18,18 +19,34 @@ namespace minnow::engine {
 
 enum class ToolChoice : uint8_t { kAuto, kNone, kRequired };
 
-/// The pointers are borrowed for the call; a null pointer or a JSON null means absent.
+/// The tools on offer, read once. Copies are cheap.
+class Tools {
+ public:
+  Tools() = default;
+  /// From null, or an array of {"type": "function", "function": {"name", "description",
+  /// "parameters"}}. A malformed entry throws kInvalidArgument, naming the field.
+  explicit Tools(Json declarations);
+
+  [[nodiscard]] const std::vector<text::Tool>& list() const { return list_; }
+  /// As they were given, since a template may show any of their keys. Null if none were.
+  [[nodiscard]] const std::shared_ptr<const Json>& declarations() const { return declarations_; }
+
+ private:
+  std::vector<text::Tool> list_;
+  std::shared_ptr<const Json> declarations_;
+};
+
 struct OutputRequest {
-  const Json* schema = nullptr;  // For the answer. {"type": "object"} allows any object.
-  /// An array of {"type": "function", "function": {"name", "description", "parameters"}}.
-  const Json* tools = nullptr;
+  Json schema;  // For the answer; null for free text. {"type": "object"} allows any object.
+  Tools tools;
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string tool_name;  // If not empty, this tool must be called, once.
   bool parallel_calls = true;
   /// If not empty, only these tools may be called, though the model is shown them all.
   std::vector<std::string> allowed_tools;
-  /// Requests share remembered grammars, whose speed would give a schema away, only within a scope.
-  std::string cache_scope;
+
+  /// Takes "auto", "none", "required" or the name of the tool that must be called.
+  void choose_tool(const std::string& word);
 };
 
 /// How one request is prompted, constrained and parsed. Copies are cheap, and threads may share
@@ -71,8 +88,10 @@ class OutputPlanner {
   ~OutputPlanner();
 
   /// `model` is the same in every call. Runs no model. A malformed schema or tool, a keyword that
-  /// cannot be enforced or a schema past the limits throws kInvalidArgument, naming it.
-  [[nodiscard]] OutputPlan plan(const llm::Model& model, const OutputRequest& request) const;
+  /// cannot be enforced or a schema past the limits throws kInvalidArgument, naming it. Requests
+  /// share remembered grammars, whose speed would give a schema away, only within a `cache_scope`.
+  [[nodiscard]] OutputPlan plan(const llm::Model& model, const OutputRequest& request,
+                                const std::string& cache_scope) const;
 
  private:
   struct Memory;

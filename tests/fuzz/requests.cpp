@@ -54,7 +54,7 @@ server::ServerOptions tiny_server_options() {
                              .key_heads = 1,
                              .value_heads = 1,
                              .tower = true};
-  server::ServerOptions options;
+  server::ServerOptions options{.render_queue = 1};
   options.pool.models.push_back({test::write_tiny_bundle(scratch() / "model", tiny).string(),
                                  {.threads = 1, .context = 1024, .draft = "off"}});
   options.warn = [](std::string_view line) {
@@ -106,7 +106,7 @@ class TinyServer final : public server::HttpHandler {
   const server::ServerOptions options_ = tiny_server_options();
   const server::Socket listener_ = server::Socket::listen("127.0.0.1", 0);
   const server::Access access_{{.origins = {"http://app.test"}}, "127.0.0.1", "127.0.0.1"};
-  server::Service service_{options_, {options_, {}}, server::RenderQueue(1), {}};
+  server::Service service_{options_, {}};
   server::Router router_{service_, access_};
 };
 

@@ -45,7 +45,7 @@ bool looks_like_command(std::string_view word) {
          });
 }
 
-Json assistant_message(const llm::Reply& reply) {
+Json assistant_message(const engine::ChatReply& reply) {
   Json message = {{"role", "assistant"}, {"content", reply.text}};
   if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
   return message;
@@ -54,15 +54,14 @@ Json assistant_message(const llm::Reply& reply) {
 /// The chat's messages change only when a turn or a command has succeeded.
 class Session {
  public:
-  Session(llm::Conversation& conversation, llm::ReplyOptions options,
-          const engine::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
-          Console& console)
-      : conversation_(conversation),
-        options_(std::move(options)),
-        plan_(plan),
+  Session(engine::ChatModel& model, engine::ChatRequest request, Json messages,
+          std::vector<std::string> image_urls, Console& console)
+      : model_(model),
+        request_(std::move(request)),
         console_(console),
         messages_(std::move(messages)),
         attached_(std::move(image_urls)) {
+    request_.picture_decoder = std::make_shared<engine::PictureDecoder>();
     check_can_go_on(messages_, attached_);
   }
 
@@ -96,8 +95,10 @@ class Session {
     (this->*command->run)(argument);
   }
 
-  llm::Prompt make_prompt(Json messages) {
-    return prompts_.make(conversation_.model(), plan_, std::move(messages));
+  [[nodiscard]] engine::ChatRequest request_for(Json messages) const {
+    engine::ChatRequest request = request_;
+    request.input = engine::Messages(std::move(messages));
+    return request;
   }
 
   /// Throws what a next turn would throw, whatever its text.
@@ -105,19 +106,17 @@ class Session {
     if (messages.empty() || messages.back()["role"] != "user" || !image_urls.empty()) {
       messages.push_back(engine::user_message("?", image_urls));
     }
-    (void)make_prompt(std::move(messages));
+    (void)model_.count_tokens(request_for(std::move(messages)));
   }
 
   /// Makes `messages` and their answer the chat, unless it is stopped before it has any text.
   bool answer(Json messages) {
-    ReplyPrinter printer(console_);
-    llm::ReplyOptions options = options_;
-    plan_.constrain(options);
-    options.on_delta = [&](const llm::Delta& delta) { printer.show(delta); };
-    const llm::Reply reply =
-        conversation_.reply(make_prompt(messages), options, console_.monitor());
-    printer.finish(reply, conversation_.model().context(), options);
-    if (reply.finish_reason == llm::FinishReason::kCancelled) {
+    ReplyPrinter printer(console_, request_);
+    engine::ReplyStream stream = model_.start(request_for(messages), console_.monitor());
+    const engine::ChatReply reply =
+        stream.finish([&](const engine::ReplyEvent& event) { printer.show(event); });
+    printer.finish(reply, model_.model().context());
+    if (reply.ending == engine::Ending::kCancelled) {
       console_.note("Stopped. /retry answers again.");
       if (reply.text.empty()) return false;
     }
@@ -135,7 +134,7 @@ class Session {
 
   void retry(std::string_view /*argument*/) {
     // The same seed would give the same reply.
-    if (options_.sampling.seed) ++*options_.sampling.seed;
+    if (request_.sampling.seed) ++*request_.sampling.seed;
     if (unanswered_) return send_unanswered();
     Json messages = messages_;
     if (!messages.empty() && messages.back()["role"] == "assistant") {
@@ -153,7 +152,7 @@ class Session {
     attached_.clear();
     unanswered_.reset();
     origin_ = {};
-    conversation_.clear();
+    model_.clear_cache();
     console_.note("The chat is cleared.");
   }
 
@@ -212,11 +211,9 @@ class Session {
 
   void leave(std::string_view /*argument*/) { ended_ = true; }
 
-  llm::Conversation& conversation_;
-  llm::ReplyOptions options_;
-  const engine::OutputPlan& plan_;
+  engine::ChatModel& model_;
+  engine::ChatRequest request_;  // With no input.
   Console& console_;
-  engine::PromptMaker prompts_;
   Json messages_;
   std::vector<std::string> attached_;  // Pictures for the next message.
   ChatOrigin origin_;
@@ -240,10 +237,9 @@ const std::array<Session::SlashCommand, 11> Session::kCommands = {{
 
 }  // namespace
 
-void chat(llm::Conversation& conversation, const llm::ReplyOptions& options,
-          const engine::OutputPlan& plan, Json messages, std::vector<std::string> image_urls,
-          Console& console) {
-  Session session(conversation, options, plan, std::move(messages), std::move(image_urls), console);
+void chat(engine::ChatModel& model, const engine::ChatRequest& request, Json messages,
+          std::vector<std::string> image_urls, Console& console) {
+  Session session(model, request, std::move(messages), std::move(image_urls), console);
   LineEditor editor;
   exit_on_second_interrupt(false);
   console.note("Type a message, /help for commands, or Ctrl-D to leave.");

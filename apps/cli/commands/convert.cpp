@@ -1,8 +1,7 @@
-#include "convert/convert.h"
-
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
+#include "engine/conversion.h"
 
 namespace minnow::cli {
 namespace {
@@ -40,15 +39,11 @@ class ConvertCommand final : public Command {
     }
     options_.block = block_.value_or(options_.block);
     options_.half_scales = scales_ == "fp16";
-    options_.threads = shared.settings.threads.value_or(0);
-    options_.monitor = console.monitor();
     if (out_.empty()) throw UsageError("--out needs a folder's name");
     check_usage([this] { options_.validate(); });
 
-    const std::filesystem::path source =
-        engine::locate(shared.request(source_), console.monitor(), engine::ModelUse::kConversion);
-    const Stopwatch watch;
-    const convert::Report report = convert::convert_checkpoint(source, out_, options_);
+    const auto [report, seconds] =
+        engine::convert_model(shared.request(source_), out_, options_, console.monitor());
     if (report.left_out_head) console.note("The MTP head (mtp.*) was left out; --mtp converts it.");
     if (shared.json) {
       Json object{{"path", out_},
@@ -56,7 +51,7 @@ class ConvertCommand final : public Command {
                   {"weights", report.weights},
                   {"bytes", report.bytes},
                   {"calibration_tokens", report.calibration_tokens},
-                  {"convert_s", watch.seconds()},
+                  {"convert_s", seconds},
                   {"peak_rss_mb", peak_resident_mb()}};
       for (const auto& [file, error] : report.errors) object["errors"][file] = error;
       return console.print_json(object);
@@ -66,7 +61,7 @@ class ConvertCommand final : public Command {
     }
     console.print(fmt::format("Wrote {}: {}, {:.1f} million weights, {}, in {}.\n", out_,
                               report.family, static_cast<double>(report.weights) / 1e6,
-                              format_bytes(report.bytes), format_duration(watch.seconds())));
+                              format_bytes(report.bytes), format_duration(seconds)));
   }
 
  private:

@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 #include "cli/command.h"
 #include "cli/format.h"
-#include "convert/evaluate.h"
+#include "engine/evaluation.h"
 
 namespace minnow::cli {
 namespace {
@@ -33,9 +33,6 @@ std::string as_text(const convert::Evaluation& result) {
   return format_table(rows);
 }
 
-// Only a checkpoint's weights are streamed from their files.
-bool is_unquantised(const llm::Model& model) { return model.settings().stream_weights; }
-
 void refuse_rounding(const llm::Overrides& flags) {
   const bool low = flags.precision == "low";
   if (!low && flags.kv.value_or("f32") == "f32") return;
@@ -63,15 +60,9 @@ class EvalCommand final : public Command {
         text_file_ == "-" ? decode_text(console.read_input(kMaxEvalBytes), encoding_)
                           : read_text_file(text_file_, kMaxEvalBytes, encoding_));
     options_.monitor = console.monitor();
-    const auto load = [&](const std::string& name) {
-      return engine::load_as_stored(shared.request(name), console.monitor());
-    };
-    const auto model = load(model_);
-    const auto reference = reference_ ? load(*reference_) : nullptr;
-    if (is_unquantised(*model) && (!reference || is_unquantised(*reference))) {
-      refuse_rounding(shared.settings);
-    }
-    const convert::Evaluation result = convert::evaluate(model, reference, text, options_);
+    const engine::Evaluator evaluator(shared.request(model_), reference_, console.monitor());
+    if (evaluator.has_only_checkpoints()) refuse_rounding(shared.settings);
+    const convert::Evaluation result = evaluator.score(text, options_);
     if (shared.json) return console.print_json(as_json(result));
     console.print(as_text(result));
   }

@@ -57,7 +57,7 @@ class ImageCommand final : public Command {
  private:
   void declare_picture(Options& options) {
     constexpr int64_t kMost = diffusion::kMaxPictureSide;
-    diffusion::Request& request = job_.request;
+    diffusion::Request& request = job_.request.first;
     options.group("Picture");
     options.number("--size", size_, "Each side in pixels, a multiple of 32 (default: 1024)", 0,
                    kMost);
@@ -69,7 +69,7 @@ class ImageCommand final : public Command {
                    [&request](const std::string& word) {
                      check_usage([&] { request.seed = diffusion::Seed::parse(word); });
                    });
-    options.number("--count", job_.count, "Pictures to make, with consecutive seeds", 1,
+    options.number("--count", job_.request.count, "Pictures to make, with consecutive seeds", 1,
                    kMaxPictureCount);
     options.text("--negative-prompt", "TEXT", request.negative_prompt,
                  "What to steer away from; it needs --true-cfg-scale");
@@ -86,8 +86,9 @@ class ImageCommand final : public Command {
     options.group("Files");
     options.text("--out", "FILE", job_.out,
                  "A .png, .jpg or .webp (default: qwen_image_mnn.png, or the next free name)");
-    options.flag("--embed-prompt", job_.embed_prompt, "Store the prompt in the picture's file");
-    options.flag("--rgb", job_.rgb, "Lay any transparency over white");
+    options.flag("--embed-prompt", job_.request.embed_prompt,
+                 "Store the prompt in the picture's file");
+    options.flag("--rgb", job_.request.opaque, "Lay any transparency over white");
     options.text("--preview", "FILE", job_.preview, "A rough picture, updated after each step");
     options.flag("--resume", job_.resume, "Go on from where the same command was stopped");
     options.text("--latents", "FILE.npy", latents_, "Start from this noise: [1, pixels / 256, 64]");
@@ -111,7 +112,7 @@ class ImageCommand final : public Command {
       throw UsageError(job_.resume ? "--resume needs the whole command again, with its prompt"
                                    : "a prompt is required");
     }
-    diffusion::Request& request = job_.request;
+    diffusion::Request& request = job_.request.first;
     request.prompt = *prompt_;
     request.width = width_ > 0 ? width_ : size_;
     request.height = height_ > 0 ? height_ : size_;
@@ -119,7 +120,7 @@ class ImageCommand final : public Command {
       request.validate_guidance("--negative-prompt", "--true-cfg-scale");
       request.validate();
     });
-    if (job_.count > 1 && !latents_.empty()) {
+    if (job_.request.count > 1 && !latents_.empty()) {
       throw UsageError("with --latents, --count would make the same picture each time");
     }
     const int64_t width = request.grid().width * diffusion::kLatentScale;
@@ -143,7 +144,7 @@ class ImageCommand final : public Command {
   }
 
   void read_arrays(const diffusion::Bundle& bundle) {
-    diffusion::Request& request = job_.request;
+    diffusion::Request& request = job_.request.first;
     if (!latents_.empty()) {
       request.latents = read_npy(latents_, request.grid().pixels(), bundle.latent_channels);
     }

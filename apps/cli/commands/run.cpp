@@ -7,11 +7,8 @@
 #include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/reply_printer.h"
-#include "engine/drafting.h"
-#include "engine/messages.h"
-#include "engine/structured.h"
-#include "image/file_kind.h"
-#include "llm/conversation.h"
+#include "engine/chat_model.h"
+#include "engine/image_files.h"
 
 namespace minnow::cli {
 namespace {
@@ -31,9 +28,9 @@ std::string decode_unless_utf8(std::string bytes, std::string_view encoding,
 }
 
 /// Throws if a reply under a schema was ended before its value was whole.
-void check_answer_is_whole(const llm::Reply& reply) {
-  if (reply.finish_reason == llm::FinishReason::kCancelled) return;
-  const bool was_cut = reply.finish_reason == llm::FinishReason::kLength || reply.stop_string;
+void check_answer_is_whole(const engine::ChatReply& reply) {
+  if (reply.ending == engine::Ending::kCancelled) return;
+  const bool was_cut = reply.ending == engine::Ending::kLength || reply.stop_string;
   // A number parses wherever it is cut.
   const Json answer = Json::parse(reply.text, nullptr, /*allow_exceptions=*/false);
   if (!was_cut || !(answer.is_discarded() || answer.is_number())) return;
@@ -54,10 +51,34 @@ std::vector<llm::TokenId> parse_ids(std::string_view text) {
   return ids;
 }
 
+/// From "ID=BIAS".
+llm::LogitBias::value_type parse_bias(std::string_view word) {
+  const size_t sign = word.find('=');
+  const std::optional<llm::TokenId> id = engine::parse_token_id(word.substr(0, sign));
+  if (!id || sign == std::string_view::npos) {
+    throw UsageError("expected a token id and its bias, such as 42=-100");
+  }
+  const float bias =
+      parse_number(word.substr(sign + 1), -engine::kMaxUserBias, engine::kMaxUserBias);
+  return {*id, engine::bias_from_user(bias)};
+}
+
+Json read_json_argument(const std::string& path, std::string_view encoding) {
+  return parse_json(decode_unless_utf8(read_file(path, kMaxSchemaFileBytes), encoding, path), path);
+}
+
+engine::Tools read_tools_file(const std::string& path, std::string_view encoding) {
+  Json tools = read_json_argument(path, encoding);
+  try {
+    return engine::Tools(std::move(tools));
+  } catch (const Error& error) {
+    throw error.within(path);
+  }
+}
+
 /// The file may also hold OpenAI's `response_format`, or just its `json_schema`.
 Json read_schema(const std::string& path, std::string_view encoding) {
-  Json schema =
-      parse_json(decode_unless_utf8(read_file(path, kMaxSchemaFileBytes), encoding, path), path);
+  Json schema = read_json_argument(path, encoding);
   for (const char* wrapper : {"json_schema", "schema"}) {
     if (schema.contains(wrapper)) schema = Json(schema[wrapper]);
   }
@@ -78,14 +99,14 @@ Json read_schema(const std::string& path, std::string_view encoding) {
   return schema;
 }
 
-Json reply_json(const llm::Reply& reply, const llm::Prompt& prompt, const Backend& backend,
-                double load_seconds) {
+Json reply_json(const engine::ChatReply& reply, const engine::ReadPrompt& prompt,
+                const Backend& backend, double load_seconds) {
   return {{"text", reply.text},
           {"reasoning", reply.reasoning},
           {"prompt_text", prompt.text},
-          {"prompt_ids", prompt.ids()},
+          {"prompt_ids", prompt.ids},
           {"ids", reply.ids},
-          {"finish_reason", name_of(reply.finish_reason)},
+          {"finish_reason", finish_reason(reply.ending)},
           {"stats",
            {{"load_s", load_seconds},
             {"prefill_s", reply.stats.prefill_seconds},
@@ -124,12 +145,11 @@ class RunCommand final : public Command {
         !model->chat_template().knows_thinking()) {
       console.warn("--thinking on has no effect: this model's chat template has no such switch");
     }
-    const engine::OutputPlan plan = engine::OutputPlanner().plan(*model, {.schema = &schema_});
-    llm::Conversation conversation(model,
-                                   engine::make_drafter(model, shared.offline, console.monitor()),
-                                   chats ? llm::PrefixCache::default_budget() : 0);
-    if (chats) return chat(conversation, reply_, plan, messages_, image_urls_, console);
-    reply_once(conversation, plan, watch.seconds(), shared.json, console);
+    engine::ChatModelOptions options{.offline = shared.offline};
+    if (!chats) options.scheduling.cache_budget = 0;
+    engine::ChatModel loaded(model, std::move(options), console.monitor());
+    if (chats) return chat(loaded, request_, messages_, image_urls_, console);
+    reply_once(loaded, watch.seconds(), shared.json, console);
   }
 
  private:
@@ -142,6 +162,8 @@ class RunCommand final : public Command {
                    "Pictures with more pixels are scaled down to this many", 1);
     options.text("--messages", "FILE", messages_file_,
                  "A JSON array of OpenAI-style messages, or a saved chat; - is standard input");
+    options.flag("--continue", request_.continue_final_message,
+                 "Go on with the last of --messages, in place of answering it");
     options.text("--encoding", "NAME", encoding_,
                  "Of text that is not UTF-8 and has no byte-order mark, such as GBK");
     options.flag("--raw", raw_, "Continue the text as it is, with no chat template");
@@ -151,21 +173,28 @@ class RunCommand final : public Command {
 
   void declare_reply(Options& options, llm::Overrides& settings) {
     options.group("Reply");
-    options.number("--max-tokens", reply_.max_tokens,
+    options.number("--max-tokens", request_.max_tokens,
                    "Most tokens to generate, reasoning included");
-    options.list("--stop", "TEXT", reply_.stop, "End before this text; repeatable");
-    options.flag("--ignore-eos", reply_.ignore_eos, "Go on past the model's end tokens");
+    options.list("--stop", "TEXT", request_.stop, "End before this text; repeatable");
+    options.flag("--ignore-eos", request_.ignore_eos, "Go on past the model's end tokens");
     options.choice("--thinking", "on|off", "Whether the model reasons before it answers",
                    [&settings](const std::string& word) { settings.thinking = word == "on"; });
-    options.number("--thinking-budget", reply_.thinking_budget,
+    options.number("--thinking-budget", request_.thinking_budget,
                    "Tokens of reasoning after which the model must answer");
     options.text("--schema", "FILE", schema_file_, "A JSON Schema that the answer must fit");
+    options.text("--tools", "FILE", tools_file_,
+                 "A JSON array of OpenAI-style tools; each call is printed as a line of JSON");
+    options.custom("--tool-choice", "WORD", "auto, none, required, or the tool that must be called",
+                   [this](const std::string& word) { request_.output.choose_tool(word); });
+    options.number("--logprobs", request_.logprobs,
+                   "With --json: each token's log probability, and those of the N likeliest", 0,
+                   engine::kMaxAlternatives);
     options.text("--logits", "FILE.npy", logits_path_,
                  "Write the raw logits: float32 [generated tokens, vocabulary]");
   }
 
   void declare_sampling(Options& options) {
-    llm::SamplingOptions& sampling = reply_.sampling;
+    llm::SamplingOptions& sampling = request_.sampling;
     options.group("Sampling (defaults come from the bundle)");
     options.number("--temperature", sampling.temperature, "0 always takes the likeliest token");
     options.number("--top-k", sampling.top_k, "Keep the N likeliest tokens; 0 keeps all");
@@ -176,6 +205,12 @@ class RunCommand final : public Command {
                    "Taken from the logit of a token already in the reply", -100, 100);
     options.number("--frequency-penalty", sampling.frequency_penalty,
                    "The same, for each time that it is there", -100, 100);
+    options
+        .custom("--logit-bias", "ID=X", "Added to a token's logit; -100 bans it; repeatable",
+                [&sampling](const std::string& word) {
+                  sampling.logit_bias.push_back(parse_bias(word));
+                })
+        .repeats = true;
     options.number("--seed", sampling.seed, "Makes sampling repeatable");
   }
 
@@ -184,12 +219,12 @@ class RunCommand final : public Command {
   }
 
   [[nodiscard]] bool is_raw(const llm::Model& model) const {
-    return raw_ || (!model.settings().use_template && !needs_template());
+    return raw_ || (!model.settings().use_template && !needs_template() && !tools_file_);
   }
 
   void check_flags(bool chats, bool json) const {
     check_usage([this] {
-      reply_.sampling.validate();
+      request_.sampling.validate();
       (void)decode_text("", encoding());
     });
     if (ids_ && (prompt_ || needs_template())) {
@@ -201,6 +236,14 @@ class RunCommand final : public Command {
     if (chats && (json || raw_ || logits_path_)) {
       throw UsageError("--json, --raw and --logits need a prompt");
     }
+    if (tools_file_ && (chats || raw_ || ids_)) {
+      throw UsageError(
+          "--tools needs a prompt or --messages, and cannot go with --raw or --prompt-ids");
+    }
+    if (request_.logprobs && !json) throw UsageError("--logprobs needs --json");
+    if (request_.continue_final_message && (!messages_file_ || prompt_ || !image_files_.empty())) {
+      throw UsageError("--continue needs --messages, and cannot go with PROMPT or --image");
+    }
   }
 
   [[nodiscard]] bool messages_are_piped() const {
@@ -210,8 +253,9 @@ class RunCommand final : public Command {
   /// Comes before the model is loaded, so that a wrong file is refused at once.
   void read_inputs(bool chats, Console& console) {
     if (logits_path_) logits_.emplace(*logits_path_);
-    if (schema_file_) schema_ = read_schema(*schema_file_, encoding());
-    for (std::string& stop : reply_.stop) stop = decode_unless_utf8(stop, encoding(), "--stop");
+    if (schema_file_) request_.output.schema = read_schema(*schema_file_, encoding());
+    if (tools_file_) request_.output.tools = read_tools_file(*tools_file_, encoding());
+    for (std::string& stop : request_.stop) stop = decode_unless_utf8(stop, encoding(), "--stop");
     if (ids_) return;
     for (const std::string& file : image_files_)
       image_urls_.push_back(engine::image_file_url(file));
@@ -219,7 +263,7 @@ class RunCommand final : public Command {
     if (system_) {
       set_system_message(messages_, decode_unless_utf8(*system_, encoding(), "--system"));
     }
-    if (chats) return;
+    if (chats || request_.continue_final_message) return;
 
     text_ = read_text(console);
     if (!text_.empty() || !image_urls_.empty()) {
@@ -260,33 +304,36 @@ class RunCommand final : public Command {
   }
 
   /// It uses up the messages.
-  [[nodiscard]] llm::Prompt make_prompt(const llm::Model& model, const engine::OutputPlan& plan) {
-    if (ids_) return llm::ids_prompt(model, *ids_);
-    if (is_raw(model)) return llm::raw_prompt(model, text_);
-    try {
-      return engine::PromptMaker().make(model, plan, std::move(messages_));
-    } catch (const Error& error) {
-      if (!messages_file_ || error.code() != ErrorCode::kInvalidArgument) throw;
-      throw error.within(*messages_file_);
+  [[nodiscard]] engine::ChatRequest make_request(const llm::Model& model) {
+    engine::ChatRequest request = request_;
+    request.keep_logits = logits_.has_value();
+    if (ids_) {
+      request.input = engine::RawPrompts{*ids_};
+    } else if (is_raw(model)) {
+      request.input = engine::RawPrompts{text_};
+    } else {
+      request.input = engine::Messages(std::move(messages_), {}, messages_file_.value_or(""));
     }
+    return request;
   }
 
-  void reply_once(llm::Conversation& conversation, const engine::OutputPlan& plan,
-                  double load_seconds, bool json, Console& console) {
-    const llm::Model& model = conversation.model();
-    const llm::Prompt prompt = make_prompt(model, plan);
-    ReplyPrinter printer(console);
-    llm::ReplyOptions options = reply_;
-    plan.constrain(options);
-    options.on_delta = [&](const llm::Delta& delta) {
-      if (logits_ && delta.token) logits_->add_row(delta.logits);
-      if (!json) printer.show(delta);
-    };
-    const llm::Reply reply = conversation.reply(prompt, options, console.monitor());
-    if (logits_ && reply.finish_reason != llm::FinishReason::kCancelled) logits_->commit();
-    if (!json) printer.finish(reply, model.context(), options);
+  void reply_once(engine::ChatModel& loaded, double load_seconds, bool json, Console& console) {
+    const llm::Model& model = loaded.model();
+    ReplyPrinter printer(console, request_);
+    engine::ReplyStream stream = loaded.start(make_request(model), console.monitor());
+    const engine::ChatReply reply = stream.finish([&](const engine::ReplyEvent& event) {
+      const auto* token = std::get_if<engine::Token>(&event);
+      if (logits_ && token != nullptr) logits_->add_row(token->logits);
+      if (!json) printer.show(event);
+    });
+    if (logits_ && reply.ending != engine::Ending::kCancelled) logits_->commit();
+    if (!json) printer.finish(reply, model.context());
     if (schema_file_) check_answer_is_whole(reply);
-    if (json) console.print_json(reply_json(reply, prompt, *model.backend(), load_seconds));
+    if (!json) return;
+    Json object = reply_json(reply, stream.prompts()[0], *model.backend(), load_seconds);
+    if (tools_file_) object["tool_calls"] = engine::calls_json(reply.calls);
+    if (request_.logprobs) object["logprobs"] = engine::scores_json(reply.scores);
+    console.print_json(object);
   }
 
   std::string model_;
@@ -294,16 +341,16 @@ class RunCommand final : public Command {
   std::optional<std::string> system_;
   std::optional<std::string> messages_file_;
   std::optional<std::string> schema_file_;
+  std::optional<std::string> tools_file_;
   std::optional<std::string> encoding_;
   std::optional<std::string> logits_path_;
   std::optional<std::vector<llm::TokenId>> ids_;
   std::vector<std::string> image_files_;
   bool raw_ = false;
-  llm::ReplyOptions reply_;
+  engine::ChatRequest request_;  // With no input.
 
   // What read_inputs() makes of the above.
   std::string text_;
-  Json schema_;
   Json messages_ = Json::array();
   std::vector<std::string> image_urls_;
   std::optional<LogitsFile> logits_;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/console.h"
-#include "diffusion/pipeline.h"
+#include "engine/rendering.h"
 
 namespace minnow::cli {
 

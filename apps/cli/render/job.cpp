@@ -7,8 +7,6 @@
 #include "cli/npy.h"
 #include "cli/options.h"
 #include "cli/render/job_files.h"
-#include "diffusion/preview.h"
-#include "diffusion/resume_file.h"
 #include "engine/image_files.h"
 #include "engine/rendering.h"
 
@@ -27,7 +25,7 @@ class JobRun {
         pipeline_(pipeline),
         console_(console),
         files_(job, console),
-        grid_(job.request.grid()),
+        grid_(job.request.first.grid()),
         step_values_(grid_.pixels() * pipeline.bundle().latent_channels) {}
 
   ~JobRun() {
@@ -38,15 +36,14 @@ class JobRun {
 
   JobResult run(bool silent) {
     check_dump_size();
-    pipeline_.check(job_.request);
+    pipeline_.check(job_.request.first);
     find_start();
-    diffusion::Request request = job_.request;
-    for (int index = 0; index < job_.count; ++index, request.seed = request.seed.next()) {
-      result_.pictures.push_back({files_.picture(index), request.seed});
+    for (int index = 0; index < job_.request.count; ++index) {
+      result_.pictures.push_back({files_.picture(index), job_.request.seed_of(index)});
       if (index < point_.pictures_done) continue;
-      const std::string summary = make_picture(request, index);
+      const std::string summary = make_picture(index);
       point_ = {point_.settings, index + 1};
-      if (index + 1 < job_.count) {
+      if (index + 1 < job_.request.count) {
         save_point();
       } else {
         remove_resume_file();
@@ -66,18 +63,14 @@ class JobRun {
   [[nodiscard]] bool keeps_every_step() const { return !job_.dump_latents.empty(); }
 
   void check_dump_size() const {
-    if (keeps_every_step() && job_.request.steps * step_values_ * 4 > kMaxDumpBytes) {
+    if (keeps_every_step() && job_.request.first.steps * step_values_ * 4 > kMaxDumpBytes) {
       throw UsageError(fmt::format("--dump-latents: the latents would be over the limit of {} MiB",
                                    kMaxDumpBytes >> 20));
     }
   }
 
   void find_start() {
-    for (auto& [name, value] :
-         engine::picture_settings(job_.request, pipeline_, /*with_prompts=*/true)) {
-      if (name != "Software") point_.settings[name] = std::move(value);
-    }
-    if (job_.count > 1) point_.settings["count"] = std::to_string(job_.count);
+    point_ = engine::starting_point(pipeline_, job_.request);
     if (keeps_every_step()) point_.settings["dump_latents"] = "on";
     if (job_.resume) {
       if (auto saved = files_.take_unfinished(point_.settings))
@@ -89,7 +82,8 @@ class JobRun {
 
   void go_on_from(diffusion::ResumePoint saved) {
     const int64_t kept = keeps_every_step() ? saved.steps_done : std::min(saved.steps_done, 1);
-    if (std::ssize(saved.latents) != kept * step_values_ || saved.pictures_done >= job_.count) {
+    if (std::ssize(saved.latents) != kept * step_values_ ||
+        saved.pictures_done >= job_.request.count) {
       throw Error(ErrorCode::kInvalidArgument, "{}: it is damaged", files_.resume_file().string());
     }
     point_ = std::move(saved);
@@ -97,19 +91,16 @@ class JobRun {
   }
 
   // Returns the line that reports it.
-  std::string make_picture(diffusion::Request request, int index) {
+  std::string make_picture(int index) {
     const Stopwatch stopwatch;
-    const image::EncodeOptions options{
-        .text = engine::picture_settings(request, pipeline_, job_.embed_prompt)};
-    if (point_.steps_done > 0) {
-      request.steps_done = point_.steps_done;
-      request.latents.assign(point_.latents.end() - step_values_, point_.latents.end());
-    }
-    announce(request, index);
-    diffusion::Render render = pipeline_.render(
-        request, console_.monitor(),
+    announce(index);
+    engine::RenderedPicture made = engine::render_picture(
+        pipeline_, job_.request, index, console_.monitor(),
         {.on_prompt_states = [&](std::span<const float> states) { dump_embeds(states); },
-         .on_step = [&](const diffusion::StepResult& step) { record(step); }});
+         .on_step = [&](const diffusion::StepResult& step) { record(step); }},
+        &point_);
+    diffusion::Render& render = made.render;
+    const image::EncodeOptions options{.text = std::move(made.settings)};
     result_.encode_seconds += render.encode_seconds;
     result_.decode_seconds += render.decode_seconds;
     for (const double seconds : render.step_seconds) result_.step_seconds.push_back(seconds);
@@ -117,13 +108,14 @@ class JobRun {
     const fs::path path = files_.picture_to_write(index);
     result_.pictures.back().path = path;
     image::Image& picture = render.picture;
-    if (job_.rgb || engine::picture_format(path) == image::Format::kJpeg) {
+    if (!job_.request.opaque && engine::picture_format(path) == image::Format::kJpeg) {
       picture = image::over_white(std::move(picture));
     }
     engine::save_picture(path, picture, options);
     if (keeps_every_step()) {
       write_npy(numbered(job_.dump_latents, job_, index),
-                {request.steps, grid_.pixels(), step_values_ / grid_.pixels()}, point_.latents);
+                {job_.request.first.steps, grid_.pixels(), step_values_ / grid_.pixels()},
+                point_.latents);
     }
     if (!job_.preview.empty())
       carry_on([&] { engine::save_picture(job_.preview, picture, options); });
@@ -132,15 +124,17 @@ class JobRun {
                        stopwatch.seconds());
   }
 
-  void announce(const diffusion::Request& request, int index) const {
-    const std::string which =
-        job_.count > 1 ? fmt::format("Picture {} of {}: ", index + 1, job_.count) : "";
+  void announce(int index) const {
+    const int steps = job_.request.first.steps;
+    const std::string which = job_.request.count > 1
+                                  ? fmt::format("Picture {} of {}: ", index + 1, job_.request.count)
+                                  : "";
     const std::string from =
-        request.steps_done > 0 ? fmt::format(", resuming after step {}", request.steps_done) : "";
+        point_.steps_done > 0 ? fmt::format(", resuming after step {}", point_.steps_done) : "";
     console_.note(fmt::format(
         "{}{} x {}, {} weights, seed {}, {} step{}{}", which, grid_.width * diffusion::kLatentScale,
         grid_.height * diffusion::kLatentScale, pipeline_.denoiser().facts().weights,
-        request.seed.to_string(), request.steps, request.steps == 1 ? "" : "s", from));
+        job_.request.seed_of(index).to_string(), steps, steps == 1 ? "" : "s", from));
   }
 
   void dump_embeds(std::span<const float> states) const {
@@ -155,16 +149,8 @@ class JobRun {
     point_.steps_done = step.steps_done;
     save_point();
     if (job_.preview.empty()) return;
-    if (!previewer_) {
-      previewer_ = diffusion::Previewer::fit(pipeline_.decoder(), step.estimate, grid_,
-                                             console_.monitor().cancel);
-    }
-    const image::Image small = previewer_->draw(step.estimate, grid_);
-    constexpr auto kScale = static_cast<int>(diffusion::kLatentScale);
-    carry_on([&] {
-      engine::save_picture(job_.preview,
-                           image::resize(small, small.width * kScale, small.height * kScale));
-    });
+    const image::Image preview = previews_.draw(step, console_.monitor().cancel);
+    carry_on([&] { engine::save_picture(job_.preview, preview); });
   }
 
   void save_point() {
@@ -199,7 +185,7 @@ class JobRun {
   diffusion::ResumePoint point_;
   bool can_resume_ = false;
   bool holds_empty_place_ = false;  // Whether the resume file is there, with no work in it.
-  std::optional<diffusion::Previewer> previewer_;
+  engine::Previews previews_{pipeline_, job_.request};
   std::string last_failure_;
   JobResult result_;
 };
@@ -214,7 +200,7 @@ void PictureJob::check_outputs() const {
     if (!preview.empty()) (void)engine::picture_format(preview);
   });
   std::vector<fs::path> paths{preview, dump_embeds};
-  for (int index = 0; index < count; ++index) {
+  for (int index = 0; index < request.count; ++index) {
     paths.push_back(numbered(picture, *this, index));
     paths.push_back(numbered(dump_latents, *this, index));
   }

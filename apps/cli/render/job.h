@@ -6,18 +6,15 @@
 #include <vector>
 
 #include "cli/console.h"
-#include "diffusion/pipeline.h"
+#include "engine/rendering.h"
 
 // What `minnow image` does around the pipeline: its files, previews and resuming.
 
 namespace minnow::cli {
 
 struct PictureJob {
-  diffusion::Request request;  // For the first picture; each of the others takes the next seed.
-  int count = 1;
-  bool rgb = false;
+  engine::RenderRequest request;
   bool resume = false;
-  bool embed_prompt = false;
   // With several pictures, `out` and `dump_latents` get a number. Any may be empty; for `out`, a
   // free name is then found.
   std::filesystem::path out;

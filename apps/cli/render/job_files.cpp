@@ -76,7 +76,7 @@ fs::path default_picture_name(int place) {
 }
 
 fs::path numbered(fs::path path, const PictureJob& job, int index) {
-  if (job.count == 1 || path.empty()) return path;
+  if (job.request.count == 1 || path.empty()) return path;
   return path.replace_filename(
       fmt::format("{}-{}{}", path.stem().string(), index + 1, path.extension().string()));
 }
@@ -153,7 +153,7 @@ std::vector<int> JobFiles::places_with_work() const {
 bool JobFiles::is_free(int place) const {
   if (is_taken(resume_file_at(place))) return false;
   if (!job_.out.empty()) return true;
-  for (int index = 0; index < job_.count; ++index) {
+  for (int index = 0; index < job_.request.count; ++index) {
     if (is_taken(picture_at(place, index))) return false;
   }
   return true;

@@ -8,7 +8,7 @@
 
 #include "base/function_ref.h"
 #include "cli/render/job.h"
-#include "diffusion/resume_file.h"
+#include "engine/rendering.h"
 
 namespace minnow::cli {
 

@@ -5,7 +5,7 @@ from ._call import Delta, Progress
 from .chat import Model, Stream
 from .errors import ContextFullError, InvalidArgumentError, MinnowError, NotFoundError
 from .painter import Painter
-from .reply import Reply, Stats, ToolCall
+from .reply import Reply, Stats, TokenScore, ToolCall
 
 __version__ = _native.version()
 
@@ -21,5 +21,6 @@ __all__ = [
     "Reply",
     "Stats",
     "Stream",
+    "TokenScore",
     "ToolCall",
 ]

@@ -48,7 +48,7 @@ class Stream:
 
 
 class Model:
-    """A chat model, which any number of threads may share.
+    """A chat model, which any number of threads may share. Their replies are made together.
 
     `name` is a bundle's folder, a checkpoint's folder, or a hub name, which is downloaded.
     Each call is given the whole chat, and only what is new since earlier calls is run.
@@ -112,7 +112,8 @@ class Model:
         A picture, in `images` or as a part of a message, is a Pillow image, a uint8 array, a file's
         bytes or a Path. `options` are the keys of a chat request: max_tokens, temperature, top_k,
         top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty, seed, stop, ignore_eos,
-        thinking, thinking_budget, schema, tools and tool_choice.
+        logit_bias, logprobs, top_logprobs, continue_final_message, thinking, thinking_budget,
+        schema, tools and tool_choice.
         """
         chat, pixels = separate(messages, images)
         return self._start({"messages": chat, **options}, pixels, on_progress)

@@ -1,4 +1,4 @@
-#include "server/model_pool.h"
+#include "engine/engine.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,21 +7,20 @@
 #include <new>
 #include <system_error>
 
+#include "base/background.h"
 #include "base/memory.h"
 #include "base/memory_claims.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
-#include "engine/drafting.h"
 #include "engine/rendering.h"
-#include "server/render_queue.h"
 
-namespace minnow::server {
+namespace minnow::engine {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr double kDefaultIdleSeconds = 600;
-constexpr double kWatchSeconds = 0.5;
+constexpr std::chrono::milliseconds kWatchInterval(500);
 // While it is read, a tokenizer takes up to about this many times the size of its file.
 constexpr int64_t kTokenizerGrowth = 8;
 
@@ -64,8 +63,8 @@ void await_stillness(const fs::path& folder) {
 }
 
 /// `loaded` may be null; it saves reading the files again.
-void describe(ServedModel& model, const llm::Model* loaded) {
-  const engine::OpenedModel& opened = *model.opened;
+void describe(PooledModel& model, const llm::Model* loaded) {
+  const OpenedModel& opened = *model.opened;
   const llm::ModelFacts facts = loaded ? loaded->facts() : opened.inspect();
   const llm::ModelFiles files = opened.files();
   model.context = facts.context;
@@ -76,10 +75,11 @@ void describe(ServedModel& model, const llm::Model* loaded) {
 
 }  // namespace
 
-ModelPool::ModelPool(const ServerOptions& options, const Monitor& monitor) : options_(options) {
-  for (const engine::ModelRequest& request : options.pool.models) add(request, monitor);
+Engine::Engine(EngineOptions options, LineSink log, LineSink warn, const Monitor& monitor)
+    : options_(std::move(options)), log_(std::move(log)), warn_(std::move(warn)) {
+  for (const ModelRequest& request : options_.models) add(request, monitor);
   bool first = true;
-  for (ServedModel& model : models_) {
+  for (PooledModel& model : models_) {
     if (model.kind != ModelKind::kChat) continue;
     if (std::exchange(first, false)) {
       load(model, monitor);
@@ -90,7 +90,7 @@ ModelPool::ModelPool(const ServerOptions& options, const Monitor& monitor) : opt
   watcher_ = std::thread([this] { watch(); });
 }
 
-ModelPool::~ModelPool() {
+Engine::~Engine() {
   {
     const std::scoped_lock lock(mutex_);
     stop_loading();
@@ -99,69 +99,58 @@ ModelPool::~ModelPool() {
   watcher_.join();
   // Their threads use the pool's locks, so they must end first.
   const std::scoped_lock turn(loading_);
-  for (ServedModel& model : models_) model.loaded_.reset();
+  for (PooledModel& model : models_) model.loaded_.reset();
 }
 
-void ModelPool::add(const engine::ModelRequest& request, const Monitor& monitor) {
+void Engine::add(const ModelRequest& request, const Monitor& monitor) {
   const std::string name = short_name(request.model);
   std::string id = name;
-  for (int copy = 2; std::ranges::count(models_, id, &ServedModel::id) > 0; ++copy) {
+  for (int copy = 2; std::ranges::count(models_, id, &PooledModel::id) > 0; ++copy) {
     id = fmt::format("{}-{}", name, copy);
   }
-  ServedModel& model = models_.emplace_back();
+  PooledModel& model = models_.emplace_back();
   model.id = id;
   model.request = request;
   model.created = std::time(nullptr);
-  if (engine::names_picture_model(request, monitor)) model.kind = ModelKind::kImage;
+  if (names_picture_model(request, monitor)) model.kind = ModelKind::kImage;
   open(model, request, monitor);
 }
 
-ServedModel* ModelPool::named(std::string_view name) {
-  auto found = std::ranges::find(models_, name, &ServedModel::id);
+PooledModel* Engine::named(std::string_view name) {
+  auto found = std::ranges::find(models_, name, &PooledModel::id);
   if (found == models_.end()) {
-    found = std::ranges::find(models_, name, [](const ServedModel& m) { return m.request.model; });
+    found = std::ranges::find(models_, name, [](const PooledModel& m) { return m.request.model; });
   }
   return found == models_.end() ? nullptr : &*found;
 }
 
-ServedModel& ModelPool::find(std::string_view name, ModelKind kind) {
-  if (ServedModel* model = named(name); model != nullptr && model->kind == kind) return *model;
-  const auto first = std::ranges::find(models_, kind, &ServedModel::kind);
-  const auto count = std::ranges::count(models_, kind, &ServedModel::kind);
-  if (count == 1 || (count > 1 && name.empty())) return *first;
-
-  const char* word = kind == ModelKind::kChat ? "chat" : "image";
-  std::string ids;
-  for (const ServedModel& model : models_) {
-    if (model.kind == kind) ids += (ids.empty() ? "" : ", ") + model.id;
-  }
-  throw Refusal(
-      404,
-      count == 0 ? fmt::format("this server was started with no {} model", word)
-                 : fmt::format("there is no {} model \"{:.200}\"; there are: {}", word, name, ids),
-      "model_not_found", "model");
+PooledModel* Engine::find(std::string_view name, ModelKind kind) {
+  if (PooledModel* model = named(name); model != nullptr && model->kind == kind) return model;
+  const auto first = std::ranges::find(models_, kind, &PooledModel::kind);
+  const auto count = std::ranges::count(models_, kind, &PooledModel::kind);
+  return count == 1 || (count > 1 && name.empty()) ? &*first : nullptr;
 }
 
-ModelPool::Lease ModelPool::lease_if_current(ServedModel& model) {
+Engine::Lease Engine::lease_if_current(PooledModel& model) {
   std::unique_lock lock(mutex_);
   if (!model.loaded_) return nullptr;
   const std::shared_ptr<FileWatch> unmapped = model.unmapped_files_;
-  Lease lease(model.loaded_.get(), [this, &model, kept = model.loaded_](LoadedModel*) {
+  Lease lease(model.loaded_.get(), [this, &model, kept = model.loaded_](ChatModel*) {
     const std::scoped_lock relock(mutex_);
     --model.users_;
     model.last_used_ = Clock::now();
   });
   ++model.users_;
   lock.unlock();
-  if (!unmapped->is_current() || !lease->scheduler.model()->files().is_current()) return nullptr;
+  if (!unmapped->is_current() || !lease->model().files().is_current()) return nullptr;
   return lease;
 }
 
-ModelPool::Lease ModelPool::acquire(ServedModel& model) {
+Engine::Lease Engine::acquire(PooledModel& model) {
   if (Lease lease = lease_if_current(model)) return lease;
   const std::scoped_lock turn(loading_);
   if (Lease lease = lease_if_current(model)) return lease;
-  std::shared_ptr<LoadedModel> stale;
+  std::shared_ptr<ChatModel> stale;
   {
     const std::scoped_lock lock(mutex_);
     stale = std::move(model.loaded_);
@@ -174,13 +163,14 @@ ModelPool::Lease ModelPool::acquire(ServedModel& model) {
     unload_for(model.bytes, 0);
     require_memory(kTokenizerGrowth * size_or_zero(model.opened->files().tokenizer),
                    "its tokenizer");
-    load(model, {.on_warning = options_.warn, .cancel = &stopping_});
+    load(model, {.on_warning = warn_, .cancel = &stopping_});
   });
   if (Lease lease = lease_if_current(model)) return lease;
-  throw Refusal(503, fmt::format("the files of {} are being changed; try again shortly", model.id));
+  throw Unavailable(Unavailable::Cause::kForNow,
+                    fmt::format("the files of {} are being changed; try again shortly", model.id));
 }
 
-std::shared_ptr<diffusion::Pipeline> ModelPool::pipeline_of(ServedModel& model) {
+std::shared_ptr<diffusion::Pipeline> Engine::pipeline_of(PooledModel& model) {
   const auto held = [&] {
     const std::scoped_lock lock(mutex_);
     return model.pipeline;
@@ -194,51 +184,49 @@ std::shared_ptr<diffusion::Pipeline> ModelPool::pipeline_of(ServedModel& model) 
 }
 
 // Whatever goes wrong with a model's files is no fault of the request.
-void ModelPool::as_loading(const ServedModel& model, FunctionRef<void()> work) const {
+void Engine::as_loading(const PooledModel& model, FunctionRef<void()> work) const {
+  using Cause = Unavailable::Cause;
   try {
     work();
   } catch (const Error& error) {
-    if (stopping_.cancelled()) throw shutting_down();
-    throw Refusal(error.code() == ErrorCode::kOutOfMemory ? 503 : 500,
-                  fmt::format("{} could not be loaded: {}", model.id, error.what()));
+    if (stopping_.cancelled()) throw Unavailable(Cause::kStopping, "the engine is stopping");
+    throw Unavailable(
+        error.code() == ErrorCode::kOutOfMemory ? Cause::kForNow : Cause::kBrokenModel,
+        fmt::format("{} could not be loaded: {}", model.id, error.what()));
   }
 }
 
-void ModelPool::open(ServedModel& model, const engine::ModelRequest& request,
-                     const Monitor& monitor) {
+void Engine::open(PooledModel& model, const ModelRequest& request, const Monitor& monitor) {
   if (model.kind == ModelKind::kImage) {
     std::shared_ptr<diffusion::Pipeline> pipeline;
-    in_background([&] { pipeline = engine::open_pipeline({.source = request}, monitor); }).get();
+    in_background([&] { pipeline = open_pipeline({.source = request}, monitor); }).get();
     const std::scoped_lock lock(mutex_);
     model.pipeline.swap(pipeline);
     return;
   }
-  model.opened = engine::open_model(request, monitor);
+  model.opened = open_model(request, monitor);
   std::shared_ptr<FileWatch> files = model.opened->watch_unmapped_files(request);
   const std::scoped_lock lock(mutex_);
   model.unmapped_files_ = std::move(files);
 }
 
-void ModelPool::reopen(ServedModel& model, const fs::path& folder) {
-  options_.log(fmt::format("opening {} again: its files have changed", model.id));
+void Engine::reopen(PooledModel& model, const fs::path& folder) {
+  log_(fmt::format("opening {} again: its files have changed", model.id));
   await_stillness(folder);
-  engine::ModelRequest request = model.request;
+  ModelRequest request = model.request;
   request.offline = true;  // No client's request starts a download.
-  open(model, request, {.on_warning = options_.warn, .cancel = &stopping_});
+  open(model, request, {.on_warning = warn_, .cancel = &stopping_});
 }
 
-void ModelPool::load(ServedModel& model, const Monitor& monitor) {
+void Engine::load(PooledModel& model, const Monitor& monitor) {
   check_cancel(monitor.cancel);
   const Stopwatch watch;
-  const engine::OpenedModel& opened = *model.opened;
-  const auto ready = opened.load(monitor);
-  auto drafter = engine::make_drafter(ready, model.request.offline, monitor);
+  const auto ready = model.opened->load(monitor);
+  ChatModelOptions options{options_.scheduling, model.request.offline, &model.counters};
+  options.scheduling.free_some_memory = [this, &model] { return unload_another(model); };
+  auto loaded = std::make_shared<ChatModel>(ready, std::move(options), monitor);
   describe(model, ready.get());
-  engine::SchedulerOptions scheduling = options_.pool.scheduling;
-  scheduling.free_some_memory = [this, &model] { return unload_another(model); };
-  std::shared_ptr<LoadedModel> loaded(
-      new LoadedModel{{ready, std::move(drafter), std::move(scheduling), model.counters}, {}});
-  options_.log(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
+  log_(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
   const std::scoped_lock lock(mutex_);
   model.loaded_ = std::move(loaded);
   model.last_used_ = Clock::now();
@@ -246,39 +234,39 @@ void ModelPool::load(ServedModel& model, const Monitor& monitor) {
 }
 
 // It runs on a scheduler's thread, which whoever holds `loading_` may be waiting to join.
-bool ModelPool::unload_another(const ServedModel& needy) {
+bool Engine::unload_another(const PooledModel& needy) {
   const std::unique_lock turn(loading_, std::try_to_lock);
   return turn.owns_lock() && unload_oldest(Clock::now(), "memory is short", &needy);
 }
 
-void ModelPool::make_room(int64_t bytes) {
+void Engine::make_room(int64_t bytes) {
   const std::scoped_lock turn(loading_);
   unload_for(bytes, 0);
 }
 
 // Mapped weights count as free memory, but a model whose weights gave way would crawl.
-void ModelPool::unload_for(int64_t bytes, int keep) {
+void Engine::unload_for(int64_t bytes, int keep) {
   const auto is_short = [&] {
     int count = 0;
     int64_t needed = bytes;
-    for (const ServedModel& model : models_) {
+    for (const PooledModel& model : models_) {
       if (!model.is_loaded) continue;
       ++count;
       needed += model.bytes;
     }
-    return count > keep && needed > options_.pool.free_memory();
+    return count > keep && needed > options_.free_memory();
   };
   while (is_short() && unload_oldest(Clock::now(), "memory is short")) {
   }
 }
 
-bool ModelPool::unload_oldest(Clock::time_point unused_since, std::string_view reason,
-                              const ServedModel* except) {
-  ServedModel* oldest = nullptr;
-  std::shared_ptr<LoadedModel> loaded;
+bool Engine::unload_oldest(Clock::time_point unused_since, std::string_view reason,
+                           const PooledModel* except) {
+  PooledModel* oldest = nullptr;
+  std::shared_ptr<ChatModel> loaded;
   {
     const std::scoped_lock lock(mutex_);
-    for (ServedModel& model : models_) {
+    for (PooledModel& model : models_) {
       if (&model == except) continue;
       if (!model.loaded_ || model.users_ > 0 || model.last_used_ > unused_since) continue;
       if (oldest == nullptr || model.last_used_ < oldest->last_used_) oldest = &model;
@@ -289,22 +277,22 @@ bool ModelPool::unload_oldest(Clock::time_point unused_since, std::string_view r
   loaded.reset();
   return_freed_memory();
   oldest->is_loaded = false;
-  options_.log(fmt::format("unloaded {}: {}", oldest->id, reason));
+  log_(fmt::format("unloaded {}: {}", oldest->id, reason));
   return true;
 }
 
-void ModelPool::watch() {
-  const double idle =
-      options_.pool.idle_seconds.value_or(models_.size() > 1 ? kDefaultIdleSeconds : 0);
+void Engine::watch() {
+  const double idle = options_.idle_seconds.value_or(models_.size() > 1 ? kDefaultIdleSeconds : 0);
+  const auto idle_time =
+      std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(idle));
   const auto stopped = [this] {
     std::unique_lock lock(mutex_);
-    return stop_requested_.wait_until(lock, after(kWatchSeconds),
-                                      [this] { return stopping_.cancelled(); });
+    return stop_requested_.wait_for(lock, kWatchInterval, [this] { return stopping_.cancelled(); });
   };
   while (!stopped()) {
     const std::scoped_lock turn(loading_);
     try {
-      while (idle > 0 && unload_oldest(after(-idle), "it was idle")) {
+      while (idle > 0 && unload_oldest(Clock::now() - idle_time, "it was idle")) {
       }
       unload_for(0, 1);
     } catch (const std::bad_alloc&) {
@@ -313,4 +301,4 @@ void ModelPool::watch() {
   }
 }
 
-}  // namespace minnow::server
+}  // namespace minnow::engine

@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "base/json_fwd.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace minnow::server {
+namespace minnow::engine {
 
 struct TokenScore {
   std::string bytes;  // They may be part of a character.
@@ -26,4 +27,7 @@ struct ScoredToken {
 /// The bytes if they are whole UTF-8, and otherwise OpenAI's spelling, such as `bytes:\xf0\x9f`.
 [[nodiscard]] std::string spelling(const TokenScore& score);
 
-}  // namespace minnow::server
+/// As OpenAI lists them for chats and responses.
+[[nodiscard]] Json scores_json(std::span<const ScoredToken> scores);
+
+}  // namespace minnow::engine

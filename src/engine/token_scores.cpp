@@ -1,4 +1,4 @@
-#include "server/token_scores.h"
+#include "engine/token_scores.h"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,20 @@
 #include <cmath>
 #include <limits>
 
+#include "base/json.h"
 #include "base/utf8.h"
 #include "llm/logit_scan.h"
 
-namespace minnow::server {
+namespace minnow::engine {
+namespace {
+
+Json score_json(const TokenScore& score) {
+  return {{"token", spelling(score)},
+          {"logprob", score.logprob},
+          {"bytes", std::vector<uint8_t>(score.bytes.begin(), score.bytes.end())}};
+}
+
+}  // namespace
 
 ScoredToken score_token(const text::Tokenizer& tokenizer, text::TokenId token,
                         std::span<const float> logits, int alternatives) {
@@ -44,4 +54,15 @@ std::string spelling(const TokenScore& score) {
   return escaped;
 }
 
-}  // namespace minnow::server
+Json scores_json(std::span<const ScoredToken> scores) {
+  Json list = Json::array();
+  for (const ScoredToken& token : scores) {
+    Json entry = score_json(token.chosen);
+    Json& likeliest = entry["top_logprobs"] = Json::array();
+    for (const TokenScore& other : token.likeliest) likeliest.push_back(score_json(other));
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+}  // namespace minnow::engine
