@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <minnow/minnow_cpp.h>
 
+#include <cstdlib>
 #include <future>
 #include <thread>
 
@@ -160,12 +161,55 @@ TEST_F(CApi, ALoadCanBeCancelled) {
 TEST_F(CApi, ACancelledPrefillLeavesTheChatAsGoodAsNew) {
   const Model model(chat_bundle());
   Chat chat(model);
-  Chat fresh(model);
+  Chat fresh{Model(chat_bundle())};
   const std::string long_chat = request(std::string(1200, 'x'));
   const Json stopped = reply(chat, long_chat, cancelling("Reading"));
   EXPECT_EQ(stopped["finish_reason"], "cancelled");
   EXPECT_TRUE(stopped["ids"].empty());
   EXPECT_EQ(reply(chat, long_chat)["ids"], reply(fresh, long_chat)["ids"]);
+}
+
+TEST_F(CApi, ACancelledReplyEndsWithTheLastPieceThatItsCallerHeard) {
+  const Model model(chat_bundle());
+  Chat chat(model);
+  Chat other(model);
+  const std::string forced = request("Hi", {{"schema", {{"const", "abcdefgh"}}}});
+  std::string heard;
+  Json whole;
+  Callbacks callbacks;
+  callbacks.on_text = [&, cancel = callbacks.cancel, caller = std::this_thread::get_id()](
+                          std::string_view piece, bool /*is_reasoning*/) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    heard += piece;
+    if (heard != "\"ab") return;
+    whole = reply(other, forced);  // Meanwhile the first reply runs ahead, to its end.
+    cancel.request();
+  };
+  const Json stopped = reply(chat, forced, callbacks);
+  EXPECT_EQ(heard, "\"ab");
+  EXPECT_EQ(stopped["text"], heard);
+  EXPECT_EQ(stopped["finish_reason"], "cancelled");
+  ASSERT_EQ(whole["text"], "\"abcdefgh\"");
+  ASSERT_LT(stopped["ids"].size(), whole["ids"].size());
+  EXPECT_TRUE(std::equal(stopped["ids"].begin(), stopped["ids"].end(), whole["ids"].begin()));
+}
+
+TEST_F(CApi, TheChatsOfAModelShareItsCache) {
+  const Model model(chat_bundle());
+  Chat first(model);
+  Chat second(model);
+  const std::string long_chat = request(std::string(300, 'x'));
+  const Json fresh = reply(first, long_chat);
+  const Json again = reply(second, long_chat);
+  EXPECT_EQ(fresh["stats"]["cached_tokens"], 0);
+  EXPECT_GE(again["stats"]["cached_tokens"], 300);
+  EXPECT_EQ(again["ids"], fresh["ids"]);
+}
+
+TEST_F(CApi, AForkedChildIsRefusedInsteadOfWaitingForEver) {
+  Chat chat{Model(chat_bundle())};
+  EXPECT_EXIT(std::_Exit(status_of([&] { reply(chat, request("Hi")); })),
+              testing::ExitedWithCode(MINNOW_UNSUPPORTED), "");
 }
 
 TEST_F(CApi, ARenderCanBeCancelledAndThenRepeated) {

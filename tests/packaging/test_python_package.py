@@ -87,6 +87,16 @@ def test_schemas_and_tools_bind_the_answer(model):
     assert model.chat([{"role": "user", "content": "A"}, reply.message], tools=tools, **GREEDY).ids
 
 
+def test_a_biased_reply_has_its_tokens_scores(model):
+    reply = model.chat("Hi", logit_bias={70: 100}, top_logprobs=2, **GREEDY)
+    assert reply.ids == [70] * 16
+    assert "".join(score.token for score in reply.logprobs) == reply.text
+    for score in reply.logprobs:
+        best, second = score.top_logprobs
+        assert 0 > best.logprob >= max(second.logprob, score.logprob)
+    assert model.chat("Hi", **GREEDY).logprobs is None
+
+
 def test_mistakes_raise_and_name_their_cause(model, chat_bundle):
     with pytest.raises(FileNotFoundError, match="nowhere"):
         minnow.Model("/nowhere/at/all")
