@@ -133,9 +133,15 @@ std::string decode_text(std::string bytes, std::string_view encoding) {
     bytes.erase(0, mark->bytes.size());
     encoding = mark->encoding;
   }
-  if (!encoding.empty()) bytes = convert_to_utf8(bytes, std::string(encoding));
-  const size_t end =
-      std::min(valid_utf8_length(bytes), encoding.empty() ? bytes.find('\0') : std::string::npos);
+  if (!encoding.empty()) {
+    bytes = convert_to_utf8(bytes, std::string(encoding));
+    if (bytes.find('\0') != std::string::npos) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "read as {}, this holds a NUL, so it is a binary file or has another encoding",
+                  encoding);
+    }
+  }
+  const size_t end = std::min(valid_utf8_length(bytes), bytes.find('\0'));
   if (end == bytes.size()) return bytes;
   throw Error(
       ErrorCode::kInvalidArgument,

@@ -50,6 +50,7 @@ def test_arguments_follow_the_same_rule(run):
 @pytest.mark.parametrize("data", [gzip.compress(b"notes"), b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n"])
 def test_a_binary_file_is_not_answered(run, data):
     assert "not UTF-8 text" in run("Sum it up", stdin=data, expect=1).stderr
+    assert "binary" in run("--encoding", "latin1", stdin=data + b"\0", expect=1).stderr
 
 
 def test_a_wrong_encoding_is_named(run):
@@ -98,3 +99,9 @@ def test_huge_json_is_refused_before_it_is_built(minnow, text_bundle, tmp_path, 
     assert done.returncode == 1
     assert "huge.json" in done.stderr and "limit" in done.stderr
     assert int(done.stderr.split()[-1]) < 250_000  # In kB.
+
+
+def test_another_validators_keyword_is_not_dropped(run, tmp_path):
+    for name, value, meant in [("min", 5, "minimum"), ("regex", "^a$", "pattern")]:
+        (tmp_path / "s.json").write_text(json.dumps({"type": ["integer", "string"], name: value}))
+        assert f"'{meant}'" in run("Hi", "--schema", tmp_path / "s.json", expect=1).stderr

@@ -257,6 +257,14 @@ def test_a_property_that_was_passed_over_can_still_be_written_once(grammars):
     assert result["accepted"] == [*orders.values(), False]
 
 
+def test_a_listed_key_is_written_once(grammars):
+    schema = {"propertyNames": {"enum": ["a", "b"]}, "additionalProperties": INTEGER}
+    orders = {"": True, "b": True, "ab": True, "ba": True, "aba": False, "aa": False, "c": False}
+    texts = ["{" + ", ".join(f'"{key}": 1' for key in keys) + "}" for keys in orders]
+    result = grammars(schema={"type": "object", **schema}, texts=[*texts, '{"a": ""}'])
+    assert result["accepted"] == [*orders.values(), False]
+
+
 def test_the_mask_keeps_what_the_model_means(grammars):
     cases = [
         ('{"name":', [' "', '"'], ' "'),

@@ -26,6 +26,25 @@ RuleId separated(Grammar& grammar, RuleId item, RuleId separator, Count count, b
   return count.least == 0 ? grammar.optional(some) : some;
 }
 
+/// Adds the keys that `propertyNames` lists, as pydantic's dict[Enum, T] does, so that each is
+/// written at most once. A repeated key would replace the value that it had.
+void add_listed_names(const Schema& schema, const Subschemas& parts, std::vector<Property>& named) {
+  constexpr size_t kMaxListedNames = 1000;
+  Subschemas name_schemas;
+  for (const Json* part : parts) {
+    if (const Json* names = keyword(*part, "propertyNames")) name_schemas.push_back(names);
+  }
+  if (name_schemas.empty() || !invites_other_keys(parts)) return;
+  for (const Shape& names : shapes_of(schema, name_schemas)) {
+    const Writable written = writable(schema, names);
+    for (const Json* value : written.values) {
+      if (!value->is_string() || named.size() >= kMaxListedNames) continue;
+      const auto& name = value->get_ref<const std::string&>();
+      if (std::ranges::count(named, name, &Property::name) == 0) named.push_back({name});
+    }
+  }
+}
+
 }  // namespace
 
 JsonRules::JsonRules(const Schema& schema, Grammar& grammar, Speller& speller,
@@ -191,7 +210,8 @@ RuleId JsonRules::object_rule(const Shape& shape) {
 }
 
 RuleId JsonRules::members(const Shape& shape, RuleId separator, MemberRule member) {
-  const std::vector<Property> named = named_properties(shape.parts);
+  std::vector<Property> named = named_properties(shape.parts);
+  add_listed_names(schema_, shape.parts, named);
   const Count count = count_of(shape.parts, "Properties");
   // What only a dependency or a narrowing requires holds no other property back.
   std::set<std::string> leading;

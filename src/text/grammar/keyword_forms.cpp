@@ -1,6 +1,7 @@
 #include "text/grammar/keyword_forms.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/json.h"
@@ -120,10 +121,19 @@ constexpr Keyword kKeywords[] = {
     {"multiple_of", &kAnyForm, Role::kAuxiliary},  // As pydantic has it beside a validator.
 };
 
+// What other validators call a keyword, and the keyword.
+constexpr std::pair<std::string_view, std::string_view> kForeignNames[] = {
+    {"min", "minimum"},      {"max", "maximum"},       {"minValue", "minimum"},
+    {"maxValue", "maximum"}, {"regex", "pattern"},     {"regexp", "pattern"},
+    {"choices", "enum"},     {"unique", "uniqueItems"}};
+
 // Extensions often put a letter or a sign before a keyword, as `dtype` and `@type` do, or hold
 // another kind of value than the keyword that they resemble, as `multiple: true` does.
 bool is_slip_for(const Keyword& meant, std::string_view name, const Json& value) {
   if (meant.role == Role::kAuxiliary || name.empty()) return false;
+  if (std::ranges::count(kForeignNames, std::pair(name, meant.name)) > 0) {
+    return meant.form->holds(value);
+  }
   if (lower_case(meant.name.substr(0, 2)).find(lower_case(name.substr(0, 1))) ==
       std::string::npos) {
     return false;

@@ -89,7 +89,7 @@ std::map<std::string_view, std::string> all_formats() {
 
 std::optional<std::string> format_pattern(std::string_view name) {
   static const std::map<std::string_view, std::string> kFormats = all_formats();
-  const auto found = kFormats.find(name);
+  const auto found = kFormats.find(name == "datetime" || name == "date_time" ? "date-time" : name);
   if (found == kFormats.end()) return std::nullopt;
   return "^(" + found->second + ")$";
 }
