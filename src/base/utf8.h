@@ -34,8 +34,8 @@ void append_utf8(std::string& text, char32_t code);
 [[nodiscard]] bool has_byte_order_mark(std::string_view bytes);
 
 /// Text to UTF-8, from the encoding that its byte-order mark gives, or else from `encoding`, which
-/// is one of iconv's names. With neither, it must be UTF-8 with no NUL, since a NUL is the sign of
-/// a binary file or of UTF-16. Nothing is guessed or replaced: any fault throws kInvalidArgument.
+/// is one of iconv's names. With neither, it must be UTF-8. A NUL is refused, as the sign of a
+/// binary file or of UTF-16. Nothing is guessed or replaced: any fault throws kInvalidArgument.
 [[nodiscard]] std::string decode_text(std::string bytes, std::string_view encoding = {});
 
 }  // namespace minnow

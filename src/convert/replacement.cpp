@@ -65,9 +65,10 @@ std::vector<std::string> sorted_names(const fs::path& folder) {
 std::vector<std::string> rival_files(const fs::path& out, Kind kind) {
   std::vector<std::string> names = sorted_names(out);
   const bool holds_image_model = std::ranges::any_of(names, is_image_file);
+  const bool holds_chat_model = std::ranges::any_of(names, is_chat_file);
   std::erase_if(names, [&](const std::string& name) {
     if (is_image_file(name)) return kind == Kind::kImageParts;
-    if (is_head_file(name)) return false;
+    if (is_head_file(name)) return kind == Kind::kHead && !holds_chat_model;
     if (is_chat_file(name)) return kind == Kind::kHead;
     if (name == kRecordFile) return kind == Kind::kHead || kind == Kind::kImageParts;
     if (name != "tokenizer.json") return true;
