@@ -11,9 +11,9 @@
 // The one way to ask a model for a reply:
 //
 //   ChatModel chat(load_model({"owner/name"}));
-//   ChatRequest request{.input = Messages(Json::array({user_message("Hi", {})})), .max_tokens =
-//   20}; const ChatReply reply = chat.start(std::move(request)).finish([](const ReplyEvent& event)
-//   {
+//   const Json messages = Json::array({user_message("Hi", {})});
+//   ReplyStream stream = chat.start({.input = Messages(messages), .max_tokens = 20});
+//   const ChatReply reply = stream.finish([](const ReplyEvent& event) {
 //     if (const auto* piece = std::get_if<Text>(&event)) show(piece->text);
 //   });
 //

@@ -42,7 +42,7 @@ Image read_whole(Reader& reader) {
 Image read_scaled(Reader& reader, Size size) {
   Scaler scaler(reader.stored_size(), reader.turned(size), 3,
                 reader.lies_on_side() ? Scaler::Order::kDownFirst : Scaler::Order::kAcrossFirst);
-  reader.read([&](Image rows) { scaler.add(over_white(std::move(rows))); });
+  reader.read([&](Image&& rows) { scaler.add(over_white(std::move(rows))); });
   Image picture = reader.upright(scaler.finish());
   picture.scaled_from = reader.turned(reader.stored_size());
   return picture;

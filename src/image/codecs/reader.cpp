@@ -88,7 +88,7 @@ Size Reader::turned(Size size) const {
   return lies_on_side() ? Size{size.height, size.width} : size;
 }
 
-void Reader::read(FunctionRef<void(Image)> take) {
+void Reader::read(FunctionRef<void(Image&&)> take) {
   if (!kind_.is_read_by_rows || has_field(stored_.get(), "interlaced")) {
     require_memory(stored_size().area() * kFrameBytesPerPixel, "the picture");
   }

@@ -26,7 +26,7 @@ class Reader {
   [[nodiscard]] Size turned(Size size) const;
 
   /// Gives `take` all the rows as stored, a few at a time, in sRGB. It may be called once.
-  void read(FunctionRef<void(Image)> take);
+  void read(FunctionRef<void(Image&&)> take);
 
   /// Turns what was made from those rows upright.
   [[nodiscard]] Image upright(Image picture) const;

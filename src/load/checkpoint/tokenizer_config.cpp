@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <tuple>
 
 #include "base/files.h"
 #include "base/json.h"
@@ -89,6 +90,10 @@ bool read_listed_tokens(const TokenFile& file, const char* key, std::vector<Adde
   return true;
 }
 
+void sort_by_id(std::vector<AddedToken>& tokens) {
+  std::ranges::sort(tokens, {}, [](const AddedToken& one) { return std::tie(one.id, one.text); });
+}
+
 std::vector<AddedToken> read_defined_tokens(const TokenFile& settings) {
   const char* const key = "added_tokens_decoder";
   if (!settings[key].is_object()) throw settings.fault(key, "is not an object");
@@ -100,7 +105,7 @@ std::vector<AddedToken> read_defined_tokens(const TokenFile& settings) {
       throw settings.fault(key, fmt::format("has the key '{:.40}', which is no id", id));
     }
   }
-  std::ranges::stable_sort(tokens, {}, &AddedToken::id);
+  sort_by_id(tokens);
   return tokens;
 }
 
@@ -117,7 +122,7 @@ std::vector<AddedToken> read_numbered_tokens(const TokenFile& file,
                       .special = is_special,
                       .normalized = !is_special});
   }
-  std::ranges::stable_sort(tokens, {}, &AddedToken::id);
+  sort_by_id(tokens);
   return tokens;
 }
 
