@@ -1,5 +1,5 @@
-# One target per folder. A target sees the symbols of only the targets that it names, so the linker
-# enforces the layers of docs/architecture.md.
+# One target per folder. Each sees all the headers, so it is scripts/check_includes.py that enforces
+# the layers of docs/architecture.md.
 
 # Adds each folder of `parent` that has a CMakeLists.txt.
 function(minnow_add_folders parent)
