@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <atomic>
 #include <memory>
 
@@ -52,6 +54,7 @@ void read_reply_options(Arguments& request, engine::ChatRequest& options) {
   request.read("presence_penalty", options.sampling.presence_penalty);
   request.read("frequency_penalty", options.sampling.frequency_penalty);
   request.read("seed", options.sampling.seed);
+  request.read("cache_salt", options.cache_scope);
   options.sampling.logit_bias = read_logit_bias(request);
   if (const Json* stop = request.find("stop")) {
     // Iterating over a string gives that string.
@@ -158,9 +161,13 @@ minnow_model load_chat_model(const char* name, Arguments options, const Monitor&
   options.finish();
   engine::validate(request.flags);
   check_cancel(monitor.cancel);
-  return {std::make_shared<engine::ChatModel>(
-      engine::load_model(request, monitor),
-      engine::ChatModelOptions{{.queue = kUnlimitedQueue}, request.offline}, monitor)};
+  // The child of a fork would wait for ever for the parent's threads to end.
+  const auto free_in_this_process = [process = getpid()](engine::ChatModel* model) {
+    if (getpid() == process) delete model;
+  };
+  return {{new engine::ChatModel(engine::load_model(request, monitor),
+                                 {{.queue = kUnlimitedQueue}, request.offline}, monitor),
+           free_in_this_process}};
 }
 
 }  // namespace

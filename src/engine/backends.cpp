@@ -7,6 +7,7 @@
 #include "backends/gpu/gpu_backend.h"
 #include "backends/opencl/opencl_driver.h"
 #include "backends/vulkan/vulkan_driver.h"
+#include "base/cpu_features.h"
 #include "base/environment.h"
 #include "base/memory.h"
 
@@ -47,8 +48,10 @@ const char* name_of(gpu::DeviceKind kind) {
 
 std::shared_ptr<Backend> make_backend(std::string_view name, int threads, int decode_threads) {
   if (name != "cpu") return open_gpu(name, threads, true);
+  // Models that are each given half of the cores, or fewer, are meant to run side by side.
+  const bool shares = threads == 0 || 2 * threads > default_thread_count();
   return make_cpu_backend(
-      {.threads = threads, .decode_threads = decode_threads, .shares_threads = true});
+      {.threads = threads, .decode_threads = decode_threads, .shares_threads = shares});
 }
 
 std::shared_ptr<Backend> make_render_backend(std::string_view name, int threads) {

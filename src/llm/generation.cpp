@@ -124,7 +124,10 @@ bool Generation::start() {
   PrefixCache::Match match = cache_.resume(prompt_.transcript, cache_scope_);
   memory_ = std::move(match.memory);
   first_row_ = memory_.state->length();
-  if (phase_ == Phase::kRereading && first_row_ == reading_end()) phase_ = Phase::kDecoding;
+  if (phase_ == Phase::kRereading && first_row_ == reading_end()) {
+    phase_ = Phase::kDecoding;
+    media_.clear();  // An encoder from before the suspension may still be running.
+  }
   if (!grow()) {
     suspend();
     return false;

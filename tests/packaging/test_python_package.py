@@ -175,3 +175,28 @@ def test_the_example_chats_and_paints(examples, chat_bundle, image_bundle):
     script = examples / "chat_and_paint.py"
     subprocess.run([sys.executable, script, chat_bundle, image_bundle, "out.png", "32"], check=True)
     assert Image.open("out.png").size == (32, 32)
+
+
+def test_a_cache_salt_keeps_callers_apart(model):
+    def cached(salt):
+        return model.chat("A secret. " * 20, cache_salt=salt, **GREEDY).stats.cached_tokens
+
+    assert cached("ada") == 0
+    assert cached("ada") > 20
+    assert cached("ben") == 0
+
+
+def test_a_forked_child_can_load_its_own_model(chat_bundle):
+    program = f"""
+import os, sys, minnow
+model = minnow.Model(sys.argv[1])
+expected = model.chat("Hi", **{GREEDY}).ids
+other = minnow.Model(sys.argv[1])
+with other.stream("Hi", **{ENDLESS}) as stream:
+    next(stream)
+    if os.fork() == 0:
+        model = minnow.Model(sys.argv[1])  # This frees the parent's.
+        os._exit(model.chat("Hi", **{GREEDY}).ids != expected)
+    sys.exit(os.wait()[1] != 0)
+"""
+    subprocess.run([sys.executable, "-c", program, chat_bundle], check=True, timeout=300)

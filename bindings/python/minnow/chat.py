@@ -113,7 +113,7 @@ class Model:
         bytes or a Path. `options` are the keys of a chat request: max_tokens, temperature, top_k,
         top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty, seed, stop, ignore_eos,
         logit_bias, logprobs, top_logprobs, continue_final_message, thinking, thinking_budget,
-        schema, tools and tool_choice.
+        cache_salt, schema, tools and tool_choice.
         """
         chat, pixels = separate(messages, images)
         return self._start({"messages": chat, **options}, pixels, on_progress)

@@ -1,6 +1,9 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 
 #include "backends/cpu/executable.h"
 #include "base/memory.h"
@@ -34,10 +37,18 @@ class CpuBackend final : public Backend {
   std::shared_ptr<cpu::Workers> workers_;
 };
 
-// Never destroyed, since a host's threads may still be loading models while it exits.
-const std::shared_ptr<cpu::Crew>& common_crew() {
-  static const auto* const crew = new std::shared_ptr(std::make_shared<cpu::Crew>());
-  return *crew;
+// Never destroyed, since a host's threads may still be loading models while it exits. The child of
+// a fork gets its own, because the parent's threads are not there, and may have held the turn.
+std::shared_ptr<cpu::Crew> common_crew() {
+  struct Owned {
+    pid_t process = getpid();
+    std::shared_ptr<cpu::Crew> crew = std::make_shared<cpu::Crew>();
+  };
+  static std::atomic<const Owned*> common{nullptr};
+  const Owned* known = common;
+  if (known != nullptr && known->process == getpid()) return known->crew;
+  auto fresh = std::make_unique<const Owned>();
+  return common.compare_exchange_strong(known, fresh.get()) ? fresh.release()->crew : known->crew;
 }
 
 }  // namespace
