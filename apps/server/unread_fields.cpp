@@ -57,7 +57,10 @@ bool has_word_of(std::string_view name, std::string_view words) {
 }
 
 bool is_off_at_zero(const Json& value) {
-  if (value.is_string()) return value == "" || value == "none" || value == "auto";
+  if (value.is_string()) {
+    const auto& word = value.get_ref<const std::string&>();
+    return word.empty() || word == "none" || word == "auto";
+  }
   return value.empty() || value == false || value == 0 || value == -1;
 }
 

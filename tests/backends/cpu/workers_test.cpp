@@ -22,7 +22,7 @@ TEST(Workers, OfOneCrewHaveTheSameThreads) {
 
 TEST(Workers, ALongTurnGivesWay) {
   Workers workers(1);
-  bool served = false;  // Only the turns guard it.
+  std::atomic<bool> served{false};
   std::jthread rival;
   Turn turn(workers);
   rival = std::jthread([&] {
