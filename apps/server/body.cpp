@@ -28,49 +28,15 @@ Surrogate surrogate_at(std::string_view text, size_t at) {
   return code < 0xDC00 ? Surrogate::kHigh : Surrogate::kLow;
 }
 
-// Mends the string that opens at `at`, and returns the index of its end.
-size_t mend_string(std::string& text, size_t at) {
-  for (++at; at < text.size() && text[at] != '"'; ++at) {
-    if (text[at] != '\\') continue;
+// JavaScript writes half of a pair when it cuts a string, and the parser would refuse the body.
+// Backslashes stand only in strings, so the strings need not be found.
+void mend_lone_surrogates(std::string& text) {
+  for (size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
     const Surrogate half = surrogate_at(text, at);
     if (half == Surrogate::kHigh && surrogate_at(text, at + kEscapeLength) == Surrogate::kLow) {
       at += kEscapeLength;
     } else if (half != Surrogate::kNone) {
       text.replace(at, kEscapeLength, "\\ufffd");
-    }
-    ++at;
-  }
-  return at;
-}
-
-void check_body_limit(int64_t count, int limit, const char* what) {
-  if (count > limit) throw Refusal(400, fmt::format("the body has more than {} {}", limit, what));
-}
-
-// Before the parser spends time or memory on it.
-void check_shape(std::string& text) {
-  struct Open {
-    bool is_list = false;
-    int count = 0;  // Of an object's keys, or of the objects in a list.
-  };
-  std::vector<Open> open(1);
-  int64_t values = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char next = text[at];
-    if (next == '"') {
-      at = mend_string(text, at);
-    } else if (next == ':') {
-      check_body_limit(++open.back().count, kMaxKeysPerObject, "keys in one object");
-    } else if (next == ',' || next == '[' || next == '{') {
-      check_body_limit(++values, kMaxBodyValues, "values");
-      if (next == '{' && open.back().is_list) {
-        check_body_limit(++open.back().count, kMaxObjectsPerList,
-                         "messages or other objects in one list");
-      }
-      if (next != ',') open.push_back({.is_list = next == '['});
-      check_body_limit(std::ssize(open) - 1, kMaxBodyDepth, "levels of nesting");
-    } else if ((next == ']' || next == '}') && open.size() > 1) {
-      open.pop_back();
     }
   }
 }
@@ -78,10 +44,13 @@ void check_shape(std::string& text) {
 }  // namespace
 
 Json parse_body(std::string text) {
-  check_shape(text);
+  mend_lone_surrogates(text);
   Json body;
   try {
-    body = build_json(text, /*ignore_comments=*/false);
+    body = build_json(text, {kMaxBodyDepth, kMaxBodyValues, kMaxKeysPerObject, kMaxObjectsPerList},
+                      /*ignore_comments=*/false);
+  } catch (const JsonTooLarge& excess) {
+    throw Refusal(400, fmt::format("the body has more than {} {}", excess.limit, excess.things));
   } catch (const Json::exception& error) {
     std::string_view reason = error.what();
     reason = reason.substr(reason.find("] ") + 2, 200);

@@ -1,7 +1,6 @@
 #include "base/json.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "base/files.h"
 #include "base/json_builder.h"
@@ -21,54 +20,39 @@ size_t skip_opaque(std::string_view text, size_t at) {
   return at;
 }
 
-struct JsonOutline {
-  int depth = 0;
-  int64_t values = 0;  // An empty list or object counts twice.
-  std::vector<size_t> trailing_commas;
-};
-
-// It stops as soon as there are more than `max_values`.
-JsonOutline outline_of(std::string_view text, int64_t max_values) {
-  JsonOutline outline;
-  int depth = 0;
+// A copy with a space for each trailing comma, so that an error's line and column hold. It is empty
+// if there is none.
+std::string without_trailing_commas(std::string_view text) {
+  std::string tidied;
   size_t comma = std::string::npos;  // A comma after a value, with nothing after it yet.
   bool after_value = false;
-  for (size_t at = 0; at < text.size() && outline.values <= max_values;
-       at = skip_opaque(text, at) + 1) {
+  for (size_t at = 0; at < text.size(); at = skip_opaque(text, at) + 1) {
     const char next = text[at];
     if (next == ' ' || next == '\n' || next == '\r' || next == '\t' || next == '/') continue;
-    if (next == '[' || next == '{') outline.depth = std::max(outline.depth, ++depth);
-    if (next == ']' || next == '}') {
-      --depth;
-      if (comma != std::string::npos) outline.trailing_commas.push_back(comma);
+    if ((next == ']' || next == '}') && comma != std::string::npos) {
+      if (tidied.empty()) tidied = text;
+      tidied[comma] = ' ';
     }
     comma = next == ',' && after_value ? at : std::string::npos;
     after_value = next != ',' && next != '[' && next != '{';
-    if (!after_value) ++outline.values;
   }
-  return outline;
+  return tidied;
 }
 
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source, ErrorCode code,
                 int64_t max_values) {
-  const JsonOutline outline = outline_of(text, max_values);
-  if (outline.depth > kMaxJsonDepth) {
-    throw Error(code, "{}: the JSON is nested more than {} deep", source, kMaxJsonDepth);
-  }
-  if (outline.values > max_values) {
-    throw Error(code, "{}: the JSON has more than the limit of {} values", source, max_values);
-  }
-  // Trailing commas become spaces, so that an error's line and column hold.
-  std::string tidied;
-  if (!outline.trailing_commas.empty()) {
-    tidied = text;
-    for (const size_t comma : outline.trailing_commas) tidied[comma] = ' ';
-    text = tidied;
-  }
+  const std::string tidied = without_trailing_commas(text);
   try {
-    return build_json(text, /*ignore_comments=*/true);
+    return build_json(tidied.empty() ? text : tidied, {kMaxJsonDepth, max_values},
+                      /*ignore_comments=*/true);
+  } catch (const JsonTooLarge& excess) {
+    if (excess.things == kJsonLevels) {
+      throw Error(code, "{}: the JSON is nested more than {} deep", source, excess.limit);
+    }
+    throw Error(code, "{}: the JSON has more than the limit of {} {}", source, excess.limit,
+                excess.things);
   } catch (const Json::exception& error) {
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find("] ") + 2);  // The library's own error number.

@@ -15,7 +15,7 @@ constexpr int64_t kMaxJsonValues = 1'000'000;
 
 /// Parses UTF-8 JSON, allowing comments and trailing commas, as files edited by hand have. A fault
 /// throws `code`, with `source` and the line and column. Values cost far more memory than their
-/// text, so they are counted before any is built.
+/// text, so it stops at the first past `max_values`.
 [[nodiscard]] Json parse_json(std::string_view text, std::string_view source,
                               ErrorCode code = ErrorCode::kInvalidArgument,
                               int64_t max_values = kMaxJsonValues);

@@ -9,8 +9,14 @@
 namespace minnow {
 namespace {
 
+void count_one(int64_t& count, int64_t limit, std::string_view things) {
+  if (++count > limit) throw JsonTooLarge(limit, things);
+}
+
 class JsonBuilder {
  public:
+  explicit JsonBuilder(const JsonLimits& limits) : limits_(limits) {}
+
   [[nodiscard]] Json take() { return std::move(open_[0].values[0]); }
 
   bool null() { return add(nullptr); }
@@ -22,11 +28,18 @@ class JsonBuilder {
   bool binary(Json::binary_t& value) { return add(std::move(value)); }
 
   bool start_array(size_t /*size*/) { return open(); }
-  bool start_object(size_t /*size*/) { return open(); }
+  bool start_object(size_t /*size*/) {
+    Open& parent = open_.back();
+    if (parent.places.empty()) {
+      count_one(parent.count, limits_.objects_per_list, "messages or other objects in one list");
+    }
+    return open();
+  }
 
   // A repeated key keeps its first place and takes its last value.
   bool key(std::string& name) {
     Open& object = open_.back();
+    count_one(object.count, limits_.keys_per_object, "keys in one object");
     object.next = object.places.try_emplace(std::move(name), object.values.size()).first->second;
     return true;
   }
@@ -56,9 +69,11 @@ class JsonBuilder {
     Json::array_t values;
     std::map<std::string, size_t> places;  // Of an object's keys in `values`.
     size_t next = SIZE_MAX;                // Where the next value goes, if not at the end.
+    int64_t count = 0;                     // Of an object's keys, or of the objects in an array.
   };
 
   bool open() {
+    if (std::ssize(open_) > limits_.depth) throw JsonTooLarge(limits_.depth, kJsonLevels);
     open_.emplace_back();
     return true;
   }
@@ -69,6 +84,7 @@ class JsonBuilder {
   }
 
   bool add(Json value) {
+    count_one(values_, limits_.values, "values");
     Open& parent = open_.back();
     if (parent.next < parent.values.size()) {
       parent.values[parent.next] = std::move(value);
@@ -78,13 +94,15 @@ class JsonBuilder {
     return true;
   }
 
+  JsonLimits limits_;
+  int64_t values_ = 0;
   std::vector<Open> open_{1};  // The first holds the whole.
 };
 
 }  // namespace
 
-Json build_json(std::string_view text, bool ignore_comments) {
-  JsonBuilder builder;
+Json build_json(std::string_view text, const JsonLimits& limits, bool ignore_comments) {
+  JsonBuilder builder(limits);
   Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, ignore_comments);
   return builder.take();
 }
