@@ -6,7 +6,7 @@ endif()
 # use the same objects.
 set(counters -fsanitize=fuzzer-no-link
              -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/uncounted.txt)
-foreach(name api base compile cpu diffusion graph mnn safetensors server text tune)
+foreach(name base compile cpu diffusion engine graph mnn safetensors server text tune)
   target_compile_options(minnow_${name} PRIVATE ${counters})
 endforeach()
 # The build is unoptimised, which halves its time, but for the kernels, where the tests spend theirs.
@@ -14,7 +14,6 @@ endforeach()
 target_compile_options(minnow_kernels PRIVATE -O1 -Wno-pass-failed
   -fno-sanitize=alignment,array-bounds,null,object-size,pointer-overflow
   "SHELL:-mllvm -pragma-unroll-threshold=0" "SHELL:-mllvm -pragma-unroll-full-max-iterations=0")
-target_compile_options(minnow_server PRIVATE -O0)
 
 minnow_sources(sources)
 set(chat_file ${PROJECT_SOURCE_DIR}/apps/cli/chat/chat_file.cpp)
