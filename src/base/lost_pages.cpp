@@ -20,7 +20,6 @@ struct LostPageGuard::Slot {
 namespace {
 
 constinit std::atomic<LostPageGuard::Slot*> first_slot{nullptr};
-struct sigaction earlier_action{};
 
 bool replace_with_zeros(const void* address) {
   for (LostPageGuard::Slot* slot = first_slot; slot != nullptr; slot = slot->next) {
@@ -36,29 +35,30 @@ bool replace_with_zeros(const void* address) {
   return false;
 }
 
-void on_bus_error(int signal, siginfo_t* info, void* context) {
+void on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
   if (info->si_code == BUS_ADRERR && replace_with_zeros(info->si_addr)) return;
-  const bool handled = earlier_action.sa_handler != SIG_DFL && earlier_action.sa_handler != SIG_IGN;
-  if (handled && (earlier_action.sa_flags & SA_SIGINFO) != 0) {
-    earlier_action.sa_sigaction(signal, info, context);
-    return;
-  }
-  sigaction(signal, &earlier_action, nullptr);
+  std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
 
-/// Its destructor keeps a library that has been unloaded from leaving its handler behind.
+struct sigaction bus_error_action() {
+  struct sigaction current{};
+  sigaction(SIGBUS, nullptr, &current);
+  return current;
+}
+
+/// A host's own handler stays in place, since a runtime such as the JVM depends on it.
+/// The destructor keeps a library that has been unloaded from leaving its handler behind.
 struct BusErrorHandler {
   BusErrorHandler() {
+    if (bus_error_action().sa_handler != SIG_DFL) return;
     struct sigaction action{};
     action.sa_sigaction = on_bus_error;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    sigaction(SIGBUS, &action, &earlier_action);
+    sigaction(SIGBUS, &action, nullptr);
   }
   ~BusErrorHandler() {
-    struct sigaction current{};
-    sigaction(SIGBUS, nullptr, &current);
-    if (current.sa_sigaction == on_bus_error) sigaction(SIGBUS, &earlier_action, nullptr);
+    if (bus_error_action().sa_sigaction == on_bus_error) std::signal(SIGBUS, SIG_DFL);
   }
 };
 
