@@ -11,6 +11,7 @@
 #include "base/utf8.h"
 #include "cli/chat/chat_file.h"
 #include "diffusion/resume_file.h"
+#include "engine/messages.h"
 #include "fuzz/targets.h"
 #include "text/chat_template.h"
 #include "text/output/tool_call_history.h"
@@ -106,9 +107,12 @@ void fuzz_saved_chats(const Parts& parts) {
   if (may_name_a_folder(parse_json(text, "the chat"))) return;
   const fs::path path = scratch() / "chat.json";
   Json messages = cli::parse_messages(text, path, {});
+  // A picture that cannot be read is refused here, as a chat would have refused it on loading.
+  Json stored = messages;
+  engine::remove_picture_metadata(stored);
   must_succeed([&] {
     cli::save_chat(path, messages);
-    MINNOW_ASSERT(cli::read_messages(path, {}) == messages);
+    MINNOW_ASSERT(cli::read_messages(path, {}) == stored);
   });
   static const auto chat_ml =
       text::ChatTemplate::from_jinja(text::template_from_prompt_keys(Json::object()), "", "");
