@@ -9,7 +9,6 @@ moment when the last chat gets its first token until the first chat ends.
 import argparse
 import http.client
 import json
-import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 from programs import serving
+from rate_table import print_rates
 
 ROOT = Path(__file__).resolve().parents[1]
 PRINTING_TOKEN = 70  # An ordinary token in any vocabulary, so that each step sends an event.
@@ -63,20 +63,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
-    rates: dict[int, list[float]] = {chats: [] for chats in options.chats}
     with serving(options.minnow, options.bundle, max(options.chats), options.threads) as address:
         for chat in range(max(options.chats)):  # Brings in the weights, and caches the prompts.
             token_times(address, chat, 1)
-        for _ in range(options.rounds):
-            for chats, measured in rates.items():
-                measured.append(total_rate(address, chats, options.tokens))
-
-    first = statistics.median(rates[options.chats[0]])
-    print("| Chats | Total tokens/s | Range | Ratio |\n|---|---|---|---|")
-    for chats, measured in rates.items():
-        rate = statistics.median(measured)
-        spread = f"{min(measured):.1f} to {max(measured):.1f}"
-        print(f"| {chats} | {rate:.1f} | {spread} | {rate / first:.2f} |")
+        print_rates(
+            "Chats",
+            options.chats,
+            options.rounds,
+            lambda chats: total_rate(address, chats, options.tokens),
+        )
 
 
 if __name__ == "__main__":

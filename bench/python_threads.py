@@ -7,12 +7,12 @@ beforehand, and nothing is drafted. The clock runs from the first call to the la
 """
 
 import argparse
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import minnow
+from rate_table import print_rates
 
 
 def total_rate(model: minnow.Model, callers: int, tokens: int) -> float:
@@ -37,17 +37,12 @@ def main() -> None:
 
     model = minnow.Model(options.bundle, threads=options.threads, draft="off")
     total_rate(model, max(options.callers), 1)  # Brings in the weights, and caches the prompts.
-    rates: dict[int, list[float]] = {callers: [] for callers in options.callers}
-    for _ in range(options.rounds):
-        for callers, measured in rates.items():
-            measured.append(total_rate(model, callers, options.tokens))
-
-    first = statistics.median(rates[options.callers[0]])
-    print("| Python threads | Total tokens/s | Range | Ratio |\n|---|---|---|---|")
-    for callers, measured in rates.items():
-        rate = statistics.median(measured)
-        spread = f"{min(measured):.1f} to {max(measured):.1f}"
-        print(f"| {callers} | {rate:.1f} | {spread} | {rate / first:.2f} |")
+    print_rates(
+        "Python threads",
+        options.callers,
+        options.rounds,
+        lambda callers: total_rate(model, callers, options.tokens),
+    )
 
 
 if __name__ == "__main__":
