@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <mutex>
 
+#include "base/per_process.h"
+
 namespace minnow {
 
 // The handler can take no lock, so slots are reused and never freed.
@@ -64,8 +66,8 @@ struct BusErrorHandler {
 
 LostPageGuard::Slot* occupy_slot(std::span<const std::byte> mapping) {
   static const BusErrorHandler handler;
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
+  struct SlotsMutex : std::mutex {};
+  const std::scoped_lock<std::mutex> lock(per_process<SlotsMutex>());
   LostPageGuard::Slot* slot = first_slot;
   while (slot != nullptr && slot->begin != nullptr) slot = slot->next;
   if (slot == nullptr) first_slot = slot = new LostPageGuard::Slot{.next = first_slot};

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/kernel_figures.h"
 #include "base/memory.h"
+#include "base/per_process.h"
 
 namespace minnow {
 namespace {
@@ -29,11 +30,7 @@ struct Books {
   int holders = 0;
 };
 
-// Never destroyed, since a host's threads may still be replying while it exits.
-Books& books() {
-  static auto* const instance = new Books;
-  return *instance;
-}
+Books& books() { return per_process<Books>(); }
 
 // What the allocator holds back counts as used until it is returned.
 template <typename Fits>

@@ -1,8 +1,7 @@
-#include <unistd.h>
-
 #include <atomic>
 #include <memory>
 
+#include "base/per_process.h"
 #include "capi/arguments.h"
 #include "capi/boundary.h"
 #include "engine/chat_model.h"
@@ -161,13 +160,9 @@ minnow_model load_chat_model(const char* name, Arguments options, const Monitor&
   options.finish();
   engine::validate(request.flags);
   check_cancel(monitor.cancel);
-  // The child of a fork would wait for ever for the parent's threads to end.
-  const auto free_in_this_process = [process = getpid()](engine::ChatModel* model) {
-    if (getpid() == process) delete model;
-  };
-  return {{new engine::ChatModel(engine::load_model(request, monitor),
-                                 {{.queue = kUnlimitedQueue}, request.offline}, monitor),
-           free_in_this_process}};
+  return {own_in_this_process(std::make_unique<engine::ChatModel>(
+      engine::load_model(request, monitor),
+      engine::ChatModelOptions{{.queue = kUnlimitedQueue}, request.offline}, monitor))};
 }
 
 }  // namespace

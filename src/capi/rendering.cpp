@@ -3,12 +3,13 @@
 #include <atomic>
 #include <memory>
 
+#include "base/per_process.h"
 #include "capi/arguments.h"
 #include "capi/boundary.h"
 #include "engine/image_files.h"
 
 struct minnow_painter {
-  std::unique_ptr<minnow::diffusion::Pipeline> pipeline;
+  std::shared_ptr<minnow::diffusion::Pipeline> pipeline;
   std::atomic<bool> busy{false};
 };
 
@@ -48,7 +49,8 @@ minnow_status minnow_painter_load(const char* name, const char* options,
     minnow::engine::validate(request.source.flags);
     const minnow::Monitor monitor = capi::make_monitor(capi::read_callbacks(callbacks));
     minnow::check_cancel(monitor.cancel);
-    made = new minnow_painter{minnow::engine::open_pipeline(request, monitor)};
+    made = new minnow_painter{
+        minnow::own_in_this_process(minnow::engine::open_pipeline(request, monitor))};
   });
 }
 

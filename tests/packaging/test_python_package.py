@@ -186,17 +186,25 @@ def test_a_cache_salt_keeps_callers_apart(model):
     assert cached("ben") == 0
 
 
-def test_a_forked_child_can_load_its_own_model(chat_bundle):
+def test_a_forked_child_can_load_its_own_model(chat_bundle, image_bundle):
+    # Replies start and end all the while, so that some forks come while the engine holds a lock.
     program = f"""
-import os, sys, minnow
+import os, signal, sys, threading, minnow
 model = minnow.Model(sys.argv[1])
+painter = minnow.Painter(sys.argv[2])
 expected = model.chat("Hi", **{GREEDY}).ids
 other = minnow.Model(sys.argv[1])
-with other.stream("Hi", **{ENDLESS}) as stream:
-    next(stream)
+def keep_replying():
+    while True:
+        other.chat("Hi", max_tokens=2)
+threading.Thread(target=keep_replying, daemon=True).start()
+for _ in range(40):
     if os.fork() == 0:
-        model = minnow.Model(sys.argv[1])  # This frees the parent's.
-        os._exit(model.chat("Hi", **{GREEDY}).ids != expected)
-    sys.exit(os.wait()[1] != 0)
+        signal.alarm(60)
+        del model, painter  # This frees the parent's.
+        os._exit(minnow.Model(sys.argv[1]).chat("Hi", **{GREEDY}).ids != expected)
+    if os.wait()[1] != 0:
+        os._exit(1)
+os._exit(0)
 """
-    subprocess.run([sys.executable, "-c", program, chat_bundle], check=True, timeout=300)
+    subprocess.run([sys.executable, "-c", program, chat_bundle, image_bundle], check=True)

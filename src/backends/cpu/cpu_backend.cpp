@@ -1,12 +1,10 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
 
 #include "backends/cpu/executable.h"
 #include "base/memory.h"
+#include "base/per_process.h"
 
 namespace minnow {
 namespace {
@@ -37,19 +35,9 @@ class CpuBackend final : public Backend {
   std::shared_ptr<cpu::Workers> workers_;
 };
 
-// Never destroyed, since a host's threads may still be loading models while it exits. The child of
-// a fork gets its own, because the parent's threads are not there, and may have held the turn.
-std::shared_ptr<cpu::Crew> common_crew() {
-  struct Owned {
-    pid_t process = getpid();
-    std::shared_ptr<cpu::Crew> crew = std::make_shared<cpu::Crew>();
-  };
-  static std::atomic<const Owned*> common{nullptr};
-  const Owned* known = common;
-  if (known != nullptr && known->process == getpid()) return known->crew;
-  auto fresh = std::make_unique<const Owned>();
-  return common.compare_exchange_strong(known, fresh.get()) ? fresh.release()->crew : known->crew;
-}
+struct CommonCrew {
+  std::shared_ptr<cpu::Crew> crew = std::make_shared<cpu::Crew>();
+};
 
 }  // namespace
 
@@ -60,7 +48,7 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   }
   auto workers = std::make_shared<cpu::Workers>(
       options.threads != 0 ? options.threads : default_thread_count(), options.decode_threads,
-      options.shares_threads ? common_crew() : std::make_shared<cpu::Crew>());
+      options.shares_threads ? per_process<CommonCrew>().crew : std::make_shared<cpu::Crew>());
   return std::make_shared<CpuBackend>(isa, std::move(workers));
 }
 

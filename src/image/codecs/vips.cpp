@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
+#include "base/per_process.h"
 
 namespace minnow::image {
 namespace {
@@ -12,7 +13,7 @@ Error vips_is_unusable(const char* reason) {
 }
 
 std::mutex& started_vips() {
-  static std::mutex turns;
+  struct Turns : std::mutex {};
   [[maybe_unused]] static const bool kStarted = [] {
     // Its warnings are about metadata that is not used, and would go to standard error.
     MINNOW_VIPS(g_log_set_handler)(
@@ -23,7 +24,7 @@ std::mutex& started_vips() {
     MINNOW_VIPS(vips_cache_set_max)(0);
     return true;
   }();
-  return turns;
+  return per_process<Turns>();
 }
 
 }  // namespace
