@@ -22,19 +22,29 @@ bool share_input(const Rewriter& pass, const Node& a, const Node& b) {
          projection_of(a).weight->columns == projection_of(b).weight->columns;
 }
 
-// silu(gate(x)) * up(x).
+// The node that makes `value`, if it applies a function that a Linear can gate with.
+const Node* gate_function(const Rewriter& pass, ValueId value) {
+  for (const UnaryFn fn : {UnaryFn::kSilu, UnaryFn::kGeluTanh, UnaryFn::kGeluErf}) {
+    if (const Node* node = pass.source(value, fn)) return node;
+  }
+  return nullptr;
+}
+
+// silu(gate(x)) * up(x), or the same with GELU.
 void match_gate(Rewriter& pass, const Node& product) {
   for (const int side : {0, 1}) {
-    const Node* silu = pass.source(product.inputs[side], UnaryFn::kSilu);
-    const Node* gate = silu == nullptr ? nullptr : plain_linear(pass, silu->inputs[0]);
+    const Node* function = gate_function(pass, product.inputs[side]);
+    const Node* gate = function == nullptr ? nullptr : plain_linear(pass, function->inputs[0]);
     const Node* up = plain_linear(pass, product.inputs[1 - side]);
     if (gate == nullptr || up == nullptr) continue;
     const Readers& readers = pass.readers();
-    if (!share_input(pass, *gate, *up) || !readers.has_one(silu->outputs[0]) ||
+    if (!share_input(pass, *gate, *up) || !readers.has_one(function->outputs[0]) ||
         !readers.has_one(gate->outputs[0]) || !readers.has_one(up->outputs[0])) {
       return pass.note(product, "not fused as a gated layer: its halves have other inputs or uses");
     }
-    return pass.replace_by(op::Linear{{projection_of(*gate), projection_of(*up)}, /*gated=*/true},
+    return pass.replace_by(op::Linear{.parts = {projection_of(*gate), projection_of(*up)},
+                                      .gated = true,
+                                      .gate = function->as<op::Unary>()->fn},
                            {pass.translated(gate->inputs[0])}, product.outputs);
   }
 }

@@ -20,6 +20,7 @@ class RowRule {
     if (is<op::Reshape>()) return input(0) && input(0)->outer == out_.outer;
     if (is<op::Norm, op::Softmax, op::TopK>()) return spares(rank(0) - 1);
     if (is<op::Linear>()) return spares(rank(0) - 1) && input(0)->outer == out_.outer;
+    if (is<op::Experts>()) return out_.axis == 0 && spares(1);
     if (is<op::Rope>()) return out_.axis == 0 || (out_.axis == 1 && !input(1) && !input(2));
     if (is<op::Conv2d, op::Unfold, op::Pool, op::Resize>()) return out_.axis == 0 && spares(1);
     if (is<op::MatMul>()) return product_holds();
@@ -29,6 +30,10 @@ class RowRule {
     if (const auto* sum = node_.as<op::CumSum>()) return spares(sum->axis);
     if (const auto* gather = node_.as<op::Gather>()) {
       return input(0) ? spares(gather->axis) && !input(1) : input(1).has_value();
+    }
+    if (const auto* gather = node_.as<op::GatherElements>()) {
+      return spares(gather->axis) && input(0)->axis == out_.axis &&
+             shape(node_.inputs[0])[out_.axis] == shape(node_.outputs[0])[out_.axis];
     }
     if (const auto* pad = node_.as<op::Pad>()) {
       return pad->before[out_.axis] == 0 &&

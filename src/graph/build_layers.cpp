@@ -7,20 +7,10 @@
 #include "graph/axes.h"
 #include "graph/builder.h"
 #include "graph/folding.h"
+#include "graph/projection.h"
 
 namespace minnow {
 namespace {
-
-void check_filter(Projection& projection, int64_t outputs) {
-  projection.weight->validate();
-  std::vector<float>& bias = projection.bias;
-  if (!bias.empty() && std::ssize(bias) != outputs) {
-    throw Error(ErrorCode::kBadModel, "the matrix '{}' has {} outputs but {} biases",
-                projection.weight->name, outputs, bias.size());
-  }
-  if (std::ranges::all_of(bias, [](float value) { return value == 0; }))
-    bias = std::vector<float>();
-}
 
 void check_window(const Window& window) {
   constexpr int64_t kLongest = 1 << 20;
@@ -54,7 +44,7 @@ void check_heads(int64_t heads, int64_t shared_heads) {
 ValueId GraphBuilder::linear(ValueId x, Projection projection) {
   require_type(x, DType::kF32, "the input of a linear layer");
   const Matrix& weight = *projection.weight;
-  check_filter(projection, weight.rows);
+  check_projection(projection, weight.rows);
   if (extent(x, -1) != weight.columns) {
     require_equal(extent(x, -1), weight.columns,
                   fmt::format("the width of the input of '{}'", weight.name));
@@ -107,7 +97,7 @@ ValueId GraphBuilder::conv2d(ValueId x, op::Conv2d options) {
   }
   const int64_t grouped = checked_mul(weight.columns / taps, options.groups);
   const int64_t outputs = options.transposed ? grouped : weight.rows;
-  check_filter(options.filter, outputs);
+  check_projection(options.filter, outputs);
   require_equal(extent(x, 3), options.transposed ? weight.rows : grouped,
                 "the number of a convolution's input channels");
   Shape result = windowed_shape(x, window, outputs);
@@ -201,6 +191,19 @@ ValueId GraphBuilder::linear_attention(ValueId qkv, ValueId log_decay, ValueId b
   require_shape(beta, {rows, options.value_heads}, "the update strengths");
   Shape result{rows, options.value_heads, options.value_size};
   return emit(std::move(options), {qkv, log_decay, beta}, DType::kF32, std::move(result));
+}
+
+ValueId GraphBuilder::short_conv(ValueId x, op::ShortConv options) {
+  require_type(x, DType::kF32, "the input of a short convolution");
+  if (options.taps < 1 || options.filter.empty() ||
+      std::ssize(options.filter) % options.taps != 0) {
+    throw Error(ErrorCode::kBadModel, "a short convolution cannot have {} weights in {} taps",
+                options.filter.size(), options.taps);
+  }
+  const Dim rows = extent(x, 0);
+  const int64_t channels = options.channels();
+  require_shape(x, {rows, 3 * channels}, "the input of a short convolution");
+  return emit(std::move(options), {x}, DType::kF32, {rows, channels});
 }
 
 }  // namespace minnow

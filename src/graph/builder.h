@@ -99,6 +99,7 @@ class GraphBuilder {
   // ---- Layers
 
   ValueId linear(ValueId x, Projection projection);
+  ValueId experts(ValueId x, ValueId weights, ValueId choices, op::Experts options);
   /// As numpy.matmul, for operands of rank 2 or more.
   ValueId matmul(ValueId a, ValueId b);
   /// A plain 1 x 1 convolution becomes a Linear. For a transposed one the padding is taken off the
@@ -113,6 +114,7 @@ class GraphBuilder {
                     ValueId mask = kNoValue);
   ValueId linear_attention(ValueId qkv, ValueId log_decay, ValueId beta,
                            op::LinearAttention options);
+  ValueId short_conv(ValueId x, op::ShortConv options);
 
   // ---- For passes, whose nodes have been checked already
 

@@ -29,7 +29,7 @@ struct Atom {
 
 using Factors = std::vector<std::shared_ptr<const Atom>>;  // Sorted.
 
-struct Term {
+struct Summand {
   int64_t coefficient = 0;
   Factors factors;  // Empty for the constant term.
 };
@@ -79,11 +79,11 @@ Dim apply(AtomKind kind, const Dim& a, const Dim& b) {
 
 // A sum of terms in a fixed order, at least one of them with factors.
 struct DimPolynomial {
-  std::vector<Term> terms;
+  std::vector<Summand> terms;
   Interval bounds;
   int64_t complexity = 0;
 
-  static std::vector<Term> terms_of(const Dim& dim) {
+  static std::vector<Summand> terms_of(const Dim& dim) {
     if (dim.terms_) return dim.terms_->terms;
     if (dim.constant_ == 0) return {};
     return {{dim.constant_, {}}};
@@ -107,10 +107,11 @@ struct DimPolynomial {
   static std::strong_ordering order(const Dim& a, const Dim& b) {
     if (a.terms_ == b.terms_) return a.constant_ <=> b.constant_;
     if (!a.terms_ || !b.terms_) return a.is_constant() <=> b.is_constant();
-    const std::vector<Term>& left = a.terms_->terms;
-    const std::vector<Term>& right = b.terms_->terms;
+    const std::vector<Summand>& left = a.terms_->terms;
+    const std::vector<Summand>& right = b.terms_->terms;
     return std::lexicographical_compare_three_way(
-        left.begin(), left.end(), right.begin(), right.end(), [](const Term& x, const Term& y) {
+        left.begin(), left.end(), right.begin(), right.end(),
+        [](const Summand& x, const Summand& y) {
           return x.coefficient != y.coefficient ? x.coefficient <=> y.coefficient
                                                 : order(x.factors, y.factors);
         });
@@ -124,11 +125,12 @@ struct DimPolynomial {
     }
   }
 
-  static Dim sum(std::vector<Term> terms) {
-    std::sort(terms.begin(), terms.end(),
-              [](const Term& a, const Term& b) { return std::is_lt(order(a.factors, b.factors)); });
+  static Dim sum(std::vector<Summand> terms) {
+    std::sort(terms.begin(), terms.end(), [](const Summand& a, const Summand& b) {
+      return std::is_lt(order(a.factors, b.factors));
+    });
     DimPolynomial result;
-    for (Term& term : terms) {
+    for (Summand& term : terms) {
       if (result.terms.empty() || std::is_neq(order(result.terms.back().factors, term.factors))) {
         result.terms.push_back(std::move(term));
       } else {
@@ -136,10 +138,10 @@ struct DimPolynomial {
         coefficient = checked_add(coefficient, term.coefficient);
       }
     }
-    std::erase_if(result.terms, [](const Term& term) { return term.coefficient == 0; });
+    std::erase_if(result.terms, [](const Summand& term) { return term.coefficient == 0; });
     if (result.terms.empty()) return 0;
     if (result.terms.back().factors.empty()) return result.terms.back().coefficient;
-    for (const Term& term : result.terms) {
+    for (const Summand& term : result.terms) {
       Interval range = multiply({term.coefficient, term.coefficient}, {1, 1});
       for (const auto& atom : term.factors) {
         range = multiply(range, atom->bounds);
@@ -169,21 +171,21 @@ struct DimPolynomial {
 
   // a = quotient * divisor + rest, where the quotient takes every term that divides exactly.
   static std::array<Dim, 2> split(const Dim& a, const Dim& divisor) {
-    const std::vector<Term> by = terms_of(divisor);
+    const std::vector<Summand> by = terms_of(divisor);
     if (by.size() != 1)
       return a == divisor && !by.empty() ? std::array<Dim, 2>{1, 0} : std::array<Dim, 2>{0, a};
     const auto less = [](const auto& x, const auto& y) { return std::is_lt(order(x, y)); };
     const Factors& needed = by[0].factors;
-    std::vector<Term> quotient;
-    std::vector<Term> rest;
-    for (Term& term : terms_of(a)) {
+    std::vector<Summand> quotient;
+    std::vector<Summand> rest;
+    for (Summand& term : terms_of(a)) {
       const Factors& has = term.factors;
       if (apply(AtomKind::kFloorMod, term.coefficient, by[0].coefficient) != 0 ||
           !std::includes(has.begin(), has.end(), needed.begin(), needed.end(), less)) {
         rest.push_back(std::move(term));
         continue;
       }
-      Term& part = quotient.emplace_back(Term{term.coefficient / by[0].coefficient, {}});
+      Summand& part = quotient.emplace_back(Summand{term.coefficient / by[0].coefficient, {}});
       std::set_difference(has.begin(), has.end(), needed.begin(), needed.end(),
                           std::back_inserter(part.factors), less);
     }
@@ -204,7 +206,7 @@ int64_t Dim::constant() const {
 
 std::optional<SymbolId> Dim::as_symbol() const {
   if (!terms_ || terms_->terms.size() != 1) return std::nullopt;
-  const Term& term = terms_->terms[0];
+  const Summand& term = terms_->terms[0];
   if (term.coefficient != 1 || term.factors.size() != 1) return std::nullopt;
   if (term.factors[0]->kind != AtomKind::kSymbol) return std::nullopt;
   return term.factors[0]->symbol;
@@ -214,7 +216,7 @@ Interval Dim::bounds() const { return terms_ ? terms_->bounds : Interval{constan
 
 bool Dim::depends_on(SymbolId id) const {
   if (!terms_) return false;
-  for (const Term& term : terms_->terms) {
+  for (const Summand& term : terms_->terms) {
     for (const auto& atom : term.factors) {
       if (atom->symbol == id || atom->left.depends_on(id) || atom->right.depends_on(id))
         return true;
@@ -238,7 +240,7 @@ int64_t Dim::evaluate_terms(std::span<const int64_t> symbols) const {
     return value;
   };
   int64_t total = 0;
-  for (const Term& term : terms_->terms) {
+  for (const Summand& term : terms_->terms) {
     int64_t value = term.coefficient;
     for (const auto& atom : term.factors) value = checked_mul(value, value_of(*atom));
     total = checked_add(total, value);
@@ -249,7 +251,7 @@ int64_t Dim::evaluate_terms(std::span<const int64_t> symbols) const {
 Dim Dim::substitute(SymbolId id, const Dim& replacement) const {
   if (!depends_on(id)) return *this;
   Dim total;
-  for (const Term& term : terms_->terms) {
+  for (const Summand& term : terms_->terms) {
     Dim value = term.coefficient;
     for (const auto& atom : term.factors) {
       if (atom->kind == AtomKind::kSymbol) {
@@ -275,7 +277,7 @@ std::string Dim::to_string() const {
   if (!terms_) return std::to_string(constant_);
   static constexpr std::array kNames{"", "div", "mod", "min", "max"};
   std::string text;
-  for (const Term& term : terms_->terms) {
+  for (const Summand& term : terms_->terms) {
     if (!text.empty()) text += " + ";
     std::string factors;
     for (const auto& atom : term.factors) {
@@ -294,8 +296,8 @@ bool operator==(const Dim& a, const Dim& b) { return std::is_eq(DimPolynomial::o
 
 Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return checked_add(a.constant(), b.constant());
-  std::vector<Term> terms = DimPolynomial::terms_of(a);
-  for (Term& term : DimPolynomial::terms_of(b)) terms.push_back(std::move(term));
+  std::vector<Summand> terms = DimPolynomial::terms_of(a);
+  for (Summand& term : DimPolynomial::terms_of(b)) terms.push_back(std::move(term));
   return DimPolynomial::sum(std::move(terms));
 }
 
@@ -305,13 +307,13 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return checked_mul(a.constant(), b.constant());
   if (a == 1) return b;
   if (b == 1) return a;
-  const std::vector<Term> left = DimPolynomial::terms_of(a);
-  const std::vector<Term> right = DimPolynomial::terms_of(b);
+  const std::vector<Summand> left = DimPolynomial::terms_of(a);
+  const std::vector<Summand> right = DimPolynomial::terms_of(b);
   DimPolynomial::check_complexity(std::ssize(left) * std::ssize(right));
-  std::vector<Term> terms;
-  for (const Term& x : left) {
-    for (const Term& y : right) {
-      Term& term = terms.emplace_back(Term{checked_mul(x.coefficient, y.coefficient), {}});
+  std::vector<Summand> terms;
+  for (const Summand& x : left) {
+    for (const Summand& y : right) {
+      Summand& term = terms.emplace_back(Summand{checked_mul(x.coefficient, y.coefficient), {}});
       std::merge(x.factors.begin(), x.factors.end(), y.factors.begin(), y.factors.end(),
                  std::back_inserter(term.factors), [](const auto& p, const auto& q) {
                    return std::is_lt(DimPolynomial::order(p, q));

@@ -20,8 +20,21 @@ const char* name_of(const Op& op) {
 
 bool is_stateful(const Op& op) {
   const auto* attention = std::get_if<op::Attention>(&op);
-  return (attention != nullptr && attention->cache >= 0) ||
-         std::holds_alternative<op::LinearAttention>(op);
+  return (attention != nullptr && attention->cache >= 0) || is_recurrent(op);
+}
+
+bool is_recurrent(const Op& op) {
+  return std::holds_alternative<op::LinearAttention>(op) ||
+         std::holds_alternative<op::ShortConv>(op);
+}
+
+std::vector<const Matrix*> expert_matrices(const op::Experts& op) {
+  std::vector<const Matrix*> matrices;
+  for (const Expert& expert : op.experts) {
+    for (const Projection& part : expert.inner) matrices.push_back(part.weight.get());
+    matrices.push_back(expert.outer.weight.get());
+  }
+  return matrices;
 }
 
 void for_each_dim(Op& op, FunctionRef<void(Dim&)> visit) {

@@ -37,6 +37,47 @@ struct Projection {
   std::vector<float> bias;
 };
 
+/// The matrices of one of the networks of an Experts op.
+struct Expert {
+  std::vector<Projection> inner;  // Each reads the op's input.
+  Projection outer;               // Reads the activation, and gives the expert's result.
+};
+
+/// The terms of an element-wise formula. Each is a row as long as the formula's result, and an
+/// operand is the place of an earlier term.
+namespace term {
+
+/// The outputs `start`, `start + step` and so on of the expert's inner matrix number `part`.
+struct Columns {
+  int part = 0;
+  int64_t start = 0;
+  int64_t step = 1;
+};
+
+struct Number {
+  float value = 0;
+};
+
+struct Unary {
+  UnaryFn fn = UnaryFn::kAbs;
+  int operand = 0;
+};
+
+/// Not a comparison.
+struct Binary {
+  BinaryFn fn = BinaryFn::kAdd;
+  int left = 0;
+  int right = 0;
+};
+
+}  // namespace term
+
+using Term = std::variant<term::Columns, term::Number, term::Unary, term::Binary>;
+
+/// The formula fn(gate) * up.
+[[nodiscard]] std::vector<Term> gated_activation(UnaryFn fn, term::Columns gate = {.part = 0},
+                                                 term::Columns up = {.part = 1});
+
 /// A sliding window over height and width; each pair is (y, x).
 struct Window {
   std::array<int64_t, 2> kernel{1, 1};
@@ -237,13 +278,24 @@ struct Norm {
 // ---- Products
 
 /// (x [..., in], [residual]) -> one output [..., out] for each part: x times the part's weight,
-/// transposed, plus its bias. If `gated` there are two parts and the one output is silu(first) *
+/// transposed, plus its bias. If `gated` there are two parts and the one output is gate(first) *
 /// second. With a residual there is one part, and the output is (product + bias) + residual.
 /// Outputs and the residual may have any shape with the right number of elements.
 struct Linear {
   static constexpr const char* kName = "Linear";
   std::vector<Projection> parts;
   bool gated = false;
+  UnaryFn gate = UnaryFn::kSilu;  // Or kGeluTanh or kGeluErf.
+};
+
+/// A mixture of experts. (x [rows, in], weights [rows, k], integer choices [rows, k]) -> [rows,
+/// out]. Each row is the sum of weight * outer(activation(inner(x))) over the experts that it
+/// chooses, taken in ascending order of their numbers. All experts have matrices of the same sizes.
+struct Experts {
+  static constexpr const char* kName = "Experts";
+  static constexpr int kMaxTerms = 32;
+  std::vector<Expert> experts;
+  std::vector<Term> activation;  // The last term is the result.
 };
 
 /// (a [..., m, k], b [..., k, n]); the batch axes broadcast, and the ranks are equal.
@@ -328,19 +380,36 @@ struct LinearAttention {
   std::vector<float> filter;  // [channels, taps], oldest row first.
 };
 
+/// A gated causal convolution of each channel. (rows of b, c and x [rows, 3 * channels]) -> [rows,
+/// channels]. With u = b * x, row t is c[t] times the sum over k of filter[k] * u[t + 1 - taps +
+/// k]. The latest rows of u belong to the state, and are zero before its start.
+struct ShortConv {
+  static constexpr const char* kName = "ShortConv";
+  int64_t taps = 0;
+  std::vector<float> filter;  // [channels, taps], oldest row first.
+
+  [[nodiscard]] int64_t channels() const { return std::ssize(filter) / taps; }
+};
+
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Ints, op::ReadSymbols, op::Mask, op::Reshape,
-                 op::Slice, op::Transpose, op::Broadcast, op::Concat, op::Pad, op::Gather,
-                 op::GatherNd, op::GatherElements, op::ScatterNd, op::ScatterElements, op::NonZero,
-                 op::Range, op::Unary, op::Binary, op::Select, op::Cast, op::Map, op::Reduce,
-                 op::CumSum, op::TopK, op::Softmax, op::Norm, op::Linear, op::MatMul, op::Conv2d,
-                 op::Unfold, op::Pool, op::Resize, op::Rope, op::Attention, op::LinearAttention>;
+using Op = std::variant<op::Input, op::Constant, op::Ints, op::ReadSymbols, op::Mask, op::Reshape,
+                        op::Slice, op::Transpose, op::Broadcast, op::Concat, op::Pad, op::Gather,
+                        op::GatherNd, op::GatherElements, op::ScatterNd, op::ScatterElements,
+                        op::NonZero, op::Range, op::Unary, op::Binary, op::Select, op::Cast,
+                        op::Map, op::Reduce, op::CumSum, op::TopK, op::Softmax, op::Norm,
+                        op::Linear, op::Experts, op::MatMul, op::Conv2d, op::Unfold, op::Pool,
+                        op::Resize, op::Rope, op::Attention, op::LinearAttention, op::ShortConv>;
 
 [[nodiscard]] const char* name_of(const Op& op);
 
 /// Whether the op reads or writes a conversation's state, and so sees the segments of a pass.
 [[nodiscard]] bool is_stateful(const Op& op);
+
+/// Whether the op's state forgets older rows, so that it cannot be cut back to any length.
+[[nodiscard]] bool is_recurrent(const Op& op);
+
+/// Every matrix of every expert.
+[[nodiscard]] std::vector<const Matrix*> expert_matrices(const op::Experts& op);
 
 }  // namespace minnow

@@ -37,7 +37,7 @@ int64_t elements_per_row(const Graph& decoder, const Port& port) {
 
 void describe_layers(const Graph& decoder, Architecture& facts) {
   for (const Node& node : decoder.nodes) {
-    if (node.as<op::LinearAttention>() != nullptr) ++facts.recurrent_layers;
+    if (is_recurrent(*node.op)) ++facts.recurrent_layers;
     if (node.as<op::Attention>() == nullptr || facts.attention_layers++ > 0) continue;
     const Shape& queries = decoder.values[node.inputs[0]].shape;
     facts.heads = queries[1].constant();
@@ -48,14 +48,26 @@ void describe_layers(const Graph& decoder, Architecture& facts) {
 
 void describe_weights(const Graph& decoder, Architecture& facts) {
   std::map<std::pair<int, int64_t>, int64_t> parameters_by_encoding;
-  for (const std::shared_ptr<const Matrix>& matrix : matrices_of(decoder)) {
-    const Quantisation& how = matrix->quantisation;
-    const auto encoding = matrix->is_quantised()
+  const auto count = [&](const Matrix& matrix) {
+    const Quantisation& how = matrix.quantisation;
+    const auto encoding = matrix.is_quantised()
                               ? std::pair(how.bits, how.block)
-                              : std::pair(8 * storage_size(matrix->storage), int64_t{0});
-    parameters_by_encoding[encoding] += matrix->rows * matrix->columns;
-    facts.parameters += matrix->rows * matrix->columns;
-    facts.weight_bytes += matrix->stored_bytes();
+                              : std::pair(8 * storage_size(matrix.storage), int64_t{0});
+    parameters_by_encoding[encoding] += matrix.rows * matrix.columns;
+    facts.parameters += matrix.rows * matrix.columns;
+    facts.weight_bytes += matrix.stored_bytes();
+  };
+  for (const std::shared_ptr<const Matrix>& matrix : matrices_of(decoder)) count(*matrix);
+  facts.active_bytes = facts.weight_bytes;
+  for (const Node& node : decoder.nodes) {
+    const auto* mixture = node.as<op::Experts>();
+    if (mixture == nullptr) continue;
+    const int64_t before = facts.weight_bytes;
+    for (const Matrix* matrix : expert_matrices(*mixture)) count(*matrix);
+    facts.experts = std::ssize(mixture->experts);
+    facts.active_experts = decoder.values[node.inputs[2]].shape[1].constant();
+    facts.active_bytes += (facts.weight_bytes - before) / facts.experts *
+                          std::min(facts.active_experts, facts.experts);
   }
   const auto commonest = std::ranges::max_element(parameters_by_encoding, {},
                                                   [](const auto& entry) { return entry.second; });

@@ -44,11 +44,14 @@ struct Architecture {
   int position_axes = 1;
   int attention_layers = 0;
   int recurrent_layers = 0;
-  int64_t heads = 0;  // These three are of the first attention layer.
+  int64_t experts = 0;         // Of a layer that has them,
+  int64_t active_experts = 0;  // and how many of those a token uses.
+  int64_t heads = 0;           // These three are of the first attention layer.
   int64_t kv_heads = 0;
   int64_t head_size = 0;
   int64_t parameters = 0;    // In its matrices.
   int64_t weight_bytes = 0;  // As they are stored.
+  int64_t active_bytes = 0;  // Those that one token reads: all but the experts that it leaves out.
   int weight_bits = 0;       // Of most of the weights,
   int64_t weight_block = 0;  // and their block; 0 if they are not quantised.
 };

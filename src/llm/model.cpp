@@ -23,7 +23,7 @@ constexpr int64_t kMinDefaultContext = 4096;
 
 int64_t affordable_context(const ModelFacts& facts) {
   if (facts.state.per_row == 0) return kMaxDefaultContext;
-  const int64_t spare = available_memory() / 10 * 9 - facts.architecture.weight_bytes -
+  const int64_t spare = available_memory() / 10 * 9 - facts.architecture.active_bytes -
                         facts.arena_bytes - facts.state.fixed;
   return std::clamp(spare / facts.state.per_row / 1024 * 1024, kMinDefaultContext,
                     kMaxDefaultContext);

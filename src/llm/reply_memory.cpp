@@ -36,7 +36,7 @@ bool reserve_at_any_cost(State& state, int64_t length) {
 ReplyMemory::ReplyMemory(const Model& model)
     : model_(model),
       on_host_(model.backend()->name() == "cpu"),
-      claim_(on_host_ && !model.settings().cache_dir.empty() ? model.architecture().weight_bytes
+      claim_(on_host_ && !model.settings().cache_dir.empty() ? model.architecture().active_bytes
                                                              : 0) {}
 
 int64_t ReplyMemory::bytes_for(int64_t rows) const {

@@ -23,6 +23,8 @@ StateSize state_size(const Graph& graph, CacheType cache_type) {
       const int64_t history = std::ssize(linear->filter) + linear->taps * update;
       size.fixed +=
           (linear->value_heads * linear->key_size * linear->value_size + history) * kFloat;
+    } else if (const auto* conv = node.as<op::ShortConv>()) {
+      size.fixed += std::ssize(conv->filter) * kFloat;
     }
   }
   return size;

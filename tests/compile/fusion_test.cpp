@@ -201,6 +201,15 @@ TEST_F(Fusion, AGatedLayerWithItsResidualIsTwoSteps) {
   EXPECT_EQ(fused({b.add(x, b.linear(hidden, random_projection(16, 24, 3)))}).steps.size(), 2);
 }
 
+TEST_F(Fusion, EitherGeluGatesALayer) {
+  const auto gated = [&](UnaryFn fn) {
+    const ValueId x = input({rows, 16});
+    const ValueId gate = b.unary(fn, b.linear(x, random_projection(24, 16, 1)));
+    return b.mul(gate, b.linear(x, random_projection(24, 16, 2)));
+  };
+  EXPECT_EQ(fused({gated(UnaryFn::kGeluTanh), gated(UnaryFn::kGeluErf)}).steps.size(), 2);
+}
+
 TEST_F(Fusion, SiblingsJoinAndAResultThatIsAlsoAnOutputSurvives) {
   const ValueId x = input({rows, 16});
   const ValueId first = b.linear(x, random_projection(16, 16, 1));

@@ -133,6 +133,10 @@ void fuzz_graph(const Parts& parts) {
 void fuzz_weights(const Parts& parts) {
   const Imported imported(parts);
   for (const Node& node : imported.graph().nodes) {
+    if (const auto* experts = node.as<op::Experts>()) {
+      for (const Matrix* weight : expert_matrices(*experts))
+        must_succeed([&] { read_rows(*weight); });
+    }
     const auto* linear = node.as<op::Linear>();
     if (linear == nullptr) continue;
     for (const Projection& part : linear->parts) must_succeed([&] { read_rows(*part.weight); });

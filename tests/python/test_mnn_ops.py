@@ -166,7 +166,7 @@ def test_scales_that_give_no_whole_size_are_refused(g, driver, tmp_path):
         (lambda g: g.op("GridSample", [g.x(2)]), "node 't1' (GridSample, op type 604): this op is"),
         (lambda g: g.op(9999, [g.x(2)]), "node 't1' (op type 9999): this op is not supported"),
         (lambda g: g.op("UnaryOp", [g.x(2)], "Unary", kind="ErfInv"), "function 27 is not"),
-        (lambda g: delta_rule(g, False, kind="short_conv"), "type 'short_conv' is not supported"),
+        (lambda g: delta_rule(g, False, kind="mamba"), "type 'mamba' is not supported"),
         (lambda g: g.op("If", [g.feed(1)], "If"), "condition must be known"),
         (lambda g: interp(g, [2, 6, 4, 6], kind="Bilinear"), "only height and width"),
         (lambda g: g.op("Softmax", [g.x(2)]), "its parameters are missing"),

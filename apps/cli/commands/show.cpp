@@ -54,6 +54,8 @@ Json as_json(const Description& model) {
             {"vocabulary", shape.vocabulary},
             {"attention_layers", shape.attention_layers},
             {"recurrent_layers", shape.recurrent_layers},
+            {"experts", shape.experts},
+            {"active_experts", shape.active_experts},
             {"heads", shape.heads},
             {"kv_heads", shape.kv_heads},
             {"head_size", shape.head_size},
@@ -62,6 +64,7 @@ Json as_json(const Description& model) {
             {"vision_fault", facts.tower_fault.empty() ? Json() : Json(facts.tower_fault)}}},
           {"memory",
            {{"weight_bytes", shape.weight_bytes},
+            {"active_weight_bytes", shape.active_bytes},
             {"work_bytes", facts.arena_bytes},
             {"state_bytes", facts.state.fixed},
             {"state_bytes_per_token", facts.state.per_row},
@@ -69,6 +72,7 @@ Json as_json(const Description& model) {
           {"backend", model.opened.backend->name()},
           {"isa", model.opened.backend->device()},
           {"threads", model.opened.backend->threads()},
+          {"batches", facts.batches},
           {"settings", settings},
           {"profile", profile.empty() ? Json() : Json(profile)},
           {"ignored_keys", model.opened.ignored_keys()},
@@ -88,6 +92,9 @@ Table architecture_rows(const llm::ModelFacts& facts) {
   if (shape.weight_block > 0) weights += fmt::format(", in blocks of {}", shape.weight_block);
   std::string layers = fmt::format("{} of attention", shape.attention_layers);
   if (shape.recurrent_layers > 0) layers += fmt::format(", {} recurrent", shape.recurrent_layers);
+  if (shape.experts > 0) {
+    layers += fmt::format("; a token uses {} of {} experts", shape.active_experts, shape.experts);
+  }
   std::string pictures = facts.sees_images ? "yes" : "no";
   if (!facts.tower_fault.empty()) pictures += ": " + facts.tower_fault;
   return {

@@ -1,1 +1,1 @@
-minnow_library(cpu FOLDERS linear sequence plain PUBLIC minnow_runtime minnow_kernels)
+minnow_library(cpu FOLDERS linear experts sequence plain PUBLIC minnow_runtime minnow_kernels)

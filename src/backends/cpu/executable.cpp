@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/experts/experts_steps.h"
 #include "backends/cpu/linear/linear_steps.h"
 #include "backends/cpu/plain/plain_steps.h"
 #include "backends/cpu/runner.h"
@@ -43,8 +44,10 @@ CpuExecutable::CpuExecutable(Program program, const LoadOptions& options, Isa is
   // passes.
   ThreadPool packers(workers_->size());
   steps_ = make_linear_steps(graph, isa, options, packers);
+  auto experts = make_experts_steps(graph, isa, options, packers);
   for (const int index : program_.steps) {
     const Node& node = graph.nodes[index];
+    if (experts[index]) steps_[index] = std::move(experts[index]);
     if (steps_[index] == nullptr && node.as<op::ReadSymbols>() == nullptr) {
       steps_[index] = bind({graph, node, isa, options.precision});
     }

@@ -13,8 +13,8 @@ namespace minnow::cpu {
 /// The elements of each constant that a step reads, by node index.
 [[nodiscard]] std::vector<AlignedBuffer> widen_constants(const Program& program);
 
-/// For any op but Linear, Attention, LinearAttention and ReadSymbols. Other back ends fall back on
-/// it.
+/// For any op but Linear, Experts, Attention, the recurrent ops and ReadSymbols. Other back ends
+/// fall back on it.
 [[nodiscard]] std::unique_ptr<Step> make_stateless_step(const StepSource& source);
 
 /// A program with each of its steps bound to kernels and weights.

@@ -1,6 +1,7 @@
 #include "backends/gpu/executable.h"
 
 #include "backends/cpu/executable.h"
+#include "backends/cpu/experts/experts_steps.h"
 #include "backends/gpu/runner.h"
 #include "backends/gpu/state.h"
 
@@ -40,6 +41,10 @@ GpuExecutable::GpuExecutable(Program program, const LoadOptions& options,
                 device->info().memory_bytes / 1'000'000);
   }
 
+  // Experts stay on the host, where those that no token chooses take no memory.
+  ThreadPool packers(device->workers().size());
+  auto experts = cpu::make_experts_steps(graph, default_isa(), options, packers);
+
   LaunchList uploads(*device);
   layout_ = std::make_shared<StateLayout>(std::move(device), graph, options.cache_type, uploads);
   for (const int index : program_.steps) {
@@ -47,6 +52,8 @@ GpuExecutable::GpuExecutable(Program program, const LoadOptions& options,
     BoundStep& step = steps_.emplace_back(BoundStep{index});
     if (has_kernels(graph, node)) {
       step.on_device = bind_to_kernels({graph, node, *layout_, options.stream_weights, uploads});
+    } else if (experts[index]) {
+      step.on_host = std::move(experts[index]);
     } else if (node.as<op::ReadSymbols>() == nullptr) {
       step.on_host = cpu::make_stateless_step({graph, node, default_isa(), options.precision});
     }

@@ -92,7 +92,8 @@ void GpuState::own_memory(int64_t length) {
   }
   for (size_t i = 0; i < layout_->recurrent.size(); ++i) {
     const int64_t bytes = layout_->recurrent[i].matrix_bytes();
-    memory.matrices.push_back(moved([&] { return memory_->matrices[i]; }, bytes, bytes));
+    memory.matrices.push_back(
+        bytes == 0 ? nullptr : moved([&] { return memory_->matrices[i]; }, bytes, bytes));
   }
   const int64_t bytes = history_bytes(length_ - settled_);
   memory.history = moved([&] { return memory_->history; }, bytes, bytes);
@@ -109,13 +110,16 @@ void GpuState::begin(const Segment& segment) {
 void GpuState::run_recurrent(size_t number, const Segment& segment, int64_t first_row,
                              Bound tensors, LaunchList& list) const {
   const RecurrentLayout& part = layout_->recurrent[number];
+  if (part.conv() != nullptr)
+    return run_short_conv(part, segment, first_row, std::move(tensors), list);
+  const op::LinearAttention& delta = *part.delta();
   const int64_t end = length_ + segment.rows;
-  const DeltaParameters parameters{.key_heads = part.op->key_heads,
-                                   .value_heads = part.op->value_heads,
-                                   .key_size = part.op->key_size,
-                                   .value_size = part.op->value_size,
-                                   .normalise = part.op->normalise,
-                                   .taps = part.op->taps,
+  const DeltaParameters parameters{.key_heads = delta.key_heads,
+                                   .value_heads = delta.value_heads,
+                                   .key_size = delta.key_size,
+                                   .value_size = delta.value_size,
+                                   .normalise = delta.normalise,
+                                   .taps = delta.taps,
                                    .first_row = first_row,
                                    .begin = length_,
                                    .end = end,
@@ -135,6 +139,27 @@ void GpuState::run_recurrent(size_t number, const Segment& segment, int64_t firs
               tensors);
   list.launch({"delta_scan", {part.floats_per_thread()}}, part.groups(), parameters,
               {{entries}, {out, memory_->matrices[number]}});
+}
+
+void GpuState::run_short_conv(const RecurrentLayout& part, const Segment& segment,
+                              int64_t first_row, Bound tensors, LaunchList& list) const {
+  const int64_t end = length_ + segment.rows;
+  const ShortConvParameters parameters{.channels = part.conv()->channels(),
+                                       .taps = part.conv()->taps,
+                                       .first_row = first_row,
+                                       .begin = length_,
+                                       .end = end,
+                                       .settled = settled_,
+                                       .new_settled = end - segment.tentative_rows,
+                                       .history = layout_->history_rows,
+                                       .entry_at = part.entry_at,
+                                       .history_stride = layout_->history_stride};
+  tensors.inputs[1] = memory_->history;
+  tensors.inputs[2] = part.filter;
+  tensors.outputs[1] = memory_->next_history;
+  const int64_t positions = layout_->history_rows + end - settled_;
+  list.launch({"short_conv"}, ceil_div(positions * part.entry_floats(), kThreads), parameters,
+              tensors);
 }
 
 void GpuState::end(const Segment& segment) {
@@ -157,7 +182,8 @@ std::vector<std::byte> GpuState::contents() {
   settled.begin({});
   for (size_t i = 0; i < layout_->recurrent.size(); ++i) {
     settled.run_recurrent(i, {}, 0, {}, list);
-    append(read_back(list, settled.memory_->matrices[i], layout_->recurrent[i].matrix_bytes()));
+    const int64_t bytes = layout_->recurrent[i].matrix_bytes();
+    if (bytes > 0) append(read_back(list, settled.memory_->matrices[i], bytes));
   }
   append(read_back(list, settled.memory_->next_history, history_bytes(0)));
   for (size_t i = 0; i < layout_->caches.size(); ++i) {

@@ -35,7 +35,7 @@ class GpuState final : public State {
   /// Makes the memory its own, and large enough. If it throws, nothing has changed.
   void begin(const Segment& segment);
   /// Adds the launches of one recurrent op, for the segment that starts at `first_row` of the op's
-  /// three inputs and its output.
+  /// inputs and its output.
   void run_recurrent(size_t number, const Segment& segment, int64_t first_row, Bound tensors,
                      LaunchList& list) const;
   /// Once the launches have run.
@@ -45,7 +45,7 @@ class GpuState final : public State {
   struct Memory {
     int64_t capacity = 0;  // Positions in each cache.
     std::vector<BufferPtr> caches;
-    std::vector<BufferPtr> matrices;
+    std::vector<BufferPtr> matrices;  // Null for an op that has none.
     BufferPtr history;
     BufferPtr next_history;  // A pass reads the one and writes the other.
   };
@@ -53,6 +53,8 @@ class GpuState final : public State {
   [[nodiscard]] int64_t history_bytes(int64_t unsettled_rows) const;
   [[nodiscard]] int64_t capacity_for(int64_t length) const;
   void own_memory(int64_t length);
+  void run_short_conv(const RecurrentLayout& part, const Segment& segment, int64_t first_row,
+                      Bound tensors, LaunchList& list) const;
 
   std::shared_ptr<const StateLayout> layout_;
   std::shared_ptr<Memory> memory_;

@@ -37,18 +37,21 @@ int64_t CacheLayout::bytes(int64_t positions) const {
 }
 
 int64_t RecurrentLayout::entry_floats() const {
-  return 2 * op->key_heads * op->key_size + op->value_heads * (op->value_size + 2);
+  if (conv() != nullptr) return conv()->channels();
+  const op::LinearAttention& rule = *delta();
+  return 2 * rule.key_heads * rule.key_size + rule.value_heads * (rule.value_size + 2);
 }
 
 int64_t RecurrentLayout::groups() const {
-  return op->value_heads * ceil_div(op->value_size, kDeltaColumns);
+  return delta()->value_heads * ceil_div(delta()->value_size, kDeltaColumns);
 }
 
 int RecurrentLayout::floats_per_thread() const {
-  return Int(ceil_div(op->key_size, kDeltaSlices)).value;
+  return Int(ceil_div(delta()->key_size, kDeltaSlices)).value;
 }
 
 int64_t RecurrentLayout::matrix_bytes() const {
+  if (delta() == nullptr) return 0;
   return groups() * floats_per_thread() * kThreads * sizeof(float);
 }
 
@@ -71,11 +74,14 @@ StateLayout::StateLayout(std::shared_ptr<Device> owner, const Graph& graph, Cach
                           graph.values[node.inputs[2]].shape[2].constant());
       if (rope_can_append(graph, readers, node))
         rotated_keys[graph.underlying(node.inputs[1])] = index;
-    } else if (const auto* linear = node.as<op::LinearAttention>()) {
+    } else if (is_recurrent(*node.op)) {
+      const auto* conv = node.as<op::ShortConv>();
+      const auto* delta = node.as<op::LinearAttention>();
       recurrent_numbers[node.outputs[0]] = recurrent.size();
-      recurrent.push_back({{node.op, linear}, uploads.upload(linear->filter), history_stride});
+      recurrent.push_back({node.op, uploads.upload(conv != nullptr ? conv->filter : delta->filter),
+                           history_stride});
       history_stride += recurrent.back().entry_floats();
-      history_rows = std::max(history_rows, linear->taps - 1);
+      history_rows = std::max(history_rows, (conv != nullptr ? conv->taps : delta->taps) - 1);
     }
   }
 }

@@ -19,17 +19,25 @@ struct CacheLayout {
   CacheParameters shape;
 };
 
-/// One LinearAttention op's part of a state.
+/// One recurrent op's part of a state.
 struct RecurrentLayout {
-  std::shared_ptr<const op::LinearAttention> op;  // A state may outlive its graph.
+  std::shared_ptr<const Op> op;  // A state may outlive its graph.
   BufferPtr filter;
   int64_t entry_at = 0;  // In a row of the history.
 
-  /// A row's channels, decays and betas.
+  /// One of these two is null.
+  [[nodiscard]] const op::LinearAttention* delta() const {
+    return std::get_if<op::LinearAttention>(op.get());
+  }
+  [[nodiscard]] const op::ShortConv* conv() const { return std::get_if<op::ShortConv>(op.get()); }
+
+  /// A row's channels, and any decays and betas.
   [[nodiscard]] int64_t entry_floats() const;
+  /// 0 for a ShortConv.
+  [[nodiscard]] int64_t matrix_bytes() const;
+  /// These two are only for a LinearAttention.
   [[nodiscard]] int64_t groups() const;
   [[nodiscard]] int floats_per_thread() const;
-  [[nodiscard]] int64_t matrix_bytes() const;
 };
 
 /// Where each stateful op of one program keeps its part of a State.

@@ -63,12 +63,7 @@ const schema::SubGraph& Importer::subgraph(std::string_view name) const {
 std::vector<Operand> Importer::run_subgraph(const OpList& graph,
                                             const std::map<int, Operand>& given,
                                             std::span<const int> wanted) {
-  unrolled_ += 1 + std::max<int64_t>(std::ssize(graph.ops()), graph.tensor_count());
-  if (depth_ == kMaxDepth || unrolled_ > kMaxUnrolled) {
-    throw Error(ErrorCode::kUnsupported,
-                "subgraphs may nest {} deep and unroll to {} ops, and these go further", kMaxDepth,
-                kMaxUnrolled);
-  }
+  count_unrolled(1 + std::max<int64_t>(std::ssize(graph.ops()), graph.tensor_count()));
   std::vector<Operand> tensors(graph.tensor_count());
   for (const auto& [tensor, operand] : given) tensors[graph.checked(tensor)] = operand;
   ++depth_;
@@ -77,6 +72,15 @@ std::vector<Operand> Importer::run_subgraph(const OpList& graph,
   });
   --depth_;
   return results;
+}
+
+void Importer::count_unrolled(int64_t ops) {
+  unrolled_ += ops;
+  if (depth_ == kMaxDepth || unrolled_ > kMaxUnrolled) {
+    throw Error(ErrorCode::kUnsupported,
+                "subgraphs may nest {} deep and unroll to {} ops, and these go further", kMaxDepth,
+                kMaxUnrolled);
+  }
 }
 
 int Importer::add_cache(int layer) {

@@ -39,6 +39,9 @@ class Importer {
   std::vector<Operand> run_subgraph(const OpList& graph, const std::map<int, Operand>& given,
                                     std::span<const int> wanted);
 
+  /// Counts ops of subgraphs towards the limit on them, and throws kUnsupported past it.
+  void count_unrolled(int64_t ops);
+
   /// Numbers a new cache of keys and values, which later ops may share by `layer`.
   int add_cache(int layer);
   [[nodiscard]] int shared_cache(int layer) const;

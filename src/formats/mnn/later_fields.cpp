@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "formats/mnn/reflection.h"
 
 namespace minnow::mnn {
 namespace {
@@ -33,17 +34,6 @@ std::string field_name(const TypeTable& type, size_t slot) {
     }
   }
   return fmt::format("field {}", slot);
-}
-
-voffset_t slot_position(size_t slot) { return static_cast<voffset_t>(4 + 2 * slot); }
-
-// The table type that a union holds when its tag is `tag`; null if the schema lacks it.
-const TypeTable* union_member(const TypeTable& type, uint8_t tag) {
-  for (size_t i = 0; i < type.num_elems; ++i) {
-    const auto reference = type.type_codes[i].sequence_ref;
-    if (type.values[i] == tag && reference >= 0) return type.type_refs[reference]();
-  }
-  return nullptr;
 }
 
 class FieldChecker {

@@ -9,7 +9,7 @@ namespace minnow::llm {
 
 double share_of_step(int64_t weight_bytes, const Model& model) {
   return static_cast<double>(weight_bytes + 1) /
-         static_cast<double>(model.architecture().weight_bytes + 1);
+         static_cast<double>(model.architecture().active_bytes + 1);
 }
 
 Guess likeliest(std::span<const float> logits, std::vector<float>& scratch) {

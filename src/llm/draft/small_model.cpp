@@ -112,7 +112,7 @@ std::unique_ptr<DraftSource> make_model_draft_source(const Model& model,
   std::unique_ptr<State> state = small->new_state();
   auto shared = std::make_shared<ModelSource::Shared>(ModelSource::Shared{
       .forward = Forward(std::move(small)),
-      .step_cost = share_of_step(theirs.weight_bytes, model),
+      .step_cost = share_of_step(theirs.active_bytes, model),
       .known_to_both = static_cast<size_t>(std::min(ours.vocabulary, theirs.vocabulary))});
   return std::make_unique<ModelSource>(std::move(shared), std::move(state));
 }

@@ -127,7 +127,7 @@ class HeadImporter {
   void tap_last_matrix(llm::HeadGraph& head) const {
     ValueId entering = kNoValue;
     for (const Node& node : head.graph.nodes) {
-      if (node.as<op::LinearAttention>() != nullptr) throw fault("it has recurrent layers");
+      if (is_recurrent(*node.op)) throw fault("it has recurrent layers");
       if (const auto* linear = node.as<op::Linear>()) {
         head.output_matrix = linear->parts[0].weight;
         entering = node.inputs[0];

@@ -118,6 +118,18 @@ TEST_P(Conformance, StreamedWeightsAreSplitToFitABinding) {
   EXPECT_EQ(driver_->counts.kernels["gemm"], 6);
 }
 
+TEST_P(Conformance, GeluGates) {
+  const auto layer = [](uint32_t seed) { return quantised(9, 64, {.block = 32, .zero = 8}, seed); };
+  for (const UnaryFn fn : {UnaryFn::kGeluTanh, UnaryFn::kGeluErf}) {
+    for (const int rows : {1, 17}) {
+      const ValueId x = c_.random({rows, 64});
+      c_.check(c_.mul(c_.unary(fn, c_.linear(x, layer(1))), c_.linear(x, layer(2))));
+    }
+  }
+  expect_agreement();
+  EXPECT_EQ(driver_->counts.kernels["map"], 0);
+}
+
 TEST_P(Conformance, MatMul) {
   c_.check(c_.matmul(c_.random({2, 1, 3, 7}), c_.random({1, 3, 7, 5})));
   c_.check(c_.matmul(c_.random({33, 35}), c_.random({35, 66})));

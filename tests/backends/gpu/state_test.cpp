@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kRowWidth = 32;
 
-// A recurrent layer, then attention, then attention that shares its cache through a window.
+// Two recurrent layers, then attention, then attention that shares its cache through a window.
 Graph hybrid_graph(bool recurrent = true) {
   GraphBuilder b;
   const Dim rows = b.symbol("rows");
@@ -27,6 +27,8 @@ Graph hybrid_graph(bool recurrent = true) {
     const ValueId decay = b.unary(UnaryFn::kNeg, b.unary(UnaryFn::kAbs, project(2)));
     const ValueId beta = b.unary(UnaryFn::kSigmoid, project(2));
     x = b.add(x, b.reshape(b.linear_attention(project(52), decay, beta, delta), {rows, kRowWidth}));
+    const op::ShortConv conv{.taps = 3, .filter = test::random_floats(kRowWidth * 3, 2)};
+    x = b.add(x, b.short_conv(b.unary(UnaryFn::kTanh, project(3 * kRowWidth)), conv));
   }
   const ValueId q = b.reshape(project(16), {rows, 2, 8});
   const ValueId k = b.reshape(project(8), {rows, 1, 8});

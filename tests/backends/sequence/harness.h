@@ -30,7 +30,7 @@ struct Rows {
 /// One for each row of the sequence kernels' tables that this CPU can run.
 [[nodiscard]] std::vector<Isa> kernel_isas();
 
-/// Runs the Attention and LinearAttention nodes of a graph that has no other computation.
+/// Runs the Attention and recurrent nodes of a graph that has no other computation.
 class Harness {
  public:
   Harness(Graph graph, Isa isa, CacheType cache_type, int threads = 1);

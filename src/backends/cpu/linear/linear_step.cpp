@@ -44,6 +44,7 @@ struct Layer {
   std::vector<Part> parts;
   std::vector<InputForm> forms;
   bool gated = false;
+  UnaryFn gate = UnaryFn::kSilu;
 
   [[nodiscard]] int64_t depth() const { return parts.front().format.depth; }
   [[nodiscard]] bool streamed() const { return !parts.front().panels; }
@@ -235,7 +236,7 @@ class LayerPass {
         if (residual != nullptr) prefetch_floats(residual + at + kRowsAhead * stride, count);
       }
       if (layer_.gated) {
-        vector.unary(UnaryFn::kSilu, first, first, count);
+        vector.unary(layer_.gate, first, first, count);
         vector.binary(BinaryFn::kMul, first, 1, second + row * kStripColumns, 1, out, count);
       } else {
         layer_.kernels.add(first, residual != nullptr ? residual + at : nullptr, out, count);
@@ -262,7 +263,7 @@ class LayerPass {
 std::unique_ptr<Step> make_linear_step(
     const op::Linear& linear, Isa isa, Precision precision,
     FunctionRef<std::shared_ptr<const std::byte>(const Matrix&)> panels_of) {
-  Layer layer{ProductKernels(isa), {}, {}, linear.gated};
+  Layer layer{ProductKernels(isa), {}, {}, linear.gated, linear.gate};
   for (const Projection& source : linear.parts) {
     Part& part = layer.parts.emplace_back(
         Part{&source, panel_format(*source.weight), panels_of(*source.weight)});

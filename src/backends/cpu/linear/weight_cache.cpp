@@ -218,9 +218,10 @@ std::shared_ptr<const std::byte> pack_in_memory(const PackingPlan& plan, ThreadP
 
 }  // namespace
 
-std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::path& folder,
-                                             ThreadPool& pool, const Monitor& monitor) {
-  if (folder.empty() || plan.sources().empty()) return pack_in_memory(plan, pool, monitor);
+std::shared_ptr<const std::byte> map_packed(const PackingPlan& plan, const fs::path& folder,
+                                            ThreadPool& pool, const Monitor& monitor,
+                                            std::string_view otherwise) {
+  if (folder.empty() || plan.sources().empty()) return nullptr;
   const fs::path path = folder / fmt::format("{:016x}{}", plan.key(), kPackedExtension);
   // The folder, and not each file, so that what is already in it becomes private too.
   std::error_code ignored;
@@ -235,11 +236,16 @@ std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::
   } catch (const Error& error) {
     if (!is_file_error(error)) throw;
     monitor.warn(
-        fmt::format("cannot keep the packed weights, so every start will pack them in "
-                    "memory (set MINNOW_HOME to another folder): {}",
-                    error.what()));
+        fmt::format("cannot keep the packed weights, so {} (set MINNOW_HOME to another folder): {}",
+                    otherwise, error.what()));
   }
-  return pack_in_memory(plan, pool, monitor);
+  return nullptr;
+}
+
+std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::path& folder,
+                                             ThreadPool& pool, const Monitor& monitor) {
+  auto mapped = map_packed(plan, folder, pool, monitor, "every start will pack them in memory");
+  return mapped ? std::move(mapped) : pack_in_memory(plan, pool, monitor);
 }
 
 }  // namespace minnow::cpu

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <string_view>
 
 #include "backends/cpu/linear/packing_plan.h"
 
@@ -16,5 +17,11 @@ namespace minnow::cpu {
                                                            const std::filesystem::path& folder,
                                                            ThreadPool& pool,
                                                            const Monitor& monitor);
+
+/// The same, but null where that would pack in memory. The warning says what happens `otherwise`.
+[[nodiscard]] std::shared_ptr<const std::byte> map_packed(const PackingPlan& plan,
+                                                          const std::filesystem::path& folder,
+                                                          ThreadPool& pool, const Monitor& monitor,
+                                                          std::string_view otherwise);
 
 }  // namespace minnow::cpu

@@ -30,7 +30,7 @@ struct DeltaPlan {
     const std::vector<float>& by_channel = source.node.as<op::LinearAttention>()->filter;
     filter.resize(by_channel.size());
     for (int64_t i = 0; i < std::ssize(filter); ++i) {
-      filter[i % layout.taps * layout.channels() + i / layout.taps] = by_channel[i];
+      filter[i % layout.taps * layout.channels + i / layout.taps] = by_channel[i];
     }
   }
 
@@ -117,7 +117,7 @@ class HeadTask {
 
   [[nodiscard]] const float* raw_row(int64_t position) const {
     return position < rows_.begin ? memory_.entry(position) + layout_.entry_offset
-                                  : rows_.raw + (position - rows_.begin) * layout_.channels();
+                                  : rows_.raw + (position - rows_.begin) * layout_.channels;
   }
 
   // Calls `visit(first channel, count)` for the head's query, key and values.
@@ -138,7 +138,7 @@ class HeadTask {
     for_each_channel_run([&](int64_t first, int64_t count) {
       if (position + kRowsAhead < rows_.end)
         prefetch(raw_row(position + kRowsAhead) + first, count);
-      plan_.delta.convolve(window_, plan_.filter.data(), layout_.channels(), layout_.taps, first,
+      plan_.delta.convolve(window_, plan_.filter.data(), layout_.channels, layout_.taps, first,
                            count, next);
       next += count;
     });
@@ -228,7 +228,7 @@ void run_delta(const DeltaPlan& plan, const Invocation& call) {
   for (const Segment& segment : call.segments) {
     CpuState& state = CpuState::of(segment);
     const int64_t end = state.length() + segment.rows;
-    const SegmentRows rows{.raw = call.input(0).as() + row * layout.channels(),
+    const SegmentRows rows{.raw = call.input(0).as() + row * layout.channels,
                            .log_decay = call.input(1).as() + row * layout.value_heads,
                            .beta = call.input(2).as() + row * layout.value_heads,
                            .out = call.output().as() + row * layout.value_heads * layout.value_size,

@@ -29,7 +29,7 @@ kernels::DeltaUpdate RecurrentMemory::update_of(const RecurrentLayout& part, int
 
 void RecurrentMemory::prepare(int64_t length, int64_t tentative_rows) {
   if (layout_->recurrent.empty()) return;
-  if (!matrices_ || shared_) {
+  if (layout_->matrix_floats > 0 && (!matrices_ || shared_)) {
     auto own = std::make_shared<AlignedBuffer>(bytes_of(layout_->matrix_floats));
     if (length > 0) std::memcpy(own->data(), matrices_->data(), own->size());
     matrices_ = std::move(own);
@@ -92,7 +92,7 @@ void RecurrentMemory::append_contents(int64_t length, std::vector<std::byte>& ou
       }
     }
     for (int64_t position = length - part.taps + 1; position < length; ++position) {
-      append_floats(std::span(entry(position) + part.entry_offset, part.channels()), out);
+      append_floats(std::span(entry(position) + part.entry_offset, part.channels), out);
     }
   }
 }

@@ -12,7 +12,7 @@
 
 namespace minnow::cpu {
 
-/// The matrices and history of all the LinearAttention ops of one conversation.
+/// The matrices and history of all the recurrent ops of one conversation.
 ///
 /// The matrices lag behind: the updates of rows [pending(), length) are only in the history, and
 /// the next pass applies them. At least one row is always pending, and the others are tentative, so

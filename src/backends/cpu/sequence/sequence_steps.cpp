@@ -4,6 +4,7 @@
 
 #include "backends/cpu/sequence/cpu_state.h"
 #include "backends/cpu/sequence/delta_step.h"
+#include "backends/cpu/sequence/short_conv_step.h"
 #include "backends/cpu/sequence/tiled_attention.h"
 #include "base/checked.h"
 
@@ -97,6 +98,9 @@ std::unique_ptr<Step> make_sequence_step(const StepSource& source, const StateLa
   if (source.node.as<op::Attention>() != nullptr) return make_attention_step(source, layout);
   if (source.node.as<op::LinearAttention>() != nullptr) {
     return make_delta_step(source, layout.recurrent.at(source.node.outputs[0]));
+  }
+  if (source.node.as<op::ShortConv>() != nullptr) {
+    return make_short_conv_step(source, layout.recurrent.at(source.node.outputs[0]));
   }
   return nullptr;
 }

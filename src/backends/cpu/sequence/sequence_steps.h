@@ -15,7 +15,7 @@ struct StateLayout;
 
 [[nodiscard]] std::unique_ptr<State> make_state(std::shared_ptr<const StateLayout> layout);
 
-/// For Attention and LinearAttention; null for any other op.
+/// For Attention, LinearAttention and ShortConv; null for any other op.
 [[nodiscard]] std::unique_ptr<Step> make_sequence_step(const StepSource& source,
                                                        const StateLayout& layout);
 

@@ -44,18 +44,26 @@ void plan_cache(const Graph& graph, const Node& node, CacheType cache_type, Stat
   }
 }
 
-void plan_recurrent(const Node& node, StateLayout& layout) {
+RecurrentLayout recurrent_sizes(const Node& node, Isa isa) {
+  if (const auto* conv = node.as<op::ShortConv>()) {
+    return {.channels = conv->channels(), .taps = conv->taps};
+  }
   const op::LinearAttention& linear = *node.as<op::LinearAttention>();
-  const int64_t columns = kernels::choose(kernels::delta_table(), layout.isa).strip_columns;
-  const RecurrentLayout part{.key_heads = linear.key_heads,
-                             .value_heads = linear.value_heads,
-                             .key_size = linear.key_size,
-                             .value_size = linear.value_size,
-                             .taps = linear.taps,
-                             .strip_columns = columns,
-                             .strips = ceil_div(linear.value_size, columns),
-                             .matrices_offset = layout.matrix_floats,
-                             .entry_offset = layout.entry_floats};
+  const int64_t columns = kernels::choose(kernels::delta_table(), isa).strip_columns;
+  return {.channels = std::ssize(linear.filter) / linear.taps,
+          .taps = linear.taps,
+          .key_heads = linear.key_heads,
+          .value_heads = linear.value_heads,
+          .key_size = linear.key_size,
+          .value_size = linear.value_size,
+          .strip_columns = columns,
+          .strips = ceil_div(linear.value_size, columns)};
+}
+
+void plan_recurrent(const Node& node, StateLayout& layout) {
+  RecurrentLayout part = recurrent_sizes(node, layout.isa);
+  part.matrices_offset = layout.matrix_floats;
+  part.entry_offset = layout.entry_floats;
   layout.recurrent.emplace(node.outputs[0], part);
   layout.matrix_floats = checked_add(
       layout.matrix_floats, checked_mul(part.value_heads * part.strips, part.strip_size()));
@@ -71,7 +79,7 @@ std::shared_ptr<const StateLayout> plan_state(const Graph& graph, Isa isa, Cache
   for (const Node& node : graph.nodes) {
     const auto* attention = node.as<op::Attention>();
     if (attention != nullptr && attention->cache >= 0) plan_cache(graph, node, cache_type, *layout);
-    if (node.as<op::LinearAttention>() != nullptr) plan_recurrent(node, *layout);
+    if (is_recurrent(*node.op)) plan_recurrent(node, *layout);
   }
   return layout;
 }

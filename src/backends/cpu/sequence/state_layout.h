@@ -15,25 +15,24 @@ struct CacheLayout {
   int64_t offset;  // In bytes.
 };
 
-/// The state of one LinearAttention op. Sizes and offsets count floats.
+/// The state of one recurrent op. Sizes and offsets count floats.
 ///
 /// Its matrices are [value head][strip][key size][strip columns]. Its history is a ring with an
 /// entry for each recent row: the row's raw channels, for the convolution; then its keys, decays
-/// and changes, which are its update of the matrices.
+/// and changes, which are its update of the matrices. A ShortConv has no heads, and so only
+/// channels.
 struct RecurrentLayout {
-  int64_t key_heads;
-  int64_t value_heads;
-  int64_t key_size;
-  int64_t value_size;
-  int64_t taps;
-  int64_t strip_columns;
-  int64_t strips;  // Of one head.
+  int64_t channels = 0;
+  int64_t taps = 0;
+  int64_t key_heads = 0;
+  int64_t value_heads = 0;
+  int64_t key_size = 0;
+  int64_t value_size = 0;
+  int64_t strip_columns = 0;
+  int64_t strips = 0;  // Of one head.
   int64_t matrices_offset = 0;
   int64_t entry_offset = 0;
 
-  [[nodiscard]] int64_t channels() const {
-    return 2 * key_heads * key_size + value_heads * value_size;
-  }
   [[nodiscard]] int64_t strip_size() const { return key_size * strip_columns; }
   [[nodiscard]] int64_t key_head_of(int64_t value_head) const {
     return value_head / (value_heads / key_heads);
@@ -46,7 +45,7 @@ struct RecurrentLayout {
 
   // Offsets into an entry of the history.
   [[nodiscard]] int64_t key_at(int64_t key_head) const {
-    return entry_offset + channels() + key_head * key_size;
+    return entry_offset + channels + key_head * key_size;
   }
   [[nodiscard]] int64_t change_at(int64_t head, int64_t strip) const {
     return key_at(key_heads) + (head * strips + strip) * strip_columns;

@@ -87,8 +87,11 @@ CONSTANT(kRowsWindows, 2);  // Of a convolution, as [channel][y][x].
 CONSTANT(kRowsPixels, 3);   // The same as [y][x][channel], which allows 16-byte loads.
 
 CONSTANT(kEpilogueNone, 0);
-CONSTANT(kEpilogueGated, 1);  // Columns alternate between the gate and the other factor.
-CONSTANT(kEpilogueResidual, 2);
+CONSTANT(kEpilogueResidual, 1);
+// In the rest, columns alternate between a gate and the other factor.
+CONSTANT(kEpilogueSiluGate, 2);
+CONSTANT(kEpilogueGeluTanhGate, 3);
+CONSTANT(kEpilogueGeluErfGate, 4);
 
 // A column's sum is made in slices of whole tiles, which are then added in order. gemv and gemm
 // both do so, and therefore agree bit for bit.
@@ -274,6 +277,20 @@ struct DeltaParameters {
   Int new_settled;  // and after it.
   Int history;      // Entries that are kept from before the settled position.
   Int entry_at;     // This op's part of a row of the history.
+  Int history_stride;
+};
+
+// The members after `taps` are as in DeltaParameters.
+struct ShortConvParameters {
+  Int channels;
+  Int taps;
+  Int first_row;
+  Int begin;
+  Int end;
+  Int settled;
+  Int new_settled;
+  Int history;
+  Int entry_at;
   Int history_stride;
 };
 

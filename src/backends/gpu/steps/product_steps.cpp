@@ -32,6 +32,11 @@ void launch_gemv(LaunchList& list, const Packing& packing, const ProductParamete
               buffers);
 }
 
+int gate_epilogue(UnaryFn gate) {
+  if (gate == UnaryFn::kSilu) return kEpilogueSiluGate;
+  return gate == UnaryFn::kGeluTanh ? kEpilogueGeluTanhGate : kEpilogueGeluErfGate;
+}
+
 // Some outputs of a Linear op, which one launch makes for each chunk of their weights.
 struct LinearGroup {
   Weights weights;
@@ -46,7 +51,7 @@ void run_linear(const op::Linear& linear, const LinearGroup& group, const Call& 
   for (const Weights::Chunk& chunk : group.weights.chunks()) {
     ProductParameters parameters = chunk.parameters;
     parameters.rows = rows;
-    parameters.epilogue = linear.gated   ? kEpilogueGated
+    parameters.epilogue = linear.gated   ? gate_epilogue(linear.gate)
                           : has_residual ? kEpilogueResidual
                                          : kEpilogueNone;
     int64_t end = 0;

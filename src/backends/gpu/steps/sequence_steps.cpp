@@ -123,9 +123,11 @@ struct AttentionStep {
   }
 };
 
-void run_linear_attention(size_t number, const Call& call) {
+void run_recurrent_op(size_t number, const Call& call) {
   check_segment_rows(call.segments, call.input().extents[0]);
-  const Bound tensors{{call.read(0), call.read(1), call.read(2)}, {call.write()}};
+  Bound tensors;
+  for (size_t i = 0; i < call.node.inputs.size(); ++i) tensors.inputs[i] = call.read(i);
+  tensors.outputs[0] = call.write();
   int64_t first_row = 0;
   for (const Segment& segment : call.segments) {
     GpuState::of(segment).run_recurrent(number, segment, first_row, tensors, call.list);
@@ -148,9 +150,9 @@ Step make_sequence_step(const StepSource& source) {
       rotate_and_append(reader, layout, call);
     };
   }
-  if (source.node.as<op::LinearAttention>() == nullptr) return nullptr;
+  if (!is_recurrent(*source.node.op)) return nullptr;
   return [number = layout.recurrent_numbers.at(source.node.outputs[0])](const Call& call) {
-    run_linear_attention(number, call);
+    run_recurrent_op(number, call);
   };
 }
 

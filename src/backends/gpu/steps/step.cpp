@@ -37,7 +37,7 @@ bool has_kernels(const Graph& graph, const Node& node) {
   return is_interpretable(graph, node) ||
          is_one_of<op::Linear, op::MatMul, op::Slice, op::Transpose, op::Broadcast, op::Concat,
                    op::Unfold, op::Resize, op::Norm, op::Softmax, op::Rope, op::Attention,
-                   op::LinearAttention>(node);
+                   op::LinearAttention, op::ShortConv>(node);
 }
 
 int64_t add_layout(LaunchList& list, std::span<const int64_t> shape,

@@ -67,7 +67,7 @@ template <typename... Ops>
 [[nodiscard]] Step make_movement_step(const StepSource& source);
 /// For Norm, Softmax, Rope and Reduce.
 [[nodiscard]] Step make_row_step(const StepSource& source);
-/// For Attention and LinearAttention, and for a Rope that appends to a cache.
+/// For Attention, LinearAttention and ShortConv, and for a Rope that appends to a cache.
 [[nodiscard]] Step make_sequence_step(const StepSource& source);
 /// For Unary, Binary, Select, Cast and Map.
 [[nodiscard]] Step make_map_step(const StepSource& source);

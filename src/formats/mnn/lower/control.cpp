@@ -1,4 +1,4 @@
-// The ops that call subgraphs. Each call is lowered in place.
+// The ops that call subgraphs. Each call is lowered in place; experts.cpp has the exception.
 
 #include "formats/mnn/lower/idioms.h"
 #include "formats/mnn/lower/lowering.h"
@@ -14,19 +14,6 @@ bool decide(const GraphBuilder& builder, ValueId condition) {
     if (bounds.low > 0 || bounds.high <= 0) return bounds.low > 0;
   }
   throw Error(ErrorCode::kUnsupported, "its condition must be known when the model is loaded");
-}
-
-// Passes the arguments to the subgraph's inputs in order, and returns all its outputs.
-std::vector<Operand> call(const OpContext& c, const schema::SubGraph& graph,
-                          const std::vector<Operand>& arguments) {
-  const std::vector<int> inputs = copy_of(graph.inputs());
-  if (inputs.size() != arguments.size() || size_of(graph.outputs()) == 0) {
-    throw Error(ErrorCode::kBadModel, "the subgraph '{}' has {} inputs, not {}, or no output",
-                text_of(graph.name()), inputs.size(), arguments.size());
-  }
-  std::map<int, Operand> given;
-  for (size_t i = 0; i < inputs.size(); ++i) given[inputs[i]] = arguments[i];
-  return c.importer.run_subgraph(OpList(graph), given, copy_of(graph.outputs()));
 }
 
 void lower_if(OpContext& c) {
@@ -74,7 +61,7 @@ void lower_while(OpContext& c) {
   std::vector<Operand> results;
   for (int step = 0; step < trips && decide(c.builder, state[1].value); ++step) {
     state[0] = {c.builder.ints({step}, {})};
-    results = call(c, body, state);
+    results = call_subgraph(c, body, state);
     std::copy_n(results.begin(), kept, state.begin() + 1);
     for (size_t i = 0; i < scanned.size(); ++i) scanned[i].push_back(results[kept + i].value);
   }
@@ -84,39 +71,19 @@ void lower_while(OpContext& c) {
   }
 }
 
-int integer_attribute(const OpContext& c, std::string_view key) {
-  for (const schema::Attribute* attribute : items_of(c.parameters<schema::Extra>().attributes())) {
-    if (text_of(attribute->key()) == key) return attribute->integer();
-  }
-  throw Error(ErrorCode::kBadModel, "its attribute '{}' is missing", key);
-}
-
-// Each expert runs on only the rows routed to it, and adds its weighted results to theirs.
-void lower_experts(OpContext& c) {
-  GraphBuilder& builder = c.builder;
-  const int64_t experts = positive(integer_attribute(c, "num_experts"), "expert count");
-  const int layer = integer_attribute(c, "layer_id");
-  const Dim width = builder.extent(c.input(0), -1);
-  const ValueId hidden = builder.reshape(c.input(0), {-1, width});
-  const Shape routes{builder.extent(hidden, 0), builder.extent(c.input(2), -1)};
-  const ValueId weights = builder.reshape(c.input(1), routes);
-  const ValueId choices = builder.reshape(c.input(2), routes);
-  ValueId sum = builder.broadcast(builder.scalar(0), builder.shape(hidden));
-  for (int64_t expert = 0; expert < experts; ++expert) {
-    const auto& graph = c.importer.subgraph(fmt::format("/expert/{}_{}", layer, expert));
-    const ValueId places =
-        builder.non_zero(builder.binary(BinaryFn::kEqual, choices, builder.ints({expert}, {})));
-    const Dim count = builder.extent(places, 0);
-    const ValueId rows = builder.slice(places, 1, 0, 1);
-    const Operand routed{builder.gather_nd(hidden, rows), c.operand().format};
-    const ValueId result = builder.reshape(call(c, graph, {routed})[0].value, {count, width});
-    const ValueId weight = builder.reshape(builder.gather_nd(weights, places), {count, 1});
-    sum = builder.scatter_nd(sum, rows, builder.mul(result, weight), BinaryFn::kAdd);
-  }
-  c.add_output(sum);
-}
-
 }  // namespace
+
+std::vector<Operand> call_subgraph(const OpContext& context, const schema::SubGraph& graph,
+                                   const std::vector<Operand>& arguments) {
+  const std::vector<int> inputs = copy_of(graph.inputs());
+  if (inputs.size() != arguments.size() || size_of(graph.outputs()) == 0) {
+    throw Error(ErrorCode::kBadModel, "the subgraph '{}' has {} inputs, not {}, or no output",
+                text_of(graph.name()), inputs.size(), arguments.size());
+  }
+  std::map<int, Operand> given;
+  for (size_t i = 0; i < inputs.size(); ++i) given[inputs[i]] = arguments[i];
+  return context.importer.run_subgraph(OpList(graph), given, copy_of(graph.outputs()));
+}
 
 Lowering find_control_op(schema::OpType type) {
   using enum schema::OpType;

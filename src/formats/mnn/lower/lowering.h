@@ -78,6 +78,12 @@ using Lowering = void (*)(OpContext&);
 [[nodiscard]] Lowering find_transformer_op(schema::OpType type);
 [[nodiscard]] Lowering find_control_op(schema::OpType type);
 
+void lower_experts(OpContext& context);
+
+/// Passes the arguments to the subgraph's inputs in order, and returns all its outputs.
+std::vector<Operand> call_subgraph(const OpContext& context, const schema::SubGraph& graph,
+                                   const std::vector<Operand>& arguments);
+
 // The parts of which MNN's fused ops are made.
 [[nodiscard]] op::Norm read_norm(const OpContext& context, const schema::LayerNorm& norm);
 ValueId apply_layer_norm(const OpContext& context, const schema::LayerNorm& norm, Operand x);

@@ -141,16 +141,36 @@ op::LinearAttention read_delta_rule(const OpContext& c, const schema::LinearAtte
           .filter = c.constant_floats(3)};
 }
 
-// qkv is [rows, channels, 1, 1] if it is packed, else [1, channels, rows].
+// The first input as [rows, channels]. It is [rows, channels, 1, 1] if it is packed, else [1,
+// channels, rows].
+ValueId channels_by_row(const OpContext& c) {
+  GraphBuilder& builder = c.builder;
+  const Shape shape{builder.extent(c.input(), c.is_packed() ? 0 : 2), builder.extent(c.input(), 1)};
+  return builder.reshape(c.is_packed() ? c.input() : move_axis(builder, c.input(), 1, -1), shape);
+}
+
+// The second and third inputs, which are the delta rule's gates, mean nothing here.
+void lower_short_conv(OpContext& c) {
+  GraphBuilder& builder = c.builder;
+  op::ShortConv options{builder.extent(c.input(3), 2).constant(), c.constant_floats(3)};
+  const ValueId y = builder.short_conv(channels_by_row(c), std::move(options));
+  const Dim rows = builder.extent(y, 0);
+  const Dim channels = builder.extent(y, 1);
+  if (c.is_packed() || c.op.default_format() == Format::NC4HW4) {
+    c.add_output(builder.reshape(y, {rows, channels, 1, 1}), Format::NC4HW4);
+  } else {
+    c.add_output(builder.reshape(y, {1, rows, 1, channels}));
+  }
+}
+
 void lower_linear_attention(OpContext& c) {
   const auto& table = c.parameters<schema::LinearAttention>();
+  if (text_of(table.kind()) == "short_conv") return lower_short_conv(c);
   GraphBuilder& builder = c.builder;
   op::LinearAttention options = read_delta_rule(c, table);
   const int64_t heads = options.value_heads;
-  const Dim rows = builder.extent(c.input(), c.is_packed() ? 0 : 2);
-  const Dim channels = builder.extent(c.input(), 1);
-  ValueId qkv = c.is_packed() ? c.input() : move_axis(builder, c.input(), 1, -1);
-  qkv = builder.reshape(qkv, {rows, channels});
+  const ValueId qkv = channels_by_row(c);
+  const Dim rows = builder.extent(qkv, 0);
   ValueId decay = builder.reshape(c.input(1), {rows, heads});
   ValueId beta = builder.reshape(c.input(2), {rows, heads});
   if (table.gate_fold()) {
