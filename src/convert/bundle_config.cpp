@@ -1,9 +1,11 @@
 #include "convert/bundle_config.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/json.h"
 #include "load/checkpoint/chat_settings.h"
+#include "load/checkpoint/qwen_pictures.h"
 #include "load/checkpoint/rotary.h"
 #include "load/checkpoint/tokenizer_config.h"
 #include "load/checkpoint/tower_graph.h"
@@ -11,85 +13,47 @@
 namespace minnow::convert {
 namespace {
 
-// What MNN's exporter long wrote: it keeps greedy decoding from repeating itself for ever.
-constexpr double kMildPenalty = 1.1;
-
-void add_sampling(Json& keys, const load::Config& generation) {
-  const bool samples =
-      generation.flag("do_sample", false) && generation.number("temperature", 1) > 0;
-  const double penalty =
-      generation.positive("repetition_penalty", generation.has("do_sample") ? 1 : kMildPenalty);
+void add_sampling(Json& keys, const load::GenerationDefaults& asked) {
   // Where MNN has renamed a key, the older name is the one that every release reads.
-  if (penalty != 1) keys["penalty"] = penalty;
-  if (!samples) {
+  if (asked.repeat_penalty != 1) keys["penalty"] = asked.repeat_penalty;
+  if (!asked.samples) {
     // Unlike "greedy", this type lets the sampling keys that a user adds take effect.
     keys["sampler_type"] = "penalty";
-    keys["penalty"] = penalty;
+    keys["penalty"] = asked.repeat_penalty;
     return;
   }
   keys["sampler_type"] = "mixed";
   Json order = Json::array();
-  if (generation.has("presence_penalty")) {
-    keys["presence_penalty"] = generation.number("presence_penalty");
-  }
-  if (penalty != 1 || keys.contains("presence_penalty")) order.push_back("penalty");
-  if (const double top_k = generation.number("top_k", 50); top_k >= 1) {
-    keys["topK"] = static_cast<int64_t>(std::min(top_k, 1e9));
+  if (asked.presence_penalty) keys["presence_penalty"] = *asked.presence_penalty;
+  if (asked.repeat_penalty != 1 || asked.presence_penalty) order.push_back("penalty");
+  if (asked.top_k > 0) {
+    keys["topK"] = asked.top_k;
     order.push_back("topK");
   }
-  if (const double top_p = generation.positive("top_p", 1); top_p < 1) {
-    keys["topP"] = top_p;
+  if (asked.top_p < 1) {
+    keys["topP"] = asked.top_p;
     order.push_back("topP");
   }
-  keys["temperature"] = generation.number("temperature", 1);
+  keys["temperature"] = asked.temperature;
   order.push_back("temperature");
   keys["mixed_samplers"] = std::move(order);
 }
 
-std::vector<double> channel_values(const load::Config& processor, const char* key) {
-  std::vector<double> values = processor.numbers(key);
-  if (values.size() < 2) values.resize(3, values.empty() ? 0.5 : values[0]);
-  if (values.size() != 3) throw processor.fault(key, "must have a value for each of 3 channels");
-  return values;
-}
-
-// Older processors have the limits as keys of their own; newer ones call the areas "edges".
-void add_pixel_limits(Json& keys, const load::Config& processor) {
-  for (const auto& [older, newer] :
-       {std::pair{"min_pixels", "shortest_edge"}, {"max_pixels", "longest_edge"}}) {
-    const load::Config holder = processor.has(older) ? processor : processor.section("size");
-    const char* key = processor.has(older) ? older : newer;
-    if (!holder.has(key)) continue;
-    keys[fmt::format("image_{}", older)] =
-        static_cast<int64_t>(std::clamp<double>(holder.positive(key), 1, INT32_MAX));
-  }
-}
-
 void add_vision(Json& keys, const load::Checkpoint& checkpoint) {
-  constexpr double kWhite = 255;
-  const load::Config combined =
-      load::Config::read_if_present(checkpoint.folder / "processor_config.json");
-  const load::Config processor =
-      combined.has("image_processor")
-          ? combined.section("image_processor")
-          : load::Config::read_if_present(checkpoint.folder / "preprocessor_config.json");
+  const load::QwenPictures pictures = load::read_qwen_pictures(checkpoint);
   keys["is_visual"] = true;
-  for (const double mean : channel_values(processor, "image_mean")) {
-    keys["image_mean"].push_back(mean * kWhite);
-  }
-  for (const double deviation : channel_values(processor, "image_std")) {
-    if (deviation <= 0) throw processor.fault("image_std", "must be above 0");
-    keys["image_norm"].push_back(1 / (deviation * kWhite));
-  }
-  add_pixel_limits(keys, processor);
+  keys["image_mean"] = pictures.mean;
+  keys["image_norm"] = pictures.scale;
+  if (pictures.min_pixels) keys["image_min_pixels"] = *pictures.min_pixels;
+  if (pictures.max_pixels) keys["image_max_pixels"] = *pictures.max_pixels;
   keys["image_size"] = 420;  // What MNN stretches a picture to when it is given no size.
   keys["num_grid_per_side"] = load::position_table_side(checkpoint);
   for (const auto& [ours, theirs] : {std::pair{"vision_start", "vision_start_token_id"},
-                                     {"vision_end", "vision_end_token_id"},
-                                     {"image_pad", "image_token_id"}}) {
+                                     {"vision_end", "vision_end_token_id"}}) {
     keys[ours] =
         load::checked_token(checkpoint, checkpoint.config, theirs, checkpoint.config.size(theirs));
   }
+  keys["image_pad"] = pictures.marker;
 }
 
 Json jinja_keys(const load::Checkpoint& checkpoint, const text::StoredChat& chat) {
@@ -98,12 +62,38 @@ Json jinja_keys(const load::Checkpoint& checkpoint, const text::StoredChat& chat
   if (!tools.empty()) keys["tool_template"] = tools;
   if (!chat.bos.empty()) keys["bos"] = chat.bos;
   if (!chat.eos.empty()) keys["eos"] = chat.eos;
-  Json variables = load::template_variables(checkpoint, chat.chat_template + tools);
+  Json variables = load::template_variables(
+      load::read_tokenizer_config(checkpoint.folder, checkpoint.vocabulary),
+      chat.chat_template + tools);
   if (!variables.empty()) keys["context"] = std::move(variables);
   return keys;
 }
 
 }  // namespace
+
+void refuse_unwritable(const load::Checkpoint& checkpoint) {
+  const auto refuse_if = [&](bool has, std::string_view what) {
+    if (!has) return;
+    throw Error(ErrorCode::kUnsupported,
+                "{}: this {} model has {}, which Minnow cannot write as an MNN bundle; `minnow "
+                "run` and `minnow serve` take the checkpoint itself",
+                checkpoint.folder.string(), checkpoint.family.model_type, what);
+  };
+  const load::DecoderSpec& spec = checkpoint.spec();
+  for (const load::LayerSpec& layer : spec.layers) {
+    if (const auto* attention = std::get_if<load::AttentionSpec>(&layer.mixer)) {
+      refuse_if(attention->window > 0, "a sliding window");
+      const float share = attention->scale * std::sqrt(static_cast<float>(attention->head_size));
+      refuse_if(share != 0 && std::abs(share - 1) > 1e-6F, "attention with a scale of its own");
+    }
+  }
+  for (const load::Rotary& rotary : spec.rotaries) {
+    refuse_if(!rotary.long_frequencies.empty(), "longrope's two sets of frequencies");
+  }
+  refuse_if(spec.deepstack_layers > 0, "a vision tower with deepstack");
+  refuse_if(checkpoint.has_tower() && checkpoint.family.tower != &load::kQwen3_5Tower,
+            "a vision tower other than Qwen3.5's");
+}
 
 Json run_config(const load::Checkpoint& checkpoint) {
   const Json machine{{"backend_type", "cpu"}, {"thread_num", 4}, {"memory", "low"}};
@@ -116,7 +106,7 @@ Json run_config(const load::Checkpoint& checkpoint) {
     keys["mllm"] = machine;
     keys["mllm"]["precision"] = "normal";
   }
-  add_sampling(keys, load::generation_config(checkpoint));
+  add_sampling(keys, load::read_generation_defaults(checkpoint.folder));
   return keys;
 }
 

@@ -13,6 +13,9 @@ namespace minnow::convert {
 inline constexpr const char* kTokenizerFile = "tokenizer.mtok";
 inline constexpr const char* kEmbeddingsFile = "embeddings_bf16.bin";
 
+/// Throws kUnsupported, naming it, if the model has a part that no bundle written here can hold.
+void refuse_unwritable(const load::Checkpoint& checkpoint);
+
 /// For config.json: file names, and the checkpoint's sampling defaults.
 [[nodiscard]] Json run_config(const load::Checkpoint& checkpoint);
 

@@ -117,20 +117,21 @@ Samples samples_from_file(const std::filesystem::path& file, std::string_view en
 
 StagedRun start_decoder_run(const load::Checkpoint& checkpoint, const Samples& samples,
                             std::shared_ptr<Backend> backend, const CancelToken* cancel) {
+  std::vector<Bytes> inputs{embed(checkpoint, samples, 0), positions(checkpoint, samples)};
+  if (const int64_t planes = checkpoint.spec().deepstack_layers; planes > 0) {
+    inputs.emplace_back(std::vector<float>(planes * inputs[0].size() / sizeof(float)));
+  }
   return {load::build_decoder(checkpoint.spec(), checkpoint, load::Host::kMinnow),
-          {embed(checkpoint, samples, 0), positions(checkpoint, samples)},
-          row_counts(samples),
-          std::move(backend),
-          cancel};
+          std::move(inputs), row_counts(samples), std::move(backend), cancel};
 }
 
-StagedRun start_head_run(const load::Checkpoint& checkpoint, std::span<const TokenId> head_tokens,
+StagedRun start_head_run(const load::Checkpoint& checkpoint, const Projection& output,
                          const Samples& samples, StagedRun& decoder,
                          std::shared_ptr<Backend> backend, const CancelToken* cancel) {
   const Graph& graph = decoder.graph();
   const std::span<const float> hidden =
       decoder.floats(graph.outputs[graph.find_output(llm::kHiddenOutput)].value);
-  return {load::build_head(checkpoint.spec(), checkpoint, head_tokens, load::Host::kMinnow),
+  return {load::build_head(checkpoint.spec(), checkpoint, output, load::Host::kMinnow),
           {embed(checkpoint, samples, 1), Bytes(std::vector(hidden.begin(), hidden.end())),
            positions(checkpoint, samples)},
           row_counts(samples),

@@ -29,8 +29,7 @@ using Samples = std::vector<std::vector<text::TokenId>>;
                                           const CancelToken* cancel);
 
 /// The run of the head over the `decoder` run's hidden states, each with the token after it.
-[[nodiscard]] StagedRun start_head_run(const load::Checkpoint& checkpoint,
-                                       std::span<const text::TokenId> head_tokens,
+[[nodiscard]] StagedRun start_head_run(const load::Checkpoint& checkpoint, const Projection& output,
                                        const Samples& samples, StagedRun& decoder,
                                        std::shared_ptr<Backend> backend, const CancelToken* cancel);
 

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "backends/cpu/cpu_backend.h"
-#include "base/half.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "convert/bundle_config.h"
-#include "convert/calibration.h"
 #include "convert/diffusion/image_model.h"
 #include "convert/head_vocabulary.h"
+#include "convert/model_quantiser.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
 #include "convert/replacement.h"
@@ -34,39 +32,38 @@ constexpr const char* kDecoderFile = "llm.mnn";
 constexpr const char* kTowerFile = "visual.mnn";
 constexpr const char* kHeadFile = "mtp-v32k.mnn";
 
-// For measure_inputs(). On SmolLM2-135M 0.25 and 0.5 did equally well, and 0.1 a tenth worse.
-constexpr float kCaution = 0.3F;
+load::Checkpoint writable_checkpoint(const fs::path& source) {
+  load::Checkpoint checkpoint(source);
+  refuse_unwritable(checkpoint);
+  return checkpoint;
+}
 
 // Construction reads and checks all that can be without writing anything.
 class Conversion {
  public:
   Conversion(const fs::path& source, const Options& options)
       : options_(options),
-        checkpoint_(source),
+        checkpoint_(writable_checkpoint(source)),
         tokenizer_(checkpoint_.load_tokenizer()),
         chat_(load::read_chat_settings(checkpoint_, tokenizer_)),
         run_config_(run_config(checkpoint_)),
         model_config_(model_config(checkpoint_, chat_.chat)),
-        pool_(options.threads > 0 ? options.threads : default_thread_count()),
-        backend_(make_cpu_backend({.threads = pool_.size()})) {
+        quantiser_(checkpoint_, tokenizer_, chat_.chat, options) {
     checkpoint_.tie_if_equal(options.monitor);
     if (options.head != Head::kOnly) {
       decoder_ = load::build_decoder(checkpoint_.spec(), checkpoint_, load::Host::kMnn);
       std::ignore = checkpoint_.embeddings();  // Untied ones are in no graph.
-      if (checkpoint_.has_tower()) tower_ = load::build_tower(checkpoint_);
+      if (checkpoint_.has_tower()) {
+        tower_ = load::build_tower(checkpoint_, checkpoint_, load::Host::kMnn);
+      }
     }
     plan_head();
     mention_left_out();
-    if (!options.fast && options.bits != kHalfBits) {
-      samples_ = options.calibration.empty()
-                     ? built_in_samples(tokenizer_, chat_.chat)
-                     : samples_from_file(options.calibration, options.encoding, tokenizer_);
-    }
     report_.family = checkpoint_.family.model_type;
     for (const std::optional<Graph>* graph : {&decoder_, &tower_, &head_}) {
       if (*graph) report_.weights += count_weights(**graph);
     }
-    for (const auto& sample : samples_) report_.calibration_tokens += std::ssize(sample) - 1;
+    report_.calibration_tokens = quantiser_.calibration_tokens();
   }
 
   Report write(const fs::path& out) {
@@ -104,112 +101,64 @@ class Conversion {
   void plan_head() {
     if (options_.head == Head::kLeaveOut) return;
     if (!checkpoint_.has_head()) {
-      if (options_.head == Head::kIfPresent) return;
       throw Error(ErrorCode::kInvalidArgument,
                   "{}: there is no MTP head to convert: the tensor 'mtp.fc.weight' is missing",
                   checkpoint_.folder.string());
     }
     head_tokens_ = head_vocabulary(options_.head_vocabulary, options_.encoding, tokenizer_,
                                    checkpoint_.vocabulary);
-    try {
-      head_ = load::build_head(checkpoint_.spec(), checkpoint_, head_tokens_, load::Host::kMnn);
-    } catch (const Error& error) {
-      if (options_.head != Head::kIfPresent) throw;
-      options_.monitor.warn(fmt::format("leaving out the MTP head: {}", error.what()));
-    }
+    head_output_ = checkpoint_.head_projection(head_tokens_);
+    head_ = load::build_head(checkpoint_.spec(), checkpoint_, head_output_, load::Host::kMnn);
   }
 
   void write_graphs() {
-    const CancelToken* cancel = options_.monitor.cancel;
-    if (!samples_.empty()) run_ = start_decoder_run(checkpoint_, samples_, backend_, cancel);
+    quantiser_.begin_decoder();
     if (decoder_) write_decoder();
     if (head_) {
-      if (run_) run_ = start_head_run(checkpoint_, head_tokens_, samples_, *run_, backend_, cancel);
-      write_graph(*head_, kHeadFile, options_.bits);
+      quantiser_.begin_head(head_output_);
+      write_graph(*head_, kHeadFile);
       AtomicFile list(folder_ / fmt::format("{}.vocab", kHeadFile));
       list.append(std::as_bytes(std::span(head_tokens_)));
       list.commit();
     }
-    run_.reset();
-    // Text cannot calibrate the tower, and its width has no bearing on the speed of decoding.
-    if (tower_) write_graph(*tower_, kTowerFile, std::max(options_.bits, 8));
+    quantiser_.begin_tower();
+    if (tower_) write_graph(*tower_, kTowerFile);
   }
 
   void write_decoder() {
-    const auto places = write_graph(*decoder_, kDecoderFile, options_.bits);
+    const auto places = write_graph(*decoder_, kDecoderFile);
     if (checkpoint_.tied) {
       const mnn::StoredMatrix& place = places.at(checkpoint_.embeddings()->name);
-      const int bits = tied_bits();
+      const int bits = quantiser_.tied_bits();
       Json tie{place.data_offset, place.scales_offset, place.scales_size, bits,
                bits == kHalfBits ? 0 : fitting_block(checkpoint_.width, options_.block)};
       if (options_.half_scales && bits != kHalfBits) tie.push_back(1);
       model_config_["tie_embeddings"] = std::move(tie);
     } else {
-      write_embeddings();
+      AtomicFile file(folder_ / kEmbeddingsFile);
+      append_as_bfloat16(*checkpoint_.embeddings(), file, options_.monitor.cancel);
+      file.commit();
     }
     write_file(folder_ / "config.json", dump_json(run_config_, 2) + "\n");
     write_file(folder_ / "llm_config.json", dump_json(model_config_, 2) + "\n");
   }
 
-  // MNN looks up embeddings of these widths only.
-  [[nodiscard]] int tied_bits() const {
-    return options_.bits <= 4 ? 4 : std::max(options_.bits, 8);
-  }
-
-  void write_embeddings() const {
-    const std::shared_ptr<const Matrix> table = checkpoint_.embeddings();
-    AtomicFile file(folder_ / kEmbeddingsFile);
-    std::vector<float> row(table->columns);
-    std::vector<uint16_t> narrowed(table->columns);
-    for (int64_t i = 0; i < table->rows; ++i) {
-      check_cancel(options_.monitor.cancel);
-      table->fetch_row(i, row);
-      std::ranges::transform(row, narrowed.begin(), float_to_bfloat);
-      file.append(std::as_bytes(std::span(narrowed)));
-    }
-    file.commit();
-  }
-
-  std::map<std::string, mnn::StoredMatrix> write_graph(const Graph& graph, const char* name,
-                                                       int bits) {
+  std::map<std::string, mnn::StoredMatrix> write_graph(const Graph& graph, const char* name) {
     const auto encode = [&](const Node& /*linear*/, const Matrix& weight) {
-      Matrix stored = bits == kHalfBits ? weight : quantised(weight, bits);
+      Matrix stored = quantiser_.encode(weight);
       ++report_.matrices;
       written_->add(weight);
       return stored;
     };
-    measured_ = kNoValue;
     return mnn::write_graph(
         graph, folder_ / name,
         {.encode = encode, .half_weights = true, .attention_mask = load::kMnnMask});
   }
 
-  // Later matrices are calibrated on what this one, as quantised, will really give them.
-  Matrix quantised(const Matrix& weight, int bits) {
-    const bool tied = checkpoint_.tied && weight.name == checkpoint_.embeddings()->name;
-    const WeightFormat format{tied ? tied_bits() : bits, options_.block, options_.half_scales};
-    const CancelToken* cancel = options_.monitor.cancel;
-    if (!run_) return quantise(weight, format, nullptr, pool_, cancel);
-
-    const int node = run_->find_linear(weight.name);
-    const ValueId input = run_->graph().nodes[node].inputs[0];
-    if (std::exchange(measured_, input) != input) {
-      try {
-        statistics_ = measure_inputs(run_->floats(input), weight.columns, kCaution, pool_);
-      } catch (const Error& error) {
-        if (error.code() != ErrorCode::kNumeric) throw;
-        throw error.within(fmt::format("calibrating '{}'", weight.name));
-      }
-    }
-    Matrix result = quantise(weight, format, &statistics_, pool_, cancel);
-    run_->replace_weight(node, result);
-    return result;
-  }
-
   void verify() {
     Tally checked(options_.monitor, "Checking", report_.weights);
     const auto check = [&](const std::optional<Graph>& graph, const char* name) {
-      if (graph) verify_graph(*graph, folder_ / name, pool_, checked);
+      if (graph) verify_graph(*graph, folder_ / name, quantiser_.pool(), checked);
     };
     check(decoder_, kDecoderFile);
     check(tower_, kTowerFile);
@@ -219,12 +168,12 @@ class Conversion {
       verify_matrix(*checkpoint_.embeddings(),
                     {kEmbeddingsFile, checkpoint_.vocabulary, checkpoint_.width, Storage::kBf16,
                      Bytes(MappedFile::open(folder_ / kEmbeddingsFile))},
-                    pool_);
+                    quantiser_.pool());
     }
     // What a run would refuse is refused now.
     const auto bundle = load::open_bundle(folder_, options_.monitor);
-    std::ignore =
-        load::inspect_model(*bundle, llm::resolve_settings(bundle->read_settings({})), backend_);
+    std::ignore = load::inspect_model(*bundle, llm::resolve_settings(bundle->read_settings({})),
+                                      quantiser_.backend());
   }
 
   const Options& options_;
@@ -233,18 +182,14 @@ class Conversion {
   text::TokenizerExport chat_;
   Json run_config_;
   Json model_config_;
-  ThreadPool pool_;
-  std::shared_ptr<Backend> backend_;
+  ModelQuantiser quantiser_;
   std::optional<Graph> decoder_;
   std::optional<Graph> tower_;
   std::optional<Graph> head_;
   std::vector<text::TokenId> head_tokens_;
-  Samples samples_;
+  Projection head_output_;
 
   fs::path folder_;
-  std::optional<StagedRun> run_;  // Of the graph being written, if it is calibrated.
-  ValueId measured_ = kNoValue;   // The value of `run_` that `statistics_` describes.
-  InputStatistics statistics_;
   std::optional<Tally> written_;
   Report report_;
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,8 @@ namespace minnow::convert {
 /// What to do with a checkpoint's multi-token-prediction head.
 enum class Head : uint8_t {
   kLeaveOut,
-  kInclude,    // --mtp
-  kOnly,       // --mtp-only: just the head's three files.
-  kIfPresent,  // As kInclude, but a missing or unusable one is no error.
+  kInclude,  // --mtp
+  kOnly,     // --mtp-only: just the head's three files.
 };
 
 constexpr int kHalfBits = 16;
@@ -68,12 +68,23 @@ void check_architecture(const std::filesystem::path& folder);
 Report convert_checkpoint(const std::filesystem::path& source, const std::filesystem::path& out,
                           const Options& options = {});
 
-/// The folder under minnow_home() that holds `source` converted with `options`. It is made on
-/// first use, and again when the source's contents change. A second process waits for the first.
+/// The folder under minnow_home() that holds `source` converted with `options`, which is how an
+/// image model's checkpoint runs. It is made on first use, and again when the source's contents
+/// change. A second process waits for the first.
 [[nodiscard]] std::filesystem::path converted_bundle(const std::filesystem::path& source,
                                                      const Options& options = {});
 
-/// Deletes what converted_bundle() has made from `source`, which need no longer exist.
+// Earlier versions of Minnow ran a language model's checkpoint by converting it into a bundle under
+// minnow_home(). Such a bundle may hold the user's settings, or be all that is left of the model.
+
+/// The whole one of `source`, which may have changed since, or no longer exist.
+[[nodiscard]] std::optional<std::filesystem::path> earlier_bundle(
+    const std::filesystem::path& source);
+/// The same, but only if `source` still has the contents that it was made from.
+[[nodiscard]] std::optional<std::filesystem::path> current_earlier_bundle(
+    const std::filesystem::path& source, const Monitor& monitor);
+
+/// Deletes all that first use has made from `source`, which need no longer exist.
 void remove_conversions(const std::filesystem::path& source);
 
 }  // namespace minnow::convert

@@ -1,9 +1,7 @@
-// converted_bundle(): minnow_home()/converted/<the source's path>/<the options>, both as hashes.
+// Bundles that are made on first use: conversions_of(the source)/<a hash of the options>.
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <thread>
 
 #include "base/environment.h"
 #include "base/files.h"
@@ -12,6 +10,7 @@
 #include "base/mapped_file.h"
 #include "convert/bundle_config.h"
 #include "convert/content_hash.h"
+#include "convert/conversion_home.h"
 #include "convert/convert.h"
 #include "convert/output_folder.h"
 #include "convert/replacement.h"
@@ -25,27 +24,12 @@ namespace fs = std::filesystem;
 // Raise it when a change to the converter should replace the bundles that users have.
 constexpr int kConverterVersion = 2;
 constexpr const char* kStampFile = "source.stamp";
-constexpr std::chrono::milliseconds kLockPoll{100};
 
 // The JSON files that bear on a bundle. Trainers and benchmarks write others beside them.
 constexpr auto kSourceSettings = std::to_array<std::string_view>(
     {"added_tokens.json", "chat_template.json", "config.json", "generation_config.json",
      "model_index.json", "preprocessor_config.json", "processor_config.json",
      "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"});
-
-std::vector<fs::path> files_with(const fs::path& folder,
-                                 std::initializer_list<std::string_view> extensions) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (std::ranges::count(extensions, entry.path().extension().string()) > 0 &&
-        entry.is_regular_file(error)) {
-      files.push_back(entry.path());
-    }
-  }
-  std::ranges::sort(files);
-  return files;
-}
 
 std::vector<fs::path> binary_files(const fs::path& bundle) {
   return files_with(bundle, {".mnn", ".weight", ".mtok", ".bin", ".vocab"});
@@ -80,16 +64,6 @@ std::string stamped_source(const fs::path& folder) {
   return source.find('.') == std::string::npos ? source : "";
 }
 
-fs::path conversions_of(const fs::path& source) {
-  const fs::path home = minnow_home();
-  if (home.empty()) {
-    throw Error(ErrorCode::kIo, "there is nowhere to keep a converted model; set MINNOW_HOME");
-  }
-  std::error_code error;
-  const fs::path folder = fs::weakly_canonical(load::checkpoint_folder(source) / "", error);
-  return home / "converted" / fmt::format("{:016x}", hash_text((folder / "").string()));
-}
-
 std::string name_for(const Options& options) {
   const std::string key =
       fmt::format("{} {} {} {} {}\n{}\n{}{}", options.bits, options.block, options.half_scales,
@@ -98,23 +72,19 @@ std::string name_for(const Options& options) {
   return fmt::format("q{}-{:016x}", options.bits, hash_text(key));
 }
 
-void wait_for(const FileLock& lock, const Monitor& monitor) {
-  if (lock.try_lock()) return;
-  monitor.warn("another process is converting this model; waiting for it");
-  while (!lock.try_lock()) {
-    check_cancel(monitor.cancel);
-    std::this_thread::sleep_for(kLockPoll);
-  }
+// It is the name that the options of those versions had.
+fs::path earlier_folder(const fs::path& source) {
+  return conversions_of(source) / fmt::format("q4-{:016x}", hash_text("4 64 false false 3\n\n"));
 }
 
 // A stamp has two hashes of the source. That of its files' inodes and times costs nothing, and so
 // spares most runs that of their contents, which alone decides.
 class StoredConversion {
  public:
-  StoredConversion(const fs::path& source, Options options)
+  StoredConversion(const fs::path& source, Options options, fs::path folder)
       : source_(load::checkpoint_folder(source)),
         options_(std::move(options)),
-        folder_(conversions_of(source) / name_for(options_)) {
+        folder_(std::move(folder)) {
     options_.force = true;
     options_.owner_only = true;
     std::error_code ignored;
@@ -132,6 +102,13 @@ class StoredConversion {
     for (const fs::path& file : files_) {
       identity_ = hash_number(MappedFile::open(file)->identity(), identity_);
     }
+  }
+
+  /// Whether bundle() would have nothing to convert.
+  [[nodiscard]] bool fits_source() const {
+    if (is_current() || has_sound_first_version()) return true;
+    const std::string stamped = stamped_source(folder_);
+    return stamped.find("content") != std::string::npos && stamped.ends_with(content_line());
   }
 
   [[nodiscard]] fs::path bundle() const {
@@ -257,7 +234,22 @@ class StoredConversion {
 
 fs::path converted_bundle(const fs::path& source, const Options& options) {
   options.validate();
-  return StoredConversion(source, options).bundle();
+  return StoredConversion(source, options, conversions_of(source) / name_for(options)).bundle();
+}
+
+std::optional<fs::path> earlier_bundle(const fs::path& source) {
+  if (minnow_home().empty()) return std::nullopt;
+  fs::path folder = earlier_folder(source);
+  if (stamped_source(folder).empty()) return std::nullopt;
+  return folder;
+}
+
+std::optional<fs::path> current_earlier_bundle(const fs::path& source, const Monitor& monitor) {
+  const std::optional<fs::path> folder = earlier_bundle(source);
+  if (!folder) return std::nullopt;
+  const StoredConversion stored(source, {.monitor = monitor}, *folder);
+  if (!stored.fits_source()) return std::nullopt;
+  return stored.bundle();
 }
 
 void remove_conversions(const fs::path& source) {

@@ -43,8 +43,8 @@ std::vector<TokenId> listed_tokens(const std::string& name, std::string_view con
 }
 
 // `counts` has an entry for each token. Of equally common ones the lower id wins.
-std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
-                               const text::Tokenizer& tokenizer) {
+std::vector<TokenId> commonest(const std::vector<int64_t>& counts, const text::Tokenizer& tokenizer,
+                               int64_t vocabulary) {
   std::vector<TokenId> tokens(counts.size());
   std::iota(tokens.begin(), tokens.end(), 0);
   std::erase_if(tokens, [&](TokenId id) { return counts[id] == 0; });
@@ -57,6 +57,7 @@ std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
   for (const char* markup : {"<think>", "</think>", "<tool_call>", "</tool_call>"}) {
     if (const auto id = tokenizer.find(markup)) tokens.push_back(*id);
   }
+  std::erase_if(tokens, [&](TokenId id) { return id >= vocabulary; });
   std::ranges::sort(tokens);
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
   return tokens;
@@ -66,7 +67,9 @@ std::vector<TokenId> commonest(const std::vector<int64_t>& counts,
 
 std::vector<TokenId> head_vocabulary(const std::filesystem::path& file, std::string_view encoding,
                                      const text::Tokenizer& tokenizer, int64_t vocabulary) {
-  if (file.empty()) return commonest(std::vector<int64_t>(tokenizer.size(), 1), tokenizer);
+  if (file.empty()) {
+    return commonest(std::vector<int64_t>(tokenizer.size(), 1), tokenizer, vocabulary);
+  }
   const std::string contents = with_line_feeds(read_text_file(file, kMaxListBytes, encoding));
   std::vector<TokenId> tokens;
   if (is_list(file, contents)) {
@@ -74,7 +77,7 @@ std::vector<TokenId> head_vocabulary(const std::filesystem::path& file, std::str
   } else {
     std::vector<int64_t> counts(tokenizer.size());
     for (const TokenId id : tokenizer.encode(contents)) ++counts[id];
-    tokens = commonest(counts, tokenizer);
+    tokens = commonest(counts, tokenizer, vocabulary);
   }
   if (tokens.empty()) throw Error(ErrorCode::kInvalidArgument, "{}: no tokens", file.string());
   return tokens;

@@ -205,7 +205,7 @@ void Engine::open(PooledModel& model, const ModelRequest& request, const Monitor
     return;
   }
   model.opened = open_model(request, monitor);
-  std::shared_ptr<FileWatch> files = model.opened->watch_unmapped_files(request);
+  std::shared_ptr<FileWatch> files = model.opened->watch_unmapped_files();
   const std::scoped_lock lock(mutex_);
   model.unmapped_files_ = std::move(files);
 }

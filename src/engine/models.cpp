@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "convert/convert.h"
+#include "convert/tensor_cache.h"
 #include "engine/backends.h"
 #include "engine/downloads.h"
 #include "engine/model_paths.h"
@@ -38,7 +39,21 @@ void refuse_mistyped_path(const std::string& model) {
               model, parent.string());
 }
 
+// Users of earlier versions may have deleted a checkpoint once it had been converted.
+std::optional<fs::path> remains_of(const std::string& model, ModelUse use, const Monitor& monitor) {
+  std::error_code ignored;
+  if ((use != ModelUse::kChat && use != ModelUse::kAny) || fs::exists(model, ignored)) {
+    return std::nullopt;
+  }
+  std::optional<fs::path> bundle = convert::earlier_bundle(model);
+  if (bundle && use == ModelUse::kChat) {
+    monitor.warn(fmt::format("{} is gone, so its conversion runs: {}", model, bundle->string()));
+  }
+  return bundle;
+}
+
 fs::path find_or_fetch(const ModelRequest& request, ModelUse use, const Monitor& monitor) {
+  if (auto bundle = remains_of(request.model, use, monitor)) return *bundle;
   if (names_download(request.model)) {
     refuse_mistyped_path(request.model);
     return fetch_model(request.model, use, request.offline, monitor);
@@ -52,13 +67,6 @@ fs::path find_or_fetch(const ModelRequest& request, ModelUse use, const Monitor&
   }
   refuse_other_formats(request.model);
   return request.model;
-}
-
-fs::path as_bundle(const fs::path& source, const llm::Overrides& flags, const Monitor& monitor) {
-  if (!load::is_checkpoint(source)) return source;
-  return convert::converted_bundle(source, {.head = convert::Head::kIfPresent,
-                                            .threads = flags.threads.value_or(0),
-                                            .monitor = monitor});
 }
 
 /// Empty unless there is one that applies. What was measured on one back end is no guide to
@@ -100,10 +108,12 @@ bool OpenedModel::knows_thinking(const llm::Model* loaded) const {
   }
 }
 
-std::shared_ptr<FileWatch> OpenedModel::watch_unmapped_files(const ModelRequest& request) const {
+std::shared_ptr<FileWatch> OpenedModel::watch_unmapped_files() const {
   auto watch = std::make_shared<FileWatch>();
-  // This may be the config.json of a checkpoint, which the source was converted from.
-  if (fs::path(request.model).extension() == ".json") watch->note(request.model);
+  // A bundle that an earlier version made of a checkpoint knows nothing of that.
+  if (!checkpoint.empty() && checkpoint != files().folder) {
+    for (const fs::path& file : load::checkpoint_files(checkpoint)) watch->note(file);
+  }
   for (const fs::path& file : source->config_files()) watch->note(file);
   watch->note(files().tokenizer);
   return watch;
@@ -115,7 +125,10 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
   if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
 
   const fs::path source = locate(request, monitor, ModelUse::kChat);
-  auto stored = load::open_source(as_bundle(source, request.flags, monitor), monitor);
+  const bool is_checkpoint = load::is_checkpoint(source);
+  auto stored = is_checkpoint
+                    ? convert::open_quantised(source, request.flags.threads.value_or(0), monitor)
+                    : load::open_source(source, monitor);
   const tune::Profile profile = profile_for(request, stored->files(), monitor);
   llm::Settings settings = llm::resolve_settings(stored->read_settings(monitor), request.flags,
                                                  profile.choices.overrides());
@@ -125,7 +138,8 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
                      : make_backend_or_cpu(settings.backend, settings.threads, monitor,
                                            settings.decode_threads);
   record_backend(*backend, settings);
-  return {std::move(stored), std::move(settings), std::move(backend), profile.file};
+  return {std::move(stored), std::move(settings), std::move(backend), profile.file,
+          is_checkpoint ? load::checkpoint_folder(source) : fs::path()};
 }
 
 std::shared_ptr<const llm::Model> load_model(const ModelRequest& request, const Monitor& monitor) {

@@ -36,7 +36,8 @@ struct OpenedModel {
   std::shared_ptr<const load::Source> source;
   llm::Settings settings;
   std::shared_ptr<Backend> backend;
-  std::filesystem::path profile;  // The tuned profile that was applied; empty if none was.
+  std::filesystem::path profile;     // The tuned profile that was applied; empty if none was.
+  std::filesystem::path checkpoint;  // The folder of the one that was asked for, if one was.
 
   [[nodiscard]] llm::ModelFiles files() const { return source->files(); }
   [[nodiscard]] std::vector<std::string> ignored_keys() const { return source->ignored_keys(); }
@@ -46,17 +47,17 @@ struct OpenedModel {
   /// False if its template cannot be read. `loaded` saves reading the files again.
   [[nodiscard]] bool knows_thinking(const llm::Model* loaded = nullptr) const;
   /// Notices a change to the files that a loaded model does not watch, since they are not mapped.
-  [[nodiscard]] std::shared_ptr<FileWatch> watch_unmapped_files(const ModelRequest& request) const;
+  [[nodiscard]] std::shared_ptr<FileWatch> watch_unmapped_files() const;
 };
 
-/// Downloads and converts as needed, but reads none of the bundle's weights. A back end named in
+/// Downloads and quantises as needed, and otherwise reads no weights. A back end named in
 /// `flags` must be usable; one named by a file gives way to the CPU.
 [[nodiscard]] OpenedModel open_model(const ModelRequest& request, const Monitor& monitor = {});
 
 [[nodiscard]] std::shared_ptr<const llm::Model> load_model(const ModelRequest& request,
                                                            const Monitor& monitor = {});
 
-/// The same, except that a checkpoint is not converted: it runs unquantised, which suits scoring.
+/// The same, except that a checkpoint runs unquantised, which suits scoring.
 [[nodiscard]] std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
                                                                const Monitor& monitor = {});
 

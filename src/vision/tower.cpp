@@ -119,9 +119,11 @@ Graph Tower::import(const PatchFormat& format, int64_t width) const {
 
 llm::MediaRows Tower::run(const Graph& graph, Runner& runner, const PatchFormat& format,
                           const image::Image& image, PictureGrid grid,
-                          const CancelToken* cancel) const {
+                          const std::filesystem::path& file, const CancelToken* cancel) {
+  const auto has_input = [&](const char* name) { return graph.find_input(name) >= 0; };
   const Windows windows = has_input(kWindowOrder) ? windows_within_memory(grid) : Windows{};
-  const TableBlend blend = has_table() ? blend_table(grid, format.table_side) : TableBlend{};
+  const TableBlend blend =
+      has_input(kTableCells) ? blend_table(grid, format.table_side) : TableBlend{};
   const std::vector<float> values =
       has_input(kPixels) ? still_frames(format, image, grid) : cut_patches(format, image, grid);
   const std::vector<int32_t> positions = patch_positions(grid);
@@ -146,7 +148,7 @@ llm::MediaRows Tower::run(const Graph& graph, Runner& runner, const PatchFormat&
             .deepstack = finite_output(runner, graph.find_output(kDeepstack))};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kCancelled) throw;
-    throw error.within(file_.path().string());
+    throw error.within(file.string());
   }
 }
 

@@ -33,9 +33,10 @@ class Tower {
   [[nodiscard]] Graph import(const PatchFormat& format, int64_t width) const;
 
   /// `runner` runs `graph`, which is import()'s or was compiled from it.
-  [[nodiscard]] llm::MediaRows run(const Graph& graph, Runner& runner, const PatchFormat& format,
-                                   const image::Image& image, PictureGrid grid,
-                                   const CancelToken* cancel) const;
+  [[nodiscard]] static llm::MediaRows run(const Graph& graph, Runner& runner,
+                                          const PatchFormat& format, const image::Image& image,
+                                          PictureGrid grid, const std::filesystem::path& file,
+                                          const CancelToken* cancel);
 
  private:
   [[nodiscard]] bool has_input(const char* name) const { return file_.find_input(name) != nullptr; }

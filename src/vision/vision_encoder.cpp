@@ -33,12 +33,11 @@ void VisionEncoder::load(const Monitor& monitor) {
   LoadOptions reporting = options_.load;
   reporting.monitor = monitor;
   const CompileOptions passes{.fuse = options_.fuse, .targets = backend_->targets()};
-  if (!tower_) {
-    tower_ = options_.files->use(
-        [&] { return std::make_unique<const Tower>(spec_.file, spec_.model_name); });
-  }
   executable_ = options_.files->use([&] {
-    return backend_->load(compile(tower_->import(spec_.format, spec_.width), passes), reporting);
+    Graph graph = spec_.graph
+                      ? *spec_.graph
+                      : Tower(spec_.file, spec_.model_name).import(spec_.format, spec_.width);
+    return backend_->load(compile(std::move(graph), passes), reporting);
   });
 }
 
@@ -87,8 +86,8 @@ std::shared_ptr<const llm::MediaRows> VisionEncoder::encode(const image::Image& 
   monitor.report({.task = kTask, .done = 0, .total = 1});
   // The runner is not kept: its arena is large, and most turns have no picture.
   auto result = std::make_shared<const llm::MediaRows>(options_.files->use([&] {
-    return tower_->run(executable_->program().graph, *executable_->new_runner(), spec_.format,
-                       image, grid, monitor.cancel);
+    return Tower::run(executable_->program().graph, *executable_->new_runner(), spec_.format, image,
+                      grid, spec_.file, monitor.cancel);
   }));
   cache_.insert(key, result);
   monitor.report({.task = kTask, .done = 1, .total = 1});

@@ -14,8 +14,6 @@
 
 namespace minnow::vision {
 
-class Tower;
-
 /// A 4:3 photo becomes 1024 x 768: small print stays legible, at a sixteenth of the tokens that 12
 /// megapixels would take.
 constexpr int64_t kDefaultImagePixels = 1024 * 768;
@@ -27,6 +25,7 @@ struct TowerSpec {
   int64_t width = 0;       // Of the decoder's rows.
   PatchFormat format;      // With the model's own limits on pixels.
   llm::TokenId marker = -1;
+  std::shared_ptr<const Graph> graph;  // If set, it is the tower, and `file` is only for messages.
 };
 
 struct VisionOptions {
@@ -65,7 +64,6 @@ class VisionEncoder final : public llm::MediaEncoder {
   PictureCache cache_;
 
   std::timed_mutex running_;  // One picture at a time, which bounds the memory in use.
-  std::unique_ptr<const Tower> tower_;
   std::shared_ptr<const Executable> executable_;
 };
 

@@ -144,13 +144,6 @@ def test_the_image_processors_settings_are_kept(make, convert):
     assert (config["image_min_pixels"], config["image_max_pixels"]) == (4096, 9000)
 
 
-def test_a_checkpoint_runs_by_being_converted_on_first_use(minnow, make, convert):
-    source = make(family="qwen3")
-    assert np.array_equal(
-        continue_prompt(minnow, source)[1], continue_prompt(minnow, convert(source))[1]
-    )
-
-
 def test_a_head_left_in_the_folder_is_pointed_out(minnow, make, tmp_path):
     words = ["convert", make(family="qwen3_5", head=True), "--fast", "--out", tmp_path / "out"]
     assert "was there before" not in minnow(*words, "--mtp").stderr

@@ -154,7 +154,7 @@ class ImageConversion {
     if (text_width_ != 0 && part.width != text_width_) {
       throw config.fault("hidden_size", "is not the transformer's 'context_in_dim'");
     }
-    if (part.spec().rotary.frequencies !=
+    if (part.spec().rotaries[0].frequencies !=
         load::plain_frequencies(kTextRopeTheta, kImageHeadSize / 2)) {
       throw config.fault("rope_theta", "must be 5000000 and unscaled, as bundles assume");
     }

@@ -198,14 +198,16 @@ void TensorSet::add_file(const fs::path& path) {
   refuse_lfs_pointer(path);
   const Bytes file(MappedFile::open(path));
   try {
-    for (const Tensor& tensor : read_tensors(file)) {
-      if (!tensors_.emplace(tensor.name, tensor).second) {
-        throw Error(ErrorCode::kBadModel, "tensor '{}' is also in {}", tensor.name,
-                    find(tensor.name)->data.file()->path().string());
-      }
-    }
+    for (const Tensor& tensor : read_tensors(file)) insert(tensor);
   } catch (const Error& error) {
     throw error.within(path.string());
+  }
+}
+
+void TensorSet::insert(const Tensor& tensor) {
+  if (!tensors_.emplace(tensor.name, tensor).second) {
+    throw Error(ErrorCode::kBadModel, "tensor '{}' is also in {}", tensor.name,
+                find(tensor.name)->data.file()->path().string());
   }
 }
 

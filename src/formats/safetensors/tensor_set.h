@@ -56,6 +56,8 @@ class TensorSet {
 
   /// Gives each tensor its `new_name`. Throws kBadModel if two would have the same.
   void rename(const std::function<std::string(const std::string&)>& new_name);
+  /// Throws kBadModel if there is one of its name.
+  void insert(const Tensor& tensor);
   void erase(const std::string& name) { tensors_.erase(name); }
 
  private:

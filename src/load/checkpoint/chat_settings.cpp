@@ -3,12 +3,31 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "load/checkpoint/tokenizer_config.h"
 
 namespace minnow::load {
+namespace {
 
-Config generation_config(const Checkpoint& checkpoint) {
-  return Config::read_if_present(checkpoint.folder / "generation_config.json");
+// What MNN's exporter long wrote: it keeps greedy decoding from repeating itself for ever.
+constexpr double kMildPenalty = 1.1;
+
+Config generation_config(const std::filesystem::path& folder) {
+  return Config::read_if_present(folder / "generation_config.json");
+}
+
+}  // namespace
+
+GenerationDefaults read_generation_defaults(const std::filesystem::path& folder) {
+  const Config config = generation_config(folder);
+  GenerationDefaults asked{
+      .repeat_penalty =
+          config.positive("repetition_penalty", config.has("do_sample") ? 1 : kMildPenalty),
+      .samples = config.flag("do_sample", false) && config.number("temperature", 1) > 0};
+  if (!asked.samples) return asked;
+  asked.temperature = config.number("temperature", 1);
+  asked.top_k = static_cast<int64_t>(std::clamp(config.number("top_k", 50), 0.0, 1e9));
+  asked.top_p = std::min(config.positive("top_p", 1), 1.0);
+  if (config.has("presence_penalty")) asked.presence_penalty = config.number("presence_penalty");
+  return asked;
 }
 
 int64_t checked_token(const Checkpoint& checkpoint, const Config& config, const char* key,
@@ -37,7 +56,7 @@ text::TokenizerExport read_chat_settings(const Checkpoint& checkpoint,
   }
   const char* const key = "eos_token_id";
   for (const Config& config :
-       {generation_config(checkpoint), checkpoint.config, checkpoint.text_config}) {
+       {generation_config(checkpoint.folder), checkpoint.config, checkpoint.text_config}) {
     for (const int64_t id : config.integers(key)) {
       add_stop(checked_token(checkpoint, config, key, id));
     }
@@ -46,8 +65,7 @@ text::TokenizerExport read_chat_settings(const Checkpoint& checkpoint,
   return result;
 }
 
-Json template_variables(const Checkpoint& checkpoint, std::string_view templates) {
-  const TokenizerConfig settings = read_tokenizer_config(checkpoint.folder, checkpoint.vocabulary);
+Json template_variables(const TokenizerConfig& settings, std::string_view templates) {
   Json variables = Json::object();
   for (const auto& [name, token] : settings.named_tokens) {
     if (name == "bos_token" || name == "eos_token") continue;

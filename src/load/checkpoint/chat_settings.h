@@ -1,18 +1,31 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string_view>
 
 #include "base/json_fwd.h"
 #include "load/checkpoint/checkpoint.h"
+#include "load/checkpoint/tokenizer_config.h"
 #include "text/tokenizer/mtok_writer.h"
 
 // What a checkpoint says about chats, gathered from its several JSON files.
 
 namespace minnow::load {
 
-/// Its generation_config.json; empty if it has none.
-[[nodiscard]] Config generation_config(const Checkpoint& checkpoint);
+/// How generation_config.json asks for tokens to be chosen. If it does not say whether to sample,
+/// the choice is greedy with a mild penalty.
+struct GenerationDefaults {
+  double repeat_penalty = 1;
+  bool samples = false;  // If not, the rest do not apply.
+  double temperature = 1;
+  int64_t top_k = 0;  // 0 is off.
+  double top_p = 1;
+  std::optional<double> presence_penalty;
+};
+
+[[nodiscard]] GenerationDefaults read_generation_defaults(const std::filesystem::path& folder);
 
 /// Returns `id`, which `key` of `config` gave, unless it is outside the vocabulary.
 [[nodiscard]] int64_t checked_token(const Checkpoint& checkpoint, const Config& config,
@@ -24,6 +37,6 @@ namespace minnow::load {
                                                        const text::Tokenizer& tokenizer);
 
 /// An object of the named tokens, other than BOS and EOS, that the Jinja in `templates` mentions.
-[[nodiscard]] Json template_variables(const Checkpoint& checkpoint, std::string_view templates);
+[[nodiscard]] Json template_variables(const TokenizerConfig& settings, std::string_view templates);
 
 }  // namespace minnow::load

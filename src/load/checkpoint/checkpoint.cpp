@@ -4,6 +4,7 @@
 
 #include "load/checkpoint/tensor_names.h"
 #include "load/checkpoint/tokenizer_config.h"
+#include "load/checkpoint/tower_kind.h"
 
 namespace minnow::load {
 namespace {
@@ -12,10 +13,16 @@ namespace fs = std::filesystem;
 
 constexpr const char* kOutputMatrix = "lm_head.weight";
 
-// Trainers update only one of the two places.
+// Trainers update only one of the places. LFM2 has a name of its own for the key.
 bool says_tied(const Checkpoint& checkpoint) {
-  const char* const key = "tie_word_embeddings";
-  return checkpoint.config.flag(key, false) || checkpoint.text_config.flag(key, false);
+  bool is_stated = false;
+  for (const Config* config : {&checkpoint.config, &checkpoint.text_config}) {
+    for (const char* key : {"tie_word_embeddings", "tie_embedding"}) {
+      if (config->flag(key, false)) return true;
+      is_stated = is_stated || config->has(key);
+    }
+  }
+  return !is_stated && checkpoint.family.ties_by_default;
 }
 
 // By value, since a merge may leave one of them in a wider type.
@@ -50,6 +57,19 @@ bool is_checkpoint(const fs::path& path) {
          std::any_of(fs::directory_iterator(folder, error), fs::directory_iterator(), is_weights);
 }
 
+std::vector<fs::path> checkpoint_files(const fs::path& folder) {
+  std::vector<fs::path> files = safetensors::weight_files(folder);
+  for (const char* name :
+       {"added_tokens.json", "additional_chat_templates/default.jinja",
+        "additional_chat_templates/tool_use.jinja", "chat_template.jinja", "chat_template.json",
+        "config.json", "generation_config.json", "model.safetensors",
+        "model.safetensors.index.json", "preprocessor_config.json", "processor_config.json",
+        "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"}) {
+    if (std::ranges::count(files, folder / name) == 0) files.push_back(folder / name);
+  }
+  return files;
+}
+
 Config read_main_config(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder / "llm.mnn", error) && !is_checkpoint(folder)) {
@@ -66,12 +86,15 @@ Checkpoint::Checkpoint(const fs::path& path)
 
 Checkpoint::Checkpoint(Component component, const Family* known)
     : Component(std::move(component)),
-      text_config(config.has("text_config") ? config.section("text_config") : config),
       family(known != nullptr ? *known : find_family(config)),
+      text_config((config.has("text_config") ? config.section("text_config") : config)
+                      .with_defaults(family.defaults)),
       trunk_prefix(config.has("text_config") ? "model.language_model." : "model."),
-      tower_prefix(family.may_have_tower && config.has("vision_config") ? kTowerPrefix : ""),
       width(text_config.size("hidden_size")),
       vocabulary(text_config.size("vocab_size")) {
+  drop_layer_wrappers(tensors);
+  if (family.tower != nullptr) family.tower->name_tensors(tensors);
+  if (family.name_tensors != nullptr) family.name_tensors(tensors, text_config);
   unwrap_language_model(tensors, trunk_prefix);
   if (!says_tied(*this)) return;
   // Of two tied tensors a file may keep either.
@@ -106,6 +129,9 @@ const DecoderSpec& Checkpoint::spec() const {
   }
   DecoderSpec described = family.describe(text_config);
   described.prefix = trunk_prefix;
+  if (has_tower() && family.tower->deepstack_layers != nullptr) {
+    described.deepstack_layers = family.tower->deepstack_layers(config.section("vision_config"));
+  }
   refuse_left_out("num_hidden_layers", landmark(layers));
   return spec_.emplace(std::move(described));
 }
@@ -131,6 +157,22 @@ Projection Checkpoint::output_projection() const {
   return output;
 }
 
+Projection Checkpoint::head_projection(std::span<const text::TokenId> tokens) const {
+  const Projection all = output_projection();
+  const Matrix& matrix = *all.weight;
+  const int64_t row_bytes = matrix.columns * storage_size(matrix.storage);
+  std::vector<std::byte> data(tokens.size() * row_bytes);
+  Projection picked;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    matrix.data.read(tokens[i] * row_bytes, std::span(data).subspan(i * row_bytes, row_bytes));
+    if (!all.bias.empty()) picked.bias.push_back(all.bias[tokens[i]]);
+  }
+  picked.weight =
+      std::make_shared<Matrix>(Matrix{std::string(kHeadOutput) + ".weight", std::ssize(tokens),
+                                      matrix.columns, matrix.storage, Bytes(std::move(data))});
+  return picked;
+}
+
 text::Tokenizer Checkpoint::load_tokenizer() const {
   return load_tokenizer(tokenizer_file(), read_tokenizer_config(folder, vocabulary).extra);
 }
@@ -144,7 +186,14 @@ text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file,
                 file.string());
   }
   text::Tokenizer tokenizer = text::Tokenizer::load(file, {std::string(family.model_type)}, extra);
-  if (tokenizer.size() > vocabulary) {
+  // Gemma 3's small models have the tokenizer of the large ones, which ends in a picture's token.
+  const auto is_placeholder = [&](text::TokenId id) {
+    return tokenizer.is_control(id) && std::ranges::count(tokenizer.stop_ids(), id) == 0 &&
+           std::ranges::count(tokenizer.prefix_ids(), id) == 0;
+  };
+  text::TokenId needed = tokenizer.size();
+  while (needed > vocabulary && is_placeholder(needed - 1)) --needed;
+  if (needed > vocabulary) {
     throw Error(ErrorCode::kBadModel, "{}: it has {} tokens, but the model has only {}",
                 file.string(), tokenizer.size(), vocabulary);
   }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,11 @@ namespace minnow::load {
 /// Whether `path` is a folder with a config.json and safetensors weights but no bundle, or the
 /// config.json of one.
 [[nodiscard]] bool is_checkpoint(const std::filesystem::path& path);
+
+/// All the files that make the model in `folder` what it is, and those that would if they existed.
+/// Trainers and benchmarks write others beside them.
+[[nodiscard]] std::vector<std::filesystem::path> checkpoint_files(
+    const std::filesystem::path& folder);
 
 /// The folder's config.json. Refuses a bundle, and a model of no known family.
 [[nodiscard]] Config read_main_config(const std::filesystem::path& folder);
@@ -45,20 +51,22 @@ struct Checkpoint final : Component, TensorSource {
   [[nodiscard]] std::shared_ptr<const Matrix> embeddings() const override;
   [[nodiscard]] Projection output_projection() const override;
 
-  [[nodiscard]] bool has_tower() const { return !tower_prefix.empty(); }
+  /// The output matrix of an MTP head that drafts `tokens`: their rows of the trunk's.
+  [[nodiscard]] Projection head_projection(std::span<const text::TokenId> tokens) const;
+
+  [[nodiscard]] bool has_tower() const { return family.tower && config.has("vision_config"); }
   [[nodiscard]] bool has_head() const { return tensors.find("mtp.fc.weight") != nullptr; }
 
   [[nodiscard]] std::filesystem::path tokenizer_file() const { return folder / "tokenizer.json"; }
-  /// Throws kBadModel if it has more tokens than the model.
+  /// Throws kBadModel if it has more tokens than the model, placeholders for pictures aside.
   [[nodiscard]] text::Tokenizer load_tokenizer(const std::filesystem::path& file,
                                                const text::ExtraTokens& extra = {}) const;
   /// Its own, with the tokens that its other files add.
   [[nodiscard]] text::Tokenizer load_tokenizer() const;
 
-  Config text_config;  // The decoder's part of `config`, which may be all of it.
   Family family;
+  Config text_config;        // The decoder's part of `config`, with its family's defaults.
   std::string trunk_prefix;  // What the names of the decoder's tensors start with.
-  std::string tower_prefix;  // The same for the vision tower; empty if there is none.
   int64_t width;
   int64_t vocabulary;
   bool tied = false;

@@ -31,6 +31,12 @@ Config Config::read_if_present(const std::filesystem::path& path) {
   return exists(path, error) ? read(path) : Config(empty_object(), path.string(), "");
 }
 
+Config Config::with_defaults(std::string_view defaults) const {
+  Json merged = parse_json(defaults, "the defaults");
+  merged.update(*object_);
+  return {std::make_shared<const Json>(std::move(merged)), file_, prefix_};
+}
+
 const Json* Config::find(std::string_view key) const {
   const auto found = object_->find(std::string(key));
   return found == object_->end() || found->is_null() ? nullptr : &*found;

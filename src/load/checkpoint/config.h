@@ -21,6 +21,9 @@ class Config {
   /// An empty object if there is no such file.
   [[nodiscard]] static Config read_if_present(const std::filesystem::path& path);
 
+  /// With each key of the JSON object `defaults` that it lacks. A null stays a null.
+  [[nodiscard]] Config with_defaults(std::string_view defaults) const;
+
   /// Null if absent.
   [[nodiscard]] const Json* find(std::string_view key) const;
   [[nodiscard]] bool has(std::string_view key) const { return find(key) != nullptr; }

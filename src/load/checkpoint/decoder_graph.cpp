@@ -6,26 +6,12 @@
 #include "base/checked.h"
 #include "graph/builder.h"
 #include "llm/decoder.h"
+#include "llm/draft/head_graph.h"
 #include "load/checkpoint/rotary.h"
 #include "load/mnn_bundle/port_names.h"
 
 namespace minnow::load {
 namespace {
-
-Projection pick_rows(const Projection& all, std::span<const text::TokenId> rows) {
-  const Matrix& matrix = *all.weight;
-  const int64_t row_bytes = matrix.columns * storage_size(matrix.storage);
-  std::vector<std::byte> data(rows.size() * row_bytes);
-  Projection picked;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    matrix.data.read(rows[i] * row_bytes, std::span(data).subspan(i * row_bytes, row_bytes));
-    if (!all.bias.empty()) picked.bias.push_back(all.bias[rows[i]]);
-  }
-  picked.weight =
-      std::make_shared<Matrix>(Matrix{"mtp.lm_head.weight", std::ssize(rows), matrix.columns,
-                                      matrix.storage, Bytes(std::move(data))});
-  return picked;
-}
 
 // The residual stream is [1, rows, width].
 class DecoderBuilder {
@@ -38,32 +24,43 @@ class DecoderBuilder {
         rows_(builder_.symbol("rows")) {}
 
   Graph decoder() {
-    const ValueId x = stream_input(host_ == Host::kMnn ? kMnnEmbeddings : llm::kEmbeddingsInput);
+    ValueId x = stream_input(host_ == Host::kMnn ? kMnnEmbeddings : llm::kEmbeddingsInput);
     add_host_inputs();
+    if (spec_.deepstack_layers > 0) {
+      deepstack_ = builder_.input(llm::kDeepstackInput, DType::kF32,
+                                  {spec_.deepstack_layers, rows_, width_});
+    }
+    if (spec_.embedding_scale != 1) x = times(x, spec_.embedding_scale);
     const ValueId hidden = norm(kept_rows(layers(x)), spec_.prefix + "norm", spec_.final_norm);
-    builder_.output(llm::kLogitsOutput, linear(hidden, tensors_.output_projection()));
+    ValueId logits = linear(hidden, tensors_.output_projection());
+    if (const float cap = spec_.logit_cap; cap > 0) {
+      logits = times(builder_.unary(UnaryFn::kTanh, times(logits, 1 / cap)), cap);
+    }
+    builder_.output(llm::kLogitsOutput, logits);
     builder_.output(llm::kHiddenOutput, hidden);
     return builder_.finish();
   }
 
-  Graph head(std::span<const text::TokenId> tokens) {
-    const ValueId embeddings = stream_input(kMnnHeadEmbeddings);
-    const ValueId hidden = stream_input(llm::kHiddenOutput);
+  Graph head(const Projection& output) {
+    const bool for_mnn = host_ == Host::kMnn;
+    const ValueId embeddings = stream_input(for_mnn ? kMnnHeadEmbeddings : llm::kHeadEmbeddings);
+    const ValueId hidden = stream_input(for_mnn ? llm::kHiddenOutput : llm::kHeadHidden);
     add_host_inputs();
     const NormSpec& norms = spec_.head_layer.norms;
     ValueId x = builder_.concat({norm(embeddings, "mtp.pre_fc_norm_embedding", norms),
                                  norm(hidden, "mtp.pre_fc_norm_hidden", norms)},
                                 2);
     x = layer(linear(x, "mtp.fc", width_), "mtp.layers.0.", spec_.head_layer);
-    builder_.output(llm::kLogitsOutput, linear(norm(kept_rows(x), "mtp.norm", norms),
-                                               pick_rows(tensors_.output_projection(), tokens)));
+    x = norm(kept_rows(x), "mtp.norm", norms);
+    builder_.output(llm::kHeadLogits, linear(x, output));
+    if (!for_mnn) builder_.output(llm::kHeadHidden, x);
     return builder_.finish();
   }
 
   Graph text_encoder() {
     const ValueId ids = builder_.input("input_ids", DType::kI32, {1, rows_});
-    rotary_.cos = builder_.input("cos", DType::kF32, {rows_, spec_.head_size});
-    rotary_.sin = builder_.input("sin", DType::kF32, {rows_, spec_.head_size});
+    rotaries_.push_back({builder_.input("cos", DType::kF32, {rows_, spec_.head_size}),
+                         builder_.input("sin", DType::kF32, {rows_, spec_.head_size})});
     mask_ = builder_.input("attn_bias", DType::kF32, {1, 1, rows_, rows_});
     const std::shared_ptr<const Matrix> rows = tensors_.embeddings();
     const ValueId table = builder_.constant(rows->storage, {rows->rows, width_}, rows->data);
@@ -73,8 +70,9 @@ class DecoderBuilder {
 
  private:
   ValueId layers(ValueId x) {
-    for (size_t i = 0; i < spec_.layers.size(); ++i) {
+    for (int64_t i = 0; i < std::ssize(spec_.layers); ++i) {
       x = layer(x, fmt::format("{}layers.{}.", spec_.prefix, i), spec_.layers[i]);
+      if (i < spec_.deepstack_layers) x = builder_.add(x, builder_.slice(deepstack_, 0, i, 1));
     }
     return x;
   }
@@ -90,7 +88,9 @@ class DecoderBuilder {
         builder_.input(host_ == Host::kMnn ? kMnnPositions : llm::kPositionsInput, DType::kI32,
                        {spec_.position_axes(), rows_});
     if (host_ == Host::kMnn) first_kept_ = builder_.input(kMnnFirstKept, DType::kI32, {1});
-    rotary_ = add_rotary_tables(builder_, spec_.rotary, positions);
+    for (const Rotary& rotary : spec_.rotaries) {
+      rotaries_.push_back(add_rotary_tables(builder_, rotary, positions));
+    }
   }
 
   ValueId kept_rows(ValueId x) {
@@ -100,6 +100,8 @@ class DecoderBuilder {
   }
 
   [[nodiscard]] int64_t last_extent(ValueId x) const { return builder_.extent(x, -1).constant(); }
+
+  ValueId times(ValueId x, float factor) { return builder_.mul(x, builder_.scalar(factor)); }
 
   ValueId linear(ValueId x, Projection projection) {
     builder_.set_name(projection.weight->name);
@@ -118,15 +120,22 @@ class DecoderBuilder {
   }
 
   ValueId layer(ValueId x, const std::string& name, const LayerSpec& spec) {
-    const ValueId normed = norm(x, name + "input_layernorm", spec.norms);
-    const auto mixed = [&](const auto& mixer) { return mix(normed, name, mixer, spec.norms); };
-    x = builder_.add(x, std::visit(mixed, spec.mixer));
+    const auto normed = [&](ValueId y, const char* own) { return norm(y, name + own, spec.norms); };
+    const ValueId entering = normed(x, "input_layernorm");
+    const ValueId mixed = std::visit(
+        [&](const auto& mixer) { return mix(entering, name, mixer, spec.norms); }, spec.mixer);
+    const auto fed = [&](ValueId y) { return mlp(y, name + "mlp.", spec.mlp); };
+    if (!spec.post_norms) {
+      x = builder_.add(x, mixed);
+      return builder_.add(x, fed(normed(x, "post_attention_layernorm")));
+    }
+    x = builder_.add(x, normed(mixed, "post_attention_layernorm"));
     return builder_.add(
-        x, mlp(norm(x, name + "post_attention_layernorm", spec.norms), name + "mlp.", spec.mlp));
+        x, normed(fed(normed(x, "pre_feedforward_layernorm")), "post_feedforward_layernorm"));
   }
 
   ValueId mlp(ValueId x, const std::string& name, const MlpSpec& spec) {
-    const ValueId gate = builder_.unary(UnaryFn::kSilu, linear(x, name + "gate_proj", spec.inner));
+    const ValueId gate = builder_.unary(spec.activation, linear(x, name + "gate_proj", spec.inner));
     const ValueId gated = builder_.mul(gate, linear(x, name + "up_proj", spec.inner));
     return linear(gated, name + "down_proj", width_);
   }
@@ -140,8 +149,8 @@ class DecoderBuilder {
               const NormSpec& norms) {
     const std::string name = layer_name + "self_attn.";
     const auto placed = [&](ValueId heads, const std::string& norm_name) {
-      return builder_.rope(spec.head_norms ? norm(heads, norm_name, norms) : heads, rotary_.cos,
-                           rotary_.sin);
+      const auto [cos, sin] = rotaries_[spec.rotary];
+      return builder_.rope(spec.head_norms ? norm(heads, norm_name, norms) : heads, cos, sin);
     };
     const ValueId queries_and_gates =
         project_heads(x, name + "q_proj", spec.heads, spec.head_size * (spec.gated ? 2 : 1));
@@ -151,8 +160,11 @@ class DecoderBuilder {
         placed(project_heads(x, name + "k_proj", spec.kv_heads, spec.head_size), name + "k_norm");
     const ValueId v = project_heads(x, name + "v_proj", spec.kv_heads, spec.head_size);
     const Shape joined{1, rows_, spec.heads * spec.head_size};
-    op::Attention options;
-    if (mask_ == kNoValue) options = {.rule = {.causal = true}, .cache = caches_++};
+    op::Attention options{.scale = spec.scale};
+    if (mask_ == kNoValue) {
+      options.rule = {.causal = true, .window = spec.window};
+      options.cache = caches_++;
+    }
     ValueId result = builder_.reshape(builder_.attention(q, k, v, options, mask_), joined);
     if (spec.gated) {
       const ValueId gates = builder_.slice(queries_and_gates, 2, spec.head_size, spec.head_size);
@@ -204,7 +216,8 @@ class DecoderBuilder {
   int64_t width_;
   GraphBuilder builder_;
   Dim rows_;
-  RotaryTables rotary_;
+  std::vector<RotaryTables> rotaries_;
+  ValueId deepstack_ = kNoValue;
   ValueId first_kept_ = kNoValue;
   ValueId mask_ = kNoValue;  // If set, attention takes it and keeps no cache.
   int caches_ = 0;
@@ -216,9 +229,9 @@ Graph build_decoder(const DecoderSpec& spec, const TensorSource& tensors, Host h
   return DecoderBuilder(spec, tensors, host).decoder();
 }
 
-Graph build_head(const DecoderSpec& spec, const TensorSource& tensors,
-                 std::span<const text::TokenId> tokens, Host host) {
-  return DecoderBuilder(spec, tensors, host).head(tokens);
+Graph build_head(const DecoderSpec& spec, const TensorSource& tensors, const Projection& output,
+                 Host host) {
+  return DecoderBuilder(spec, tensors, host).head(output);
 }
 
 Graph build_text_encoder(const DecoderSpec& spec, const TensorSource& tensors) {

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/scalar_ops.h"
 #include "load/checkpoint/rotary.h"
 
 // A decoder as plain data: all that its graph needs besides tensors. Each layer computes
@@ -23,13 +24,16 @@ struct NormSpec {
   bool gains_from_one = false;  // The gains are stored less 1.
 };
 
-/// Causal attention, with the decoder's rotary embedding.
+/// Causal attention.
 struct AttentionSpec {
   int64_t heads = 0;
   int64_t kv_heads = 0;
   int64_t head_size = 0;
   bool head_norms = false;  // Each head of the queries and keys has a norm.
   bool gated = false;       // `q_proj` also gives a gate for each head's output.
+  int64_t window = 0;       // The latest tokens that a token sees, itself included; 0 is all.
+  float scale = 0;          // Of the scores; 0 is 1 / sqrt(head_size).
+  int rotary = 0;           // An index into DecoderSpec::rotaries.
 };
 
 /// Gated DeltaNet. The sizes are those of op::LinearAttention.
@@ -41,28 +45,33 @@ struct DeltaSpec {
   int64_t taps = 0;
 };
 
-/// down(silu(gate(x)) * up(x)).
+/// down(activation(gate(x)) * up(x)).
 struct MlpSpec {
   int64_t inner = 0;
+  UnaryFn activation = UnaryFn::kSilu;
 };
 
 struct LayerSpec {
   std::variant<AttentionSpec, DeltaSpec> mixer;
   MlpSpec mlp;
   NormSpec norms;
+  bool post_norms = false;  // The results of the mixer and the MLP have norms too.
 };
 
 struct DecoderSpec {
   std::string prefix;  // What the names of its tensors start with.
   int64_t width = 0;
-  int64_t head_size = 0;  // What `rotary` was made for.
-  Rotary rotary;
+  int64_t head_size = 0;  // What the rotaries were made for.
+  std::vector<Rotary> rotaries;
   std::vector<LayerSpec> layers;
   NormSpec final_norm;
-  LayerSpec
-      head_layer;  // The one layer of a multi-token-prediction head, if there are tensors for it.
+  /// The one layer of a multi-token-prediction head, if there are tensors for it.
+  LayerSpec head_layer;
+  float embedding_scale = 1;     // Of every row that enters, a picture's included.
+  float logit_cap = 0;           // If positive, logits become cap * tanh(logit / cap).
+  int64_t deepstack_layers = 0;  // As in llm/decoder.h.
 
-  [[nodiscard]] int position_axes() const { return rotary.axes.empty() ? 1 : 3; }
+  [[nodiscard]] int position_axes() const { return rotaries[0].axes.empty() ? 1 : 3; }
 };
 
 }  // namespace minnow::load

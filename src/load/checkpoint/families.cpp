@@ -2,19 +2,37 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <tuple>
+
+#include "load/checkpoint/qwen_pictures.h"
+#include "load/checkpoint/tensor_names.h"
 
 namespace minnow::load {
 namespace {
 
 void refuse_unsupported(const Config& config) {
-  const std::string activation = config.text("hidden_act", "silu");
-  if (activation != "silu" && activation != "swish") throw config.unsupported("hidden_act");
   if (config.flag("use_sliding_window", false)) throw config.unsupported("use_sliding_window");
   if (config.flag("rope_interleaved", false)) throw config.unsupported("rope_interleaved");
   if (!config.flag("attn_output_gate", true)) throw config.unsupported("attn_output_gate");
+}
+
+// Gemma has a key of its own for it, and pays no heed to the usual one.
+UnaryFn read_activation(const Config& config) {
+  const char* const key = config.has("hidden_activation") ? "hidden_activation" : "hidden_act";
+  const std::string name = config.text(key, "silu");
+  if (name == "silu" || name == "swish") return UnaryFn::kSilu;
+  if (name == "gelu_pytorch_tanh") return UnaryFn::kGeluTanh;
+  throw config.unsupported(key);
+}
+
+// 0 if there is none, or if no text that the model was made for would fill it.
+int64_t read_window(const Config& config) {
+  if (!config.has("sliding_window")) return 0;
+  const int64_t window = config.size("sliding_window");
+  return window < trained_length(config).value_or(INT64_MAX) ? window : 0;
 }
 
 // With no `usual_head_size`, the heads share out the width.
@@ -62,18 +80,20 @@ DecoderSpec stack_of(const Config& config, const AttentionSpec& attention, const
                      const RotaryHabits& habits = {}) {
   refuse_unsupported(config);
   const int64_t count = config.size("num_hidden_layers");
-  const LayerSpec layer{
-      .mixer = attention, .mlp = {config.size("intermediate_size")}, .norms = norm};
+  const LayerSpec layer{.mixer = attention,
+                        .mlp = MlpSpec{config.size("intermediate_size"), read_activation(config)},
+                        .norms = norm};
   return {.width = config.size("hidden_size"),
           .head_size = attention.head_size,
-          .rotary = read_rotary(config, attention.head_size, habits),
+          .rotaries = {read_rotary(config, attention.head_size, habits)},
           .layers = std::vector<LayerSpec>(count, layer),
           .final_norm = norm,
           .head_layer = layer};
 }
 
-DecoderSpec attention_only(const Config& config, const AttentionSpec& attention) {
-  DecoderSpec spec = stack_of(config, attention, read_norm(config));
+DecoderSpec attention_only(const Config& config, const AttentionSpec& attention,
+                           const RotaryHabits& habits = {}) {
+  DecoderSpec spec = stack_of(config, attention, read_norm(config), habits);
   std::ignore = read_layer_types(config, {"full_attention"});
   return spec;
 }
@@ -88,7 +108,8 @@ DecoderSpec describe_qwen3_5(const Config& config) {
   attention.gated = true;
   NormSpec norm = read_norm(config);
   norm.gains_from_one = true;
-  DecoderSpec spec = stack_of(config, attention, norm, {.default_share = 0.25, .three_axes = true});
+  DecoderSpec spec = stack_of(config, attention, norm,
+                              {.default_share = 0.25, .default_sections = {{11, 11, 10}}});
 
   const auto types = read_layer_types(config, {"full_attention", "linear_attention"});
   const int64_t interval = config.size("full_attention_interval", 4);
@@ -99,11 +120,112 @@ DecoderSpec describe_qwen3_5(const Config& config) {
   return spec;
 }
 
+DecoderSpec describe_qwen3_vl(const Config& config) {
+  AttentionSpec attention = read_attention(config, 128);
+  attention.head_norms = true;
+  return attention_only(config, attention,
+                        {.default_theta = 5e5, .default_sections = {{24, 20, 20}}});
+}
+
+// Every layer has the window, unless the layers' types are listed.
+DecoderSpec describe_mistral(const Config& config) {
+  DecoderSpec spec = stack_of(config, read_attention(config), read_norm(config));
+  const auto types = read_layer_types(config, {"full_attention", "sliding_attention"});
+  for (size_t i = 0; i < spec.layers.size(); ++i) {
+    if (!types.empty() && types[i] == "full_attention") continue;
+    std::get<AttentionSpec>(spec.layers[i].mixer).window = read_window(config);
+  }
+  return spec;
+}
+
+DecoderSpec describe_phi3(const Config& config) {
+  AttentionSpec attention = read_attention(config);
+  attention.window = read_window(config);
+  return stack_of(config, attention, read_norm(config), {.yarn_is_longrope = true});
+}
+
+void name_phi3_tensors(safetensors::TensorSet& tensors, const Config& config) {
+  const AttentionSpec attention = read_attention(config);
+  const int64_t width = config.size("hidden_size");
+  const int64_t queries = attention.heads * attention.head_size;
+  const int64_t keys = attention.kv_heads * attention.head_size;
+  const int64_t inner = config.size("intermediate_size");
+  split_tensors(tensors, "qkv_proj.weight", {queries + 2 * keys, width},
+                {{"q_proj.weight", queries}, {"k_proj.weight", keys}, {"v_proj.weight", keys}});
+  split_tensors(tensors, "gate_up_proj.weight", {2 * inner, width},
+                {{"gate_proj.weight", inner}, {"up_proj.weight", inner}});
+}
+
+// Most layers see only a window, and have a rotary embedding of their own that is never stretched.
+DecoderSpec describe_gemma3(const Config& config) {
+  if (config.has("attn_logit_softcapping")) throw config.unsupported("attn_logit_softcapping");
+  if (config.flag("use_bidirectional_attention", false)) {
+    throw config.unsupported("use_bidirectional_attention");
+  }
+  AttentionSpec attention = read_attention(config);
+  attention.head_norms = true;
+  attention.scale = static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar")));
+  NormSpec norm = read_norm(config);
+  norm.gains_from_one = true;
+  DecoderSpec spec = stack_of(config, attention, norm);
+  spec.embedding_scale = static_cast<float>(std::sqrt(spec.width));
+  if (config.has("final_logit_softcapping")) {
+    spec.logit_cap = static_cast<float>(config.positive("final_logit_softcapping"));
+  }
+  spec.rotaries = {
+      read_layer_rotary(config, spec.head_size, {"full_attention", "rope_theta", true, 1e6}),
+      read_layer_rotary(config, spec.head_size,
+                        {"sliding_attention", "rope_local_base_freq", false, 1e4})};
+
+  AttentionSpec sliding = attention;
+  sliding.window = read_window(config);
+  sliding.rotary = 1;
+  const auto types = read_layer_types(config, {"full_attention", "sliding_attention"});
+  const int64_t interval = config.size("sliding_window_pattern", 6);
+  for (int64_t i = 0; i < std::ssize(spec.layers); ++i) {
+    const bool slides = types.empty() ? (i + 1) % interval != 0 : types[i] == "sliding_attention";
+    if (slides) spec.layers[i].mixer = sliding;
+    spec.layers[i].post_norms = true;
+  }
+  return spec;
+}
+
+// The wrapper may hold any decoder, but the published models all have Llama's.
+DecoderSpec describe_idefics3(const Config& config) {
+  const std::string type = config.text("model_type", "llama");
+  if (type != "llama" && type != "vllama3") throw config.unsupported("model_type");
+  return describe_llama(config);
+}
+
+constexpr std::string_view kLlamaDefaults = R"({
+  "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
+  "num_attention_heads": 32, "max_position_embeddings": 2048})";
+
+constexpr std::string_view kGemma3Defaults = R"({
+  "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
+  "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "sliding_window": 4096,
+  "query_pre_attn_scalar": 256, "hidden_activation": "gelu_pytorch_tanh",
+  "max_position_embeddings": 131072})";
+
 constexpr std::array kFamilies{
+    Family{.model_type = "gemma3",
+           .describe = describe_gemma3,
+           .defaults = kGemma3Defaults,
+           .ties_by_default = true},
+    Family{.model_type = "idefics3", .describe = describe_idefics3, .defaults = kLlamaDefaults},
     Family{.model_type = "llama", .describe = describe_llama},
+    Family{.model_type = "mistral",
+           .describe = describe_mistral,
+           .defaults = R"({"num_key_value_heads": 8, "sliding_window": 4096})"},
+    Family{.model_type = "phi3",
+           .describe = describe_phi3,
+           .defaults = R"({"rms_norm_eps": 1e-5, "original_max_position_embeddings": 4096})",
+           .name_tensors = name_phi3_tensors},
     Family{.model_type = "qwen2", .describe = describe_llama},
     Family{.model_type = "qwen3", .describe = describe_qwen3},
-    Family{.model_type = "qwen3_5", .describe = describe_qwen3_5, .may_have_tower = true},
+    Family{.model_type = "qwen3_5", .describe = describe_qwen3_5, .tower = &kQwen3_5Tower},
+    Family{.model_type = "qwen3_vl", .describe = describe_qwen3_vl, .tower = &kQwen3VlTower},
+    Family{.model_type = "smolvlm", .describe = describe_idefics3, .defaults = kLlamaDefaults},
 };
 
 // A family's weights under another head, such as a classifier's, would convert into nonsense.

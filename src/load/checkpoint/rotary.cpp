@@ -60,15 +60,80 @@ void scale_yarn(Rotary& rotary, const Config& scaling, double context, double fa
       above != 0 && below != 0 ? sharpening(above) / sharpening(below) : sharpening(1)));
 }
 
+// Each pair is slowed by a factor of its own, from one list for short texts and one for long ones.
+void scale_longrope(Rotary& rotary, const Config& scaling, double context, double factor) {
+  const auto slowed = [&](const char* key) {
+    const std::vector<double> factors = scaling.numbers(key);
+    std::vector<float> frequencies = rotary.frequencies;
+    if (factors.size() != frequencies.size() || std::ranges::min(factors) <= 0) {
+      throw scaling.fault(
+          key, fmt::format("must have {} numbers above 0 for longrope", frequencies.size()));
+    }
+    for (size_t i = 0; i < factors.size(); ++i) slow_down(frequencies[i], factors[i], 1);
+    return frequencies;
+  };
+  rotary.long_frequencies = slowed("long_factor");
+  rotary.frequencies = slowed("short_factor");
+  rotary.short_length = static_cast<int64_t>(std::clamp<double>(context, 2, 1 << 24));
+  const double growth = std::log(std::max(factor, 1.0)) / std::log(rotary.short_length);
+  rotary.amplitude =
+      static_cast<float>(scaling.positive("attention_factor", std::sqrt(1 + growth)));
+}
+
 // Pairs take time, row and column in turn, until the sections for rows and columns are used up.
-std::vector<int> interleaved_axes(const Config& scaling, int64_t pairs) {
+std::vector<int> interleaved_axes(const Config& scaling, int64_t pairs,
+                                  const std::array<int64_t, 3>& usual_sections) {
   std::vector<int64_t> sections = scaling.integers("mrope_section");
-  if (sections.empty()) sections = {11, 11, 10};
+  if (sections.empty()) sections.assign(usual_sections.begin(), usual_sections.end());
   if (sections.size() != 3) throw scaling.fault("mrope_section", "must have three entries");
   if (!scaling.flag("mrope_interleaved", true)) throw scaling.unsupported("mrope_interleaved");
   std::vector<int> axes(pairs);
   for (int i = 0; i < pairs; ++i) axes[i] = i / 3 < sections[i % 3] ? i % 3 : 0;
   return axes;
+}
+
+// A key may be beside the scaling, at the top of `config`, or in a `rope_parameters` of its own.
+Config holder_of(const char* key, const Config& config, const Config& scaling) {
+  if (scaling.has(key)) return scaling;
+  return config.has(key) ? config : config.section("rope_parameters");
+}
+
+Rotary scaled_rotary(const Config& config, const Config& scaling, double theta, int64_t head_size,
+                     const RotaryHabits& habits) {
+  const auto holder = [&](const char* key) { return holder_of(key, config, scaling); };
+  const char* const share_key = "partial_rotary_factor";
+  const double share = holder(share_key).positive(share_key, habits.default_share);
+  const auto pairs =
+      static_cast<int64_t>(static_cast<double>(head_size) * std::min(share, 1.0)) / 2;
+  if (share > 1 || pairs == 0) throw holder(share_key).unsupported(share_key);
+
+  Rotary rotary{plain_frequencies(theta, pairs)};
+  if (habits.default_sections) {
+    rotary.axes = interleaved_axes(scaling, pairs, *habits.default_sections);
+  }
+  const char* const type_key = scaling.has("rope_type") ? "rope_type" : "type";
+  const std::string type = scaling.text(type_key, "default");
+  const char* const original_key = "original_max_position_embeddings";
+  const auto longest = [&] { return config.positive("max_position_embeddings"); };
+  const auto original = [&] {
+    return holder(original_key).has(original_key) ? holder(original_key).positive(original_key)
+                                                  : longest();
+  };
+  const auto stretch = [&] {
+    return scaling.has("factor") ? scaling.positive("factor") : longest() / original();
+  };
+  if (type == "linear") {
+    for (float& frequency : rotary.frequencies) slow_down(frequency, scaling.positive("factor"), 1);
+  } else if (type == "llama3") {
+    scale_llama3(rotary, scaling, original());
+  } else if (type == "longrope" || type == "su" || (type == "yarn" && habits.yarn_is_longrope)) {
+    scale_longrope(rotary, scaling, original(), stretch());
+  } else if (type == "yarn") {
+    scale_yarn(rotary, scaling, original(), stretch(), theta);
+  } else if (type != "default") {
+    throw scaling.unsupported(type_key, "RoPE scaling may be linear, llama3, yarn or longrope");
+  }
+  return rotary;
 }
 
 }  // namespace
@@ -100,37 +165,18 @@ std::optional<int64_t> trained_length(const Config& config) {
 
 Rotary read_rotary(const Config& config, int64_t head_size, const RotaryHabits& habits) {
   const Config scaling = scaling_of(config);
-  const auto holder = [&](const char* key) {
-    if (scaling.has(key)) return Config(scaling);
-    return config.has(key) ? config : config.section("rope_parameters");
-  };
-  const double theta = holder("rope_theta").positive("rope_theta", 10000);
-  const char* const share_key = "partial_rotary_factor";
-  const double share = holder(share_key).positive(share_key, habits.default_share);
-  const auto pairs =
-      static_cast<int64_t>(static_cast<double>(head_size) * std::min(share, 1.0)) / 2;
-  if (share > 1 || pairs == 0) throw holder(share_key).unsupported(share_key);
+  const char* const key = "rope_theta";
+  const double theta = holder_of(key, config, scaling).positive(key, habits.default_theta);
+  return scaled_rotary(config, scaling, theta, head_size, habits);
+}
 
-  Rotary rotary{plain_frequencies(theta, pairs)};
-  if (habits.three_axes) rotary.axes = interleaved_axes(scaling, pairs);
-  const char* const type_key = scaling.has("rope_type") ? "rope_type" : "type";
-  const std::string type = scaling.text(type_key, "default");
-  const auto longest = [&] { return config.positive("max_position_embeddings"); };
-  const auto original = [&] {
-    const char* const key = "original_max_position_embeddings";
-    return holder(key).has(key) ? holder(key).positive(key) : longest();
-  };
-  if (type == "linear") {
-    for (float& frequency : rotary.frequencies) slow_down(frequency, scaling.positive("factor"), 1);
-  } else if (type == "llama3") {
-    scale_llama3(rotary, scaling, original());
-  } else if (type == "yarn") {
-    scale_yarn(rotary, scaling, original(),
-               scaling.has("factor") ? scaling.positive("factor") : longest() / original(), theta);
-  } else if (type != "default") {
-    throw scaling.unsupported(type_key, "RoPE scaling may be linear, llama3 or yarn");
-  }
-  return rotary;
+Rotary read_layer_rotary(const Config& config, int64_t head_size, const LayerRotary& kind) {
+  const Config own = config.section("rope_parameters").section(kind.layer_type);
+  const bool is_older = kind.takes_older_scaling && config.has("rope_scaling");
+  const double theta =
+      own.positive("rope_theta", config.positive(kind.older_theta, kind.default_theta));
+  return scaled_rotary(config, is_older ? config.section("rope_scaling") : own, theta, head_size,
+                       {});
 }
 
 RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary, ValueId positions) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -14,6 +15,9 @@ struct Rotary {
   std::vector<float> frequencies;
   std::vector<int> axes;  // Empty if positions have one axis.
   float amplitude = 1;    // Of the cosines and sines.
+  /// LongRoPE's second set, for texts of more than `short_length` tokens; otherwise empty.
+  std::vector<float> long_frequencies;
+  int64_t short_length = 0;
 };
 
 /// theta^(-i / pairs) for each pair.
@@ -22,12 +26,28 @@ struct Rotary {
 /// What a family's code decides, and not its config.
 struct RotaryHabits {
   double default_share = 1;  // Of a head's channels that turn.
-  bool three_axes = false;   // Positions have time, row and column.
+  double default_theta = 10000;
+  /// If positions have time, row and column: the pairs that each takes, unless the config says.
+  std::optional<std::array<int64_t, 3>> default_sections;
+  bool yarn_is_longrope = false;  // Phi-3's first configs had that name for it.
 };
 
 /// From `rope_parameters`, or from the older `rope_theta` and `rope_scaling`.
 [[nodiscard]] Rotary read_rotary(const Config& config, int64_t head_size,
                                  const RotaryHabits& habits = {});
+
+/// For a family whose layers have a rotary embedding for each `layer_type`, in a section of
+/// `rope_parameters`. In older configs `older_theta` is the key of its base, and `rope_scaling`
+/// applies to it only if `takes_older_scaling`.
+struct LayerRotary {
+  const char* layer_type;
+  const char* older_theta;
+  bool takes_older_scaling;
+  double default_theta;
+};
+
+[[nodiscard]] Rotary read_layer_rotary(const Config& config, int64_t head_size,
+                                       const LayerRotary& kind);
 
 /// The operands of op::Rope.
 struct RotaryTables {

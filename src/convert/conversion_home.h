@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "base/monitor.h"
+
+// Where what is made from a checkpoint on its first use is kept.
+
+namespace minnow::convert {
+
+/// minnow_home()/converted/<a hash of the source's path>. Neither folder need exist.
+[[nodiscard]] std::filesystem::path conversions_of(const std::filesystem::path& source);
+
+/// Takes `lock`, and says so if it must wait for it.
+void wait_for(const FileLock& lock, const Monitor& monitor);
+
+/// The folder's regular files that have one of these extensions, sorted.
+[[nodiscard]] std::vector<std::filesystem::path> files_with(
+    const std::filesystem::path& folder, std::initializer_list<std::string_view> extensions);
+
+}  // namespace minnow::convert
