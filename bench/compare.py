@@ -1,10 +1,10 @@
 """Compares Minnow with its peers on the same models and threads, alternating between them.
 
-    python bench/compare.py MODEL... [--llama-bench PROGRAM] [--mnn-bench PROGRAM] [--page FILE]
+    python bench/compare.py MODEL... [--release PROGRAM] [--ik-bench PROGRAM] [--page FILE]
 
 A MODEL is a bundle's folder. A chat bundle is compared with the `mnn` wheel, and an image bundle
-with `qwen-image-mnn`. GGUF files that follow a chat bundle are the same model for llama.cpp.
-MINNOW_ISA chooses Minnow's kernels.
+with `qwen-image-mnn`. GGUF files that follow a chat bundle are the same model for llama.cpp and
+ik_llama.cpp. MINNOW_ISA chooses Minnow's kernels.
 
 It needs Linux, a built Minnow, and the packages of scripts/requirements/test.txt.
 """
@@ -52,6 +52,11 @@ def parse_options() -> argparse.Namespace:
     add("--size", type=positive, default=512, help="each side of a render (default: 512)")
     add("--rounds", type=positive, default=3, help="turns that Minnow takes (default: 3)")
     add("--llama-bench", type=existing, metavar="PROGRAM", help="llama.cpp's llama-bench")
+    add("--ik-bench", type=existing, metavar="PROGRAM", help="ik_llama.cpp's llama-bench")
+    add("--release", type=existing, metavar="PROGRAM", help="the minnow of the last release")
+    add("--kl-text", type=existing, metavar="FILE", help="quote each engine's KL on this text")
+    add("--checkpoint", type=existing, metavar="DIR", help="for KL; else the bundle's own weights")
+    add("--exact-gguf", type=existing, metavar="FILE", help="unquantised, for the GGUF files' KL")
     add("--mnn-bench", type=existing, metavar="PROGRAM", help="MNN's llm_bench")
     add("--page", type=Path, metavar="FILE", help="put the tables and a chart in this page")
     add("--json", type=Path, metavar="FILE", help="write every sample here")
@@ -64,14 +69,17 @@ def parse_options() -> argparse.Namespace:
         if not output.parent.is_dir():
             parser.error(f"the folder of {output} does not exist")
 
+    reads_gguf = options.llama_bench or options.ik_bench
     options.bundles = []  # Each with its GGUF files.
     for model in options.models:
         if model.is_dir():
             options.bundles.append((model, []))
-        elif model.suffix == ".gguf" and options.bundles and options.llama_bench:
+        elif model.suffix == ".gguf" and options.bundles and reads_gguf:
             options.bundles[-1][1].append(model)
         else:
-            parser.error(f"{model} must be a folder, or a .gguf after one and with --llama-bench")
+            parser.error(
+                f"{model} must be a folder, or a .gguf after one, with --llama-bench or --ik-bench"
+            )
     return options
 
 

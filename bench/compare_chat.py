@@ -13,10 +13,22 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from figures import IMAGE_SIDE, MEASURES, MINNOW, SHORT_PROMPT, Figures, Result, Samples
-from native_peers import time_llama_cpp, time_mnn
+from figures import (
+    IMAGE_SIDE,
+    KL_TOKENS,
+    KL_WINDOW,
+    MEASURES,
+    MINNOW,
+    RELEASE,
+    SHORT_PROMPT,
+    Figures,
+    Result,
+    Samples,
+)
+from native_peers import gguf_divergences, time_ik_llama, time_llama_cpp, time_mnn
 from PIL import Image
 from programs import measure_machine, run_json
+from vocabulary import with_full_vocabulary
 
 HERE = Path(__file__).resolve().parent
 
@@ -37,20 +49,25 @@ def bring_into_memory(folder: Path) -> None:
 class Minnow:
     """Starts a fresh process for each figure, with a cache folder that holds only this bundle."""
 
-    def __init__(self, options: argparse.Namespace, bundle: Path, home: Path) -> None:
+    def __init__(
+        self, program: Path, options: argparse.Namespace, bundle: Path, home: Path
+    ) -> None:
+        self.program = program
         self.options = options
         self.bundle = bundle
         self.home = home
 
     def run(self, command: str, *flags: Any) -> Any:
         shared = ["--threads", self.options.threads, "--quiet"]
-        words = [self.options.bin / "minnow", command, self.bundle, *shared, *flags]
+        words = [self.program, command, self.bundle, *shared, *flags]
         return run_json(words, {**os.environ, "MINNOW_HOME": str(self.home)})
 
     def first_token(self) -> Figures:
         ids = ",".join(map(str, prompt_ids(SHORT_PROMPT)))
         start = time.perf_counter()
-        self.run("run", "--prompt-ids", ids, "--max-tokens", 1, "--temperature", 0)
+        self.run(
+            "run", "--prompt-ids", ids, "--max-tokens", 1, "--temperature", 0, "--draft", "off"
+        )
         return {"first_token_s": time.perf_counter() - start}
 
     def text(self, prompt_tokens: int) -> Figures:
@@ -61,8 +78,13 @@ class Minnow:
         result = self.run("bench", "-p", 0, "-n", 0, "--repeat", 1, "--image-size", IMAGE_SIDE)
         return {"image_s": result["image_s"]}
 
+    def divergence(self, reference: Path) -> float:
+        """The mean KL of the default precision from `reference` at high precision."""
+        text = ["--text", self.options.kl_text, "--max-tokens", KL_TOKENS, "--window", KL_WINDOW]
+        return float(self.run("eval", *text, "--against", reference)["kl"])
+
     def packed_bytes(self) -> int:
-        return sum(path.stat().st_size for path in self.home.rglob("*") if path.is_file())
+        return sum(path.stat().st_size for path in self.home.rglob("*.packed"))
 
 
 class Wheel:
@@ -99,7 +121,7 @@ def measure_images(minnow: Minnow, wheel: Wheel, samples: Samples, picture: Path
         samples.add(wheel.name, wheel.ask(path=str(picture), side=IMAGE_SIDE))
 
 
-def measure_long_chat(minnow: Minnow) -> str:
+def measure_long_chat(name: str, minnow: Minnow) -> str:
     """Times the long prompt between two short ones."""
     short, long = minnow.options.p, minnow.options.long
     before, after_long, after = minnow.text(short), minnow.text(long), minnow.text(short)
@@ -108,18 +130,46 @@ def measure_long_chat(minnow: Minnow) -> str:
         for key in ["prefill_tok_s", "decode_tok_s"]
     )
     return (
-        f"With a prompt of {long:,} tokens, prefill runs at {prefill} and decoding at {decode}; "
+        f"With a prompt of {long:,} tokens, {name} prefills at {prefill} and decodes at {decode}; "
         f"the shares are of the speeds at {short} just before and after."
     )
+
+
+def measure_divergences(minnows: dict[str, Minnow], ggufs: list[Path], scratch: Path) -> str:
+    options = minnows[MINNOW].options
+    reference = options.checkpoint or minnows[MINNOW].bundle
+    found = {name: minnow.divergence(reference) for name, minnow in minnows.items()}
+    if ggufs and options.exact_gguf:
+        found |= gguf_divergences(ggufs, options, scratch)
+    source = "the unquantised model" if options.checkpoint else "`--precision high`"
+    listed = "; ".join(f"{name}, {kl:.4f}" for name, kl in found.items())
+    return f"The mean KL from {source}, over {KL_TOKENS:,} tokens: {listed}."
+
+
+def time_native_peers(
+    bundle: Path, ggufs: list[Path], options: argparse.Namespace, scratch: Path
+) -> Iterator[tuple[str, Figures]]:
+    if options.mnn_bench:
+        yield "MNN llm_bench", time_mnn(bundle, options, scratch)
+    for gguf in ggufs:
+        if options.llama_bench:
+            yield f"llama.cpp {gguf.stem}", time_llama_cpp(gguf, options)
+        if options.ik_bench:
+            yield f"ik_llama.cpp {gguf.stem}", time_ik_llama(gguf, options)
 
 
 def compare_chat(
     bundle: Path, ggufs: list[Path], options: argparse.Namespace, scratch: Path
 ) -> Result:
     samples, bandwidths = Samples(), []
-    minnow = Minnow(options, bundle, scratch / "home")
+    minnow = Minnow(options.bin / "minnow", options, bundle, scratch / "home")
+    architecture = minnow.run("show")["architecture"]
+    bundle = minnow.bundle = with_full_vocabulary(bundle, architecture["vocabulary"], scratch)
     minnow.first_token()  # Packs the weights.
     packed_gb = minnow.packed_bytes() / 1e9
+    minnows = {MINNOW: minnow}
+    if options.release:
+        minnows[RELEASE] = Minnow(options.release, options, bundle, scratch / "release-home")
 
     bring_into_memory(bundle)
     start = time.perf_counter()
@@ -128,15 +178,14 @@ def compare_chat(
         samples.add(wheel.name, {"first_token_s": time.perf_counter() - start})
         wheel.ask(ids=prompt_ids(SHORT_PROMPT), steps=2)
         for _ in range(options.rounds):
-            minnow.first_token()  # So that the next start is warm.
-            samples.add(MINNOW, minnow.first_token() | minnow.text(options.p))
+            for name, engine in minnows.items():
+                engine.first_token()  # So that the next start is warm.
+                samples.add(name, engine.first_token() | engine.text(options.p))
             bandwidths.append(measure_machine(options.bin, options.threads)["bandwidth_gb_s"])
             samples.add(wheel.name, wheel.ask(ids=prompt_ids(options.p), steps=options.n))
-            if options.mnn_bench:
-                samples.add("MNN llm_bench", time_mnn(bundle, options, scratch))
-            for gguf in ggufs:
-                samples.add(f"llama.cpp {gguf.stem}", time_llama_cpp(gguf, options))
-        if minnow.run("show")["architecture"]["vision"]:
+            for name, figures in time_native_peers(bundle, ggufs, options, scratch):
+                samples.add(name, figures)
+        if architecture["vision"]:
             measure_images(minnow, wheel, samples, scratch / "picture.png")
 
     rate = samples.medians(MINNOW)["decode_tok_s"] * packed_gb
@@ -146,5 +195,7 @@ def compare_chat(
         f"{rate / bandwidth:.0%} of the {bandwidth:.1f} GB/s measured in the same rounds."
     ]
     if options.long:
-        remarks.append(measure_long_chat(minnow))
+        remarks += [measure_long_chat(name, engine) for name, engine in minnows.items()]
+    if options.kl_text:
+        remarks.append(measure_divergences(minnows, ggufs, scratch))
     return Result(bundle.name, samples, remarks)

@@ -6,8 +6,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 MINNOW = "Minnow"
+RELEASE = "Minnow's last release"
 SHORT_PROMPT = 16
 IMAGE_SIDE = 416
+KL_TOKENS = 1024
+KL_WINDOW = 512
 
 Figures = dict[str, float]
 

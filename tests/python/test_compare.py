@@ -1,6 +1,7 @@
 """bench/compare.py on tiny models. It checks the report, and no speed."""
 
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from PIL import Image
 
 COMPARE = Path(__file__).resolve().parents[2] / "bench" / "compare.py"
 LLAMA_BENCH = """#!/bin/sh
-echo '[{"n_prompt": 8, "avg_ts": 40.0}, {"n_prompt": 0, "avg_ts": 10.0}]'
+echo '[{"n_prompt": 8, "n_gen": 0, "avg_ts": 40.0}, {"n_prompt": 0, "n_gen": 2, "avg_ts": 10.0}]'
 """
 
 
@@ -29,6 +30,7 @@ def test_the_page_gets_each_peers_ratio_and_keeps_its_other_text(bin_dir, text_b
 
     flags = ["-p", 8, "-n", 2, "--rounds", 1, "--long", 32, "--bin", bin_dir]
     flags += ["--llama-bench", program, "--page", page, "--json", record]
+    flags += ["--ik-bench", program, "--release", bin_dir / "minnow", "--kl-text", COMPARE]
     done = compare(text_bundle, gguf, *flags)
     assert done.returncode == 0, done.stderr
 
@@ -38,6 +40,8 @@ def test_the_page_gets_each_peers_ratio_and_keeps_its_other_text(bin_dir, text_b
         json.loads(record.read_text())["samples"]["model"]["Minnow"]["decode_tok_s"]
     )
     assert f"| Decode, tokens/s | {ours:,.1f} | llama.cpp q | 10.0 | {ours / 10:.2f} |" in text
+    assert "| ik_llama.cpp q | 40.0 |" in text and "| Minnow's last release |" in text
+    assert re.search(r"tokens:\sMinnow,\s(0\.\d+);\sMinnow's\slast\srelease,\s\1", text)
     assert "mnn 3.6.1 wheel" in text
     assert Image.open(tmp_path / f"p-{isa}.png").format == "PNG"
 
