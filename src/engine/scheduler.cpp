@@ -7,13 +7,12 @@
 #include <utility>
 
 #include "base/memory_claims.h"
+#include "base/stopwatch.h"
 #include "llm/generation.h"
 
 namespace minnow::engine {
 namespace {
 
-// A prompt is read in passes of this size while others are decoding, so that they keep flowing.
-constexpr int64_t kRowsBesideDecoding = 128;
 // A shorter common prefix is not worth waiting for.
 constexpr int64_t kLeastPrefixToAwait = 32;
 // A reply that waits for memory tries this often, and whenever another of its model ends.
@@ -205,13 +204,23 @@ void Scheduler::step() {
   if (shortest_first_) std::ranges::sort(ready, {}, &llm::Generation::unread_rows);
 
   const auto decoding = std::ranges::count_if(ready, &llm::Generation::decoding);
-  const int64_t rows = decoding > 0 ? std::min(chunk, kRowsBesideDecoding) : chunk;
-  const auto run = [&] { batch_.step(ready, rows); };
-  if (decoding == std::ssize(ready)) {
-    // Otherwise each of a token's hundreds of steps would wait for one of a vision tower's.
-    model()->backend()->in_one_turn(run);
-  } else {
+  const int64_t rows = decoding > 0 ? std::min(chunk, pacer_.rows()) : chunk;
+  const auto run = [&] {
+    const Stopwatch stopwatch;
+    batch_.step(ready, rows);
+    return stopwatch.seconds();
+  };
+  if (decoding == 0) {
     run();
+  } else if (decoding == std::ssize(ready)) {
+    // Otherwise each of a token's hundreds of steps would wait for one of a vision tower's.
+    model()->backend()->in_one_turn([&] { pacer_.note_decoding(run()); });
+  } else {
+    const bool fills_pass = std::ranges::any_of(ready, [&](const llm::Generation* generation) {
+      return generation->unread_rows() >= rows;
+    });
+    const double seconds = run();
+    if (fills_pass) pacer_.note_reading(seconds);
   }
   ++counters_.passes;
 }

@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/pass_pacer.h"
 #include "llm/batch.h"
 #include "llm/prefix_cache.h"
 #include "llm/prompt.h"
@@ -105,6 +106,7 @@ class Scheduler {
   Tasks running_;  // The oldest first.
   Tasks ended_;    // Those that have not been told yet.
   std::chrono::steady_clock::time_point next_admission_;
+  PassPacer pacer_;
   bool shortest_first_ = false;
 
   std::mutex mutex_;
