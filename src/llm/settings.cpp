@@ -104,9 +104,9 @@ Settings resolve_settings(StoredSettings stored, const Overrides& flags, const O
   settings.context = layers.find("context", &Overrides::context, "auto").value_or(0);
   settings.chunk = layers.pick("chunk", &Overrides::chunk, settings.chunk);
   settings.fuse = layers.pick("fuse", &Overrides::fuse, settings.fuse);
-  const bool repairs = layers.pick("repairs", &Overrides::repairs, true);
+  settings.repairs = layers.pick("repairs", &Overrides::repairs, true);
   settings.llama3_rope_factor = parse_rope_scaling(
-      layers.pick("rope_scaling", &Overrides::rope_scaling, repairs ? "auto" : "none"));
+      layers.pick("rope_scaling", &Overrides::rope_scaling, settings.repairs ? "auto" : "none"));
   settings.scales_only_llama3 = flags.for_many_models;
   settings.image_pixels = layers.find("image_pixels", &Overrides::image_pixels, "auto").value_or(0);
   settings.draft = layers.pick("draft", &Overrides::draft, settings.draft);

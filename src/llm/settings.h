@@ -69,6 +69,7 @@ struct Settings {
   int64_t context = 0;  // Prompt and reply together; 0 is what training and memory allow.
   int64_t chunk = 512;  // The most rows in one pass.
   bool fuse = true;
+  bool repairs = true;  // Of the faults of an export.
   /// Unset restores the scaling that the exporter dropped, if any; 0 runs the frequencies as
   /// stored.
   std::optional<double> llama3_rope_factor;

@@ -1,6 +1,7 @@
 #include "load/repairs.h"
 
 #include "base/error.h"
+#include "load/faults/faults.h"
 #include "load/lineage.h"
 #include "load/rope_scaling.h"
 
@@ -45,6 +46,12 @@ void restore_lost_facts(llm::ModelParts& parts, const llm::Architecture& archite
                       .ties_embeddings = provenance.ties_embeddings,
                       .has_token = has_token};
   restore_rope_scaling(parts, traits, provenance.is_export, settings);
+  if (provenance.is_export && settings.repairs) {
+    for (const auto mend : {mend_gemma2, mend_gemma3, mend_gemma4, mend_smollm3, mend_qwen3_vl,
+                            mend_gpt_oss, warn_of_long_rope}) {
+      mend(parts, traits);
+    }
+  }
   if (parts.trained_length.value_or(0) == 0) parts.trained_length = family_trained_length(traits);
 }
 

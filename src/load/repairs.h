@@ -13,8 +13,9 @@ struct Provenance {
   bool ties_embeddings = false;
 };
 
-/// Gives `parts` the RoPE scaling that was lost or that `settings` asks for, and the trained length
-/// of its family if it states none. It needs their decoder, type, paths and tokenizer.
+/// Repairs what an exporter broke in `parts`, and gives them any RoPE scaling that `settings` asks
+/// for, and the trained length of their family if they state none. It needs their decoder, type,
+/// paths and tokenizer.
 void restore_lost_facts(llm::ModelParts& parts, const llm::Architecture& architecture,
                         const Provenance& provenance, const llm::Settings& settings);
 

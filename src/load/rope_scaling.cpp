@@ -45,16 +45,15 @@ struct Frequencies {
   std::vector<float> values;
   size_t period = 0;
   std::vector<AngleTable> tables;
+
+  [[nodiscard]] bool are(const std::vector<float>& exact) const {
+    return std::ranges::equal(values, exact,
+                              [](float a, float b) { return std::abs(a - b) <= kStoredError; });
+  }
 };
 
 double turns(double frequency) {
   return frequency * kLlama3OriginalContext / (2 * std::numbers::pi);
-}
-
-// In single precision, as transformers does it.
-float plain_frequency(double theta, size_t index, size_t period) {
-  return 1 / std::pow(static_cast<float>(theta),
-                      static_cast<float>(index % period) / static_cast<float>(period));
 }
 
 float scaled_frequency(float plain, double factor) {
@@ -87,11 +86,10 @@ double estimate_theta(const Frequencies& stored) {
 std::optional<double> recover_theta(const Frequencies& stored, double factor) {
   const double estimate = estimate_theta(stored);
   if (!(estimate > 1 && estimate < 1e12)) return std::nullopt;
-  const auto close = [](float a, float b) { return std::abs(a - b) <= kStoredError; };
   for (int digits = 1; digits <= 8; ++digits) {
     const double unit = std::pow(10.0, std::floor(std::log10(estimate)) + 1 - digits);
     const double theta = std::round(estimate / unit) * unit;
-    if (std::ranges::equal(stored.values, expected(stored, theta, factor), close)) return theta;
+    if (stored.are(expected(stored, theta, factor))) return theta;
   }
   return std::nullopt;
 }
@@ -184,12 +182,27 @@ void replace_frequencies(Graph& decoder, const Frequencies& stored, std::vector<
 
 }  // namespace
 
+float plain_frequency(double theta, size_t index, size_t period) {
+  return 1 / std::pow(static_cast<float>(theta),
+                      static_cast<float>(index % period) / static_cast<float>(period));
+}
+
 std::optional<double> plain_rope_base(const Graph& decoder) {
   std::optional<double> largest;
   for (const Frequencies& stored : find_frequencies(decoder)) {
     largest = std::max(largest, recover_theta(stored, 1));
   }
   return largest;
+}
+
+bool exchange_frequencies(Graph& decoder, FrequencyRule faulty, FrequencyRule right) {
+  bool exchanged = false;
+  for (const Frequencies& stored : find_frequencies(decoder)) {
+    if (!stored.are(faulty(stored.values.size()))) continue;
+    replace_frequencies(decoder, stored, right(stored.values.size()));
+    exchanged = true;
+  }
+  return exchanged;
 }
 
 void apply_llama3_scaling(Graph& decoder, double factor) {
