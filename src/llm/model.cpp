@@ -86,6 +86,7 @@ CompiledModel compile_parts(ModelParts& parts, const Settings& settings, const B
 
   const text::Tokenizer& tokenizer = parts.tokenizer.get();
   check_vocabulary(tokenizer, facts.architecture.vocabulary, parts.paths);
+  facts.warnings = parts.warnings;
   facts.repairs = parts.repairs;
   facts.repairs.insert(facts.repairs.end(), tokenizer.repairs().begin(), tokenizer.repairs().end());
   return model;

@@ -26,8 +26,9 @@ struct ModelFacts {
   int64_t context = 0;      // In force: the setting, or what training and memory allow.
   std::optional<int64_t> trained_length;  // In tokens, if it is recorded or the family is known.
   bool sees_images = false;
-  std::string tower_fault;           // Why pictures are refused, if it is meant to take them.
-  std::vector<std::string> repairs;  // Of what the exporter lost or broke.
+  std::string tower_fault;            // Why pictures are refused, if it is meant to take them.
+  std::vector<std::string> repairs;   // Of what the exporter lost or broke.
+  std::vector<std::string> warnings;  // Loading the model gives them too.
   /// Whether passes may join conversations. If not, each must have a single segment.
   bool batches = true;
   int steps = 0;                   // Of the compiled program.

@@ -236,7 +236,7 @@ def test_only_faulty_exports_are_repaired_or_warned_of(minnow, shared, tmp_path)
         "gpt-oss",
         "smollm3",
     }
-    assert warned == {"gemma2", "gemma3-v32", "phi3"}
+    assert warned == {"gemma2", "gemma3-v32", "minicpm", "phi3"}
 
 
 def test_a_repair_is_listed_and_a_converted_model_is_left_alone(minnow, bin_dir, tmp_path):

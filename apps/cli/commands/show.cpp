@@ -174,6 +174,7 @@ class ShowCommand final : public Command {
     }
     Description model{engine::open_model(shared.request(model_), console.monitor())};
     model.facts = model.opened.inspect();
+    for (const std::string& warning : model.facts.warnings) console.monitor().warn(warning);
     model.file_sizes = list_files(model.opened.files().folder);
     if (shared.json) return console.print_json(as_json(model));
     console.print(as_text(model));
