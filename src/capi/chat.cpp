@@ -5,6 +5,7 @@
 #include "capi/arguments.h"
 #include "capi/boundary.h"
 #include "engine/chat_model.h"
+#include "engine/known_drafters.h"
 
 struct minnow_model {
   std::shared_ptr<minnow::engine::ChatModel> loaded;
@@ -160,9 +161,11 @@ minnow_model load_chat_model(const char* name, Arguments options, const Monitor&
   options.finish();
   engine::validate(request.flags);
   check_cancel(monitor.cancel);
-  return {own_in_this_process(std::make_unique<engine::ChatModel>(
-      engine::load_model(request, monitor),
-      engine::ChatModelOptions{{.queue = kUnlimitedQueue}, request.offline}, monitor))};
+  const auto model = engine::load_model(request, monitor);
+  engine::fetch_known_drafter(request, model->settings(), monitor);
+  const engine::ChatModelOptions chat_options{
+      .scheduling = {.queue = kUnlimitedQueue}, .offline = request.offline, .name = request.model};
+  return {own_in_this_process(std::make_unique<engine::ChatModel>(model, chat_options, monitor))};
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ double time_head(Workload& workload, llm::Head& head, int repeat) {
   for (int64_t i = 0; i < int64_t{repeat} * kPassesInBlock; ++i) {
     steps.push_back(workload.verify(1));
     const Stopwatch watch;
-    head.guess(*state, {values, values, {&position, 1}});
+    head.predict(*state, {values, values, {&position, 1}});
     guesses.push_back(watch.seconds());
   }
   return median(guesses) / median(steps);

@@ -99,7 +99,7 @@ llm::ReplyOptions reply_options(const ChatRequest& request, int choice) {
 ChatModel::ChatModel(const std::shared_ptr<const llm::Model>& model, ChatModelOptions options,
                      const Monitor& monitor)
     : process_(getpid()),
-      scheduler_(model, make_drafter(model, options.offline, monitor),
+      scheduler_(model, make_drafter(model, options.name, options.offline, monitor),
                  std::move(options.scheduling),
                  options.counters != nullptr ? *options.counters : own_counters_) {}
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "engine/chat_request.h"
 #include "engine/reply_stream.h"
@@ -28,6 +29,7 @@ struct ChatModelOptions {
   bool offline = false;  // For a drafter that is named on a hub.
   /// May be null. If not, it is where the scheduler counts, and must outlive the model.
   SchedulerCounters* counters = nullptr;
+  std::string name;  // What the user called the model, which may pair it with a known drafter.
 };
 
 /// A loaded model with its drafter, scheduler and prefix cache. Any number of threads may use it at

@@ -41,6 +41,12 @@ hub::Settings hub_settings(bool offline = false) {
   return settings;
 }
 
+std::string missing_size(const hub::Plan& plan) {
+  const auto bytes = static_cast<double>(plan.missing_bytes);
+  return bytes < 1e9 ? fmt::format("{:.1f} MB", bytes / 1e6)
+                     : fmt::format("{:.1f} GB", bytes / 1e9);
+}
+
 void vet_plan(const hub::Plan& plan, ModelUse use, const Monitor& monitor) {
   const bool draws = plan.has("dit.mnn") || plan.has("model_index.json");
   if (use == ModelUse::kChat && draws) throw picture_model_error(plan.name);
@@ -52,12 +58,10 @@ void vet_plan(const hub::Plan& plan, ModelUse use, const Monitor& monitor) {
                 plan.name);
   }
   if (!draws || plan.missing_bytes == 0) return;
-  const auto bytes = static_cast<double>(plan.missing_bytes);
   monitor.warn(fmt::format(
       "downloading {} of {}. Qwen-Image 2.1, the image model that Minnow runs, is under the Qwen "
       "Research License: it is for research only, and not for commercial use",
-      bytes < 1e9 ? fmt::format("{:.1f} MB", bytes / 1e6) : fmt::format("{:.1f} GB", bytes / 1e9),
-      plan.name));
+      missing_size(plan), plan.name));
 }
 
 // Every download is made with these. `monitor` must outlive them.
@@ -77,8 +81,11 @@ hub::Settings download_settings(const std::string& name, ModelUse use, bool offl
 
 bool is_hub_name(const std::string& text) { return hub::is_model_name(text); }
 
-std::optional<fs::path> find_download(const std::string& name) {
-  const hub::Settings settings = hub_settings();
+bool is_offline(bool asked) { return hub_settings(asked).offline; }
+
+std::optional<fs::path> find_download(const std::string& name, std::string_view prefix) {
+  hub::Settings settings = hub_settings();
+  settings.only_prefix = prefix;
   return settings.cache.empty() ? std::nullopt : hub::find_cached(name, settings);
 }
 
@@ -108,6 +115,21 @@ fs::path pull_model(const std::string& name, bool offline, const Monitor& monito
   return hub::download(hub::plan_download(name, settings, monitor), settings, monitor);
 }
 
+void pull_drafter(const std::string& name, std::string_view prefix, const Monitor& monitor) {
+  hub::Settings settings = hub_settings();
+  settings.patient = false;
+  settings.only_prefix = prefix;
+  settings.vet_checkpoint = convert::check_architecture;
+  const hub::Plan plan = hub::plan_download(name, settings, monitor);
+  if (plan.missing_bytes > 0) {
+    monitor.warn(fmt::format(
+        "downloading {} of {}, which drafts for this model and makes its replies faster; --draft "
+        "off does without it",
+        missing_size(plan), name));
+  }
+  hub::download(plan, settings, monitor);
+}
+
 std::vector<hub::CachedModel> downloaded_models() { return hub::list_cached(hub_settings()); }
 
 int64_t remove_model(const std::string& name) {
@@ -131,9 +153,11 @@ Error no_hub() { return {ErrorCode::kUnsupported, "this build of Minnow cannot d
 }  // namespace
 
 bool is_hub_name(const std::string&) { return false; }
-std::optional<fs::path> find_download(const std::string&) { return std::nullopt; }
+bool is_offline(bool) { return true; }
+std::optional<fs::path> find_download(const std::string&, std::string_view) { return std::nullopt; }
 fs::path fetch_model(const std::string&, ModelUse, bool, const Monitor&) { throw no_hub(); }
 fs::path pull_model(const std::string&, bool, const Monitor&) { throw no_hub(); }
+void pull_drafter(const std::string&, std::string_view, const Monitor&) { throw no_hub(); }
 std::vector<hub::CachedModel> downloaded_models() { throw no_hub(); }
 int64_t remove_model(const std::string&) { throw no_hub(); }
 

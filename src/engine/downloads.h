@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/models.h"
@@ -23,8 +24,12 @@ namespace minnow::engine {
 [[nodiscard]] bool is_published_picture_model(const std::string& name);
 [[nodiscard]] std::string published_picture_model(std::string_view variant);
 
-/// The model's folder, if the cache has all of it.
-[[nodiscard]] std::optional<std::filesystem::path> find_download(const std::string& name);
+/// Whether `asked`, or the environment, rules out the network.
+[[nodiscard]] bool is_offline(bool asked);
+
+/// The model's folder, if the cache has all of its files whose paths begin with `prefix`.
+[[nodiscard]] std::optional<std::filesystem::path> find_download(const std::string& name,
+                                                                 std::string_view prefix = {});
 
 /// The model's folder. The network is used only if the cache lacks part of it. A model that does
 /// not suit `use` is refused before its weights are fetched, and a warning states an image model's
@@ -36,6 +41,10 @@ namespace minnow::engine {
 /// damaged files.
 [[nodiscard]] std::filesystem::path pull_model(const std::string& name, bool offline,
                                                const Monitor& monitor);
+
+/// Pulls those files of a model that the user did not name. So a warning states their size, and it
+/// throws at once where it would otherwise wait for a hub in trouble.
+void pull_drafter(const std::string& name, std::string_view prefix, const Monitor& monitor);
 
 [[nodiscard]] std::vector<hub::CachedModel> downloaded_models();
 

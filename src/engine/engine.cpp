@@ -12,6 +12,7 @@
 #include "base/memory_claims.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
+#include "engine/known_drafters.h"
 #include "engine/rendering.h"
 
 namespace minnow::engine {
@@ -205,6 +206,7 @@ void Engine::open(PooledModel& model, const ModelRequest& request, const Monitor
     return;
   }
   model.opened = open_model(request, monitor);
+  fetch_known_drafter(request, model.opened->settings, monitor);
   std::shared_ptr<FileWatch> files = model.opened->watch_unmapped_files();
   const std::scoped_lock lock(mutex_);
   model.unmapped_files_ = std::move(files);
@@ -222,7 +224,8 @@ void Engine::load(PooledModel& model, const Monitor& monitor) {
   check_cancel(monitor.cancel);
   const Stopwatch watch;
   const auto ready = model.opened->load(monitor);
-  ChatModelOptions options{options_.scheduling, model.request.offline, &model.counters};
+  ChatModelOptions options{options_.scheduling, model.request.offline, &model.counters,
+                           model.request.model};
   options.scheduling.free_some_memory = [this, &model] { return unload_another(model); };
   auto loaded = std::make_shared<ChatModel>(ready, std::move(options), monitor);
   describe(model, ready.get());

@@ -29,6 +29,12 @@ class GrammarConstraint final : public llm::TokenConstraint {
 
   void mask(std::span<float> logits) override { matcher_.mask(logits); }
   void advance(llm::TokenId token) override { matcher_.advance(token); }
+  [[nodiscard]] std::unique_ptr<llm::TokenConstraint> fork() const override {
+    return std::make_unique<GrammarConstraint>(matcher_);
+  }
+  [[nodiscard]] std::string dictated(std::string_view written) const override {
+    return matcher_.dictated(written);
+  }
 
  private:
   text::grammar::Matcher matcher_;

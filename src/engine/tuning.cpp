@@ -9,6 +9,8 @@
 #include "base/thread_pool.h"
 #include "engine/backends.h"
 #include "engine/benchmark.h"
+#include "engine/drafting.h"
+#include "engine/known_drafters.h"
 #include "tune/tuner.h"
 
 namespace minnow::engine {
@@ -18,8 +20,10 @@ constexpr double kTuningSeconds = 50;
 
 class ModelRig final : public tune::Rig {
  public:
-  ModelRig(const OpenedModel& opened, const Monitor& monitor)
-      : opened_(opened), quiet_{.on_warning = monitor.on_warning, .cancel = monitor.cancel} {}
+  ModelRig(const OpenedModel& opened, std::string name, const Monitor& monitor)
+      : opened_(opened),
+        name_(std::move(name)),
+        quiet_{.on_warning = monitor.on_warning, .cancel = monitor.cancel} {}
 
   [[nodiscard]] tune::Speed measure(const tune::Trial& trial) override {
     load(trial);
@@ -32,12 +36,26 @@ class ModelRig final : public tune::Rig {
                                              quiet_);
     const auto rate = [](const std::vector<double>& rates) { return rates.empty() ? 0 : rates[0]; };
     return {rate(result.prefill_rates), rate(result.decode_rates), result.verify_cost.value_or(0),
-            result.head_cost};
+            result.head_cost, trial.head ? small_model_rate() : std::nullopt};
   }
 
   [[nodiscard]] double seconds() const override { return clock_.seconds(); }
 
  private:
+  [[nodiscard]] std::optional<double> small_model_rate() const {
+    const auto choice = choose_known_drafter(name_, model_->settings(), model_->facts());
+    if (!choice || !choice->folder || choice->drafter->is_head) return std::nullopt;
+    try {
+      const auto small = load_small_model(*model_, choice->drafter->hub_name(), true, quiet_);
+      return benchmark(small, {.prompt_tokens = 16, .decode_tokens = 16, .repeat = 1}, quiet_)
+          .decode_rates[0];
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kCancelled) throw;
+      quiet_.warn(fmt::format("the small model is not timed: {}", error.what()));
+      return std::nullopt;
+    }
+  }
+
   void load(const tune::Trial& trial) {
     llm::Settings settings = model_ ? model_->settings() : opened_.settings;
     if (model_ && settings.backend == trial.backend && settings.threads == trial.threads &&
@@ -53,6 +71,7 @@ class ModelRig final : public tune::Rig {
   }
 
   const OpenedModel& opened_;
+  std::string name_;  // As the user gave it.
   Monitor quiet_;
   std::shared_ptr<const llm::Model> model_;
   Stopwatch clock_;
@@ -88,7 +107,7 @@ tune::Profile tune_model(ModelRequest request, const Monitor& monitor) {
   make_folders(profile.file.parent_path());
   (void)AtomicFile(profile.file);  // Fails now, not in a minute, if it cannot be written.
 
-  ModelRig rig(opened, monitor);
+  ModelRig rig(opened, request.model, monitor);
   tune::search(rig, candidates, kTuningSeconds, profile, monitor);
   tune::save_profile(profile);
   return profile;

@@ -199,7 +199,8 @@ class Downloader {
 
 void download_files(const std::string& repository, const Plan& plan, const Settings& settings,
                     const Monitor& monitor) {
-  Downloader(repository, plan, settings, monitor).run(needed_files(plan.listing));
+  Downloader(repository, plan, settings, monitor)
+      .run(needed_files(plan.listing, settings.only_prefix));
 }
 
 }  // namespace minnow::hub

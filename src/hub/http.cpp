@@ -291,6 +291,9 @@ void HttpClient::retry(FunctionRef<void()> attempt, FunctionRef<int64_t()> progr
     try {
       return attempt();
     } catch (const TransientError& error) {
+      if (!settings_.patient && (progress() <= height || error.wait_s() > 0)) {
+        throw Error(ErrorCode::kNetwork, "{}", error.what());
+      }
       if (progress() > height) {
         failures = 1;
         waited_s = 0;

@@ -30,6 +30,8 @@ struct Settings {
   double listing_timeout_s = 10;   // The longest silence while asking what a model holds.
   double download_timeout_s = 10;  // And while fetching a file.
   double first_retry_s = 0.5;      // Each further wait is twice as long.
+  bool patient = true;      // If not, it tries again only after a failure that brought new bytes.
+  std::string only_prefix;  // Of the needed files, those whose paths begin otherwise are left out.
   /// Called before any file is fetched or written. What it throws ends the download.
   std::function<void(const Plan&)> vet_plan;
   /// Given the snapshot's folder, which by then has its config.json or model_index.json, before the

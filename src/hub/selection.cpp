@@ -129,11 +129,11 @@ class Selector {
 
 }  // namespace
 
-Listing needed_files(const Listing& listing) {
+Listing needed_files(const Listing& listing, std::string_view prefix) {
   const Selector selector(listing);
   Listing needed;
   for (const RemoteFile& file : listing) {
-    if (selector.needs(file.path)) needed.push_back(file);
+    if (selector.needs(file.path) && file.path.starts_with(prefix)) needed.push_back(file);
   }
   std::sort(needed.begin(), needed.end(),
             [](const RemoteFile& a, const RemoteFile& b) { return a.size < b.size; });

@@ -5,8 +5,8 @@
 namespace minnow::hub {
 
 /// The files that Minnow reads of an MNN bundle or, failing that, of a safetensors checkpoint,
-/// smallest first. Empty if the listing holds neither.
-[[nodiscard]] Listing needed_files(const Listing& listing);
+/// smallest first. Empty if the listing holds neither. Their paths begin with `prefix`.
+[[nodiscard]] Listing needed_files(const Listing& listing, std::string_view prefix = {});
 
 /// Whether the needed file at `path` only adds to a model. A download fetches it, but a snapshot
 /// that has all the others is whole without it.

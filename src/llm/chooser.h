@@ -25,6 +25,12 @@ class Chooser {
                                             std::span<const TokenId> history,
                                             const ReplyWriter& writer, int64_t tokens_left);
 
+  /// For a drafter, to foresee the next choices. The constraint is null while none is in force.
+  [[nodiscard]] Sampler& sampler() { return sampler_; }
+  [[nodiscard]] const TokenConstraint* constraint(const ReplyWriter& writer) const {
+    return writer.in_reasoning() || !inserted_.empty() ? nullptr : constraint_.get();
+  }
+
  private:
   void steer(const ReplyWriter& writer, int64_t tokens_left);
   [[nodiscard]] bool must_stop_reasoning(const Reply& reply, int64_t tokens_left);

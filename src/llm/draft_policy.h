@@ -3,13 +3,19 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "llm/transcript.h"
+#include "runtime/backend.h"
 
 namespace minnow::llm {
 
-/// Rows that the model has taken in for good, whether of the prompt or of the reply.
+class Sampler;
+class TokenConstraint;
+
+/// Rows that the model has taken in for good, whether of the prompt or of the reply. Those that
+/// were restored from a file, and not run, come with no embeddings and no hidden states.
 struct CommittedRows {
   int64_t first = 0;  // The number of rows before these.
   std::span<const TokenId> tokens;
@@ -21,8 +27,11 @@ struct CommittedRows {
 struct DraftRequest {
   /// Every committed token, then one that has been chosen but not yet taken in.
   std::span<const TokenId> history;
-  Position position{};  // Of that last token.
-  int limit = 0;        // The most drafts that could be used: from 1 to kMaxDraftDepth.
+  Position position{};         // Of that last token.
+  int limit = 0;               // The most drafts that could be used: from 1 to kMaxDraftDepth.
+  Sampler* sampler = nullptr;  // The reply's own, of which only foresee() may be used.
+  const TokenConstraint* constraint = nullptr;  // If one binds the next token.
+  std::string_view scope;                       // As ReplyOptions::cache_scope.
 };
 
 /// How a decoding pass went, whether or not it had drafts.
@@ -64,6 +73,14 @@ class DraftPolicy {
   /// Forgets all but the first `rows` committed rows. It cannot refuse; one that is unable to go
   /// back exactly may draft worse, or catch up from DraftRequest::history.
   virtual void rewind(int64_t rows) = 0;
+
+  /// Adds the blocks of any state that it holds, so that the prefix cache can count them.
+  virtual void list_memory(std::vector<MemoryBlock>& /*blocks*/) const {}
+
+  /// Offers a finished reply to all forks, for their later requests in the same scope.
+  virtual void remember(std::string_view /*scope*/, std::span<const TokenId> /*reply*/) {}
+  /// Drops those replies. Any thread may call it, on a drafter that is only ever forked.
+  virtual void forget_replies() {}
 };
 
 }  // namespace minnow::llm

@@ -230,7 +230,9 @@ void Generation::draft(int limit) {
   draft_seconds_ = 0;
   if (limit < 1) return;
   use_drafter([&](DraftPolicy& drafter) {
-    drafter.draft({prompt_.ids(), position_of(first_row_), limit}, drafts_);
+    drafter.draft({prompt_.ids(), position_of(first_row_), limit, &chooser_.sampler(),
+                   chooser_.constraint(writer_), cache_scope_},
+                  drafts_);
   });
   const auto unknown = [&](TokenId id) { return id < 0 || id >= model_.architecture().vocabulary; };
   drafts_.resize(
@@ -325,6 +327,9 @@ void Generation::keep_state() {
 void Generation::finish(FinishReason reason) {
   if (phase_ == Phase::kPrefilling) stats().prefill_seconds = clock_.seconds();
   if (decoding() || phase_ == Phase::kRereading) stats().decode_seconds = clock_.seconds();
+  if (cache_.enabled()) {
+    use_drafter([&](DraftPolicy& drafter) { drafter.remember(cache_scope_, writer_.reply().ids); });
+  }
   keep_state();
   release();
   writer_.finish(reason);

@@ -26,6 +26,14 @@ void Penalties::count(std::span<const TokenId> history) {
   }
 }
 
+void Penalties::retract(std::span<const TokenId> history, size_t tokens) {
+  while (counted_ > history.size() - tokens) {
+    --counted_;
+    if (counted_ >= window_) ++counts_[history[counted_ - window_]];
+    --counts_[history[counted_]];
+  }
+}
+
 // A token that once followed the text's last n tokens is penalised by the factor n times, and as
 // hard as can be if it would complete a whole n-gram.
 void Penalties::raise_for_ngrams(std::span<const TokenId> window) {

@@ -17,6 +17,8 @@ class Penalties {
 
   /// Each call's `history` extends the last one's.
   void apply(std::span<const TokenId> history, std::span<float> logits);
+  /// Takes back the last `tokens` of `history`, which apply() has just been given.
+  void retract(std::span<const TokenId> history, size_t tokens);
 
  private:
   void count(std::span<const TokenId> history);

@@ -95,6 +95,7 @@ void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_
   Entry entry{std::string(scope), transcript.prefix(memory.state->length()),
               std::make_shared<const Memory>(std::move(memory))};
   entry.blocks = entry.memory->state->memory();
+  if (entry.memory->drafter) entry.memory->drafter->list_memory(entry.blocks);
   const int64_t free_bytes = model_->backend()->free_bytes();
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const Entry& older) {
@@ -107,6 +108,7 @@ void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_
 }
 
 void PrefixCache::clear() {
+  if (drafter_) drafter_->forget_replies();
   const std::scoped_lock lock(mutex_);
   entries_.clear();
 }

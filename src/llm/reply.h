@@ -23,6 +23,14 @@ class TokenConstraint {
   /// concern too. Allowing nothing ends the reply.
   virtual void mask(std::span<float> logits) = 0;
   virtual void advance(TokenId token) = 0;
+
+  // These two only help a drafter.
+
+  /// A copy that can advance over guesses. With none, guesses are not masked.
+  [[nodiscard]] virtual std::unique_ptr<TokenConstraint> fork() const { return nullptr; }
+  /// The text that must come next, with any optional white space in the style of `written`, which
+  /// is the end of the text so far.
+  [[nodiscard]] virtual std::string dictated(std::string_view /*written*/) const { return {}; }
 };
 
 /// What one token adds to a reply. The texts are whole UTF-8, and last only for the call.

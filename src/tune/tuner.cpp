@@ -195,6 +195,9 @@ class Search {
     if (const auto cost = speeds[0].head_cost) {
       profile_.measurements.push_back({"mtp_head", "a guess", *cost, kSteps});
     }
+    if (const auto rate = speeds[0].small_model_decode) {
+      profile_.measurements.push_back({"small_model", "a guess", pace_.decode / *rate, kSteps});
+    }
     profile_.choices.draft = chosen == 0 && complete ? "off" : "auto";
     if (chosen > 0) profile_.choices.draft_depth = kDepths[chosen - 1];
   }

@@ -18,7 +18,7 @@ struct Trial {
   int64_t prompt_tokens = 0;
   int64_t decode_tokens = 0;
   int verify_rows = 0;  // If not 0, a pass over this many tokens is timed too,
-  bool head = false;    // and if this is set, so is any MTP head.
+  bool head = false;    // and if this is set, so is any MTP head or small model.
 };
 
 struct Speed {
@@ -26,6 +26,8 @@ struct Speed {
   double decode = 0;
   double verify_cost = 0;  // In decode steps.
   std::optional<double> head_cost;
+  std::optional<double>
+      small_model_decode;  // Of the one that `auto` drafts with, in tokens a second.
 };
 
 /// A model on a device.

@@ -136,10 +136,33 @@ TEST(Sampler, BiasAndBans) {
 }
 
 TEST(Sampler, ASeedMeansTheSameEverywhere) {
-  // The published first outputs of SplitMix64 from 0 begin e2, 6e and 06.
+  // The tokens with the least SplitMix64 outputs, from the published first three of the seed 0.
   Sampler sampler({.temperature = 1, .seed = 0}, 256);
   const std::vector<float> flat(256, 1);
-  for (const TokenId wanted : {0xE2, 0x6E, 0x06}) EXPECT_EQ(sampler.choose(flat, {}), wanted);
+  for (const TokenId wanted : {172, 95, 85}) EXPECT_EQ(sampler.choose(flat, {}), wanted);
+}
+
+TEST(Sampler, ForeseesDrawsFromOtherLogitsAndChangesNone) {
+  const Sampling sampling{
+      .temperature = 1, .frequency_penalty = 0.01F, .penalty_window = 5, .seed = 3};
+  Sampler watched(sampling, kCandidates);
+  Sampler alone(sampling, kCandidates);
+  const std::vector<float> logits = logits_of(kShares);
+  const std::vector<float> rough =
+      logits_of({{602, 0.3}, {0, 0.3}, {300, 0.2}, {64, 0.15}, {255, 0.05}});
+  std::vector<TokenId> history;
+  int right = 0;
+  for (int round = 0; round < 500; ++round) {
+    const std::vector<TokenId> guessed = {602, 0};
+    const auto third = watched.foresee(rough, history, guessed, nullptr, 1).value_or(Candidate{-1});
+    for (int i = 0; i < 3; ++i) {
+      const std::optional<TokenId> token = watched.choose(logits, history);
+      ASSERT_EQ(token, alone.choose(logits, history));
+      history.push_back(token.value_or(0));
+    }
+    right += third.id == history.back() ? 1 : 0;
+  }
+  EXPECT_GT(right, 400);  // The likeliest token would be right 200 times.
 }
 
 TEST(Penalties, FollowTheirDefinitions) {

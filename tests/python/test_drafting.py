@@ -8,6 +8,7 @@ import pytest
 from head_spellings import SPELLINGS, respell
 from numpy_model import read_tensors
 from safetensors.numpy import save_file
+from serving import CHAT, Server, chat_body
 from tiny_models import tiny_bundle, tiny_checkpoint
 
 HEAD = "mtp-v32k.mnn"
@@ -83,6 +84,51 @@ def test_each_drafter_works_with_no_depth_given(minnow, oracle, plain):
         ids, (_, accepted), warnings = run(minnow, oracle, *flags)
         assert (ids, warnings) == (plain, "")
         assert accepted > 0 or not flags  # Whether `auto` drafts depends on the clock.
+
+
+def test_a_perfect_head_foresees_draws_and_penalties(minnow, oracle):
+    flags = ["--prompt-ids", "5,6", "--max-tokens", 41, "--ignore-eos", "--threads", 1]
+    flags += ["--temperature", 1, "--top-k", 20, "--presence-penalty", 1, "--seed", 4]
+    reply = minnow.json("run", oracle, *flags, *MTP, 3)
+    assert reply["ids"] == minnow.json("run", oracle, *flags, "--draft", "off")["ids"]
+    assert (reply["stats"]["drafted"], reply["stats"]["accepted"]) == (30, 30)
+
+
+@pytest.fixture
+def schema_flags(tmp_path):
+    """Hardly a character comes twice, so there is nothing to look up."""
+    keys = {"bcdfghjkl": {"const": "mnpqrstvw"}, "ABCDEFGHI": {"enum": ["JKLMNOPQ", "RSTUVWXY"]}}
+    schema = {"properties": keys, "required": [*keys], "additionalProperties": False}
+    (tmp_path / "schema.json").write_text(json.dumps({"type": "object", **schema}))
+    return ["?", "--schema", tmp_path / "schema.json", "--temperature", 0, "--threads", 1]
+
+
+def test_the_text_that_a_schema_forces_is_drafted(minnow, text_bundle, schema_flags):
+    wanted = minnow.json("run", text_bundle, *schema_flags, "--draft", "off")
+    found = minnow.json("run", text_bundle, *schema_flags, "--draft", "lookup", "--draft-depth", 15)
+    assert found["ids"] == wanted["ids"]
+    assert found["stats"]["accepted"] >= 28
+
+
+def test_a_small_models_guesses_keep_to_the_schema(minnow, text_bundle, schema_flags):
+    flags = ["--draft", text_bundle, "--draft-depth", 4]
+    stats = minnow.json("run", text_bundle, *schema_flags, *flags)["stats"]
+    assert stats["accepted"] == stats["drafted"] > 20
+
+
+def test_earlier_replies_are_drafted_from_only_for_the_same_client(minnow, text_bundle):
+    with Server(minnow, text_bundle, "--draft", "lookup", "--draft-depth", 7) as server:
+
+        def ask(salt):
+            body = chat_body(temperature=5, seed=1, max_tokens=41, ignore_eos=True, cache_salt=salt)
+            answer = server.post(CHAT, body).json
+            counts = answer["minnow"]
+            return answer["choices"][0]["message"], counts["drafted"], counts["accepted"]
+
+        first, again, stranger = ask("ann"), ask("ann"), ask("bob")
+    assert stranger == first
+    assert again[0] == first[0]
+    assert first[2] < 5 < 28 < again[2]
 
 
 def test_drafts_are_those_of_the_reference(minnow, trained):

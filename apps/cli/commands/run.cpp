@@ -9,6 +9,7 @@
 #include "cli/reply_printer.h"
 #include "engine/chat_model.h"
 #include "engine/image_files.h"
+#include "engine/known_drafters.h"
 
 namespace minnow::cli {
 namespace {
@@ -145,7 +146,8 @@ class RunCommand final : public Command {
         !model->chat_template().knows_thinking()) {
       console.warn("--thinking on has no effect: this model's chat template has no such switch");
     }
-    engine::ChatModelOptions options{.offline = shared.offline};
+    engine::fetch_known_drafter(shared.request(model_), model->settings(), console.monitor());
+    engine::ChatModelOptions options{.offline = shared.offline, .name = model_};
     if (!chats) options.scheduling.cache_budget = 0;
     engine::ChatModel loaded(model, std::move(options), console.monitor());
     if (chats) return chat(loaded, request_, messages_, image_urls_, console);

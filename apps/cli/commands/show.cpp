@@ -1,12 +1,14 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <optional>
 #include <system_error>
 
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
 #include "cli/render/describe.h"
+#include "engine/known_drafters.h"
 #include "engine/rendering.h"
 
 namespace minnow::cli {
@@ -18,6 +20,7 @@ struct Description {
   engine::OpenedModel opened;
   llm::ModelFacts facts;
   std::map<std::string, int64_t> file_sizes;
+  std::optional<engine::DrafterChoice> drafter;
 
   [[nodiscard]] int64_t state_bytes() const {
     return facts.state.fixed + facts.state.per_row * facts.context;
@@ -33,6 +36,13 @@ std::map<std::string, int64_t> list_files(const fs::path& folder) {
     if (!error && !name.starts_with('.')) sizes[name] = size;
   }
   return sizes;
+}
+
+Json drafter_json(const std::optional<engine::DrafterChoice>& choice) {
+  if (!choice) return {};
+  return {{"name", choice->drafter->name},
+          {"kind", choice->drafter->is_head ? "mtp" : "model"},
+          {"path", choice->folder ? Json(choice->folder->string()) : Json()}};
 }
 
 Json as_json(const Description& model) {
@@ -75,6 +85,7 @@ Json as_json(const Description& model) {
           {"batches", facts.batches},
           {"settings", settings},
           {"profile", profile.empty() ? Json() : Json(profile)},
+          {"drafter", drafter_json(model.drafter)},
           {"ignored_keys", model.opened.ignored_keys()},
           {"repairs", facts.repairs},
           {"unfused", facts.notes}};
@@ -138,6 +149,14 @@ Table profile_rows(const fs::path& profile) {
           {"Measured by `minnow tune`. Flags win over it; delete it to go back to the defaults."}};
 }
 
+Table drafter_rows(const std::optional<engine::DrafterChoice>& choice) {
+  if (!choice) return {};
+  return {{fmt::format("{}{}: {}", choice->drafter->is_head ? "The MTP head of " : "",
+                       choice->drafter->name,
+                       choice->folder ? "in the cache; used if it fits the model and the memory"
+                                      : "not downloaded; `run`, `serve` and `pull` fetch it")}};
+}
+
 Table one_a_row(const std::vector<std::string>& lines) {
   Table rows;
   for (const std::string& line : lines) rows.push_back({line});
@@ -152,6 +171,7 @@ std::string as_text(const Description& model) {
          format_section("Memory", memory_rows(model)) +
          format_section("Settings, and where each came from", setting_rows(model.opened.settings)) +
          format_section("Tuned profile", profile_rows(model.opened.profile)) +
+         format_section("Drafter from the hub", drafter_rows(model.drafter)) +
          format_section("Keys of the bundle that have no effect",
                         one_a_row(model.opened.ignored_keys())) +
          format_section("Ops left unfused", one_a_row(model.facts.notes)) +
@@ -176,6 +196,7 @@ class ShowCommand final : public Command {
     model.facts = model.opened.inspect();
     for (const std::string& warning : model.facts.warnings) console.monitor().warn(warning);
     model.file_sizes = list_files(model.opened.files().folder);
+    model.drafter = engine::choose_known_drafter(model_, model.opened.settings, model.facts);
     if (shared.json) return console.print_json(as_json(model));
     console.print(as_text(model));
   }

@@ -8,7 +8,8 @@ namespace {
 
 constexpr double kPriorRowCost = 0.12;
 constexpr double kLeastRowCost = 0.03;
-constexpr int kDraftsOfFullTile = 7;  // By here a pass is bound by arithmetic on most machines.
+// Until it is known better, a pass is taken to be bound by arithmetic from 4 rows, as with AVX2.
+constexpr double kPriorRowArithmetic = 0.25;
 constexpr int64_t kPassesBetweenSteps = 64;
 // A size that once seemed slow is not used, and so not timed again, unless that is forgotten.
 constexpr int64_t kPassesToForget = 256;
@@ -46,6 +47,8 @@ void PassCosts::observe(const DraftOutcome& outcome) {
       step_seconds_ = steps_.typical(outcome.pass_seconds);
       passes_since_step_ = 0;
     } else if (step_seconds_ > 0) {
+      // More rows are never faster, so the plain step must have been held up.
+      step_seconds_ = std::min(step_seconds_, outcome.pass_seconds);
       const double cost = outcome.pass_seconds / step_seconds_;
       measured_[outcome.pass_rows - 1].add(cost);
       row_costs_.add((cost - 1) / (outcome.pass_rows - 1));
@@ -70,13 +73,25 @@ void PassCosts::update_table() {
     const double prior = table_[drafts - 1] + usual_row;
     table_[drafts] = std::max(measured_[drafts].typical(prior), 1 + kLeastRowCost * drafts);
   }
-  if (sharers_ == 1) return;
-  // Reading the weights is shared out, but each row's arithmetic is not, so a row weighs more.
-  const double row =
-      std::clamp((table_[kDraftsOfFullTile] - 1) / kDraftsOfFullTile, kPriorRowCost, 1.0);
-  const double share = row + (1 - row) / sharers_;
+  plain_share_ = 1;
+  if (sharers_ > 1) share_table();
+}
+
+// Shared passes are not timed, since prompts take part in them. They are worked out instead: a pass
+// takes as long as reading the weights or as its rows' arithmetic, whichever is more. With a row at
+// 0.25 steps, two conversations draft a token each for 1.06 times the cost, and four for 1.8.
+void PassCosts::share_table() {
+  double row = kPriorRowArithmetic;
+  for (int drafts = kMaxDraftDepth; drafts >= 1; --drafts) {
+    if (measured_[drafts].empty()) continue;
+    // The largest pass that was timed bounds a row's arithmetic from both sides.
+    row = std::max(std::min(row, table_[drafts] / (drafts + 1)), (table_[drafts] - 1) / drafts);
+    break;
+  }
+  const auto pass = [&](int rows) { return std::max(1 + kLeastRowCost * (rows - 1), row * rows); };
+  plain_share_ = pass(sharers_) / sharers_;
   for (int drafts = 1; drafts <= kMaxDraftDepth; ++drafts)
-    table_[drafts] = 1 + drafts * row / share;
+    table_[drafts] = pass(sharers_ * (drafts + 1)) / pass(sharers_);
 }
 
 void Acceptance::Tally::add(bool was_right) {

@@ -36,6 +36,8 @@ class PassCosts {
 
   /// What a conversation's part of a pass costs with so many drafts, against its part with none.
   [[nodiscard]] double cost(int drafts) const { return table_[drafts]; }
+  /// A conversation's part of a pass with no drafts, in plain steps: 1 unless the pass is shared.
+  [[nodiscard]] double plain_share() const { return plain_share_; }
   /// The time of a plain step; 0 if none has been timed.
   [[nodiscard]] double step_seconds() const { return step_seconds_; }
   /// Whether it is long since one was, so that other passes have nothing to be compared with.
@@ -43,6 +45,7 @@ class PassCosts {
 
  private:
   void update_table();
+  void share_table();
 
   RecentTimes steps_;
   double step_seconds_ = 0;
@@ -51,6 +54,7 @@ class PassCosts {
   std::array<RecentTimes, kMaxDraftDepth + 1> measured_;  // By drafts.
   RecentTimes row_costs_;  // Of each draft in passes of any size, to guess at the other sizes.
   std::array<double, kMaxDraftDepth + 1> table_{};
+  double plain_share_ = 1;
   int enlisted_ = 0;
   int sharers_ = 1;  // Of the latest pass.
 };

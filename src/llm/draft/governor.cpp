@@ -15,29 +15,53 @@ constexpr double kLeastGain = 1.04;
 constexpr double kProbingShare = 0.008;
 // The acceptance that a draft source on a winning streak is credited with.
 constexpr double kHopedFor = 0.7;
+// The reply may end at any moment, so a source that has much to read waits until it would have
+// saved that much time: this many steps at once, and then this share of each step.
+constexpr double kSmallArrears = 2;
+constexpr double kSavedShare = 0.4;
 
 class FixedPolicy final : public DraftPolicy {
  public:
-  FixedPolicy(std::unique_ptr<DraftSource> draft_source, int depth)
-      : draft_source_(std::move(draft_source)), depth_(depth) {}
+  FixedPolicy(DraftSources sources, int depth) : sources_(std::move(sources)), depth_(depth) {}
 
-  [[nodiscard]] bool wants_hidden() const override { return draft_source_->wants_hidden(); }
-  void commit(const CommittedRows& rows) override { draft_source_->commit(rows); }
+  [[nodiscard]] bool wants_hidden() const override {
+    return std::ranges::any_of(sources_, &DraftSource::wants_hidden);
+  }
+  void commit(const CommittedRows& rows) override {
+    for (const auto& source : sources_) source->commit(rows);
+  }
 
   void draft(const DraftRequest& request, std::vector<TokenId>& drafts) override {
-    draft_source_->guess(request, [&](const Guess& guess) {
-      drafts.push_back(guess.token);
-      return std::ssize(drafts) < std::min(depth_, request.limit);
-    });
+    for (const auto& source : sources_) {
+      source->guess(request, [&](const Guess& guess) {
+        drafts.push_back(guess.token);
+        return std::ssize(drafts) < std::min(depth_, request.limit);
+      });
+      if (!drafts.empty()) return;
+    }
   }
 
   [[nodiscard]] std::unique_ptr<DraftPolicy> fork() override {
-    return std::make_unique<FixedPolicy>(draft_source_->fork(), depth_);
+    DraftSources copies;
+    for (const auto& source : sources_) copies.push_back(source->fork());
+    return std::make_unique<FixedPolicy>(std::move(copies), depth_);
   }
-  void rewind(int64_t rows) override { draft_source_->rewind(rows); }
+  void rewind(int64_t rows) override {
+    for (const auto& source : sources_) source->rewind(rows);
+  }
+
+  void list_memory(std::vector<MemoryBlock>& blocks) const override {
+    for (const auto& source : sources_) source->list_memory(blocks);
+  }
+  void remember(std::string_view scope, std::span<const TokenId> reply) override {
+    for (const auto& source : sources_) source->remember(scope, reply);
+  }
+  void forget_replies() override {
+    for (const auto& source : sources_) source->forget_replies();
+  }
 
  private:
-  std::unique_ptr<DraftSource> draft_source_;
+  DraftSources sources_;
   int depth_;
 };
 
@@ -113,8 +137,12 @@ class Governor final : public DraftPolicy {
     std::vector<Source> copies;
     copies.reserve(sources_.size());
     for (const Source& source : sources_) {
-      copies.push_back(
-          {source.draft_source ? source.draft_source->fork() : nullptr, source.acceptance});
+      Source& copy = copies.emplace_back(Source{.acceptance = source.acceptance});
+      try {
+        if (source.draft_source) copy.draft_source = source.draft_source->fork();
+      } catch (const Error&) {
+        if (shared_->options.insist) throw;
+      }
     }
     return std::make_unique<Governor>(shared_, std::move(copies));
   }
@@ -123,6 +151,21 @@ class Governor final : public DraftPolicy {
     for (Source& source : sources_) {
       source.guesses.clear();
       use(source, [&](DraftSource& draft_source) { draft_source.rewind(rows); });
+    }
+  }
+
+  void list_memory(std::vector<MemoryBlock>& blocks) const override {
+    for (const Source& source : sources_) {
+      if (source.draft_source) source.draft_source->list_memory(blocks);
+    }
+  }
+  void remember(std::string_view scope, std::span<const TokenId> reply) override {
+    for (Source& source : sources_)
+      use(source, [&](DraftSource& draft_source) { draft_source.remember(scope, reply); });
+  }
+  void forget_replies() override {
+    for (const Source& source : sources_) {
+      if (source.draft_source) source.draft_source->forget_replies();
     }
   }
 
@@ -155,7 +198,9 @@ class Governor final : public DraftPolicy {
 
   [[nodiscard]] double guess_cost(const Source& source) const {
     const double prior = source.draft_source->step_cost();
-    return prior > 0 ? shared_->guess_costs[&source - sources_.data()].typical(prior) : 0;
+    if (prior == 0) return 0;
+    return shared_->guess_costs[&source - sources_.data()].typical(prior) /
+           shared_->passes.plain_share();
   }
 
   /// Tokens for each plain step's worth of time.
@@ -175,12 +220,39 @@ class Governor final : public DraftPolicy {
 
   /// A draft source that has just been right is asked again, so that it can soon regain its place.
   [[nodiscard]] bool worth_asking(Source& source) const {
-    if (++source.idle_steps * kProbingShare >= guess_cost(source)) return true;
+    const double idle = ++source.idle_steps;
+    const double arrears = shared_->options.insist
+                               ? 0
+                               : source.draft_source->arrears() / shared_->passes.plain_share();
+    if (idle * kProbingShare >= guess_cost(source) + arrears) return true;
+    if (arrears > kSmallArrears + idle * kSavedShare) return false;
     const double usual = source.acceptance.chance();
     return more_would_pay({}, source, source.was_right ? std::max(usual, kHopedFor) : usual);
   }
 
-  /// Replaces `drafts` if the source's guesses promise more.
+  /// `prospect` is that of the source's first guesses, which replace `drafts` if they promise more.
+  void consider(const Prospect& prospect, const Source& source, std::vector<TokenId>& drafts) {
+    if (speed_of(prospect) <= speed_of(best_)) return;
+    best_ = prospect;
+    drafts.clear();
+    for (int i = 0; i < prospect.drafts; ++i) drafts.push_back(source.guesses[i].token);
+  }
+
+  /// Whether `other` has made all the guesses that `source` has, and more.
+  [[nodiscard]] static bool agrees(const Source& other, const Source& source) {
+    return other.guesses.size() > source.guesses.size() &&
+           std::ranges::equal(source.guesses, std::span(other.guesses).first(source.guesses.size()),
+                              {}, &Guess::token, &Guess::token);
+  }
+
+  /// A network that confirms the start of a looked-up text need not be run for the rest of it.
+  void extend(Prospect prospect, const Source& other, std::vector<TokenId>& drafts) {
+    for (const Guess& guess : std::span(other.guesses).subspan(prospect.drafts)) {
+      prospect = prospect.with_another(other.acceptance.chance(guess.confidence));
+      consider(prospect, other, drafts);
+    }
+  }
+
   void ask(Source& source, const DraftRequest& request, std::vector<TokenId>& drafts) {
     source.idle_steps = 0;
     const double cost = guess_cost(source);
@@ -189,12 +261,11 @@ class Governor final : public DraftPolicy {
       source.guesses.push_back(guess);
       prospect = prospect.with_another(source.acceptance.chance(guess.confidence));
       spent_ += cost;
-      if (speed_of(prospect) > speed_of(best_)) {
-        best_ = prospect;
-        drafts.clear();
-        for (const Guess& each : source.guesses) drafts.push_back(each.token);
-      }
+      consider(prospect, source, drafts);
       if (cost == 0) return prospect.drafts < limit_;
+      for (const Source& other : sources_) {
+        if (agrees(other, source)) extend(prospect, other, drafts);
+      }
       return more_would_pay(prospect, source, source.acceptance.chance());
     };
     use(source, [&](DraftSource& draft_source) { draft_source.guess(request, take); });
@@ -213,13 +284,12 @@ class Governor final : public DraftPolicy {
 
 }  // namespace
 
-std::unique_ptr<DraftPolicy> make_fixed_drafter(std::unique_ptr<DraftSource> draft_source,
-                                                int depth) {
+std::unique_ptr<DraftPolicy> make_fixed_drafter(DraftSources draft_sources, int depth) {
   MINNOW_ASSERT(depth >= 1);
-  return std::make_unique<FixedPolicy>(std::move(draft_source), depth);
+  return std::make_unique<FixedPolicy>(std::move(draft_sources), depth);
 }
 
-std::unique_ptr<DraftPolicy> make_governor(std::vector<std::unique_ptr<DraftSource>> draft_sources,
+std::unique_ptr<DraftPolicy> make_governor(DraftSources draft_sources,
                                            const GovernorOptions& options) {
   auto shared = std::make_shared<Governor::Shared>();
   shared->options = options;

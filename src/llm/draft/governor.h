@@ -10,9 +10,12 @@
 
 namespace minnow::llm {
 
-/// Drafts `depth` tokens at every step, or as many as the draft source has.
-[[nodiscard]] std::unique_ptr<DraftPolicy> make_fixed_drafter(
-    std::unique_ptr<DraftSource> draft_source, int depth);
+using DraftSources = std::vector<std::unique_ptr<DraftSource>>;
+
+/// Drafts `depth` tokens at every step, or as many as there are, from the first source that has
+/// any.
+[[nodiscard]] std::unique_ptr<DraftPolicy> make_fixed_drafter(DraftSources draft_sources,
+                                                              int depth);
 
 struct GovernorOptions {
   int depth = 0;  // The most drafts in a pass; 0 means kMaxDraftDepth.
@@ -24,7 +27,7 @@ struct GovernorOptions {
 /// At each step, takes the draft source and the number of drafts that promise the most tokens for
 /// the time, or none. It learns acceptance for each conversation, and costs for all its forks
 /// together. DraftSources are asked in order, so the cheapest should come first.
-[[nodiscard]] std::unique_ptr<DraftPolicy> make_governor(
-    std::vector<std::unique_ptr<DraftSource>> draft_sources, const GovernorOptions& options = {});
+[[nodiscard]] std::unique_ptr<DraftPolicy> make_governor(DraftSources draft_sources,
+                                                         const GovernorOptions& options = {});
 
 }  // namespace minnow::llm

@@ -1,6 +1,7 @@
 #include "llm/draft/head.h"
 
 #include "base/error.h"
+#include "base/finite.h"
 #include "compile/select_rows.h"
 
 namespace minnow::llm {
@@ -21,7 +22,8 @@ Head::Head(std::shared_ptr<const Model> trunk, HeadGraph head, const Monitor& mo
     : trunk_(std::move(trunk)),
       file_(head.file),
       tokens_(head.tokens),
-      guessable_(trunk_->architecture().vocabulary) {
+      guessable_(trunk_->architecture().vocabulary),
+      logits_(guessable_.size(), kBanned) {
   for (const TokenId token : tokens_) guessable_[token] = true;
   for (const auto& matrix : matrices_of(head.graph)) weight_bytes_ += matrix->stored_bytes();
   position_axes_ = head.position_axes;
@@ -37,10 +39,12 @@ Head::Head(std::shared_ptr<const Model> trunk, HeadGraph head, const Monitor& mo
   inputs_.resize(graph.inputs.size());
 }
 
-Guess Head::guess(State& state, const HeadRows& rows) {
+std::span<const float> Head::predict(State& state, const HeadRows& rows) {
   run(state, rows, 1);
-  const Guess best = likeliest(runner_->floats(0), scratch_);
-  return {tokens_[best.token], best.confidence};
+  const std::span<const float> own = runner_->floats(0);
+  if (!all_finite(own)) throw Error(ErrorCode::kNumeric, "the drafter's logits are not finite");
+  for (size_t i = 0; i < tokens_.size(); ++i) logits_[tokens_[i]] = own[i];
+  return logits_;
 }
 
 void Head::run(State& state, const HeadRows& rows, int64_t wanted_rows) {

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "llm/draft/draft_source.h"
 #include "llm/draft/head_graph.h"
 #include "llm/model.h"
+#include "llm/transcript.h"
 
 namespace minnow::llm {
 
@@ -39,9 +39,10 @@ class Head {
 
   /// Adds the rows to the state, with no more work than their keys and values need.
   void take_in(State& state, const HeadRows& rows) { run(state, rows, 0); }
-  /// The same, and guesses the token after the last row's.
-  Guess guess(State& state, const HeadRows& rows);
-  /// After guess(): the hidden state to pair with the token guessed. Valid until the next pass.
+  /// The same, and gives the logits of the token after the last row's, by the trunk's ids. They are
+  /// minus infinity for tokens that it cannot guess. Throws kNumeric if another is not finite.
+  std::span<const float> predict(State& state, const HeadRows& rows);
+  /// After predict(): the hidden state to pair with the token guessed. Valid until the next pass.
   [[nodiscard]] std::span<const float> hidden() const { return runner_->floats(1); }
 
  private:
@@ -64,7 +65,7 @@ class Head {
   std::vector<int64_t> symbols_;
   std::vector<const void*> inputs_;
   std::vector<int32_t> positions_;
-  std::vector<float> scratch_;
+  std::vector<float> logits_;  // By token.
 };
 
 }  // namespace minnow::llm

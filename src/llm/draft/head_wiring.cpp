@@ -35,7 +35,7 @@ void settle_wiring(const std::shared_ptr<const Model>& model, Head& head,
   const std::array head_states{head.new_state(), head.new_state()};
   const auto width = static_cast<size_t>(model->architecture().width);
   std::vector<TokenId> tokens = easy_prompt(*model);
-  std::array<TokenId, 2> guesses{-1, -1};
+  std::array<ptrdiff_t, 2> guesses{-1, -1};
   int lead = 0;  // Of the swapped wiring.
   for (int step = 0; step <= kMaxWiringSteps && std::abs(lead) < kDecisiveLead; ++step) {
     std::vector<Position> positions(tokens.size());
@@ -50,8 +50,8 @@ void settle_wiring(const std::shared_ptr<const Model>& model, Head& head,
     std::vector<float> following(later.begin(), later.end());
     following.resize(later.size() + width);
     model->embeddings().fetch_row(next, std::span(following).last(width));
-    guesses[0] = head.guess(*head_states[0], {following, forward.hidden(), positions}).token;
-    guesses[1] = head.guess(*head_states[1], {forward.hidden(), following, positions}).token;
+    guesses[0] = arg_max(head.predict(*head_states[0], {following, forward.hidden(), positions}));
+    guesses[1] = arg_max(head.predict(*head_states[1], {forward.hidden(), following, positions}));
     tokens.assign(1, next);
   }
   if (lead >= kLeastLead) head.swap_inputs();

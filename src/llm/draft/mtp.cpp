@@ -1,7 +1,9 @@
 #include "llm/draft/mtp.h"
 
 #include <algorithm>
+#include <iterator>
 
+#include "llm/draft/foresight.h"
 #include "llm/draft/head.h"
 #include "llm/draft/head_wiring.h"
 
@@ -10,6 +12,9 @@ namespace {
 
 // A head that is right a quarter of the time would miss so many once in a hundred million.
 constexpr int kMissesOfWrongHead = 64;
+// Committed rows wait until there is a guess to make, or there are this many: one pass over many
+// rows costs little more than a pass over one.
+constexpr int64_t kMaxRowsPutOff = 32;
 
 /// The head's row i pairs the trunk's hidden state i with the token i + 1. Its state therefore
 /// stays at least one row behind the trunk's, and holds nothing that a later token could change.
@@ -33,7 +38,13 @@ class HeadSource final : public DraftSource {
   }
 
   void commit(const CommittedRows& rows) override {
-    MINNOW_ASSERT(rows.first == std::ssize(rows_) && rows.hidden.size() == rows.embeddings.size());
+    MINNOW_ASSERT(rows.first == unseen_ + std::ssize(rows_) &&
+                  rows.hidden.size() == rows.embeddings.size());
+    if (rows.embeddings.empty()) {
+      rewind(0);
+      unseen_ = rows.first + std::ssize(rows.tokens);
+      return;
+    }
     const auto following = rows.embeddings.subspan(rows_.empty() ? width() : 0);
     embeddings_.insert(embeddings_.end(), following.begin(), following.end());
     for (size_t i = 0; i < rows.tokens.size(); ++i) {
@@ -49,16 +60,20 @@ class HeadSource final : public DraftSource {
   }
 
   void guess(const DraftRequest& request, GuessSink sink) override {
+    if (rows_.empty()) return;
     judge(request.history);
     const int64_t first = state_->length();
     const std::span<const float> last = embed(request.history.back());
     embeddings_.insert(embeddings_.end(), last.begin(), last.end());
     Head& head = shared_->head;
-    Guess next = head.guess(*state_, waiting_rows());
-    expected_ = {request.history.size(), next.token};
-    for (Position position = request.position; sink(next);) {
+    Foresight foresight(request);
+    std::optional<Guess> next = foresight.next(head.predict(*state_, waiting_rows()));
+    expected_.reset();
+    if (next) expected_ = {request.history.size(), next->token};
+    for (Position position = request.position; next && sink(*next);) {
       shared_->hidden.assign(head.hidden().begin(), head.hidden().end());
-      next = head.guess(*state_, {embed(next.token), shared_->hidden, {&position, 1}});
+      next = foresight.next(
+          head.predict(*state_, {embed(next->token), shared_->hidden, {&position, 1}}));
       for (int32_t& coordinate : position) ++coordinate;
     }
     state_->rewind(std::ssize(rows_) - 1);
@@ -68,17 +83,23 @@ class HeadSource final : public DraftSource {
   [[nodiscard]] std::unique_ptr<DraftSource> fork() override {
     auto copy = std::make_unique<HeadSource>(shared_);
     copy->state_ = state_->fork();
+    copy->unseen_ = unseen_;
     copy->rows_ = rows_;
     copy->embeddings_ = embeddings_;
     return copy;
   }
 
   void rewind(int64_t rows) override {
-    rows_.resize(rows);
-    const int64_t paired = std::max<int64_t>(rows - 1, 0);
+    unseen_ = std::min(unseen_, rows);
+    rows_.resize(rows - unseen_);
+    const int64_t paired = std::max<int64_t>(std::ssize(rows_) - 1, 0);
     if (paired < state_->length()) state_->rewind(paired);
     embeddings_.resize((paired - state_->length()) * width());
     expected_.reset();
+  }
+
+  void list_memory(std::vector<MemoryBlock>& blocks) const override {
+    std::ranges::copy(state_->memory(), std::back_inserter(blocks));
   }
 
  private:
@@ -133,7 +154,8 @@ class HeadSource final : public DraftSource {
 
   std::shared_ptr<Shared> shared_;
   std::unique_ptr<State> state_;
-  std::vector<std::shared_ptr<const Row>> rows_;  // One for each committed row.
+  int64_t unseen_ = 0;  // The first rows, which came with no hidden states. The head goes without.
+  std::vector<std::shared_ptr<const Row>> rows_;  // One for each committed row after those.
   std::vector<float> embeddings_;  // Of the tokens that follow the rows not yet in the state.
   std::optional<std::pair<size_t, TokenId>> expected_;  // The latest first guess, after its place.
 };

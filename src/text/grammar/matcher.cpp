@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "text/grammar/dictation.h"
 
 namespace minnow::text::grammar {
 namespace {
@@ -128,6 +129,11 @@ void Matcher::advance(TokenId token) {
   state_ = tokenizer.is_control(token) ? Automaton::kDead
                                        : items_.step(*automaton_, state_, tokenizer.bytes(token));
   after_digit_ = ends_with_digit(tokenizer.bytes(token));
+}
+
+std::string Matcher::dictated(std::string_view written) const {
+  const std::scoped_lock lock(shared_->mutex_);
+  return dictation(*automaton_, state_, written);
 }
 
 bool Matcher::skip(std::string_view text) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "text/grammar/distinct_items.h"
@@ -48,6 +49,9 @@ class Matcher {
 
   /// Moves past text that is already written. False if the grammar does not allow it.
   [[nodiscard]] bool skip(std::string_view text);
+
+  /// The text that must come next, as in text/grammar/dictation.h.
+  [[nodiscard]] std::string dictated(std::string_view written) const;
 
  private:
   void catch_up();

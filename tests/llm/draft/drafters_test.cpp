@@ -52,7 +52,7 @@ std::unique_ptr<DraftPolicy> drafter_for(const std::shared_ptr<const Model>& mod
   for (const std::string each : {"lookup", "mtp", "model"}) {
     if (name == each || name == "all") draft_sources.push_back(draft_source_for(model, each));
   }
-  if (name != "all" && depth > 0) return make_fixed_drafter(std::move(draft_sources[0]), depth);
+  if (name != "all" && depth > 0) return make_fixed_drafter(std::move(draft_sources), depth);
   return make_governor(std::move(draft_sources), {.depth = depth, .insist = name != "all"});
 }
 
@@ -147,6 +147,58 @@ TEST_P(EachTrunk, AModelAcceptsAllItsOwnDraftsThroughRetriesAndEdits) {
   EXPECT_GT(cached, 40);
 }
 
+TEST_P(EachTrunk, AModelForeseesItsOwnDrawsAndPenalties) {
+  const Prompt prompt = ids_prompt(*model_, some_ids(20));
+  for (const SamplingOptions& sampling :
+       {SamplingOptions{.temperature = 1, .seed = 1},
+        {.temperature = 0.8F, .top_k = 40, .top_p = 0.9F, .repeat_penalty = 1.5F, .seed = 2},
+        {.temperature = 0, .frequency_penalty = 2}}) {
+    ReplyOptions options = greedy(41);
+    options.sampling = sampling;
+    const Reply reply =
+        Conversation(model_, drafter_for(model_, "model", 3)).reply(prompt, options);
+    EXPECT_EQ(reply.ids, cold(model_, prompt, options).reply.ids);
+    EXPECT_EQ(reply.stats.drafted, 30);
+    EXPECT_EQ(reply.stats.accepted, 30);
+  }
+}
+
+TEST_P(EachTrunk, ASmallModelReadsOnlyTheEndsOfALongTextAndOnlyWhenAsked) {
+  const std::vector<TokenId> text = some_ids(3000);
+  const auto draft_source = draft_source_for(model_, "model");
+  draft_source->commit({.tokens = std::span(text).first(2999)});
+  std::vector<MemoryBlock> blocks;
+  draft_source->list_memory(blocks);
+  EXPECT_TRUE(blocks.empty());
+
+  std::vector<TokenId> ends(text.begin(), text.begin() + 16);
+  ends.insert(ends.end(), text.end() - 144, text.end());
+  const auto brief = draft_source_for(model_, "model");
+  brief->commit({.tokens = std::span(ends).first(159)});
+  EXPECT_NEAR(draft_source->arrears(), brief->arrears(), brief->arrears() / 100);
+  const std::vector<Guess> found = guesses_of(*draft_source, text, 3);
+  const std::vector<Guess> wanted = guesses_of(*brief, ends, 3);
+  EXPECT_EQ(tokens_of(found), tokens_of(wanted));
+  EXPECT_EQ(found.at(2).confidence, wanted.at(2).confidence);
+  EXPECT_EQ(draft_source->arrears(), 0);
+
+  draft_source->rewind(50);
+  expect_as_fresh(*draft_source, "model", {text.begin(), text.begin() + 51});
+}
+
+TEST_P(EachTrunk, AHeadGoesWithoutRowsThatWereRestored) {
+  const std::vector<TokenId> text = some_ids(60);
+  const auto draft_source = draft_source_for(model_, "mtp");
+  commit(*draft_source, text, 0, 10);
+  draft_source->commit({.first = 10, .tokens = std::span(text).subspan(10, 30)});
+  EXPECT_TRUE(guesses_of(*draft_source, std::span(text).first(41), 2).empty());
+  commit(*draft_source, text, 40, 59);
+  EXPECT_EQ(guesses_of(*draft_source->fork(), text, 2).size(), 2);
+  draft_source->rewind(0);
+  commit(*draft_source, text, 0, 59);
+  expect_as_fresh(*draft_source, "mtp", text);
+}
+
 TEST_P(EachTrunk, GuessesDoNotDependOnHowRowsCameOrOnEarlierGuesses) {
   const std::vector<TokenId> text = some_ids(120);
   for (const std::string name : {"mtp", "model"}) {
@@ -195,11 +247,13 @@ TEST_P(EachTrunk, DeeperGuessesFeedTheHeadItsOwnHiddenState) {
   for (const Guess& found : guesses_of(*draft_source, text, 5)) {
     model_->embeddings().fetch_row(token, embedding);
     const Position position{row, row, row};
-    const Guess wanted = head.guess(*state, {embedding, hidden, {&position, 1}});
-    EXPECT_EQ(found.token, wanted.token);
-    EXPECT_EQ(found.confidence, wanted.confidence);
+    const auto logits = head.predict(*state, {embedding, hidden, {&position, 1}});
+    const Candidate wanted =
+        Sampler({}, 0).foresee(logits, {}, {}, nullptr, 1).value_or(Candidate{});
+    EXPECT_EQ(found.token, wanted.id);
+    EXPECT_EQ(found.confidence, wanted.probability);
     hidden.assign(head.hidden().begin(), head.hidden().end());
-    token = wanted.token;
+    token = wanted.id;
     ++row;
   }
   EXPECT_EQ(row, 5);

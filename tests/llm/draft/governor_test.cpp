@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -26,6 +27,7 @@ struct Habit {
   double step_cost = 0;
   float confidence = 0.7F;
   std::function<double(int64_t)> accuracy;  // By place in the text. Below 0 it throws.
+  double arrears = 0;                       // Paid at its first guess.
 };
 
 class SimulatedSource final : public DraftSource {
@@ -33,8 +35,10 @@ class SimulatedSource final : public DraftSource {
   SimulatedSource(Habit habit, Machine& machine) : habit_(std::move(habit)), machine_(machine) {}
 
   [[nodiscard]] double step_cost() const override { return habit_.step_cost; }
+  [[nodiscard]] double arrears() const override { return habit_.arrears; }
   void commit(const CommittedRows& /*rows*/) override {}
   void guess(const DraftRequest& request, GuessSink sink) override {
+    machine_.guessing += std::exchange(habit_.arrears, 0);
     for (auto place = static_cast<TokenId>(request.history.size());; ++place) {
       const double accuracy = habit_.accuracy(place);
       if (accuracy < 0) throw Error(ErrorCode::kNumeric, "it broke");
@@ -146,8 +150,21 @@ TEST(Governor, DraftsLessInSharedPasses) {
   const double two = simulate({.conversations = 2}, {steady(0.6)}).drafts_per_pass;
   const double many = simulate({.conversations = 16}, {steady(0.6)}).drafts_per_pass;
   EXPECT_GT(alone, two);
-  EXPECT_GT(two, 1);
+  EXPECT_NEAR(two, 1, 0.05);  // That fills the 4 rows that a pass has to spare.
   EXPECT_LT(many, 0.5);
+}
+
+// A guess is made for one conversation, while the pass that it delays is shared.
+TEST(Governor, RunsNoNetworkForEachOfManyConversations) {
+  EXPECT_GT(simulate({.conversations = 2}, {steady(0.75, 0.15)}).drafts_per_pass, 0.9);
+  EXPECT_LT(simulate({.conversations = 4}, {steady(0.75, 0.15)}).drafts_per_pass, 0.05);
+}
+
+TEST(Governor, LetsASourceCatchUpOnlyInAReplyThatGoesOn) {
+  Habit behind = steady(0.76, 0.07);
+  behind.arrears = 6;
+  EXPECT_EQ(simulate({}, {behind}, {}, 8).speed_up, 1);
+  EXPECT_GT(simulate({}, {behind}, {}, 200).speed_up, 1.4);
 }
 
 TEST(Governor, KeepsWithinItsDepth) {

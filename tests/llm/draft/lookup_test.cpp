@@ -4,6 +4,7 @@
 
 #include "../harness.h"
 #include "guessing.h"
+#include "llm/draft/past_replies.h"
 
 namespace minnow::llm {
 namespace {
@@ -60,6 +61,38 @@ TEST(Lookup, FindsAPassageFarBackInALongText) {
   const Ids passage(history.begin() + 50, history.begin() + 66);
   history.insert(history.end(), passage.begin(), passage.begin() + 10);
   EXPECT_EQ(tokens_of(look_up(history, 6)), Ids(passage.begin() + 10, passage.end()));
+}
+
+Ids recalled(DraftSource& original, std::string_view scope, const Ids& history) {
+  const auto fork = original.fork();
+  fork->commit({.tokens = std::span(history).first(history.size() - 1)});
+  return tokens_of(guesses_of(*fork, history, 8, scope));
+}
+
+TEST(Lookup, RecallsTheRepliesOfItsOwnScopeOnly) {
+  const auto source = make_lookup_draft_source();
+  source->fork()->remember("ann", Ids{1, 2, 3, 4, 5});
+  source->fork()->remember("ann", Ids{6, 7, 8});
+  EXPECT_EQ(recalled(*source, "ann", {9, 1, 2}), (Ids{3, 4, 5}));
+  EXPECT_EQ(recalled(*source, "ann", {2, 9, 1, 2}), (Ids{3, 4, 5}));
+  EXPECT_EQ(recalled(*source, "bob", {9, 1, 2}), Ids{});
+  EXPECT_EQ(recalled(*source, "", {9, 1, 2}), Ids{});
+  source->forget_replies();
+  EXPECT_EQ(recalled(*source, "ann", {9, 1, 2}), Ids{});
+}
+
+TEST(Lookup, ForgetsTheOldestRepliesAndScopes) {
+  const auto source = make_lookup_draft_source();
+  source->remember("quiet", Ids{1, 2, 3});
+  source->remember("busy", Ids{1, 2, 3});
+  for (int i = 0; i < 3; ++i) source->remember("busy", Ids(PastReplies::kTokensOfScope, 7));
+  source->remember("busy", Ids{4, 5, 6});
+  EXPECT_EQ(recalled(*source, "busy", {1, 2}), Ids{});
+  EXPECT_EQ(recalled(*source, "busy", {4, 5}), Ids{6});
+  EXPECT_EQ(recalled(*source, "quiet", {1, 2}), Ids{3});
+  for (size_t i = 1; i < PastReplies::kScopes; ++i) source->remember(std::to_string(i), Ids{8, 9});
+  EXPECT_EQ(recalled(*source, "quiet", {1, 2}), Ids{});
+  EXPECT_EQ(recalled(*source, "busy", {4, 5}), Ids{6});
 }
 
 TEST(Lookup, ARewoundForkForgetsExactlyAndLeavesItsSourceAlone) {
