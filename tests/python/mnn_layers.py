@@ -42,12 +42,19 @@ class Layer:
     def __call__(self, x):
         return x @ self.weights.T + (self.bias if self.bias.size else 0)
 
-    def on_packed(self, s, x):
-        """Adds the layer to the graph `s`, on a tensor [rows, inputs, 1, 1] tagged NC4HW4."""
+    @property
+    def fields(self):
         encoded = {"encoding": "Indexed", "quant_scale": 1, "max_or_bits": 4, "min_level": 1}
         encoded |= {"read_type": len(self.pairs), "scale_storage": "Fp16"}
-        fields = {"common": {"output_count": self.shape[0]}, "encoded": encoded}
-        return s.op("Convolution", [x], "Convolution", external=self.record, **fields)
+        return {
+            "common": {"output_count": self.shape[0]},
+            "encoded": encoded,
+            "external": self.record,
+        }
+
+    def on_packed(self, s, x):
+        """Adds the layer to the graph `s`, on a tensor [rows, inputs, 1, 1] tagged NC4HW4."""
+        return s.op("Convolution", [x], "Convolution", **self.fields)
 
     def on_rows(self, s, x):
         """The same on a tensor [rows, inputs]."""
@@ -77,15 +84,22 @@ def unary(s, kind, x):
 class Expert:
     """An MLP in one of the FORMS. add_to() writes its ops, and calling it gives NumPy's result."""
 
-    FORMS = ("three_matrices", "halves", "gelu", "clamped", "ungated")
+    FORMS = ("three_matrices", "fused", "halves", "gelu", "clamped", "ungated")
 
     def __init__(self, g, form, width, inner):
         self.form, self.inner = form, inner
-        sizes = {"three_matrices": [inner, inner], "ungated": [inner]}.get(form, [2 * inner])
-        self.first = [Layer(g, size, width, form == "clamped") for size in sizes]
+        sizes = {"three_matrices": [inner] * 2, "fused": [inner] * 2, "ungated": [inner]}
+        self.first = [
+            Layer(g, size, width, form == "clamped") for size in sizes.get(form, [2 * inner])
+        ]
         self.last = Layer(g, width, inner, form == "clamped")
 
     def add_to(self, s, x):
+        if self.form == "fused":
+            inputs = [as_packed(s, x, self.last.shape[0])]
+            parts = [layer.fields for layer in self.first]
+            hidden = s.op("FusedLinear", inputs, "FusedLinear", parts=parts, gated=True)
+            return as_rows(s, self.last.on_packed(s, hidden), self.last.shape[0])
         y, *others = (layer.on_rows(s, x) for layer in self.first)
         mul, add = partial(s.binary, "Mul"), partial(s.binary, "Add")
         if self.form == "three_matrices":

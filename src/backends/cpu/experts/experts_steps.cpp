@@ -1,13 +1,15 @@
-// A pass sorts its routes into runs of one expert each (routing.h), and then has four jobs, each
+// A pass sorts its routes into runs of one expert each (routing.h), and then has five jobs, each
 // shared by all the chosen experts:
 //
 //   1. for each run             gather its rows of the input, and quantise them
 //   2. for each run and strip   multiply them by a strip of an inner matrix
 //   3. for each run             apply the activation, and quantise the result
-//   4. for each strip           multiply every run by its outer matrix, and add to the output
+//   4. for each run and strip   multiply that by a strip of the outer matrix
+//   5. for some columns         add the weighted results to their rows of the output
 //
 // One token with 8 experts of 1,536 inner outputs makes 8 runs of one row, and 96 tasks in job 2.
-// Job 4 takes the runs in order, so a row's sum does not depend on the other rows or the threads.
+// Neighbouring tasks read neighbouring strips, which the kernels fetch ahead. Job 5 takes the runs
+// in order, so a row's sum does not depend on the other rows or the threads.
 
 #include "backends/cpu/experts/experts_steps.h"
 
@@ -49,13 +51,13 @@ struct ExpertLayer {
     for (const Expert& expert : op.experts) {
       const auto first = std::ssize(matrices);
       for (const Projection& part : expert.inner) {
-        ExpertMatrix& matrix = add(part, precision, plan);
-        while (matrices[first + matrix.input].group != matrix.group ||
-               matrices[first + matrix.input].format.code != matrix.format.code) {
-          ++matrix.input;
+        ExpertMatrix& added = add(part, precision, plan);
+        while (matrices[first + added.input].group != added.group ||
+               matrices[first + added.input].format.code != added.format.code) {
+          ++added.input;
         }
-        inputs = std::max(inputs, matrix.input + 1);
-        input_bytes = std::max(input_bytes, round_up(matrix.row_bytes, kCacheLine));
+        inputs = std::max(inputs, added.input + 1);
+        input_bytes = std::max(input_bytes, round_up(added.row_bytes, kCacheLine));
       }
       const ExpertMatrix& outer = add(expert.outer, precision, plan);
       hidden_bytes = std::max(hidden_bytes, round_up(outer.row_bytes, kCacheLine));
@@ -64,23 +66,23 @@ struct ExpertLayer {
 
   ExpertMatrix& add(const Projection& source, Precision precision, const PackingPlan& plan) {
     const Matrix& weight = *source.weight;
-    ExpertMatrix& matrix = matrices.emplace_back(ExpertMatrix{&source, panel_format(weight)});
-    if (precision == Precision::kLow) matrix.group = kernels::activation_group(matrix.format);
-    matrix.row_bytes = matrix.group > 0 ? kernels::quantised_row_bytes(weight.columns, matrix.group)
-                                        : weight.columns * kFloatBytes;
+    ExpertMatrix& added = matrices.emplace_back(ExpertMatrix{&source, panel_format(weight)});
+    if (precision == Precision::kLow) added.group = kernels::activation_group(added.format);
+    added.row_bytes = added.group > 0 ? kernels::quantised_row_bytes(weight.columns, added.group)
+                                      : weight.columns * kFloatBytes;
     if (packed) {
-      matrix.panels = packed.get() + plan.offset_of(weight);
+      added.panels = packed.get() + plan.offset_of(weight);
     } else {
-      strip_bytes = std::max(strip_bytes, matrix.format.panel_bytes * kernels::kStripPanels);
+      strip_bytes = std::max(strip_bytes, added.format.panel_bytes * kernels::kStripPanels);
       packing_bytes = std::max(packing_bytes, pack_scratch_bytes(weight));
     }
-    return matrix;
+    return added;
   }
 
-  [[nodiscard]] const ExpertMatrix& inner(int64_t expert, int part) const {
+  // Part number `parts` is the outer matrix.
+  [[nodiscard]] const ExpertMatrix& matrix(int64_t expert, int part) const {
     return matrices[expert * (parts + 1) + part];
   }
-  [[nodiscard]] const ExpertMatrix& outer(int64_t expert) const { return inner(expert, parts); }
 
   const op::Experts& op;
   ProductKernels kernels;
@@ -117,7 +119,8 @@ class ExpertPass {
     const auto runs =
         layout.reserve(most_expert_runs(routes_, experts, longest_run) * sizeof(ExpertRun));
     inputs_ = layout.reserve(checked_mul(routes_, layer.input_bytes), layer.inputs);
-    inner_ = layout.reserve(checked_mul(routes_, layer.part_starts.back() * kFloatBytes));
+    products_ =
+        layout.reserve(std::max(layer.part_starts.back(), layer.width) * kFloatBytes, routes_);
     hidden_ = layout.reserve(checked_mul(routes_, layer.hidden_bytes));
     tile_ = layout.reserve(matmul_.tile_rows * std::max(layer.depth, layer.hidden) * kFloatBytes,
                            threads);
@@ -135,27 +138,14 @@ class ExpertPass {
 
   void run() const {
     for_each_run(layer_.depth, [&](const ExpertRun& run, int thread) { gather(run, thread); });
-
-    const int64_t inner_columns = strip_columns(layer_.part_starts.back() * std::ssize(runs_));
-    int64_t strips = 0;
-    for (int part = 0; part < layer_.parts; ++part)
-      strips += ceil_div(outputs(part), inner_columns);
-    call_.pool.run(std::ssize(runs_) * strips, [&](int64_t task, int thread) {
-      int part = 0;
-      int64_t strip = task % strips;
-      while (strip * inner_columns >= outputs(part)) {
-        strip -= ceil_div(outputs(part++), inner_columns);
-      }
-      multiply_inner(runs_[task / strips], part, Range::part(strip, inner_columns, outputs(part)),
-                     thread);
-    });
-
+    multiply_runs(0, layer_.parts);
     for_each_run(layer_.hidden,
                  [&](const ExpertRun& run, int thread) { apply_activation(run, thread); });
-
-    call_.pool.run_ranges(
-        layer_.width, strip_columns(layer_.width),
-        [&](int64_t begin, int64_t end, int thread) { sum_outer({begin, end - begin}, thread); });
+    multiply_runs(layer_.parts, layer_.parts + 1);
+    const int64_t grain = round_up(ceil_div(kTaskFloats, routes_ + 1), kernels::kStripColumns);
+    call_.pool.run_ranges(layer_.width, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
+      add_results({begin, end - begin});
+    });
   }
 
  private:
@@ -165,14 +155,7 @@ class ExpertPass {
   static constexpr int64_t kTaskFloats = 16 << 10;
 
   [[nodiscard]] int64_t outputs(int part) const {
-    return layer_.part_starts[part + 1] - layer_.part_starts[part];
-  }
-
-  // For a job of `columns` in all. Narrower strips read memory less well, but share out better.
-  [[nodiscard]] int64_t strip_columns(int64_t columns) const {
-    const int64_t threads = call_.pool.size();
-    const bool are_few = threads > 1 && columns < 4 * threads * kernels::kStripColumns;
-    return are_few ? kernels::kStripColumns / 2 : kernels::kStripColumns;
+    return layer_.matrix(0, part).source->weight->rows;
   }
 
   template <typename Task>
@@ -184,25 +167,24 @@ class ExpertPass {
     });
   }
 
-  [[nodiscard]] std::byte* input_of(const ExpertRun& run, const ExpertMatrix& matrix) const {
-    return inputs_.in(call_.scratch, matrix.input) + run.first * layer_.input_bytes;
+  [[nodiscard]] std::byte* input_of(const ExpertRun& run, int part) const {
+    if (part == layer_.parts) return hidden_.in(call_.scratch) + run.first * layer_.hidden_bytes;
+    return inputs_.in(call_.scratch, layer_.matrix(run.expert, part).input) +
+           run.first * layer_.input_bytes;
   }
-  [[nodiscard]] float* inner_row(int64_t place) const {
-    return inner_.in<float>(call_.scratch) + place * layer_.part_starts.back();
-  }
-  [[nodiscard]] std::byte* hidden_of(const ExpertRun& run) const {
-    return hidden_.in(call_.scratch) + run.first * layer_.hidden_bytes;
+  [[nodiscard]] float* products(int64_t place) const {
+    return products_.in<float>(call_.scratch, place);
   }
 
-  // Writes a run's rows to `out` as `matrix` takes them. `fill(place, row)` makes the floats of the
+  // Writes a run's rows as its matrix `part` takes them. `fill(place, row)` makes the floats of the
   // route at that place in the sorted order.
   template <typename Fill>
-  void prepare(const ExpertRun& run, const ExpertMatrix& matrix, std::byte* out, int thread,
-               const Fill& fill) const {
+  void prepare(const ExpertRun& run, int part, int thread, const Fill& fill) const {
+    const ExpertMatrix& matrix = layer_.matrix(run.expert, part);
     const int64_t depth = matrix.format.depth;
     for (int64_t done = 0; done < run.count; done += matmul_.tile_rows) {
       const int64_t count = std::min<int64_t>(matmul_.tile_rows, run.count - done);
-      std::byte* tile = out + done * matrix.row_bytes;
+      std::byte* tile = input_of(run, part) + done * matrix.row_bytes;
       float* floats = matrix.group > 0 ? tile_.in<float>(call_.scratch, thread)
                                        : reinterpret_cast<float*>(tile);
       for (int64_t row = 0; row < count; ++row) fill(run.first + done + row, floats + row * depth);
@@ -212,9 +194,30 @@ class ExpertPass {
     }
   }
 
-  // Returns the thread's sums, with the bias added.
-  [[nodiscard]] float* multiply(const ExpertMatrix& matrix, Range columns, const std::byte* input,
-                                int64_t rows, int thread) const {
+  // One job for the matrices [first_part, end_part) of every run.
+  void multiply_runs(int first_part, int end_part) const {
+    const auto count_strips = [&](int64_t columns) {
+      int64_t strips = 0;
+      for (int part = first_part; part < end_part; ++part)
+        strips += ceil_div(outputs(part), columns);
+      return strips;
+    };
+    // Narrower strips read memory less well, but share out better.
+    const int64_t threads = call_.pool.size();
+    const bool are_few =
+        threads > 1 && count_strips(kernels::kStripColumns) * std::ssize(runs_) < 4 * threads;
+    const int64_t columns = kernels::kStripColumns / (are_few ? 2 : 1);
+    const int64_t strips = count_strips(columns);
+    call_.pool.run(std::ssize(runs_) * strips, [&](int64_t task, int thread) {
+      int part = first_part;
+      int64_t strip = task % strips;
+      while (strip * columns >= outputs(part)) strip -= ceil_div(outputs(part++), columns);
+      multiply(runs_[task / strips], part, Range::part(strip, columns, outputs(part)), thread);
+    });
+  }
+
+  void multiply(const ExpertRun& run, int part, Range columns, int thread) const {
+    const ExpertMatrix& matrix = layer_.matrix(run.expert, part);
     const int64_t first_panel = columns.first / kernels::kPanelColumns;
     kernels::Strip strip{&matrix.format, nullptr, static_cast<int>(panel_count(columns.count))};
     if (matrix.panels != nullptr) {
@@ -226,61 +229,50 @@ class ExpertPass {
       strip.data = panels;
     }
     auto* sums = sums_.in<float>(call_.scratch, thread);
+    const std::byte* input = input_of(run, part);
     if (matrix.group > 0) {
-      matmul_.multiply_int8(strip, input, rows, matrix.group, sums);
+      matmul_.multiply_int8(strip, input, run.count, matrix.group, sums);
     } else {
-      matmul_.multiply_floats(strip, reinterpret_cast<const float*>(input), rows,
+      matmul_.multiply_floats(strip, reinterpret_cast<const float*>(input), run.count,
                               matrix.format.depth, sums);
     }
     const std::vector<float>& bias = matrix.source->bias;
-    for (int64_t row = 0; row < rows && !bias.empty(); ++row) {
-      float* sum = sums + row * kernels::kStripColumns;
-      layer_.kernels.add(sum, &bias[columns.first], sum, columns.count);
+    const int64_t start = (part < layer_.parts ? layer_.part_starts[part] : 0) + columns.first;
+    for (int64_t row = 0; row < run.count; ++row) {
+      layer_.kernels.add(sums + row * kernels::kStripColumns,
+                         bias.empty() ? nullptr : &bias[columns.first],
+                         products(run.first + row) + start, columns.count);
     }
-    return sums;
   }
 
   void gather(const ExpertRun& run, int thread) const {
     for (int part = 0; part < layer_.parts; ++part) {
-      const ExpertMatrix& matrix = layer_.inner(run.expert, part);
-      if (matrix.input != part) continue;
-      prepare(run, matrix, input_of(run, matrix), thread, [&](int64_t place, float* row) {
+      if (layer_.matrix(run.expert, part).input != part) continue;
+      prepare(run, part, thread, [&](int64_t place, float* row) {
         std::copy_n(call_.input(0).as() + order_[place] / chosen_ * layer_.depth, layer_.depth,
                     row);
       });
     }
   }
 
-  void multiply_inner(const ExpertRun& run, int part, Range columns, int thread) const {
-    const ExpertMatrix& matrix = layer_.inner(run.expert, part);
-    const float* sums = multiply(matrix, columns, input_of(run, matrix), run.count, thread);
-    for (int64_t row = 0; row < run.count; ++row) {
-      std::copy_n(sums + row * kernels::kStripColumns, columns.count,
-                  inner_row(run.first + row) + layer_.part_starts[part] + columns.first);
-    }
-  }
-
   void apply_activation(const ExpertRun& run, int thread) const {
-    prepare(run, layer_.outer(run.expert), hidden_of(run), thread, [&](int64_t place, float* row) {
-      activate(layer_.kernels.vector, layer_.op.activation, inner_row(place), layer_.part_starts,
+    prepare(run, layer_.parts, thread, [&](int64_t place, float* row) {
+      activate(layer_.kernels.vector, layer_.op.activation, products(place), layer_.part_starts,
                layer_.hidden, terms_.in<float>(call_.scratch, thread), row);
     });
   }
 
-  void sum_outer(Range columns, int thread) const {
+  void add_results(Range columns) const {
     float* const out = call_.output().as() + columns.first;
     for (int64_t row = 0; row < call_.output().extents[0]; ++row) {
       std::fill_n(out + row * layer_.width, columns.count, 0.0F);
     }
-    for (const ExpertRun& run : runs_) {
-      float* sums = multiply(layer_.outer(run.expert), columns, hidden_of(run), run.count, thread);
-      for (int64_t row = 0; row < run.count; ++row, sums += kernels::kStripColumns) {
-        const int64_t route = order_[run.first + row];
-        float* total = out + route / chosen_ * layer_.width;
-        layer_.kernels.vector.binary(BinaryFn::kMul, sums, 1, call_.input(1).as() + route, 0, sums,
-                                     columns.count);
-        layer_.kernels.add(total, sums, total, columns.count);
-      }
+    for (int64_t place = 0; place < routes_; ++place) {
+      float* result = products(place) + columns.first;
+      float* total = out + order_[place] / chosen_ * layer_.width;
+      layer_.kernels.vector.binary(BinaryFn::kMul, result, 1, call_.input(1).as() + order_[place],
+                                   0, result, columns.count);
+      layer_.kernels.add(total, result, total, columns.count);
     }
   }
 
@@ -293,7 +285,7 @@ class ExpertPass {
   std::span<const ExpertRun> runs_;
   // These three have room for each route, in the sorted order,
   ScratchLayout::Slots inputs_;
-  ScratchLayout::Slots inner_;
+  ScratchLayout::Slots products_;  // Of the inner matrices, and then of the outer one.
   ScratchLayout::Slots hidden_;
   // and these have a slot for each thread.
   ScratchLayout::Slots tile_;
