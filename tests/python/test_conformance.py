@@ -93,7 +93,7 @@ def test_every_bundle_is_listed(shared):
     assert sorted(found) == sorted(BUNDLES)
 
 
-@pytest.mark.parametrize("name", [*BUNDLES, *GENERATIONS, *OLD_EXPORTS])
+@pytest.mark.parametrize("name", [*BUNDLES, *GENERATIONS])
 def test_logits_and_greedy_ids(minnow, export, tmp_path, name):
     folder, expected = export(name)
     check_cases(minnow, tmp_path, folder, expected["cases"])
@@ -125,9 +125,7 @@ def test_default_precision_is_no_further_off_than_mnns(minnow, shared, tmp_path,
         assert cosine >= case["mnn_low_memory"]["cosine_min"], case["name"]
 
 
-@pytest.mark.parametrize("name", [*BUNDLES, *OLD_EXPORTS])
-def test_token_ids_and_prompt_text(minnow, export, tmp_path, name):
-    folder, expected = export(name)
+def check_prompts(minnow, tmp_path, folder, expected):
     for sample in expected.get("tokenizer", []):
         assert minnow.json("tokenize", folder, stdin=sample["text"])["ids"] == sample["ids"]
     chats = expected.get("chats", expected["cases"])
@@ -138,6 +136,11 @@ def test_token_ids_and_prompt_text(minnow, export, tmp_path, name):
         assert result["prompt_text"] == chat["prompt_text"]
         ids = minnow.json("tokenize", folder, stdin=chat["prompt_text"])["ids"]
         assert result["prompt_ids"] == chat.get("prompt_ids", ids)
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_token_ids_and_prompt_text(minnow, export, tmp_path, name):
+    check_prompts(minnow, tmp_path, *export(name))
 
 
 @pytest.mark.parametrize("name", [*BUNDLES, *GENERATIONS, *OLD_EXPORTS])

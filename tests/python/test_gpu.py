@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from picture_files import pixels, psnr
 from test_conformance import check_cases, check_logits, load, run
+from test_families import load_family
 
 HIGH = ["--precision", "high"]
 
@@ -56,6 +57,16 @@ def test_logits_and_greedy_ids(minnow, shared, tmp_path, backend, name):
     flags = ["--backend", backend, "--draft", "off"]
     check_cases(minnow, tmp_path, folder, expected["cases"][:1], *flags)
     assert ops_on_cpu(minnow, folder, backend) <= {"Ints"}
+
+
+@pytest.mark.parametrize("name", ["lfm2-moe", "gemma4-moe"])
+def test_short_convolutions_and_experts(minnow, shared, tmp_path, backend, name):
+    folder, expected = load_family(shared, name)
+    flags = ["--backend", backend, "--draft", "off"]
+    check_cases(minnow, tmp_path, folder, expected["cases"][1:2], *flags)
+    on_cpu = ops_on_cpu(minnow, folder, backend)
+    assert "Experts" in on_cpu
+    assert "ShortConv" not in on_cpu
 
 
 def test_a_photo(minnow, shared, tmp_path, backend):
