@@ -6,9 +6,11 @@ import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
+from mnn_layers import experts_block, replace_mlps
 from serving import Server, wait_until
 from tiny_models import tiny_bundle
 
@@ -148,3 +150,16 @@ def test_the_server_outlives_failed_allocations(minnow, heavy, tmp_path):
         assert endless.status == 503 and "out of memory" in endless.error
         wait_until(lambda: server.metric("replies_running") == 0)
         texts([*others, complete(server, 9, 20, 100)])
+
+
+def test_experts_may_be_larger_than_the_memory(minnow, text_bundle, tmp_path):
+    """`ulimit -d` is enforced, and counts all memory but that of mapped files."""
+    limit = 64 << 20
+    block = partial(experts_block, count=200, inner=4096)
+    model = replace_mlps(shutil.copytree(text_bundle, tmp_path / "model"), [block])
+    script = f'ulimit -d {limit >> 10} && exec {shlex.quote(str(minnow.binary))} "$@"'
+    tight = wrapped(minnow, tmp_path / "tight", script)
+    flags = ["--temperature", 0, "--max-tokens", 4, "--threads", 1]
+    assert tight.json("show", model, "--threads", 1)["memory"]["weight_bytes"] > limit
+    ids = tight.json("run", model, "Hi", *flags)["ids"]
+    assert ids == minnow.json("run", model, "Hi", *flags)["ids"]
