@@ -81,6 +81,7 @@ void refuse_unwritable(const load::Checkpoint& checkpoint) {
   };
   const load::DecoderSpec& spec = checkpoint.spec();
   for (const load::LayerSpec& layer : spec.layers) {
+    refuse_if(std::holds_alternative<load::ExpertsSpec>(layer.mlp), "a mixture of experts");
     if (const auto* attention = std::get_if<load::AttentionSpec>(&layer.mixer)) {
       refuse_if(attention->window > 0, "a sliding window");
       const float share = attention->scale * std::sqrt(static_cast<float>(attention->head_size));

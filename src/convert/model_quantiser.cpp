@@ -12,6 +12,19 @@ namespace {
 // For measure_inputs(). On SmolLM2-135M 0.25 and 0.5 did equally well, and 0.1 a tenth worse.
 constexpr float kCaution = 0.3F;
 
+// A small error in a router's matrix picks another expert, and the matrix is tiny.
+bool is_router(const Graph& graph, const Node& node) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& reader) {
+    return reader.as<op::Softmax>() != nullptr && reader.inputs[0] == node.outputs[0];
+  });
+}
+
+bool is_outer_matrix(const op::Experts& mixture, const Matrix& weight) {
+  return std::ranges::any_of(mixture.experts, [&](const Expert& expert) {
+    return expert.outer.weight->name == weight.name;
+  });
+}
+
 }  // namespace
 
 ModelQuantiser::ModelQuantiser(const load::Checkpoint& checkpoint, const text::Tokenizer& tokenizer,
@@ -67,8 +80,16 @@ Matrix ModelQuantiser::encode(const Matrix& weight) {
   const CancelToken* cancel = options_.monitor.cancel;
   if (!run_) return quantise(weight, format, nullptr, pool_, cancel);
 
-  const int node = run_->find_linear(weight.name);
-  const ValueId input = run_->graph().nodes[node].inputs[0];
+  const int index = run_->find_reader(weight.name);
+  const Node& node = run_->graph().nodes[index];
+  // One expert sees too few of the samples to be measured. Its inner matrices go by the rows of all
+  // the experts, and its outer one by none.
+  const auto* mixture = node.as<op::Experts>();
+  if (mixture != nullptr && is_outer_matrix(*mixture, weight)) {
+    return quantise(weight, format, nullptr, pool_, cancel);
+  }
+  if (mixture == nullptr && is_router(run_->graph(), node)) return weight;
+  const ValueId input = node.inputs[0];
   if (std::exchange(measured_, input) != input) {
     try {
       statistics_ = measure_inputs(run_->floats(input), weight.columns, kCaution, pool_);
@@ -78,7 +99,8 @@ Matrix ModelQuantiser::encode(const Matrix& weight) {
     }
   }
   Matrix result = quantise(weight, format, &statistics_, pool_, cancel);
-  run_->replace_weight(node, result);
+  // A layer's experts are too large to hold, so the run keeps their stored weights.
+  if (mixture == nullptr) run_->replace_weight(index, result);
   return result;
 }
 

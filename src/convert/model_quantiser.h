@@ -38,7 +38,7 @@ class ModelQuantiser {
   void begin_head(const Projection& output);
   void begin_tower();
 
-  /// `weight` itself where the options ask for 16 bits.
+  /// `weight` itself where the options ask for 16 bits, and for a calibrated router of experts.
   [[nodiscard]] Matrix encode(const Matrix& weight);
 
  private:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/memory.h"
+#include "convert/tally.h"
 
 namespace minnow::convert {
 namespace {
@@ -50,11 +51,12 @@ std::span<const float> StagedRun::floats(ValueId value) {
   return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
 }
 
-int StagedRun::find_linear(std::string_view name) const {
+int StagedRun::find_reader(std::string_view name) const {
   const auto found =
       std::find_if(graph_.nodes.begin() + next_, graph_.nodes.end(), [&](const Node& node) {
-        const auto* linear = node.as<op::Linear>();
-        return linear && linear->parts[0].weight->name == name;
+        return std::ranges::any_of(projections_of(node), [&](const Projection* projection) {
+          return projection->weight->name == name;
+        });
       });
   MINNOW_ASSERT(found != graph_.nodes.end());
   return static_cast<int>(found - graph_.nodes.begin());
@@ -117,10 +119,9 @@ void StagedRun::run_until(int end) {
   std::erase_if(held_, [&](const auto& entry) { return last_reader_[entry.first] < end; });
   for (; next_ < end; ++next_) {
     Node& node = graph_.nodes[next_];
-    if (const auto* linear = node.as<op::Linear>()) {
-      linear->parts[0].weight->release();
-      node.op = std::make_shared<Op>(op::Linear{});  // Frees a matrix from replace_weight().
-    }
+    for (const Projection* projection : projections_of(node)) projection->weight->release();
+    // This frees a matrix from replace_weight().
+    if (node.as<op::Linear>() != nullptr) node.op = std::make_shared<Op>(op::Linear{});
   }
 }
 

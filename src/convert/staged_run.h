@@ -28,8 +28,8 @@ class StagedRun {
   /// result is valid until the next call.
   [[nodiscard]] std::span<const float> floats(ValueId value);
 
-  /// The index of the Linear node whose matrix has this name.
-  [[nodiscard]] int find_linear(std::string_view name) const;
+  /// The index of the node, yet to run, that has a matrix of this name.
+  [[nodiscard]] int find_reader(std::string_view name) const;
   /// Gives a Linear node that has not run yet another matrix.
   void replace_weight(int node, Matrix weight);
 

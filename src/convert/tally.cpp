@@ -2,13 +2,26 @@
 
 namespace minnow::convert {
 
+std::vector<const Projection*> projections_of(const Node& node) {
+  std::vector<const Projection*> found;
+  if (const auto* conv = node.as<op::Conv2d>()) found.push_back(&conv->filter);
+  if (const auto* linear = node.as<op::Linear>()) {
+    for (const Projection& part : linear->parts) found.push_back(&part);
+  }
+  if (const auto* mixture = node.as<op::Experts>()) {
+    for (const Expert& expert : mixture->experts) {
+      for (const Projection& part : expert.inner) found.push_back(&part);
+      found.push_back(&expert.outer);
+    }
+  }
+  return found;
+}
+
 std::vector<const Projection*> projections_of(const Graph& graph) {
   std::vector<const Projection*> found;
   for (const Node& node : graph.nodes) {
-    if (const auto* conv = node.as<op::Conv2d>()) found.push_back(&conv->filter);
-    if (const auto* linear = node.as<op::Linear>()) {
-      for (const Projection& part : linear->parts) found.push_back(&part);
-    }
+    const std::vector<const Projection*> own = projections_of(node);
+    found.insert(found.end(), own.begin(), own.end());
   }
   return found;
 }

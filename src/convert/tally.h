@@ -8,7 +8,8 @@
 
 namespace minnow::convert {
 
-/// The matrices of a graph's Linear and Conv2d ops, in order.
+/// The matrices of Linear, Conv2d and Experts ops, in order.
+[[nodiscard]] std::vector<const Projection*> projections_of(const Node& node);
 [[nodiscard]] std::vector<const Projection*> projections_of(const Graph& graph);
 [[nodiscard]] int64_t count_weights(const Graph& graph);
 

@@ -9,7 +9,14 @@ import shutil
 
 import numpy as np
 import pytest
-from conversion import PROMPT, continue_prompt, draw_triangle, relative_error, run_exactly
+from conversion import (
+    PROMPT,
+    continue_prompt,
+    draw_triangle,
+    mnn_logits,
+    relative_error,
+    run_exactly,
+)
 from test_convert_reference import error_from, transformers_logits
 from tiny_models import tiny_checkpoint
 
@@ -84,6 +91,23 @@ QWEN3_VL = {
         "deepstack_visual_indexes": [0, 2],
     },
 }
+LFM2 = {
+    **SIZES,
+    "model_type": "lfm2",
+    "block_ff_dim": 160,
+    "block_multiple_of": 32,
+    "full_attn_idxs": [1],
+}
+QWEN3_MOE = {
+    **SIZES,
+    "model_type": "qwen3_moe",
+    "head_dim": 32,
+    "num_experts": 6,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 48,
+    "norm_topk_prob": True,
+    "mlp_only_layers": [1],
+}
 
 
 def without(config, *keys):
@@ -117,6 +141,20 @@ CONFIGS = {
         "vision_config": SIGLIP,
     },
     "qwen3_vl": QWEN3_VL,
+    "lfm2": LFM2,
+    "lfm2-biased": {
+        **LFM2,
+        "conv_bias": True,
+        "conv_L_cache": 4,
+        "block_auto_adjust_ff_dim": False,
+        "tie_embedding": False,
+    },
+    "qwen3_moe": QWEN3_MOE,
+    "qwen3_moe-sparse": {
+        **without(QWEN3_MOE, "head_dim", "norm_topk_prob", "mlp_only_layers"),
+        "decoder_sparse_step": 2,
+        "tie_word_embeddings": True,
+    },
 }
 CONFIGS["smolvlm"] = {**CONFIGS["idefics3"], "model_type": "smolvlm"}
 
@@ -167,6 +205,14 @@ def test_text(minnow, make, name, newer):
     assert error_from(source, *result, multimodal="text_config" in CONFIGS[name]) < 1e-4
 
 
+@pytest.mark.parametrize("name", ["gemma3-text", "lfm2", "qwen3_moe"])
+def test_chunks_and_drafts_change_no_logit(minnow, make, name):
+    source = make(CONFIGS[name])
+    _, plain = continue_prompt(minnow, source, "--draft", "off", tokens=12)
+    flags = ["--chunk", 5, "--draft", source, "--draft-depth", 3]
+    assert np.array_equal(continue_prompt(minnow, source, *flags, tokens=12)[1], plain)
+
+
 def test_longrope_follows_the_context(minnow, make):
     source = make(LONGROPE)
     ids = PROMPT * 2
@@ -206,6 +252,7 @@ def test_a_picture_reaches_qwen3_vls_first_layers(minnow, make, tmp_path):
         ("mistral", "a sliding window"),
         ("phi3-longrope", "longrope"),
         ("qwen3_vl", "deepstack"),
+        ("qwen3_moe", "a mixture of experts"),
     ],
 )
 def test_what_a_bundle_cannot_hold_is_refused_by_name(minnow, make, tmp_path, name, named):
@@ -215,6 +262,7 @@ def test_what_a_bundle_cannot_hold_is_refused_by_name(minnow, make, tmp_path, na
 
 
 WRITABLE = {
+    "lfm2": LFM2,
     "mistral": CONFIGS["mistral-whole"],
     "phi3": without(CONFIGS["phi3"], "sliding_window"),
 }
@@ -224,7 +272,9 @@ WRITABLE = {
 def test_the_rest_converts(minnow, make, tmp_path, name):
     source = make(WRITABLE[name])
     minnow("convert", source, "--out", tmp_path / "out", "--bits", 16)
-    assert error_from(source, *continue_prompt(minnow, tmp_path / "out")) < 1e-4
+    reply, logits = continue_prompt(minnow, tmp_path / "out")
+    assert error_from(source, reply, logits) < 1e-4
+    assert relative_error(mnn_logits(tmp_path / "out", PROMPT, reply["ids"][:-1]), logits) < 1e-3
 
 
 def turns(before, after, opening):

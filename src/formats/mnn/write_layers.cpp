@@ -221,4 +221,20 @@ TensorId GraphWriter::spell(const op::LinearAttention& delta, const Node& node) 
   return reshape(result, shape(node.outputs[0]));
 }
 
+// MNN has it as a kind of LinearAttention, which reads no decay and no strength of update.
+TensorId GraphWriter::spell(const op::ShortConv& conv, const Node& node) {
+  const int32_t channels = NetWriter::narrow(conv.channels());
+  const TensorId unread = net_.floats({0}, {1, 1, 1});
+  const TensorId result =
+      net_.add(OpType::LinearAttention,
+               {net_.transpose(batched(node.inputs[0]), {0, 2, 1}), unread, unread,
+                net_.floats(conv.filter, {channels, 1, NetWriter::narrow(conv.taps)})},
+               schema::LinearAttentionT{.kind = "short_conv",
+                                        .key_heads = 1,
+                                        .value_heads = 1,
+                                        .key_size = channels,
+                                        .value_size = channels});
+  return reshape(result, shape(node.outputs[0]));
+}
+
 }  // namespace minnow::mnn

@@ -72,6 +72,7 @@ class GraphWriter {
   TensorId spell(const op::Rope& /*op*/, const Node& node);
   TensorId spell(const op::Attention& /*op*/, const Node& node);
   TensorId spell(const op::LinearAttention& /*op*/, const Node& node);
+  TensorId spell(const op::ShortConv& /*op*/, const Node& node);
 
   const Graph& graph_;
   const WriteOptions& options_;

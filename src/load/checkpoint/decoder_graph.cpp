@@ -124,7 +124,9 @@ class DecoderBuilder {
     const ValueId entering = normed(x, "input_layernorm");
     const ValueId mixed = std::visit(
         [&](const auto& mixer) { return mix(entering, name, mixer, spec.norms); }, spec.mixer);
-    const auto fed = [&](ValueId y) { return mlp(y, name + "mlp.", spec.mlp); };
+    const auto fed = [&](ValueId y) {
+      return std::visit([&](const auto& kind) { return mlp(y, name + "mlp.", kind); }, spec.mlp);
+    };
     if (!spec.post_norms) {
       x = builder_.add(x, mixed);
       return builder_.add(x, fed(normed(x, "post_attention_layernorm")));
@@ -138,6 +140,27 @@ class DecoderBuilder {
     const ValueId gate = builder_.unary(spec.activation, linear(x, name + "gate_proj", spec.inner));
     const ValueId gated = builder_.mul(gate, linear(x, name + "up_proj", spec.inner));
     return linear(gated, name + "down_proj", width_);
+  }
+
+  ValueId mlp(ValueId x, const std::string& name, const ExpertsSpec& spec) {
+    x = builder_.reshape(x, {rows_, width_});
+    const ValueId shares = builder_.softmax(linear(x, name + "gate", spec.count), 1);
+    auto [weights, choices] = builder_.top_k(shares, 1, spec.chosen);
+    if (spec.rescaled) {
+      weights =
+          builder_.binary(BinaryFn::kDiv, weights, builder_.reduce(ReduceFn::kSum, weights, 1));
+    }
+    op::Experts all{.activation = gated_activation(spec.each.activation)};
+    const int64_t inner = spec.each.inner;
+    for (int64_t i = 0; i < spec.count; ++i) {
+      const std::string own = fmt::format("{}experts.{}.", name, i);
+      all.experts.push_back({.inner = {tensors_.projection(own + "gate_proj", {inner, width_}),
+                                       tensors_.projection(own + "up_proj", {inner, width_})},
+                             .outer = tensors_.projection(own + "down_proj", {width_, inner})});
+    }
+    builder_.set_name(name + "experts");
+    return builder_.reshape(builder_.experts(x, weights, choices, std::move(all)),
+                            {1, rows_, width_});
   }
 
   // [rows, count, size].
@@ -208,6 +231,22 @@ class DecoderBuilder {
     const ValueId gated =
         builder_.mul(norm(mixed, name + "norm", {.epsilon = norms.epsilon}), gate);
     return linear(builder_.reshape(gated, {1, rows_, heads * size}), name + "out_proj", width_);
+  }
+
+  ValueId mix(ValueId x, const std::string& layer_name, const ShortConvSpec& spec,
+              const NormSpec& /*norms*/) {
+    const std::string name = layer_name + "conv.";
+    const ValueId parts =
+        builder_.reshape(linear(x, name + "in_proj", 3 * width_), {rows_, 3 * width_});
+    ValueId mixed = builder_.short_conv(
+        parts, {.taps = spec.taps,
+                .filter = tensors_.floats(name + "conv.weight", {width_, 1, spec.taps})});
+    if (spec.biased) {
+      // The op has already applied the gate, which is the middle part, so the bias needs it too.
+      const ValueId bias = builder_.floats(tensors_.floats(name + "conv.bias", {width_}), {width_});
+      mixed = builder_.add(mixed, builder_.mul(builder_.slice(parts, 1, width_, width_), bias));
+    }
+    return linear(builder_.reshape(mixed, {1, rows_, width_}), name + "out_proj", width_);
   }
 
   const DecoderSpec& spec_;

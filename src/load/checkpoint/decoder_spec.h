@@ -45,15 +45,29 @@ struct DeltaSpec {
   int64_t taps = 0;
 };
 
+/// LFM2's gated convolution, as in op::ShortConv.
+struct ShortConvSpec {
+  int64_t taps = 0;
+  bool biased = false;  // Of the convolution itself.
+};
+
 /// down(activation(gate(x)) * up(x)).
 struct MlpSpec {
   int64_t inner = 0;
   UnaryFn activation = UnaryFn::kSilu;
 };
 
+/// A router's softmax picks the likeliest of many MLPs for each token, and weights their results.
+struct ExpertsSpec {
+  int64_t count = 0;
+  int64_t chosen = 0;
+  bool rescaled = false;  // The weights of those chosen are made to sum to 1.
+  MlpSpec each;
+};
+
 struct LayerSpec {
-  std::variant<AttentionSpec, DeltaSpec> mixer;
-  MlpSpec mlp;
+  std::variant<AttentionSpec, DeltaSpec, ShortConvSpec> mixer;
+  std::variant<MlpSpec, ExpertsSpec> mlp;
   NormSpec norms;
   bool post_norms = false;  // The results of the mixer and the MLP have norms too.
 };

@@ -7,6 +7,7 @@
 #include <string>
 #include <tuple>
 
+#include "base/checked.h"
 #include "load/checkpoint/qwen_pictures.h"
 #include "load/checkpoint/tensor_names.h"
 
@@ -190,6 +191,93 @@ DecoderSpec describe_gemma3(const Config& config) {
   return spec;
 }
 
+// The stated size is that of an MLP with no gate, which one with a gate matches in weights.
+int64_t lfm2_inner_size(const Config& config) {
+  const int64_t stated = config.size("block_ff_dim", config.size("intermediate_size"));
+  if (!config.flag("block_auto_adjust_ff_dim", true)) return stated;
+  const int64_t reduced = 2 * stated / 3;
+  const char* const key = "block_ffn_dim_multiplier";
+  if (!config.has(key)) return reduced;
+  const double scaled = config.positive(key) * static_cast<double>(reduced);
+  if (scaled > INT32_MAX) throw config.unsupported(key);
+  return round_up(static_cast<int64_t>(scaled), config.size("block_multiple_of", 256));
+}
+
+DecoderSpec describe_lfm2(const Config& config) {
+  AttentionSpec attention = read_attention(config);
+  attention.head_norms = true;
+  const NormSpec norm{.epsilon = static_cast<float>(config.positive("norm_eps", 1e-5))};
+  DecoderSpec spec = stack_of(config, attention, norm, {.default_theta = 1e6});
+
+  const ShortConvSpec conv{config.size("conv_L_cache", 3), config.flag("conv_bias", false)};
+  const MlpSpec mlp{lfm2_inner_size(config)};
+  const auto types = read_layer_types(config, {"full_attention", "conv"});
+  const std::vector<int64_t> listed = config.integers("full_attn_idxs");
+  for (int64_t i = 0; i < std::ssize(spec.layers); ++i) {
+    const bool is_unlisted = config.has("full_attn_idxs") && std::ranges::count(listed, i) == 0;
+    if (types.empty() ? is_unlisted : types[i] == "conv") spec.layers[i].mixer = conv;
+    spec.layers[i].mlp = mlp;
+  }
+  return spec;
+}
+
+void name_lfm2_tensors(safetensors::TensorSet& tensors, const Config& /*config*/) {
+  respell_tensors(tensors, {{"operator_norm.", "input_layernorm."},
+                            {"ffn_norm.", "post_attention_layernorm."},
+                            {"embedding_norm.", "norm."},
+                            {"q_layernorm.", "q_norm."},
+                            {"k_layernorm.", "k_norm."},
+                            {"self_attn.out_proj.", "self_attn.o_proj."},
+                            {"feed_forward.w1.", "mlp.gate_proj."},
+                            {"feed_forward.w3.", "mlp.up_proj."},
+                            {"feed_forward.w2.", "mlp.down_proj."}});
+}
+
+ExpertsSpec read_experts(const Config& config) {
+  constexpr int64_t kMostExperts = 1 << 16;
+  const char* const key = config.has("num_local_experts") ? "num_local_experts" : "num_experts";
+  const ExpertsSpec experts{
+      .count = config.size(key, 128),
+      .chosen = config.size("num_experts_per_tok", 8),
+      .rescaled = config.flag("norm_topk_prob", false),
+      .each = {config.size("moe_intermediate_size", 768), read_activation(config)}};
+  if (experts.count > kMostExperts) throw config.unsupported(key);
+  if (experts.chosen > experts.count) {
+    throw config.fault("num_experts_per_tok", fmt::format("is more than '{}'", key));
+  }
+  return experts;
+}
+
+DecoderSpec describe_qwen3_moe(const Config& config) {
+  AttentionSpec attention = read_attention(config);
+  attention.head_norms = true;
+  DecoderSpec spec = attention_only(config, attention);
+  const ExpertsSpec experts = read_experts(config);
+  const std::vector<int64_t> dense = config.integers("mlp_only_layers");
+  const int64_t interval = config.size("decoder_sparse_step", 1);
+  for (int64_t i = 0; i < std::ssize(spec.layers); ++i) {
+    if ((i + 1) % interval == 0 && std::ranges::count(dense, i) == 0) spec.layers[i].mlp = experts;
+  }
+  return spec;
+}
+
+// Published files have three matrices for each expert. In memory, and so in what some trainers
+// save, a layer's experts are stacked in two tensors.
+void name_expert_tensors(safetensors::TensorSet& tensors, const Config& config) {
+  const ExpertsSpec experts = read_experts(config);
+  const int64_t width = config.size("hidden_size");
+  const int64_t inner = experts.each.inner;
+  std::vector<TensorPiece> gates_and_ups;
+  std::vector<TensorPiece> downs;
+  for (int64_t i = 0; i < experts.count; ++i) {
+    gates_and_ups.push_back({fmt::format("experts.{}.gate_proj.weight", i), inner});
+    gates_and_ups.push_back({fmt::format("experts.{}.up_proj.weight", i), inner});
+    downs.push_back({fmt::format("experts.{}.down_proj.weight", i), width});
+  }
+  split_tensors(tensors, "experts.gate_up_proj", {experts.count, 2 * inner, width}, gates_and_ups);
+  split_tensors(tensors, "experts.down_proj", {experts.count, width, inner}, downs);
+}
+
 // The wrapper may hold any decoder, but the published models all have Llama's.
 DecoderSpec describe_idefics3(const Config& config) {
   const std::string type = config.text("model_type", "llama");
@@ -213,6 +301,12 @@ constexpr std::array kFamilies{
            .defaults = kGemma3Defaults,
            .ties_by_default = true},
     Family{.model_type = "idefics3", .describe = describe_idefics3, .defaults = kLlamaDefaults},
+    Family{.model_type = "lfm2",
+           .describe = describe_lfm2,
+           .defaults = R"({"num_key_value_heads": 8, "intermediate_size": 12288,
+                           "block_ffn_dim_multiplier": 1})",
+           .ties_by_default = true,
+           .name_tensors = name_lfm2_tensors},
     Family{.model_type = "llama", .describe = describe_llama},
     Family{.model_type = "mistral",
            .describe = describe_mistral,
@@ -224,6 +318,10 @@ constexpr std::array kFamilies{
     Family{.model_type = "qwen2", .describe = describe_llama},
     Family{.model_type = "qwen3", .describe = describe_qwen3},
     Family{.model_type = "qwen3_5", .describe = describe_qwen3_5, .tower = &kQwen3_5Tower},
+    Family{.model_type = "qwen3_moe",
+           .describe = describe_qwen3_moe,
+           .defaults = R"({"num_key_value_heads": 4, "intermediate_size": 6144})",
+           .name_tensors = name_expert_tensors},
     Family{.model_type = "qwen3_vl", .describe = describe_qwen3_vl, .tower = &kQwen3VlTower},
     Family{.model_type = "smolvlm", .describe = describe_idefics3, .defaults = kLlamaDefaults},
 };
