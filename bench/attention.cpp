@@ -42,6 +42,12 @@ constexpr Case kCases[] = {
     {"llama decode", 24, 8, 128, 1, 4096},
     {"llama decode int8", 24, 8, 128, 1, 4096, PageFormat::kI8},
     {"llama decode fp32", 24, 8, 128, 1, 4096, PageFormat::kF32},
+    {"smol decode", 32, 32, 64, 1, 4096},
+    {"smol verify 2", 32, 32, 64, 2, 4096},
+    {"smol verify 3", 32, 32, 64, 3, 4096},
+    {"smol verify 4", 32, 32, 64, 4, 4096},
+    {"smol verify 5", 32, 32, 64, 5, 4096},
+    {"mistral decode", 32, 8, 128, 1, 4096},
     {"qwen decode", 8, 2, 256, 1, 4096},
     {"qwen verify 4", 8, 2, 256, 4, 4096},
 };
@@ -105,6 +111,7 @@ int main(int argc, char** argv) try {
   minnow::ThreadPool pool(argc > 1 ? static_cast<int>(std::strtol(argv[1], nullptr, 10))
                                    : minnow::default_thread_count());
   const minnow::AlignedBuffer memory(minnow::kStreamedBytes);
+  minnow::prefer_huge_pages(memory.data(), minnow::kStreamedBytes);  // As a large state does.
   for (const minnow::Case& shape : minnow::kCases) {
     if (argc > 2 && shape.name.find(argv[2]) == std::string_view::npos) continue;
     minnow::measure(shape, pool, memory);

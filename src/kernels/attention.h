@@ -53,6 +53,11 @@ struct HeadPages {
   int64_t offset;
 };
 
+/// Where one head lies in each page of a span. A page may stand in for one that is not needed.
+struct SpanPages {
+  const std::byte* heads[kSpanPositions / kPagePositions];
+};
+
 /// What one query sees: the keys [begin, end), and optionally a number to add to each key's score.
 struct Visibility {
   int64_t begin;
@@ -78,8 +83,9 @@ struct AttentionKernels {
                 int64_t slot);
 
   /// Writes each query's partial result for one span, which must overlap the tile's keys.
+  /// Meanwhile it brings `next`, which this thread is likely to want afterwards, into the cache.
   void (*attend)(const HeadLayout& layout, const HeadPages& head, const QueryTile& tile,
-                 int64_t span, float* scratch, float* partials);
+                 int64_t span, const SpanPages& next, float* scratch, float* partials);
 
   /// Adds `count` partial results to as many running ones.
   void (*merge)(const HeadLayout& layout, const float* partials, float* running, int64_t count);

@@ -98,7 +98,7 @@ template <typename Element>
 class SpanAttention {
  public:
   SpanAttention(const HeadLayout& layout, const HeadPages& head, const QueryTile& tile,
-                int64_t span, float* scratch, float* partials)
+                int64_t span, const SpanPages& next, float* scratch, float* partials)
       : layout_(layout),
         head_(head),
         tile_(tile),
@@ -109,9 +109,10 @@ class SpanAttention {
         scored_end_((end_ + 15) / 16 * 16),
         widened_(scratch),
         scores_(scratch + kPanelSize),
-        partials_(partials) {}
+        partials_(partials),
+        ahead_{&next, pace()} {}
 
-  void run() const {
+  void run() {
     for (int64_t at = scored_begin_; at < end_; at += kPagePositions) score_page(at);
     // A row's peak is found one row early, so that its latency hides behind the exponentials.
     float peak = mask_scores(0);
@@ -140,7 +141,21 @@ class SpanAttention {
     return load(scales + part * kPagePositions + position % kPagePositions);
   }
 
-  void score_page(int64_t at) const {
+  /// So that the next span has been fetched just when this one has been multiplied.
+  [[nodiscard]] int64_t pace() const {
+    const int64_t pages = (end_ - scored_begin_ + kPagePositions - 1) / kPagePositions;
+    const int64_t elements =
+        pages * kPagePositions * (layout_.key_size + layout_.padded_value_size);
+    return (layout_.bytes << SpanAhead::kFractionBits) / elements;
+  }
+
+  void multiply(const PanelProduct& product, const Element* panel, uintptr_t next_panel) {
+    if (waits_for_memory(product.rows))
+      return multiply_rows(product, panel, 0, product.rows, ahead_);
+    multiply_panel(product, panel, next_panel, widened_);
+  }
+
+  void score_page(int64_t at) {
     const auto* keys = reinterpret_cast<const Element*>(page(at));
     const uintptr_t next = at + kPagePositions < end_
                                ? address(at + kPagePositions, 0)
@@ -162,7 +177,7 @@ class SpanAttention {
                                  .panel_stride = kPagePositions,
                                  .accumulate = channel > 0};
       const int64_t first = channel * kPagePositions;
-      multiply_panel(product, keys + first, next + first * sizeof(Element), widened_);
+      multiply(product, keys + first, next + first * sizeof(Element));
     }
   }
 
@@ -212,13 +227,12 @@ class SpanAttention {
     totals[kWeightIndex] = sum_lanes(sums);
   }
 
-  void add_page_values(int64_t at) const {
+  void add_page_values(int64_t at) {
     const auto* values = reinterpret_cast<const Element*>(page(at) + layout_.values_offset);
     const int64_t following = at + kPagePositions;
     // After the span's last values come the next span's first keys.
     const uintptr_t next = following < end_ ? address(following, layout_.values_offset)
-                           : origin_ + following < tile_.end ? address(following, 0)
-                                                             : address(at, layout_.values_offset);
+                                            : reinterpret_cast<uintptr_t>(ahead_.pages->heads[0]);
     const int64_t first = most(begin_, at);
     for (int64_t column = 0; column < layout_.padded_value_size; column += kValueStripColumns) {
       const int64_t width = least(kValueStripColumns, layout_.padded_value_size - column);
@@ -232,8 +246,7 @@ class SpanAttention {
                                  .panel_stride = width,
                                  .accumulate = at > scored_begin_};
       const int64_t strip = column * kPagePositions;
-      multiply_panel(product, values + strip + (first - at) * width, next + strip * sizeof(Element),
-                     widened_);
+      multiply(product, values + strip + (first - at) * width, next + strip * sizeof(Element));
     }
   }
 
@@ -248,16 +261,17 @@ class SpanAttention {
   float* widened_;
   float* scores_;
   float* partials_;
+  SpanAhead ahead_;
 };
 
 inline void attend(const HeadLayout& layout, const HeadPages& head, const QueryTile& tile,
-                   int64_t span, float* scratch, float* partials) {
+                   int64_t span, const SpanPages& next, float* scratch, float* partials) {
   switch (layout.format) {
     case PageFormat::kF16:
-      return SpanAttention<uint16_t>(layout, head, tile, span, scratch, partials).run();
+      return SpanAttention<uint16_t>(layout, head, tile, span, next, scratch, partials).run();
     case PageFormat::kI8:
-      return SpanAttention<int8_t>(layout, head, tile, span, scratch, partials).run();
-    default: return SpanAttention<float>(layout, head, tile, span, scratch, partials).run();
+      return SpanAttention<int8_t>(layout, head, tile, span, next, scratch, partials).run();
+    default: return SpanAttention<float>(layout, head, tile, span, next, scratch, partials).run();
   }
 }
 

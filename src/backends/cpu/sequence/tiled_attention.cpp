@@ -130,6 +130,19 @@ kernels::HeadPages TiledAttention::pages_of(const AttentionJob& job, const Run& 
   return {job.heads.pages, job.heads.offset + run.head * layout_.bytes};
 }
 
+kernels::SpanPages TiledAttention::span_pages(const AttentionJob& job,
+                                              const kernels::QueryTile& tile, int64_t head,
+                                              int64_t span) const {
+  kernels::SpanPages pages{};
+  int64_t position = span * kSpanPositions;
+  for (const std::byte*& address : pages.heads) {
+    const int64_t page = std::clamp(position, tile.begin, tile.end - 1) / kPagePositions;
+    address = job.heads.pages[page] + job.heads.offset + head * layout_.bytes;
+    position += kPagePositions;
+  }
+  return pages;
+}
+
 void TiledAttention::start(const AttentionJob& job, const Run& run, float* running) const {
   const std::vector<float>& sinks = attention_.sinks;
   for (int64_t query = 0; query < run.count; ++query) {
@@ -176,8 +189,14 @@ void TiledAttention::attend_by_queries(const AttentionJob& job, ThreadPool& pool
     const kernels::QueryTile tile = gather(job, run, work);
     start(job, run, work.running);
     const int64_t spans = tile.begin < tile.end ? ceil_div(tile.end, kSpanPositions) : 0;
-    for (int64_t span = tile.begin / kSpanPositions; span < spans; ++span) {
-      kernels_.attend(layout_, pages_of(job, run), tile, span, work.kernel_scratch, work.partials);
+    const int64_t first_span = tile.begin / kSpanPositions;
+    const int64_t next_head = (task + 1) / tiles % job.heads.count;
+    for (int64_t span = first_span; span < spans; ++span) {
+      const kernels::SpanPages next = span + 1 < spans
+                                          ? span_pages(job, tile, run.head, span + 1)
+                                          : span_pages(job, tile, next_head, first_span);
+      kernels_.attend(layout_, pages_of(job, run), tile, span, next, work.kernel_scratch,
+                      work.partials);
       kernels_.merge(layout_, work.partials, work.running, run.count);
     }
     finish(job, run, work.running);
@@ -186,31 +205,35 @@ void TiledAttention::attend_by_queries(const AttentionJob& job, ThreadPool& pool
 
 // A task is all of one head's queries against one span, so the cache is read once, and even a
 // single head keeps every thread busy. Spans go in waves, which bounds the memory for their
-// results.
+// results. A span's heads are consecutive tasks, since they are neighbours in each of its pages.
 void TiledAttention::attend_by_spans(const AttentionJob& job, ThreadPool& pool,
                                      std::byte* scratch) const {
   const int64_t queries = job.rows * group_;
+  const int64_t heads = job.heads.count;
   const int64_t run_floats = queries * layout_.partial_size;
   auto* running = reinterpret_cast<float*>(scratch + pool.size() * workspace_bytes());
-  float* waiting = running + job.heads.count * run_floats;
+  float* waiting = running + heads * run_floats;
 
   const int64_t first_span = visibility(job, 0).begin / kSpanPositions;
   const int64_t end_span = ceil_div(job.keys, kSpanPositions);
-  const int64_t wave_spans = kWaitingPartials / (queries * job.heads.count);
+  const int64_t wave_spans = kWaitingPartials / (queries * heads);
   for (int64_t wave = first_span; wave < end_span; wave += wave_spans) {
     const int64_t spans = std::min(wave_spans, end_span - wave);
-    pool.run(job.heads.count * spans, [&](int64_t task, int thread) {
+    pool.run(heads * spans, [&](int64_t task, int thread) {
       const Workspace work = workspace(scratch, thread);
-      const Run run{task / spans, 0, queries};
-      kernels_.attend(layout_, pages_of(job, run), gather(job, run, work), wave + task % spans,
+      const Run run{task % heads, 0, queries};
+      const kernels::QueryTile tile = gather(job, run, work);
+      const kernels::SpanPages next =
+          span_pages(job, tile, (task + 1) % heads, wave + (task + 1) / heads);
+      kernels_.attend(layout_, pages_of(job, run), tile, wave + task / heads, next,
                       work.kernel_scratch, waiting + task * run_floats);
     });
-    pool.run(job.heads.count, [&](int64_t head, int /*thread*/) {
+    pool.run(heads, [&](int64_t head, int /*thread*/) {
       const Run run{head, 0, queries};
       float* total = running + head * run_floats;
       if (wave == first_span) start(job, run, total);
       for (int64_t span = 0; span < spans; ++span) {
-        kernels_.merge(layout_, waiting + (head * spans + span) * run_floats, total, queries);
+        kernels_.merge(layout_, waiting + (span * heads + head) * run_floats, total, queries);
       }
       if (wave + spans == end_span) finish(job, run, total);
     });

@@ -65,6 +65,10 @@ class TiledAttention {
   [[nodiscard]] kernels::QueryTile gather(const AttentionJob& job, const Run& run,
                                           const Workspace& work) const;
   [[nodiscard]] kernels::HeadPages pages_of(const AttentionJob& job, const Run& run) const;
+  /// The pages of a span that hold keys of `tile`; if none does, the nearest that does.
+  [[nodiscard]] kernels::SpanPages span_pages(const AttentionJob& job,
+                                              const kernels::QueryTile& tile, int64_t head,
+                                              int64_t span) const;
   void start(const AttentionJob& job, const Run& run, float* running) const;
   void finish(const AttentionJob& job, const Run& run, const float* running) const;
 
