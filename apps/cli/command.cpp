@@ -69,6 +69,14 @@ void declare_drafting(Options& options, llm::Overrides& settings) {
                  llm::kMaxDraftDepth);
 }
 
+void declare_prompt_cache(Options& options, llm::Overrides& settings) {
+  options.group("Prompt cache (changes the speed, never the reply)");
+  options.text("--prompt-cache", "DIR", settings.prompt_cache,
+               "Keep prompts' states in this folder, so that later runs need not read them");
+  options.number("--prompt-cache-mb", settings.prompt_cache_mb,
+                 "The most that those may take (default: 8192)", 1, INT32_MAX);
+}
+
 double peak_resident_mb() { return static_cast<double>(peak_resident_memory()) / 1e6; }
 
 void check_usage(const std::function<void()>& check) {

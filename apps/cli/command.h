@@ -51,6 +51,9 @@ void declare_model(Options& options, std::string& model);
 /// Declares --draft and --draft-depth.
 void declare_drafting(Options& options, llm::Overrides& settings);
 
+/// Declares --prompt-cache and --prompt-cache-mb.
+void declare_prompt_cache(Options& options, llm::Overrides& settings);
+
 /// Runs a check of values that came from flags, so that the Error it throws is a UsageError.
 void check_usage(const std::function<void()>& check);
 

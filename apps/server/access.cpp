@@ -87,14 +87,14 @@ void Access::check_site(Exchange& exchange) const {
                       "Retry-After, X-Should-Retry, Minnow-Ignored");
 }
 
-size_t Access::check_key(const RequestHead& head) const {
-  if (options_.keys.empty()) return 0;
+std::string_view Access::check_key(const RequestHead& head) const {
+  if (options_.keys.empty()) return {};
   constexpr std::string_view kScheme = "bearer ";
   std::string_view bearer = head.header("authorization");
   bearer = lower_case(bearer).starts_with(kScheme) ? bearer.substr(kScheme.size()) : "";
   for (const std::string_view given : {trimmed(bearer), head.header("x-api-key")}) {
-    for (size_t i = 0; i < options_.keys.size(); ++i) {
-      if (is_secret(given, options_.keys[i])) return i;
+    for (const std::string& key : options_.keys) {
+      if (is_secret(given, key)) return key;
     }
   }
   throw Refusal(401,

@@ -24,8 +24,8 @@ class Access {
 
   /// Throws 403 for a foreign Host or Origin, and lets an allowed Origin read the response.
   void check_site(Exchange& exchange) const;
-  /// Returns which of the keys the client has, or 0 if none is needed. Throws 401.
-  [[nodiscard]] size_t check_key(const RequestHead& head) const;
+  /// Returns the key that the client has, which is empty if none is needed. Throws 401.
+  [[nodiscard]] std::string_view check_key(const RequestHead& head) const;
 
  private:
   [[nodiscard]] bool is_own_host(const std::string& authority) const;

@@ -5,6 +5,7 @@
 #include <ctime>
 #include <random>
 
+#include "base/content_id.h"
 #include "base/memory.h"
 #include "base/memory_claims.h"
 #include "server/unread_fields.h"
@@ -92,7 +93,8 @@ std::string Call::read_cache_scope() {
   if (salt && salt.text().size() > kMaxSaltBytes) {
     salt.refuse(fmt::format("is over {} bytes", kMaxSaltBytes));
   }
-  return fmt::format("{}:{}", key, salt.text_or(""));
+  // Scopes outlast the process with a prompt cache, so they go by the key itself, not by its place.
+  return fmt::format("{}:{}", to_hex(ContentHasher().add(key).finish()), salt.text_or(""));
 }
 
 void Call::check_unread(std::span<const std::string> skipped) {

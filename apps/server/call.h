@@ -77,9 +77,9 @@ class Call {
   Exchange& exchange;
   Service& service;
   const Stopwatch clock;
-  std::string summary;  // For the log: never any of the client's text.
-  size_t key = 0;       // Which of the server's keys the client has.
-  Json open_response;   // In a stream of the Responses API, what a failure is reported about.
+  std::string summary;   // For the log: never any of the client's text.
+  std::string_view key;  // The one of the server's keys that the client has.
+  Json open_response;    // In a stream of the Responses API, what a failure is reported about.
 
  private:
   Dialect dialect_;

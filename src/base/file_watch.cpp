@@ -119,6 +119,15 @@ bool FileWatch::path_is_current(Watched& file) {
   return true;
 }
 
+std::vector<std::filesystem::path> FileWatch::paths() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::filesystem::path> all;
+  for (const Watched& file : files_) {
+    if (std::ranges::find(all, file.path) == all.end()) all.push_back(file.path);
+  }
+  return all;
+}
+
 bool FileWatch::is_current() {
   const std::scoped_lock lock(mutex_);
   return std::ranges::all_of(

@@ -47,6 +47,9 @@ class FileWatch {
   /// False if loading the files again could give another model. Deleted ones do not count.
   [[nodiscard]] bool is_current();
 
+  /// Of all that it has been given so far, each once, in their order.
+  [[nodiscard]] std::vector<std::filesystem::path> paths();
+
   /// For MappedFile::open: the watch that is in use() on this thread, or null.
   [[nodiscard]] static FileWatch* in_use();
   void add(const std::shared_ptr<const MappedFile>& file);

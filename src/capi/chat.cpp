@@ -158,6 +158,8 @@ minnow_model load_chat_model(const char* name, Arguments options, const Monitor&
   options.read("image_pixels", request.flags.image_pixels);
   options.read("draft", request.flags.draft);
   options.read("draft_depth", request.flags.draft_depth);
+  options.read("prompt_cache", request.flags.prompt_cache);
+  options.read("prompt_cache_mb", request.flags.prompt_cache_mb);
   options.finish();
   engine::validate(request.flags);
   check_cancel(monitor.cancel);

@@ -49,8 +49,14 @@ class ChatModel {
   /// Of the prompt that the request's messages make, even if it is too long for the context.
   [[nodiscard]] int64_t count_tokens(ChatRequest request) const;
 
-  /// Frees what is remembered of earlier replies.
+  /// Frees what is remembered of earlier replies in memory.
   void clear_cache() { scheduler_.clear_cache(); }
+
+  /// Waits until the states of finished replies are on the disk, as destruction does, and warns if
+  /// they could not be written.
+  void finish_saving(const Monitor& monitor) {
+    if (llm::DiskCache* disk = scheduler_.disk_cache()) disk->flush(monitor);
+  }
 
  private:
   int64_t process_;  // The id of the one that has the scheduler's thread.

@@ -81,6 +81,8 @@ class Scheduler {
 
   /// Frees the cached prefixes. Any thread may call it.
   void clear_cache() { cache_.clear(); }
+  /// Null without `--prompt-cache`. Any thread may use it.
+  [[nodiscard]] llm::DiskCache* disk_cache() const { return cache_.disk(); }
 
  private:
   struct Task;

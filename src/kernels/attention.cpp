@@ -65,4 +65,19 @@ void read_position(const HeadLayout& layout, const std::byte* head, int64_t slot
   }
 }
 
+void clear_positions(const HeadLayout& layout, std::byte* head, int64_t slot) {
+  // Each part is [position][so many bytes], and the parts follow each other.
+  const auto clear_part = [&](int64_t bytes) {
+    head = std::fill_n(head + slot * bytes, (kPagePositions - slot) * bytes, std::byte{});
+  };
+  for (int64_t channel = 0; channel < layout.key_size; ++channel) clear_part(layout.element_bytes);
+  for (int64_t column = 0; column < layout.padded_value_size; column += kValueStripColumns) {
+    clear_part(std::min(kValueStripColumns, layout.padded_value_size - column) *
+               layout.element_bytes);
+  }
+  if (layout.format != PageFormat::kI8) return;
+  clear_part(sizeof(float));
+  clear_part(sizeof(float));
+}
+
 }  // namespace minnow::kernels

@@ -102,4 +102,7 @@ void start_partial(const HeadLayout& layout, const float* sink, float* running);
 /// Copies out all that is stored for one position: layout.bytes / kPagePositions bytes.
 void read_position(const HeadLayout& layout, const std::byte* head, int64_t slot, std::byte* out);
 
+/// Zeroes all that is stored for the positions from `slot` on.
+void clear_positions(const HeadLayout& layout, std::byte* head, int64_t slot);
+
 }  // namespace minnow::kernels

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "llm/checkpoints.h"
 
@@ -9,6 +10,8 @@ namespace minnow::llm {
 namespace {
 
 constexpr std::string_view kPrefillTask = "Reading the prompt";
+// A shorter reply is read again sooner than its state is worth writing to the disk.
+constexpr int64_t kLeastReplySaved = 64;
 
 bool is_cancellation(const std::exception_ptr& error) {
   try {
@@ -68,6 +71,7 @@ Error Generation::shortage() const {
 
 void Generation::suspend() {
   if (decoding()) phase_ = Phase::kRereading;
+  fetch_.reset();
   memory_ = {};
   growth_.release();
   first_row_ = 0;
@@ -80,10 +84,11 @@ void Generation::retry_alone() {
 
 bool Generation::ready(int64_t max_rows) {
   if (finished()) return false;
-  if (decoding() || prompt_.images.empty()) return true;
+  if (decoding() || (prompt_.images.empty() && cache_.disk() == nullptr)) return true;
   try {
     // The state comes first, since a picture whose rows are cached need not be encoded.
     if (!claim_memory()) throw shortage();
+    if (fetch_ && !take_fetched_state()) return false;
     return media_.prepare(first_row_, first_row_ + max_rows, monitor_);
   } catch (...) {
     abandon(std::current_exception());
@@ -133,15 +138,49 @@ bool Generation::start() {
     return false;
   }
   if (phase_ != Phase::kWaiting && phase_ != Phase::kPrefilling) return true;
-  if (cache_.enabled() && !model_.can_cut_state()) {
-    checkpoints_ = plan_checkpoints(prompt_, first_row_, match.shared);
-    std::ranges::reverse(checkpoints_);
-  }
+  shared_rows_ = match.shared;
+  saved_rows_ = first_row_;
+  plan_reading();
+  if (DiskCache* disk = cache_.disk())
+    fetch_ = disk->fetch(prompt_.transcript, cache_scope_, first_row_);
   if (phase_ == Phase::kPrefilling) return true;
   clock_ = {};
   phase_ = Phase::kPrefilling;
   stats().cached_tokens = cached_rows_ = read_rows_ = first_row_;
   report_reading();
+  return true;
+}
+
+void Generation::plan_reading() {
+  if (model_.can_cut_state() || (!cache_.enabled() && cache_.disk() == nullptr)) return;
+  checkpoints_ = plan_checkpoints(model_, prompt_, first_row_, shared_rows_);
+  std::ranges::reverse(checkpoints_);
+}
+
+// Goes on from whatever the disk has. False means that it is still being read.
+bool Generation::take_fetched_state() {
+  if (!fetch_->done()) return false;
+  const DiskCache::Found found = std::exchange(fetch_, nullptr)->take();
+  cache_.disk()->report_faults(monitor_);
+  if (found.rows > 0) {
+    memory_.state->restore(found.image, found.rows);
+    tokens_.assign(prompt_.ids().begin() + first_row_, prompt_.ids().begin() + found.rows);
+    const PassSegment restored = segment_of(tokens_);
+    use_drafter([&](DraftPolicy& drafter) {
+      drafter.commit(
+          {.first = first_row_, .tokens = restored.tokens, .positions = restored.positions});
+    });
+    first_row_ = saved_rows_ = found.rows;
+    growth_.note_written(first_row_);
+    next_claim_ = first_row_;
+    // After a suspension, the rows that it had read itself are not counted as cached.
+    const int64_t gained = std::max<int64_t>(first_row_ - read_rows_, 0);
+    read_rows_ += gained;
+    stats().cached_tokens = cached_rows_ += gained;
+    report_reading();
+  }
+  shared_rows_ = std::max(shared_rows_, found.shared);
+  plan_reading();
   return true;
 }
 
@@ -249,8 +288,8 @@ void Generation::consume_prefill(const Forward& forward, int segment) {
   }
   const bool at_checkpoint = !checkpoints_.empty() && checkpoints_.back() == first_row_;
   if (at_checkpoint) checkpoints_.pop_back();
-  // A state that can be cut is kept now too, for requests that arrive during this reply.
-  if (at_checkpoint || (complete && model_.can_cut_state())) keep_state();
+  // A state that can go back a row is kept now too, for requests that arrive during this reply.
+  if (at_checkpoint || (complete && !model_.is_recurrent())) keep_state(at_checkpoint);
   read_rows_ = std::max(read_rows_, first_row_);
   report_reading();
   if (!complete) return;
@@ -313,10 +352,16 @@ void Generation::commit(const Forward& forward, int segment, int64_t rows) {
 }
 
 // The copy leaves behind what was reserved and not used. A reply need not fail for want of it.
-void Generation::keep_state() {
-  if (!memory_.state || !cache_.enabled()) return;
+void Generation::keep_state(bool is_checkpoint) {
+  if (!memory_.state) return;
   try {
-    cache_.keep(prompt_.transcript, memory_.fork(), cache_scope_);
+    if (cache_.enabled())
+      cache_.keep(prompt_.transcript, memory_.fork(), cache_scope_, is_checkpoint);
+    const int64_t least_gain = read_rows_ < prompt_rows_ ? 1 : kLeastReplySaved;
+    if (cache_.disk() != nullptr && first_row_ - saved_rows_ >= least_gain) {
+      cache_.disk()->save(prompt_.transcript, cache_scope_, *memory_.state, saved_rows_);
+      saved_rows_ = first_row_;
+    }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kOutOfMemory) throw;
   } catch (const std::bad_alloc&) {
@@ -337,6 +382,7 @@ void Generation::finish(FinishReason reason) {
 
 void Generation::release() {
   phase_ = Phase::kFinished;
+  fetch_.reset();
   memory_ = {};
   growth_.release();
   media_.clear();

@@ -53,12 +53,12 @@ class Generation {
   /// exactly as it would have.
   void suspend();
 
-  /// Whether it can take part in a pass with up to `max_rows` rows. It cannot while a picture in
-  /// those rows is being encoded, which this sets going on another thread; nor once it has
-  /// finished, which it does here if the encoding fails.
+  /// Whether it can take part in a pass with up to `max_rows` rows. It cannot while its state is
+  /// being read from the disk, or a picture in those rows is being encoded, which this sets going
+  /// on other threads; nor once it has finished, which it does here if the encoding fails.
   [[nodiscard]] bool ready(int64_t max_rows);
   /// For a caller with nothing else to do: waits a moment for it to become ready.
-  void await_media() const { media_.wait(); }
+  void await_media() const { fetch_ ? fetch_->wait() : media_.wait(); }
 
   /// Once it is ready: its part of the next pass, of 1 to `max_rows` rows. It stays valid until
   /// consume().
@@ -78,6 +78,8 @@ class Generation {
   enum class Phase : uint8_t { kWaiting, kPrefilling, kDecoding, kRereading, kFinished };
 
   bool start();
+  void plan_reading();
+  bool take_fetched_state();
   void report_reading() const;
   bool grow();
   PassSegment prefill_segment(int64_t max_rows);
@@ -90,7 +92,7 @@ class Generation {
   void commit(const Forward& forward, int segment, int64_t rows);
   template <typename Use>
   void use_drafter(const Use& use);
-  void keep_state();
+  void keep_state(bool is_checkpoint = false);
   void finish(FinishReason reason);
   void release();
 
@@ -115,6 +117,9 @@ class Generation {
   Phase phase_ = Phase::kWaiting;
   ReplyMemory growth_;
   Memory memory_;
+  std::unique_ptr<DiskCache::Fetch> fetch_;
+  int64_t shared_rows_ = 0;  // With any earlier prompt.
+  int64_t saved_rows_ = 0;   // The length at which it last offered its state to the disk.
   MediaFeed media_;
   std::vector<int64_t> checkpoints_;  // Those still ahead, the nearest last.
   int64_t next_claim_ = 0;            // The row at which it next takes memory.

@@ -22,10 +22,13 @@ namespace {
 constexpr int64_t kMinDefaultContext = 4096;
 
 int64_t affordable_context(const ModelFacts& facts) {
-  if (facts.state.per_row == 0) return kMaxDefaultContext;
-  const int64_t spare = available_memory() / 10 * 9 - facts.architecture.active_bytes -
-                        facts.arena_bytes - facts.state.fixed;
-  return std::clamp(spare / facts.state.per_row / 1024 * 1024, kMinDefaultContext,
+  const StateSize& state = facts.state;
+  if (state.kept_per_row() == 0) return kMaxDefaultContext;
+  const int64_t bounded =
+      state.bytes_at(kMaxDefaultContext) - state.kept_per_row() * kMaxDefaultContext;
+  const int64_t spare =
+      available_memory() / 10 * 9 - facts.architecture.active_bytes - facts.arena_bytes - bounded;
+  return std::clamp(spare / state.kept_per_row() / 1024 * 1024, kMinDefaultContext,
                     kMaxDefaultContext);
 }
 
@@ -34,6 +37,8 @@ CompiledModel compile_graph(Graph decoder, const Settings& settings, const Backe
   ModelFacts& facts = model.facts;
   facts.architecture = describe(decoder);
   facts.state = state_size(decoder, settings.cache_type);
+  if (backend.name() != "cpu")
+    facts.state.sliding_per_row = facts.state.window = 0;  // GPUs keep all.
   facts.batches = joins_conversations(decoder);
   model.output_matrix = output_matrix(decoder);
   model.program =
@@ -76,6 +81,11 @@ CompiledModel compile_parts(ModelParts& parts, const Settings& settings, const B
   }
   ModelFacts& facts = model.facts;
   facts.model_type = parts.model_type;
+  facts.sources = parts.config_files;
+  facts.sources.push_back(parts.paths.graph);
+  for (std::filesystem::path& file : parts.files->paths()) {
+    if (file != parts.paths.graph) facts.sources.push_back(std::move(file));
+  }
   facts.trained_length = parts.trained_length;
   facts.context = settings.context > 0 ? settings.context
                                        : std::min(affordable_context(facts),

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -33,6 +34,8 @@ struct ModelFacts {
   bool batches = true;
   int steps = 0;                   // Of the compiled program.
   std::vector<std::string> notes;  // Why ops were left unfused.
+  /// The files on which its states depend. Some may be optional ones that do not exist.
+  std::vector<std::filesystem::path> sources;
 };
 
 /// Checks the parts and compiles the decoder, but reads no weight.
@@ -55,8 +58,9 @@ class Model {
   [[nodiscard]] const ModelFacts& facts() const { return facts_; }
   [[nodiscard]] const Architecture& architecture() const { return facts_.architecture; }
   [[nodiscard]] int64_t context() const { return facts_.context; }
+  [[nodiscard]] bool is_recurrent() const { return architecture().recurrent_layers > 0; }
   /// Whether a conversation's state can be cut to any length, so that it needs no checkpoints.
-  [[nodiscard]] bool can_cut_state() const { return architecture().recurrent_layers == 0; }
+  [[nodiscard]] bool can_cut_state() const { return !is_recurrent() && facts_.state.window == 0; }
 
   [[nodiscard]] const text::Tokenizer& tokenizer() const { return tokenizer_; }
   /// Parsed on first use, so that a template that cannot be read spoils only chats.

@@ -43,10 +43,11 @@ struct ModelParts {
   ModelFiles paths;  // For messages.
   /// It has watched the mapping of the graphs and matrices below.
   std::shared_ptr<FileWatch> files = std::make_shared<FileWatch>();
-  std::string model_type;                 // Hugging Face's name; may be empty.
-  std::optional<int64_t> trained_length;  // In tokens.
-  std::vector<std::string> repairs;       // Of what an exporter lost or broke.
-  std::vector<std::string> warnings;      // For whoever runs the model.
+  std::vector<std::filesystem::path> config_files;  // Those that say how its files are to be read.
+  std::string model_type;                           // Hugging Face's name; may be empty.
+  std::optional<int64_t> trained_length;            // In tokens.
+  std::vector<std::string> repairs;                 // Of what an exporter lost or broke.
+  std::vector<std::string> warnings;                // For whoever runs the model.
 
   Graph decoder;                                   // Of the form that llm/decoder.h states.
   std::shared_ptr<const Matrix> embeddings;        // [at least the vocabulary, width].

@@ -1,6 +1,7 @@
 #include "llm/prefix_cache.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 #include "base/memory.h"
@@ -10,6 +11,8 @@ namespace {
 
 constexpr size_t kMaxEntries = 64;  // Each request compares its prompt with all of them.
 constexpr int64_t kMaxDefaultBudget = int64_t{2} << 30;
+// The ends of the latest prompt and of the reply before it, for a retry and for an edit.
+constexpr size_t kEarlierWindowsKept = 2;
 
 bool starts(const Transcript& whole, const Transcript& part) {
   return part.size() <= whole.size() && whole.common_prefix(part) == part.size();
@@ -46,7 +49,9 @@ int64_t PrefixCache::default_budget() {
 
 PrefixCache::PrefixCache(std::shared_ptr<const Model> model, std::unique_ptr<DraftPolicy> drafter,
                          int64_t budget)
-    : model_(std::move(model)), drafter_(std::move(drafter)), budget_(budget) {}
+    : model_(std::move(model)), drafter_(std::move(drafter)), budget_(budget) {
+  if (!model_->settings().prompt_cache.empty()) disk_ = std::make_unique<DiskCache>(model_);
+}
 
 Memory PrefixCache::blank() const {
   return {model_->new_state(), drafter_ ? drafter_->fork() : nullptr};
@@ -76,7 +81,8 @@ PrefixCache::Match PrefixCache::resume(const Transcript& wanted, std::string_vie
     if (entry.scope != scope) continue;
     const int64_t rows = std::min(wanted.common_prefix(entry.transcript), wanted.size() - 1);
     match.shared = std::max(match.shared, rows);
-    if (rows > best_rows && (model_->can_cut_state() || rows == entry.transcript.size())) {
+    const bool can_cut = !model_->is_recurrent() && entry.memory->state->can_rewind(rows);
+    if (rows > best_rows && (can_cut || rows == entry.transcript.size())) {
       best = entry.memory;
       best_rows = rows;
     }
@@ -90,19 +96,40 @@ PrefixCache::Match PrefixCache::resume(const Transcript& wanted, std::string_vie
   return match;
 }
 
-void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_view scope) {
+// A state that can be cut stands for all that lead up to it. Sliding windows cannot be, but those
+// of all a chat's turns would add up to the whole cache, so only the latest stay, and the
+// checkpoints.
+void PrefixCache::drop_superseded(const Entry& entry) {
+  const auto leads_up = [&](const Entry& older) {
+    return older.scope == entry.scope && starts(entry.transcript, older.transcript);
+  };
+  int64_t longest_dropped = model_->can_cut_state() ? entry.transcript.size() : 0;
+  if (!model_->can_cut_state() && !model_->is_recurrent()) {
+    std::vector<int64_t> lengths;
+    for (const Entry& older : entries_) {
+      if (leads_up(older) && !older.is_checkpoint) lengths.push_back(older.transcript.size());
+    }
+    std::ranges::sort(lengths, std::greater());
+    if (lengths.size() > kEarlierWindowsKept) longest_dropped = lengths[kEarlierWindowsKept];
+  }
+  std::erase_if(entries_, [&](const Entry& older) {
+    const int64_t length = older.transcript.size();
+    return (length == entry.transcript.size() ||
+            (length <= longest_dropped && !older.is_checkpoint)) &&
+           leads_up(older);
+  });
+}
+
+void PrefixCache::keep(const Transcript& transcript, Memory memory, std::string_view scope,
+                       bool is_checkpoint) {
   if (!enabled() || memory.state->length() == 0) return;
   Entry entry{std::string(scope), transcript.prefix(memory.state->length()),
-              std::make_shared<const Memory>(std::move(memory))};
+              std::make_shared<const Memory>(std::move(memory)), is_checkpoint};
   entry.blocks = entry.memory->state->memory();
   if (entry.memory->drafter) entry.memory->drafter->list_memory(entry.blocks);
   const int64_t free_bytes = model_->backend()->free_bytes();
   const std::scoped_lock lock(mutex_);
-  std::erase_if(entries_, [&](const Entry& older) {
-    return older.scope == scope &&
-           (model_->can_cut_state() || older.transcript.size() == entry.transcript.size()) &&
-           starts(entry.transcript, older.transcript);
-  });
+  drop_superseded(entry);
   entries_.insert(entries_.begin(), std::move(entry));
   evict(free_bytes);
 }

@@ -39,23 +39,32 @@ ReplyMemory::ReplyMemory(const Model& model)
       claim_(on_host_ && !model.settings().cache_dir.empty() ? model.architecture().active_bytes
                                                              : 0) {}
 
-int64_t ReplyMemory::bytes_for(int64_t rows) const {
+// A window that is full grows by a pass at most, since it reuses the pages that it leaves.
+int64_t ReplyMemory::growth(int64_t length, int64_t rows) const {
   const StateSize& size = model_.facts().state;
-  return on_host_ ? size.fixed + size.per_row * (rows + kSlackRows) : 0;
+  const int64_t beyond_window = std::max(model_.settings().chunk, kRowsBehindWindow);
+  const int64_t sliding_rows =
+      std::min(rows, std::max<int64_t>(size.window - length, 0) + beyond_window);
+  return size.kept_per_row() * (rows + kSlackRows) +
+         size.sliding_per_row * (sliding_rows + kSlackRows);
 }
 
-int64_t ReplyMemory::bytes_to_read(int64_t rows) const {
+int64_t ReplyMemory::bytes_for(int64_t length, int64_t rows) const {
+  return on_host_ ? model_.facts().state.fixed + growth(length, rows) : 0;
+}
+
+int64_t ReplyMemory::bytes_to_read(int64_t length, int64_t rows) const {
   const int64_t chunk = model_.settings().chunk;
   const int64_t arena = on_host_ ? model_.facts().arena_bytes / chunk * std::min(rows, chunk) : 0;
-  return bytes_for(rows + kShortStretch) + arena;
+  return bytes_for(length, rows + kShortStretch) + arena;
 }
 
 void ReplyMemory::check_could_read(int64_t rows) const {
-  if (bytes_to_read(rows) > claim_.ceiling()) throw prompt_shortage(rows);
+  if (bytes_to_read(0, rows) > claim_.ceiling()) throw prompt_shortage(rows);
 }
 
 Error ReplyMemory::prompt_shortage(int64_t rows) const {
-  const int64_t needed = bytes_to_read(rows);
+  const int64_t needed = bytes_to_read(0, rows);
   const int64_t spare = claim_.spare();
   // The system can refuse an allocation although the figures leave room for it.
   const std::string reason = needed > spare ? fmt::format("needs {} MB, and {} MB are free for it",
@@ -67,7 +76,7 @@ Error ReplyMemory::prompt_shortage(int64_t rows) const {
 }
 
 bool ReplyMemory::for_reading(State& state, int64_t end) {
-  if (!claim_.take(bytes_to_read(end - state.length()))) return false;
+  if (!claim_.take(bytes_to_read(state.length(), end - state.length()))) return false;
   claimed_end_ = end + kShortStretch;
   // On a GPU, each checkpoint would keep a buffer of the whole length.
   return !on_host_ || reserve_at_any_cost(state, end);
@@ -77,7 +86,7 @@ int64_t ReplyMemory::for_decoding(State& state, int64_t tokens_left) {
   const auto aim_at = [&](int64_t stretch) {
     const int64_t rows = std::min(tokens_left, stretch + kMaxDraftDepth + 1);
     claimed_end_ = state.length() + rows;
-    return bytes_for(rows);
+    return bytes_for(state.length(), rows);
   };
   // The reply may well end early, so a long stretch is not worth anything that others could use.
   if (claim_.take_if_plentiful(aim_at(kLongStretch)) && try_to_reserve(state, claimed_end_)) {
@@ -88,7 +97,7 @@ int64_t ReplyMemory::for_decoding(State& state, int64_t tokens_left) {
 }
 
 void ReplyMemory::note_written(int64_t length) {
-  claim_.reduce_to(model_.facts().state.per_row * (claimed_end_ - length + kSlackRows));
+  claim_.reduce_to(growth(length, claimed_end_ - length));
 }
 
 }  // namespace minnow::llm

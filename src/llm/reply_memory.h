@@ -32,8 +32,10 @@ class ReplyMemory {
   [[nodiscard]] Error prompt_shortage(int64_t rows) const;
 
  private:
-  [[nodiscard]] int64_t bytes_for(int64_t rows) const;
-  [[nodiscard]] int64_t bytes_to_read(int64_t rows) const;
+  // Each is for adding `rows` to a state of this length.
+  [[nodiscard]] int64_t growth(int64_t length, int64_t rows) const;
+  [[nodiscard]] int64_t bytes_for(int64_t length, int64_t rows) const;
+  [[nodiscard]] int64_t bytes_to_read(int64_t length, int64_t rows) const;
 
   const Model& model_;
   bool on_host_;

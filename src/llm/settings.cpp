@@ -16,6 +16,10 @@ void validate(const Overrides& overrides) {
   require_within("image_pixels", overrides.image_pixels, 1, INT32_MAX);
   require_within("draft_depth", overrides.draft_depth, 1, kMaxDraftDepth);
   require_within("max_tokens", overrides.max_tokens, 0, INT64_MAX);
+  require_within("prompt_cache_mb", overrides.prompt_cache_mb, 1, INT32_MAX);
+  if (overrides.prompt_cache == "" || (overrides.prompt_cache_mb && !overrides.prompt_cache)) {
+    throw Error(ErrorCode::kInvalidArgument, "the prompt cache needs the name of a folder");
+  }
 }
 
 Precision parse_precision(std::string_view name) {
@@ -125,6 +129,8 @@ Settings resolve_settings(StoredSettings stored, const Overrides& flags, const O
   settings.report.insert(settings.report.end(), stored.report.begin(), stored.report.end());
 
   if (const auto home = minnow_home(); !home.empty()) settings.cache_dir = home / "packed";
+  settings.prompt_cache = flags.prompt_cache.value_or("");
+  settings.prompt_cache_mb = flags.prompt_cache_mb.value_or(settings.prompt_cache_mb);
   return settings;
 }
 

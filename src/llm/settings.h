@@ -33,6 +33,8 @@ struct Overrides {
   std::optional<int> draft_depth;
   std::optional<int64_t> max_tokens;
   std::optional<bool> thinking;
+  std::optional<std::string> prompt_cache;  // A folder. Only a flag gives it, or its size.
+  std::optional<int64_t> prompt_cache_mb;
   /// Whether other models get the same flags, so that one meant for a family spares the rest.
   bool for_many_models = false;
 };
@@ -78,12 +80,14 @@ struct Settings {
   std::string draft = "auto";
   int draft_depth = 0;  // 0 leaves the choice to the drafter.
   int64_t max_tokens = 4096;
-  std::optional<bool> thinking;     // Unset leaves it to the template.
-  std::string system_prompt;        // For chats that have no system message.
-  bool use_template = true;         // If not, a front end should send a lone prompt as raw text.
-  Sampling sampling;                // A reply's own options go over it.
-  std::filesystem::path cache_dir;  // Of packed weights; empty packs them in memory.
-  bool stream_weights = false;      // As in LoadOptions.
+  std::optional<bool> thinking;        // Unset leaves it to the template.
+  std::string system_prompt;           // For chats that have no system message.
+  bool use_template = true;            // If not, a front end should send a lone prompt as raw text.
+  Sampling sampling;                   // A reply's own options go over it.
+  std::filesystem::path cache_dir;     // Of packed weights; empty packs them in memory.
+  bool stream_weights = false;         // As in LoadOptions.
+  std::filesystem::path prompt_cache;  // Where states are kept between processes; empty keeps none.
+  int64_t prompt_cache_mb = 8192;
 
   /// Each of the above with its origin, for `minnow show` to print.
   std::vector<Setting> report;

@@ -35,6 +35,7 @@ std::shared_ptr<const llm::Model> load_model(const Source& source, llm::Settings
                                              std::shared_ptr<Backend> backend,
                                              const Monitor& monitor) {
   llm::ModelParts parts = source.read_parts(settings, backend, monitor);
+  parts.config_files = source.config_files();
   return llm::Model::assemble(std::move(parts), std::move(settings), std::move(backend), monitor);
 }
 

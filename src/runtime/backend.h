@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/memory.h"
 #include "base/monitor.h"
 #include "compile/program.h"
 
@@ -28,6 +30,25 @@ struct MemoryBlock {
   int64_t bytes = 0;
 };
 
+/// A cache that frees the rows behind its sliding window keeps this many more, to be rewound by.
+constexpr int64_t kRowsBehindWindow = 256;
+
+/// A state as plain bytes, which suit only a state of the same program, device and options. The
+/// buffers are never written to again.
+struct StateImage {
+  using Buffer = std::shared_ptr<AlignedBuffer>;
+  static constexpr int64_t kPageRows = 64;
+
+  /// The caches that keep every row, from row 0; empty if there are none. A page depends only on
+  /// the rows up to its end, so it also serves any other state that has taken those in.
+  std::vector<Buffer> pages;
+  /// The rest, which is recurrent state and sliding windows; empty if there is none. It was taken
+  /// at `length`, and serves any length from `shortest` to that.
+  std::vector<Buffer> snapshot;
+  int64_t length = 0;
+  int64_t shortest = 0;
+};
+
 /// What a program remembers of one conversation: keys and values, convolution windows and recurrent
 /// matrices. It may outlive its Executable. One thread at a time may use it.
 class State {
@@ -41,13 +62,15 @@ class State {
   /// that neither has changed since; memory() tells which.
   [[nodiscard]] virtual std::unique_ptr<State> fork() = 0;
 
-  /// Keys and values can be cut to any length. Recurrent state can go back only to 0, or by the
-  /// tentative rows of its latest pass.
+  /// Any state can go back to 0, or by the tentative rows of its latest pass. Keys and values can
+  /// be cut to any length; but if they slide, only up to kRowsBehindWindow from the longest is
+  /// certain.
   [[nodiscard]] virtual bool can_rewind(int64_t length) const = 0;
   /// Afterwards it is, bit for bit, as if it had only ever taken in `length` rows.
   virtual void rewind(int64_t length) = 0;
 
-  /// Takes now the memory for `length` rows, so that passes up to there allocate nothing.
+  /// Takes now the memory for `length` rows, so that passes up to there allocate nothing, except
+  /// for a sliding window that has no page of its own to reuse.
   virtual void reserve(int64_t length) = 0;
 
   /// All that it holds on its device, with any room that it has not filled.
@@ -55,6 +78,15 @@ class State {
 
   /// All that determines later results, in a form that is good only for comparing two states.
   [[nodiscard]] virtual std::vector<std::byte> contents() = 0;
+
+  // These two throw kUnsupported on a device other than the CPU.
+
+  /// The length must be positive. The image shares the state's memory, as a fork does.
+  [[nodiscard]] virtual StateImage save();
+  /// Becomes the first `length` rows of the state that was saved. A null page stands for a whole
+  /// one that this state has already. If it throws, as when the image does not fit, nothing has
+  /// changed.
+  virtual void restore(const StateImage& image, int64_t length);
 };
 
 /// The consecutive rows of a pass that belong to one conversation.
@@ -118,10 +150,20 @@ struct LoadOptions {
   Monitor monitor;
 };
 
-/// The bytes that a state needs: fixed + per_row * length.
+/// For each cache that can free its old rows, by op::Attention::cache: the longest window of the
+/// ops that read it.
+[[nodiscard]] std::map<int, int64_t> sliding_caches(const Graph& graph);
+
+/// The bytes that a state needs.
 struct StateSize {
   int64_t fixed = 0;
   int64_t per_row = 0;
+  int64_t sliding_per_row = 0;  // The part of `per_row` that is freed behind the window.
+  int64_t window = 0;           // The longest of those caches'; 0 if there are none.
+
+  [[nodiscard]] int64_t kept_per_row() const { return per_row - sliding_per_row; }
+  /// Between two passes.
+  [[nodiscard]] int64_t bytes_at(int64_t length) const;
 };
 
 [[nodiscard]] StateSize state_size(const Graph& graph, CacheType cache_type);

@@ -46,6 +46,12 @@ def test_a_later_turn_runs_only_what_is_new(model):
     assert model.chat(messages, **GREEDY).stats.cached_tokens > 300
 
 
+def test_the_command_shares_its_prompt_cache(chat_bundle, tmp_path):
+    command("run", chat_bundle, "x" * 300, "--max-tokens", "1", "--prompt-cache", tmp_path)
+    model = minnow.Model(chat_bundle, prompt_cache=tmp_path, prompt_cache_mb=10)
+    assert model.chat("x" * 300, **GREEDY).stats.cached_tokens > 240
+
+
 def test_every_form_of_a_picture_gives_one_reply(model, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 60, 3), dtype=np.uint8)
     path = tmp_path / "photo.png"

@@ -64,6 +64,7 @@ class NumpyModel:
         self.config = config.get("text_config", config)
         self.hybrid = config["model_type"].startswith("qwen3_5")
         self.tensors = read_tensors(folder)
+        self.windows = {}  # Of the attention layers that slide, by their names.
 
     def rounded(self, bits, block):
         """Rounds each matrix to the nearest of a block's evenly spread levels, and returns self."""
@@ -102,7 +103,8 @@ class NumpyModel:
             q, k = self.norm(q, name + "q_norm"), self.norm(k, name + "k_norm")
         k, v = (np.repeat(part, heads // part.shape[1], 1) for part in (self.rotate(k), v))
         scores = np.einsum("qhd,khd->hqk", self.rotate(q), k) / np.sqrt(size)
-        shares = np.exp(log_softmax(np.where(np.tri(rows, dtype=bool), scores, -np.inf)))
+        seen = np.tri(rows, dtype=bool) & ~np.tri(rows, k=-self.windows.get(name, rows), dtype=bool)
+        shares = np.exp(log_softmax(np.where(seen, scores, -np.inf)))
         mixed = np.einsum("hqk,khd->qhd", shares, v) * gate
         return self.linear(mixed.reshape(rows, -1), name + "o_proj")
 

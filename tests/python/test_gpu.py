@@ -79,6 +79,11 @@ def test_a_photo(minnow, shared, tmp_path, backend):
     assert result["ids"] == case["greedy_ids_hf_positions"][:2]
 
 
+def test_the_prompt_cache_is_refused(minnow, text_bundle, tmp_path, backend):
+    flags = ["--backend", backend, "--prompt-cache", tmp_path]
+    assert "works only on the CPU" in minnow("run", text_bundle, "Hi", *flags, expect=1).stderr
+
+
 def test_drafting_changes_no_bit(minnow, shared, tmp_path, backend):
     folder, expected = load(shared, "qwen35-mtp-tiny")
     case = expected["cases"][0]

@@ -128,6 +128,7 @@ class RunCommand final : public Command {
     declare_reply(options, shared.settings);
     declare_sampling(options);
     declare_drafting(options, shared.settings);
+    declare_prompt_cache(options, shared.settings);
     options.examples(
         "Examples:\n"
         "  minnow run HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
@@ -152,6 +153,7 @@ class RunCommand final : public Command {
     engine::ChatModel loaded(model, std::move(options), console.monitor());
     if (chats) return chat(loaded, request_, messages_, image_urls_, console);
     reply_once(loaded, watch.seconds(), shared.json, console);
+    loaded.finish_saving(console.monitor());
   }
 
  private:

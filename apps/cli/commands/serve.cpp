@@ -35,6 +35,7 @@ class ServeCommand final : public Command {
     declare_capacity(options);
     declare_defaults(options, shared.settings);
     declare_drafting(options, shared.settings);
+    declare_prompt_cache(options, shared.settings);
     options.examples(
         "Examples:\n"
         "  minnow serve HuggingFaceTB/SmolLM2-135M-Instruct\n"

@@ -22,9 +22,7 @@ struct Description {
   std::map<std::string, int64_t> file_sizes;
   std::optional<engine::DrafterChoice> drafter;
 
-  [[nodiscard]] int64_t state_bytes() const {
-    return facts.state.fixed + facts.state.per_row * facts.context;
-  }
+  [[nodiscard]] int64_t state_bytes() const { return facts.state.bytes_at(facts.context); }
 };
 
 std::map<std::string, int64_t> list_files(const fs::path& folder) {
@@ -78,6 +76,7 @@ Json as_json(const Description& model) {
             {"work_bytes", facts.arena_bytes},
             {"state_bytes", facts.state.fixed},
             {"state_bytes_per_token", facts.state.per_row},
+            {"state_bytes_per_token_past_window", facts.state.kept_per_row()},
             {"context", facts.context}}},
           {"backend", model.opened.backend->name()},
           {"isa", model.opened.backend->device()},
@@ -125,11 +124,17 @@ Table architecture_rows(const llm::ModelFacts& facts) {
 Table memory_rows(const Description& model) {
   const llm::ModelFacts& facts = model.facts;
   const int64_t base = facts.architecture.weight_bytes + facts.arena_bytes;
-  return {{"Weights", format_bytes(facts.architecture.weight_bytes)},
-          {"Working space", format_bytes(facts.arena_bytes)},
-          {"To start", format_bytes(base + facts.state.fixed)},
-          {"Each token", format_bytes(facts.state.per_row)},
-          {fmt::format("With {} tokens", facts.context), format_bytes(base + model.state_bytes())}};
+  Table rows{{"Weights", format_bytes(facts.architecture.weight_bytes)},
+             {"Working space", format_bytes(facts.arena_bytes)},
+             {"To start", format_bytes(base + facts.state.fixed)},
+             {"Each token", format_bytes(facts.state.per_row)}};
+  if (facts.state.window > 0) {
+    rows.push_back({fmt::format("Each token past {}", facts.state.window + kRowsBehindWindow),
+                    format_bytes(facts.state.kept_per_row())});
+  }
+  rows.push_back(
+      {fmt::format("With {} tokens", facts.context), format_bytes(base + model.state_bytes())});
+  return rows;
 }
 
 Table setting_rows(const llm::Settings& settings) {

@@ -68,6 +68,8 @@ class Model:
         image_pixels: int | None = None,
         draft: str | os.PathLike[str] | None = None,
         draft_depth: int | None = None,
+        prompt_cache: str | os.PathLike[str] | None = None,
+        prompt_cache_mb: int | None = None,
         offline: bool = False,
         on_progress: OnProgress = None,
     ) -> None:
@@ -83,6 +85,8 @@ class Model:
                 "image_pixels": image_pixels,
                 "draft": draft,
                 "draft_depth": draft_depth,
+                "prompt_cache": prompt_cache,
+                "prompt_cache_mb": prompt_cache_mb,
                 "offline": offline,
             }
         )

@@ -26,9 +26,13 @@ class CpuState final : public State {
   void reserve(int64_t length) override;
   [[nodiscard]] std::vector<MemoryBlock> memory() const override;
   [[nodiscard]] std::vector<std::byte> contents() override;
+  [[nodiscard]] StateImage save() override;
+  void restore(const StateImage& image, int64_t length) override;
 
   [[nodiscard]] const StateLayout& layout() const { return *layout_; }
-  [[nodiscard]] std::byte* const* pages() const { return pages_.addresses(); }
+  [[nodiscard]] std::byte* const* pages(const CacheLayout& cache) const {
+    return (cache.slides ? sliding_ : pages_).addresses();
+  }
   /// For a step that is about to change it, after which the pass cannot be undone.
   [[nodiscard]] const RecurrentMemory& change_recurrent() {
     changing_ = true;
@@ -40,8 +44,11 @@ class CpuState final : public State {
   void abandon();
 
  private:
+  [[nodiscard]] std::vector<CachePages::Page> save_pages(bool sliding);
+
   std::shared_ptr<const StateLayout> layout_;
   CachePages pages_;
+  CachePages sliding_;
   RecurrentMemory recurrent_;
   int64_t length_ = 0;
   bool changing_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "base/checked.h"
 #include "base/thread_pool.h"
@@ -95,6 +96,29 @@ void RecurrentMemory::append_contents(int64_t length, std::vector<std::byte>& ou
       append_floats(std::span(entry(position) + part.entry_offset, part.channels), out);
     }
   }
+}
+
+std::array<StateImage::Buffer, RecurrentMemory::kSavedParts> RecurrentMemory::save(int64_t length) {
+  RecurrentMemory copy = share(length);
+  return {copy.matrices_, std::make_shared<AlignedBuffer>(std::move(copy.history_))};
+}
+
+void RecurrentMemory::restore(std::span<const StateImage::Buffer, kSavedParts> saved,
+                              int64_t length) {
+  const AlignedBuffer& history = *saved[1];
+  const int64_t capacity = static_cast<int64_t>(history.size()) / bytes_of(layout_->entry_floats);
+  // share() leaves room for just the convolutions' reach and the rows that are still tentative.
+  const int64_t tentative = capacity - layout_->most_taps;
+  if (std::cmp_not_equal(saved[0]->size(), bytes_of(layout_->matrix_floats)) || tentative < 0 ||
+      tentative >= length) {
+    throw Error(ErrorCode::kInvalidArgument, "the stored recurrent state does not fit this model");
+  }
+  history_ = AlignedBuffer(history.size());
+  std::memcpy(history_.data(), history.data(), history.size());
+  capacity_ = capacity;
+  pending_ = length - tentative - 1;
+  matrices_ = saved[0];
+  shared_ = true;
 }
 
 }  // namespace minnow::cpu

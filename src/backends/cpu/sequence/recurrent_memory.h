@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/sequence/state_layout.h"
@@ -40,6 +42,12 @@ class RecurrentMemory {
   void list_blocks(std::vector<MemoryBlock>& blocks) const;
   /// The matrices as they would be with nothing pending, and the convolutions' windows.
   void append_contents(int64_t length, std::vector<std::byte>& out) const;
+
+  /// The matrices, which it shares, and the part of the history that is needed.
+  static constexpr size_t kSavedParts = 2;
+  [[nodiscard]] std::array<StateImage::Buffer, kSavedParts> save(int64_t length);
+  /// Takes on what was saved at this length. Throws kInvalidArgument if that does not fit.
+  void restore(std::span<const StateImage::Buffer, kSavedParts> saved, int64_t length);
 
  private:
   /// Gives `target` a new history of `capacity` entries, with those of this one that are needed.

@@ -25,7 +25,7 @@ void attend_with_cache(const TiledAttention& tiled, const CacheLayout& cache, bo
   };
   for (const Segment& segment : call.segments) {
     const CpuState& state = CpuState::of(segment);
-    const PagedHeads heads{state.pages(), cache.offset, 0, cache.heads};
+    const PagedHeads heads{state.pages(cache), cache.offset, 0, cache.heads};
     if (appends) {
       tiled.store(heads, from_row(call.input(1)), from_row(call.input(2)), segment.rows,
                   state.length(), call.pool);

@@ -18,13 +18,16 @@ kernels::PageFormat page_format(CacheType cache_type) {
   }
 }
 
-void plan_cache(const Graph& graph, const Node& node, CacheType cache_type, StateLayout& layout) {
+void plan_cache(const Graph& graph, const Node& node, CacheType cache_type, bool slides,
+                StateLayout& layout) {
   const op::Attention& attention = *node.as<op::Attention>();
   const Shape& keys = graph.values[node.inputs[1]].shape;
   const Shape& values = graph.values[node.inputs[2]].shape;
+  int64_t& page_bytes = slides ? layout.sliding_page_bytes : layout.page_bytes;
   const CacheLayout wanted{{page_format(cache_type), keys[2].constant(), values[2].constant()},
                            keys[1].constant(),
-                           layout.page_bytes};
+                           page_bytes,
+                           slides};
   const auto [found, is_new] = layout.caches.emplace(attention.cache, wanted);
   const CacheLayout& cache = found->second;
   if (is_new != attention.appends) {
@@ -39,9 +42,7 @@ void plan_cache(const Graph& graph, const Node& node, CacheType cache_type, Stat
                 node.name, wanted.heads, wanted.head.key_size, wanted.head.value_size, cache.heads,
                 cache.head.key_size, cache.head.value_size);
   }
-  if (is_new) {
-    layout.page_bytes = checked_add(layout.page_bytes, checked_mul(cache.heads, cache.head.bytes));
-  }
+  if (is_new) page_bytes = checked_add(page_bytes, checked_mul(cache.heads, cache.head.bytes));
 }
 
 RecurrentLayout recurrent_sizes(const Node& node, Isa isa) {
@@ -76,9 +77,13 @@ void plan_recurrent(const Node& node, StateLayout& layout) {
 std::shared_ptr<const StateLayout> plan_state(const Graph& graph, Isa isa, CacheType cache_type) {
   auto layout = std::make_shared<StateLayout>();
   layout->isa = isa;
+  const std::map<int, int64_t> windows = sliding_caches(graph);
+  for (const auto& [cache, window] : windows) layout->window = std::max(layout->window, window);
   for (const Node& node : graph.nodes) {
     const auto* attention = node.as<op::Attention>();
-    if (attention != nullptr && attention->cache >= 0) plan_cache(graph, node, cache_type, *layout);
+    if (attention != nullptr && attention->cache >= 0) {
+      plan_cache(graph, node, cache_type, windows.contains(attention->cache), *layout);
+    }
     if (is_recurrent(*node.op)) plan_recurrent(node, *layout);
   }
   return layout;

@@ -13,6 +13,7 @@ struct CacheLayout {
   kernels::HeadLayout head;
   int64_t heads;
   int64_t offset;  // In bytes.
+  bool slides;     // Whether it is in the pages that are freed behind the window.
 };
 
 /// The state of one recurrent op. Sizes and offsets count floats.
@@ -58,6 +59,8 @@ struct StateLayout {
 
   std::map<int, CacheLayout> caches;  // By op::Attention::cache.
   int64_t page_bytes = 0;
+  int64_t sliding_page_bytes = 0;
+  int64_t window = 0;  // The longest of the caches that slide.
 
   std::map<ValueId, RecurrentLayout> recurrent;  // By the op's output.
   int64_t matrix_floats = 0;
