@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "base/content_hash.h"
 #include "base/environment.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "convert/bundle_config.h"
-#include "convert/content_hash.h"
 #include "convert/conversion_home.h"
 #include "convert/convert.h"
 #include "convert/output_folder.h"

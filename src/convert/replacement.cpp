@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/content_hash.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/kept_copy.h"
-#include "convert/content_hash.h"
 #include "convert/convert.h"
 #include "convert/output_folder.h"
 #include "load/checkpoint/checkpoint.h"

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/content_hash.h"
 #include "base/hash.h"
-#include "convert/content_hash.h"
 #include "convert/output_folder.h"
 #include "load/checkpoint/tensor_names.h"
 

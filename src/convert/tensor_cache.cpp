@@ -13,10 +13,10 @@
 #include <optional>
 #include <string>
 
+#include "base/content_hash.h"
 #include "base/file_watch.h"
 #include "base/hash.h"
 #include "convert/bundle_config.h"
-#include "convert/content_hash.h"
 #include "convert/conversion_home.h"
 #include "convert/convert.h"
 #include "convert/output_folder.h"

@@ -141,8 +141,9 @@ bool Generation::start() {
   shared_rows_ = match.shared;
   saved_rows_ = first_row_;
   plan_reading();
-  if (DiskCache* disk = cache_.disk())
+  if (DiskCache* disk = cache_.disk()) {
     fetch_ = disk->fetch(prompt_.transcript, cache_scope_, first_row_);
+  }
   if (phase_ == Phase::kPrefilling) return true;
   clock_ = {};
   phase_ = Phase::kPrefilling;
@@ -355,8 +356,9 @@ void Generation::commit(const Forward& forward, int segment, int64_t rows) {
 void Generation::keep_state(bool is_checkpoint) {
   if (!memory_.state) return;
   try {
-    if (cache_.enabled())
+    if (cache_.enabled()) {
       cache_.keep(prompt_.transcript, memory_.fork(), cache_scope_, is_checkpoint);
+    }
     const int64_t least_gain = read_rows_ < prompt_rows_ ? 1 : kLeastReplySaved;
     if (cache_.disk() != nullptr && first_row_ - saved_rows_ >= least_gain) {
       cache_.disk()->save(prompt_.transcript, cache_scope_, *memory_.state, saved_rows_);

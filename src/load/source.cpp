@@ -36,6 +36,11 @@ std::shared_ptr<const llm::Model> load_model(const Source& source, llm::Settings
                                              const Monitor& monitor) {
   llm::ModelParts parts = source.read_parts(settings, backend, monitor);
   parts.config_files = source.config_files();
+  if (parts.paths.weights != parts.paths.folder) {
+    // A checkpoint's own weights are large, and those that were made from them stand for them.
+    std::erase_if(parts.config_files,
+                  [](const auto& file) { return file.extension() == ".safetensors"; });
+  }
   return llm::Model::assemble(std::move(parts), std::move(settings), std::move(backend), monitor);
 }
 

@@ -103,7 +103,7 @@ def test_whatever_changes_a_state_changes_its_key(runs, text_bundle):
     ):
         assert not runs.hits(text_bundle, DOCUMENT, *flags), flags
     assert not runs.hits(text_bundle, DOCUMENT, env={"MINNOW_ISA": "portable"})
-    assert runs.hits(text_bundle, DOCUMENT, "--context", 2000)
+    assert runs.hits(text_bundle, DOCUMENT, "--context", 1000)
 
 
 def test_a_model_is_known_by_its_contents(runs, bin_dir, tmp_path):

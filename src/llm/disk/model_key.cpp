@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <system_error>
 
+#include "base/content_hash.h"
 #include "base/cpu_features.h"
 #include "base/files.h"
-#include "base/hash.h"
 
 namespace minnow::llm {
 namespace {
@@ -19,7 +19,6 @@ constexpr auto kSettingsWithNoEffectOnStates =
     std::to_array<std::string_view>({"threads", "decode_threads", "chunk", "context", "draft",
                                      "draft_depth", "max_tokens", "thinking"});
 
-constexpr int64_t kDigestRunBytes = 256 << 10;
 // A smaller file is hashed each time.
 constexpr int64_t kLeastBytesWithDigest = 4 << 20;
 
@@ -28,24 +27,17 @@ StateKey key_of_number(uint64_t number) {
 }
 
 // A model's files are trusted and large, so they get the fast hash.
-StateKey hash_contents(const MappedFile& file, const CancelToken* cancel) {
-  std::vector<std::byte> run;
-  uint64_t hash = 0;
-  for (int64_t at = 0; at < file.size(); at += kDigestRunBytes) {
-    check_cancel(cancel);
-    run.resize(std::min(kDigestRunBytes, file.size() - at));
-    file.read(at, run);
-    hash = hash_bytes(run, hash);
-  }
-  const std::optional<FileStamp> stamp = file.stamp_now();
-  if (!stamp || stamp->modified != file.stamp().modified) throw file.changed();
+StateKey hash_contents(const std::shared_ptr<const MappedFile>& file, const CancelToken* cancel) {
+  const uint64_t hash = hash_content(Bytes(file), 0, cancel);
+  const std::optional<FileStamp> stamp = file->stamp_now();
+  if (!stamp || stamp->modified != file->stamp().modified) throw file->changed();
   return key_of_number(hash);
 }
 
-StateKey digest_of(const MappedFile& file, const StateFolder& folder, const StateListing& listing,
-                   const CancelToken* cancel) {
-  if (file.size() < kLeastBytesWithDigest) return hash_contents(file, cancel);
-  StateName name{StateName::Kind::kDigest, key_of_number(file.identity())};
+StateKey digest_of(const std::shared_ptr<const MappedFile>& file, const StateFolder& folder,
+                   const StateListing& listing, const CancelToken* cancel) {
+  if (file->size() < kLeastBytesWithDigest) return hash_contents(file, cancel);
+  StateName name{StateName::Kind::kDigest, key_of_number(file->identity())};
   if (const auto known = names_from(listing, name.kind, name.from); !known.empty()) {
     name = known.front();
   } else {
@@ -63,6 +55,9 @@ ModelKey::ModelKey(const Model& model) {
   facts_ = fmt::format("{} {} {} {} {}\n{}\n", source_digest(), backend.name(), backend.device(),
                        cpu_is_amd(), model.settings().stream_weights,
                        fmt::join(model.facts().repairs, "\n"));
+  // Of the context, only this matters: past its trained length a model may change its frequencies.
+  const int64_t trained = model.facts().trained_length.value_or(INT64_MAX);
+  facts_ += fmt::format("{} {}\n", trained, model.context() > trained);
   for (const Setting& setting : model.settings().report) {
     if (std::ranges::count(kSettingsWithNoEffectOnStates, setting.name) > 0) continue;
     facts_ += fmt::format("{}={}\n", setting.name, setting.value);
@@ -89,7 +84,7 @@ StateKey ModelKey::get(const StateFolder& folder, const StateListing& listing,
   ContentHasher hasher;
   hasher.add(facts_);
   for (const auto& file : files) {
-    const StateKey digest = digest_of(*file, folder, listing, cancel);
+    const StateKey digest = digest_of(file, folder, listing, cancel);
     hasher.add(std::as_bytes(std::span(digest)));
   }
   const StateKey key = finish_key(hasher);

@@ -100,6 +100,7 @@ void RecurrentMemory::append_contents(int64_t length, std::vector<std::byte>& ou
 
 std::array<StateImage::Buffer, RecurrentMemory::kSavedParts> RecurrentMemory::save(int64_t length) {
   RecurrentMemory copy = share(length);
+  if (!copy.matrices_) copy.matrices_ = std::make_shared<AlignedBuffer>();
   return {copy.matrices_, std::make_shared<AlignedBuffer>(std::move(copy.history_))};
 }
 
@@ -117,7 +118,7 @@ void RecurrentMemory::restore(std::span<const StateImage::Buffer, kSavedParts> s
   std::memcpy(history_.data(), history.data(), history.size());
   capacity_ = capacity;
   pending_ = length - tentative - 1;
-  matrices_ = saved[0];
+  if (layout_->matrix_floats > 0) matrices_ = saved[0];
   shared_ = true;
 }
 

@@ -43,7 +43,8 @@ class RecurrentMemory {
   /// The matrices as they would be with nothing pending, and the convolutions' windows.
   void append_contents(int64_t length, std::vector<std::byte>& out) const;
 
-  /// The matrices, which it shares, and the part of the history that is needed.
+  /// The matrices, which it shares and which may be empty, and the part of the history that is
+  /// needed.
   static constexpr size_t kSavedParts = 2;
   [[nodiscard]] std::array<StateImage::Buffer, kSavedParts> save(int64_t length);
   /// Takes on what was saved at this length. Throws kInvalidArgument if that does not fit.

@@ -1,4 +1,4 @@
-#include "convert/content_hash.h"
+#include "base/content_hash.h"
 
 #include <algorithm>
 #include <vector>
@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/mapped_file.h"
 
-namespace minnow::convert {
+namespace minnow {
 
 uint64_t hash_content(const Bytes& data, uint64_t seed, const CancelToken* cancel) {
   constexpr int64_t kPieceBytes = 1 << 18;
@@ -27,4 +27,4 @@ uint64_t hash_file(const std::filesystem::path& file, uint64_t seed, const Cance
 
 std::string hash_digits(uint64_t hash) { return fmt::format("{:016x}", hash); }
 
-}  // namespace minnow::convert
+}  // namespace minnow

@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "base/cancel.h"
 
-namespace minnow::convert {
+namespace minnow {
 
 /// hash_bytes() for data of any size: it is read in pieces, and does not become resident. The
 /// values are stored in files, so they must never change.
@@ -18,4 +18,4 @@ namespace minnow::convert {
 /// As it is stored.
 [[nodiscard]] std::string hash_digits(uint64_t hash);
 
-}  // namespace minnow::convert
+}  // namespace minnow
