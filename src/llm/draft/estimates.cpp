@@ -1,6 +1,7 @@
 #include "llm/draft/estimates.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace minnow::llm {
@@ -12,10 +13,14 @@ constexpr double kLeastRowCost = 0.03;
 constexpr double kPriorRowArithmetic = 0.25;
 constexpr int64_t kPassesBetweenSteps = 64;
 // A size that once seemed slow is not used, and so not timed again, unless that is forgotten.
-constexpr int64_t kPassesToForget = 256;
+// The first timings are few and may all be unlucky, so it happens after 16 passes, then 32, 64...
+constexpr uint64_t kPassesToFirstForget = 16;
+constexpr uint64_t kPassesToForget = 256;
 
-constexpr double kFading = 1 - 1.0 / 24;
-constexpr double kPriorWeight = 3;
+constexpr double kFading = 1 - 1.0 / 40;
+constexpr double kGradePriorWeight = 4;
+// Two or three early misses must not make a source look useless.
+constexpr double kOverallPriorWeight = 8;
 constexpr double kPriorAcceptance = 0.7;
 
 }  // namespace
@@ -43,23 +48,38 @@ void PassCosts::observe(const DraftOutcome& outcome) {
   enlisted_ = 0;
   if (!outcome.shared_pass && outcome.pass_seconds > 0) {
     if (outcome.pass_rows == 1) {
-      steps_.add(outcome.pass_seconds);
-      step_seconds_ = steps_.typical(outcome.pass_seconds);
+      note_step(outcome.pass_seconds);
       passes_since_step_ = 0;
     } else if (step_seconds_ > 0) {
-      // More rows are never faster, so the plain step must have been held up.
-      step_seconds_ = std::min(step_seconds_, outcome.pass_seconds);
+      // More rows are never faster, so a plain step would have taken no longer than this.
+      if (outcome.pass_seconds < step_seconds_) note_step(outcome.pass_seconds);
       const double cost = outcome.pass_seconds / step_seconds_;
       measured_[outcome.pass_rows - 1].add(cost);
       row_costs_.add((cost - 1) / (outcome.pass_rows - 1));
       ++passes_since_step_;
     }
-    if (++passes_ % kPassesToForget == 0) {
+    ++passes_;
+    if (passes_ % kPassesToForget == 0 ||
+        (passes_ >= kPassesToFirstForget && std::has_single_bit(passes_))) {
+      for (RecentTimes& times : guess_costs_) times.forget_oldest();
       for (RecentTimes& times : measured_) times.forget_oldest();
       row_costs_.forget_oldest();
     }
   }
   update_table();
+}
+
+void PassCosts::note_step(double seconds) {
+  steps_.add(seconds);
+  step_seconds_ = steps_.typical(seconds);
+}
+
+void PassCosts::observe_guess(size_t source, double seconds) {
+  if (step_seconds_ > 0) guess_costs_[source].add(seconds / step_seconds_);
+}
+
+double PassCosts::guess_cost(size_t source, double prior) const {
+  return guess_costs_[source].typical(prior) / plain_share_;
 }
 
 bool PassCosts::needs_plain_step() const {
@@ -99,8 +119,8 @@ void Acceptance::Tally::add(bool was_right) {
   tried = tried * kFading + 1;
 }
 
-double Acceptance::Tally::rate(double prior) const {
-  return (right + kPriorWeight * prior) / (tried + kPriorWeight);
+double Acceptance::Tally::rate(double prior, double weight) const {
+  return (right + weight * prior) / (tried + weight);
 }
 
 int Acceptance::grade_of(float confidence) {
@@ -113,9 +133,9 @@ void Acceptance::record(float confidence, bool right) {
 }
 
 double Acceptance::chance(float confidence) const {
-  return by_grade_[grade_of(confidence)].rate(confidence);
+  return by_grade_[grade_of(confidence)].rate(confidence, kGradePriorWeight);
 }
 
-double Acceptance::chance() const { return overall_.rate(kPriorAcceptance); }
+double Acceptance::chance() const { return overall_.rate(kPriorAcceptance, kOverallPriorWeight); }
 
 }  // namespace minnow::llm

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "llm/draft_policy.h"
 #include "llm/settings.h"
@@ -25,34 +27,39 @@ class RecentTimes {
   int count_ = 0;
 };
 
-/// What passes with drafts cost on this machine, now. All conversations of a model share it.
+/// What guesses and passes with drafts cost on this machine, now. All conversations of a model
+/// share it.
 class PassCosts {
  public:
-  PassCosts() { update_table(); }
+  explicit PassCosts(size_t sources) : guess_costs_(sources) { update_table(); }
 
   /// One more conversation is about to join the next pass.
   void enlist() { ++enlisted_; }
   void observe(const DraftOutcome& outcome);
+  void observe_guess(size_t source, double seconds);
 
   /// What a conversation's part of a pass costs with so many drafts, against its part with none.
   [[nodiscard]] double cost(int drafts) const { return table_[drafts]; }
   /// A conversation's part of a pass with no drafts, in plain steps: 1 unless the pass is shared.
   [[nodiscard]] double plain_share() const { return plain_share_; }
-  /// The time of a plain step; 0 if none has been timed.
-  [[nodiscard]] double step_seconds() const { return step_seconds_; }
-  /// Whether it is long since one was, so that other passes have nothing to be compared with.
+  /// What one guess costs, against that part. `prior` is in plain steps.
+  [[nodiscard]] double guess_cost(size_t source, double prior) const;
+  /// Whether it is long since a plain step was timed, so that other passes have nothing to be
+  /// compared with.
   [[nodiscard]] bool needs_plain_step() const;
 
  private:
+  void note_step(double seconds);
   void update_table();
   void share_table();
 
   RecentTimes steps_;
-  double step_seconds_ = 0;
-  int64_t passes_ = 0;
+  double step_seconds_ = 0;  // 0 until one has been timed.
+  uint64_t passes_ = 0;
   int64_t passes_since_step_ = 0;
   std::array<RecentTimes, kMaxDraftDepth + 1> measured_;  // By drafts.
   RecentTimes row_costs_;  // Of each draft in passes of any size, to guess at the other sizes.
+  std::vector<RecentTimes> guess_costs_;  // By source.
   std::array<double, kMaxDraftDepth + 1> table_{};
   double plain_share_ = 1;
   int enlisted_ = 0;
@@ -75,7 +82,7 @@ class Acceptance {
     double tried = 0;
 
     void add(bool was_right);
-    [[nodiscard]] double rate(double prior) const;
+    [[nodiscard]] double rate(double prior, double weight) const;
   };
 
   static constexpr int kGrades = 10;

@@ -15,6 +15,10 @@ constexpr double kLeastGain = 1.04;
 constexpr double kProbingShare = 0.008;
 // The acceptance that a draft source on a winning streak is credited with.
 constexpr double kHopedFor = 0.7;
+// A source that has only been wrong lately is tried again after this many steps, and then after
+// that many times as long as before.
+constexpr double kFirstPause = 4;
+constexpr double kPauseGrowth = 4;
 // The reply may end at any moment, so a source that has much to read waits until it would have
 // saved that much time: this many steps at once, and then this share of each step.
 constexpr double kSmallArrears = 2;
@@ -82,7 +86,6 @@ class Governor final : public DraftPolicy {
   struct Shared {
     GovernorOptions options;
     PassCosts passes;
-    std::vector<RecentTimes> guess_costs;  // By source.
   };
 
   struct Source {
@@ -90,7 +93,8 @@ class Governor final : public DraftPolicy {
     Acceptance acceptance;
     std::vector<Guess> guesses;  // The latest, whether they were drafted or not.
     double idle_steps = 0;       // Since it was last asked.
-    bool was_right = false;      // Its latest first guess.
+    double pause = kFirstPause;
+    bool was_right = false;  // Its latest first guess.
   };
 
   Governor(std::shared_ptr<Shared> shared, std::vector<Source> sources)
@@ -126,10 +130,9 @@ class Governor final : public DraftPolicy {
 
   void observe(const DraftOutcome& outcome) override {
     shared_->passes.observe(outcome);
-    const double step = shared_->passes.step_seconds();
-    for (size_t i = 0; i < sources_.size() && step > 0; ++i) {
+    for (size_t i = 0; i < sources_.size(); ++i) {
       const auto made = static_cast<double>(sources_[i].guesses.size());
-      if (made > 0) shared_->guess_costs[i].add(outcome.draft_seconds / made / step);
+      if (made > 0) shared_->passes.observe_guess(i, outcome.draft_seconds / made);
     }
   }
 
@@ -198,9 +201,7 @@ class Governor final : public DraftPolicy {
 
   [[nodiscard]] double guess_cost(const Source& source) const {
     const double prior = source.draft_source->step_cost();
-    if (prior == 0) return 0;
-    return shared_->guess_costs[&source - sources_.data()].typical(prior) /
-           shared_->passes.plain_share();
+    return prior > 0 ? shared_->passes.guess_cost(&source - sources_.data(), prior) : 0;
   }
 
   /// Tokens for each plain step's worth of time.
@@ -226,8 +227,15 @@ class Governor final : public DraftPolicy {
                                : source.draft_source->arrears() / shared_->passes.plain_share();
     if (idle * kProbingShare >= guess_cost(source) + arrears) return true;
     if (arrears > kSmallArrears + idle * kSavedShare) return false;
-    const double usual = source.acceptance.chance();
-    return more_would_pay({}, source, source.was_right ? std::max(usual, kHopedFor) : usual);
+    if (more_would_pay({}, source, source.acceptance.chance())) {
+      source.pause = kFirstPause;
+      return true;
+    }
+    if (!more_would_pay({}, source, kHopedFor)) return false;
+    if (source.was_right) return true;
+    if (idle < source.pause) return false;
+    source.pause *= kPauseGrowth;
+    return true;
   }
 
   /// `prospect` is that of the source's first guesses, which replace `drafts` if they promise more.
@@ -291,9 +299,8 @@ std::unique_ptr<DraftPolicy> make_fixed_drafter(DraftSources draft_sources, int 
 
 std::unique_ptr<DraftPolicy> make_governor(DraftSources draft_sources,
                                            const GovernorOptions& options) {
-  auto shared = std::make_shared<Governor::Shared>();
-  shared->options = options;
-  shared->guess_costs.resize(draft_sources.size());
+  auto shared = std::make_shared<Governor::Shared>(
+      Governor::Shared{options, PassCosts(draft_sources.size())});
   std::vector<Governor::Source> sources;
   sources.reserve(draft_sources.size());
   for (std::unique_ptr<DraftSource>& draft_source : draft_sources)

@@ -27,7 +27,8 @@ struct Habit {
   double step_cost = 0;
   float confidence = 0.7F;
   std::function<double(int64_t)> accuracy;  // By place in the text. Below 0 it throws.
-  double arrears = 0;                       // Paid at its first guess.
+  double arrears = 0;                       // Paid at its next guess.
+  double reading_cost = 0;                  // What each pass adds to them.
 };
 
 class SimulatedSource final : public DraftSource {
@@ -36,7 +37,7 @@ class SimulatedSource final : public DraftSource {
 
   [[nodiscard]] double step_cost() const override { return habit_.step_cost; }
   [[nodiscard]] double arrears() const override { return habit_.arrears; }
-  void commit(const CommittedRows& /*rows*/) override {}
+  void commit(const CommittedRows& /*rows*/) override { habit_.arrears += habit_.reading_cost; }
   void guess(const DraftRequest& request, GuessSink sink) override {
     machine_.guessing += std::exchange(habit_.arrears, 0);
     for (auto place = static_cast<TokenId>(request.history.size());; ++place) {
@@ -93,6 +94,7 @@ Score simulate(Machine machine, const std::vector<Habit>& habits, GovernorOption
     const bool stalled = machine.stall_every > 0 && passes % machine.stall_every == 0;
     governor->observe({drafted, accepted, machine.guessing, stalled ? 5 * pass : pass, drafted + 1,
                        machine.conversations > 1});
+    governor->commit({});
     seconds += pass + machine.guessing;
     score.drafts_per_pass += drafted;
     score.deepest = std::max(score.deepest, drafted);
@@ -130,6 +132,13 @@ TEST(Governor, TakesUpASourceAgainOnceItPays) {
   const Habit late{.step_cost = 0.07,
                    .accuracy = [](int64_t place) { return place > 500 ? 1 : 0; }};
   EXPECT_GT(simulate({}, {late}).speed_up, 2.2);
+}
+
+TEST(Governor, SoonRetriesASourceThatBeganBadly) {
+  const Habit slow_starter{.step_cost = 0.15,
+                           .accuracy = [](int64_t place) { return place > 12 ? 0.9 : 0; },
+                           .reading_cost = 0.03};
+  EXPECT_GT(simulate({.row_cost = 0.25}, {slow_starter}, {}, 150).speed_up, 1.3);
 }
 
 TEST(Governor, PicksWhicheverSourceIsBetterAtTheTime) {
