@@ -1,7 +1,5 @@
 #include "server/access.h"
 
-#include <arpa/inet.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,15 +7,10 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "server/socket.h"
 
 namespace minnow::server {
 namespace {
-
-bool is_address(const std::string& host) {
-  in6_addr bytes{};
-  return inet_pton(AF_INET, host.c_str(), &bytes) == 1 ||
-         inet_pton(AF_INET6, host.c_str(), &bytes) == 1;
-}
 
 /// "Name:80" gives "name", and "[::1]:80" gives "::1".
 std::string host_of(std::string_view authority) {

@@ -17,6 +17,7 @@ namespace beast = boost::beast;
 
 constexpr double kStopCheckSeconds = 0.1;
 constexpr double kLingerSeconds = 2;
+constexpr size_t kMaxReadAheadBytes = 256 << 10;
 
 std::string decoded_path(std::string_view target) {
   return percent_decoded(target.substr(0, target.find('?')));
@@ -36,6 +37,17 @@ class Connection {
       if (*count == 0) throw ClientGone();
       unparsed.append(bytes.data(), *count);
       return true;
+    }
+    return false;
+  }
+
+  /// It does not wait. The end of a connection lies behind any further requests, so those are read.
+  [[nodiscard]] bool peer_has_closed() {
+    std::array<char, 4 << 10> bytes;
+    while (unparsed.size() < kMaxReadAheadBytes) {
+      const auto count = socket.read(bytes, Clock::now());
+      if (!count || *count == 0) return count.has_value();
+      unparsed.append(bytes.data(), *count);
     }
     return false;
   }
@@ -154,7 +166,7 @@ class BeastExchange final : public Exchange {
   [[nodiscard]] int status() const override { return status_; }
 
   void check_wanted() override {
-    if (connection_.socket.peer_has_closed()) throw ClientGone();
+    if (connection_.peer_has_closed()) throw ClientGone();
     if (shared_.stopping) throw shutting_down();
   }
 

@@ -1,132 +1,127 @@
 #include "server/socket.h"
 
-#include <fcntl.h>
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <memory>
+#include <asio/ip/tcp.hpp>
+#include <asio/thread_pool.hpp>
+#include <future>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 
 namespace minnow::server {
 namespace {
 
-bool may_retry() { return errno == EAGAIN || errno == EINTR; }
+using Tcp = asio::ip::tcp;
 
-void set_option(int descriptor, int level, int option, int value) {
-  setsockopt(descriptor, level, option, &value, sizeof value);
+/// False if the deadline passes first.
+template <typename Waitable>
+bool await_ready(Waitable& socket, asio::socket_base::wait_type what, Clock::time_point deadline) {
+  if (Clock::now() >= deadline) return false;
+  std::promise<void> promise;
+  const std::future<void> ready = promise.get_future();
+  // A fault counts as ready, and the next use of the socket reports it.
+  socket.async_wait(what, [done = std::move(promise)](const std::error_code& /*fault*/) mutable {
+    done.set_value();
+  });
+  if (ready.wait_until(deadline) == std::future_status::ready) return true;
+  socket.cancel();
+  return false;
 }
 
-std::pair<std::string, int> local_end(int descriptor) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  MINNOW_ASSERT(getsockname(descriptor, address, &size) == 0);
-  MINNOW_ASSERT(getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
-                            NI_NUMERICHOST | NI_NUMERICSERV) == 0);
-  return {host.data(), std::stoi(port.data())};
+Tcp::endpoint endpoint_of(asio::thread_pool& events, const std::string& host, int port) {
+  std::error_code fault;
+  const auto found = Tcp::resolver(events).resolve(host, std::to_string(port), fault);
+  if (host.empty()) fault = asio::error::host_not_found;  // Asio would take it for loopback.
+  if (fault) throw Error(ErrorCode::kIo, "cannot listen on \"{}\": {}", host, fault.message());
+  // Of a name's addresses, IPv4 is the one that every client tries.
+  const auto v4 = std::find_if(found.begin(), found.end(),
+                               [](const auto& one) { return one.endpoint().address().is_v4(); });
+  return (v4 != found.end() ? v4 : found.begin())->endpoint();
 }
 
 }  // namespace
 
-Socket::Socket(int descriptor) : descriptor_(descriptor) {
-  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-  fcntl(descriptor, F_SETFL, O_NONBLOCK);
+bool is_address(const std::string& host) {
+  std::error_code fault;
+  (void)asio::ip::make_address(host, fault);
+  return !fault && host.find('%') == std::string::npos;  // Asio takes any text for a zone.
 }
 
-Socket::~Socket() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
+/// Of the two ends, a listener opens one and a connection the other.
+struct Socket::Parts {
+  explicit Parts(std::shared_ptr<asio::thread_pool> shared)
+      : events(std::move(shared)), acceptor(*events), stream(*events) {}
+
+  std::shared_ptr<asio::thread_pool> events;
+  Tcp::acceptor acceptor;
+  Tcp::socket stream;
+};
+
+Socket::Socket() = default;
+Socket::Socket(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Socket::Socket(Socket&& other) noexcept = default;
+Socket& Socket::operator=(Socket&& other) noexcept = default;
+Socket::~Socket() = default;
 
 Socket Socket::listen(const std::string& host, int port) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int fault = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    throw Error(ErrorCode::kIo, "cannot listen on \"{}\": {}", host, gai_strerror(fault));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  // Of a name's addresses, IPv4 is the one that every client tries.
-  const addrinfo* chosen = found;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = found;
-
-  if (const int descriptor = socket(chosen->ai_family, SOCK_STREAM, 0); descriptor >= 0) {
-    Socket listener(descriptor);
-    set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (bind(descriptor, chosen->ai_addr, chosen->ai_addrlen) == 0 &&
-        ::listen(descriptor, SOMAXCONN) == 0) {
-      return listener;
-    }
-  }
-  const int fault = errno;
-  throw Error(ErrorCode::kIo, "cannot listen on {} port {}: {}{}", host, port,
-              std::generic_category().message(fault),
-              fault == EADDRINUSE ? "; choose another with --port" : "");
-}
-
-std::string Socket::address() const { return local_end(descriptor_).first; }
-
-int Socket::port() const { return local_end(descriptor_).second; }
-
-bool Socket::await(short events, Clock::time_point deadline) const {
-  for (;;) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    pollfd watched{descriptor_, events, 0};
-    const int ready = poll(&watched, 1, static_cast<int>(std::max<int64_t>(left, 0)));
-    if (ready >= 0 || errno != EINTR) return ready > 0;
+  try {
+    auto parts = std::make_unique<Parts>(std::make_shared<asio::thread_pool>(1));
+    parts->acceptor = Tcp::acceptor(*parts->events, endpoint_of(*parts->events, host, port));
+    parts->acceptor.non_blocking(true);
+    return Socket(std::move(parts));
+  } catch (const std::system_error& error) {
+    throw Error(ErrorCode::kIo, "cannot listen on {} port {}: {}{}", host, port,
+                error.code().message(),
+                error.code() == asio::error::address_in_use ? "; choose another with --port" : "");
   }
 }
+
+std::string Socket::address() const {
+  return parts_->acceptor.local_endpoint().address().to_string();
+}
+
+int Socket::port() const { return parts_->acceptor.local_endpoint().port(); }
 
 std::optional<Socket> Socket::accept(Clock::time_point deadline) const {
-  if (!await(POLLIN, deadline)) return std::nullopt;
-  const int descriptor = ::accept(descriptor_, nullptr, nullptr);
-  if (descriptor < 0) {
-    if (errno == EMFILE || errno == ENFILE) std::this_thread::sleep_until(deadline);
+  auto accepted = std::make_unique<Parts>(parts_->events);
+  std::error_code fault;
+  do {
+    parts_->acceptor.accept(accepted->stream, fault);
+  } while (fault == asio::error::would_block &&
+           await_ready(parts_->acceptor, Tcp::acceptor::wait_read, deadline));
+  if (!fault) accepted->stream.non_blocking(true, fault);
+  if (fault) {
+    // A lack of descriptors or memory would otherwise make the caller spin.
+    if (fault != asio::error::connection_aborted) std::this_thread::sleep_until(deadline);
     return std::nullopt;
   }
-  set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
-  return Socket(descriptor);
+  accepted->stream.set_option(Tcp::no_delay(true), fault);
+  return Socket(std::move(accepted));
 }
 
 std::optional<size_t> Socket::read(std::span<char> into, Clock::time_point deadline) const {
   do {
-    const ssize_t count = recv(descriptor_, into.data(), into.size(), 0);
-    if (count >= 0 || !may_retry()) return std::max<ssize_t>(count, 0);
-  } while (await(POLLIN, deadline));
+    std::error_code fault;
+    const size_t count = parts_->stream.read_some(asio::buffer(into.data(), into.size()), fault);
+    if (fault != asio::error::would_block) return count;
+  } while (await_ready(parts_->stream, Tcp::socket::wait_read, deadline));
   return std::nullopt;
 }
 
 bool Socket::write(std::string_view& bytes, Clock::time_point deadline) const {
   do {
-    const ssize_t count = send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (count < 0 && !may_retry()) return false;
-    bytes.remove_prefix(std::max<ssize_t>(count, 0));
-  } while (!bytes.empty() && await(POLLOUT, deadline));
+    std::error_code fault;
+    bytes.remove_prefix(parts_->stream.write_some(asio::buffer(bytes.data(), bytes.size()), fault));
+    if (fault && fault != asio::error::would_block) return false;
+  } while (!bytes.empty() && await_ready(parts_->stream, Tcp::socket::wait_write, deadline));
   return true;
 }
 
-bool Socket::peer_has_closed() const {
-#ifdef POLLRDHUP
-  return await(POLLRDHUP, Clock::now());  // Unlike a peek, it sees past bytes that are unread.
-#else
-  char byte = 0;
-  const ssize_t count = recv(descriptor_, &byte, 1, MSG_PEEK);
-  return count == 0 || (count < 0 && !may_retry());
-#endif
+void Socket::end_writing() const {
+  std::error_code ignored;
+  parts_->stream.shutdown(Tcp::socket::shutdown_send, ignored);
 }
-
-void Socket::end_writing() const { shutdown(descriptor_, SHUT_WR); }
 
 }  // namespace minnow::server

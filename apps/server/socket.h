@@ -2,13 +2,14 @@
 
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
-// TCP with deadlines.
+// TCP with deadlines, for threads that block. A call first tries its socket, and if that is not
+// ready, sleeps until Asio's one thread, which a listener shares with its connections, says it is.
 
 namespace minnow::server {
 
@@ -19,20 +20,21 @@ using Clock = std::chrono::steady_clock;
          std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
+/// Whether `host` is an IPv4 or IPv6 address in numbers.
+[[nodiscard]] bool is_address(const std::string& host);
+
+/// One thread at a time may use it.
 class Socket {
  public:
   /// `host` is a name or an address; port 0 takes any free one. Throws kIo.
   [[nodiscard]] static Socket listen(const std::string& host, int port);
 
-  Socket() = default;
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Socket& operator=(Socket&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
+  Socket();
+  Socket(Socket&& other) noexcept;
+  Socket& operator=(Socket&& other) noexcept;
   ~Socket();
 
-  /// Of this end, in numbers.
+  /// Of a listener, in numbers.
   [[nodiscard]] std::string address() const;
   [[nodiscard]] int port() const;
 
@@ -43,15 +45,13 @@ class Socket {
   /// Removes from `bytes` those that it could send by the deadline. False if the peer has gone.
   [[nodiscard]] bool write(std::string_view& bytes, Clock::time_point deadline) const;
 
-  /// It does not wait, and consumes nothing.
-  [[nodiscard]] bool peer_has_closed() const;
   void end_writing() const;
 
  private:
-  explicit Socket(int descriptor);
-  [[nodiscard]] bool await(short events, Clock::time_point deadline) const;
+  struct Parts;
+  explicit Socket(std::unique_ptr<Parts> parts);
 
-  int descriptor_ = -1;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace minnow::server
