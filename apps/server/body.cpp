@@ -6,8 +6,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "base/json.h"
 #include "base/json_builder.h"
+#include "base/json_value.h"
 #include "base/spelling.h"
 #include "server/refusal.h"
 
@@ -92,11 +92,7 @@ Field Field::member(std::string_view key, const Json* value) const {
 
 Field Field::operator[](std::string_view key) const {
   if (read_ != nullptr) read_->emplace(key);
-  const Json* found = nullptr;
-  if (const Json* owner = object()) {
-    if (const auto place = owner->find(std::string(key)); place != owner->end()) found = &*place;
-  }
-  return member(key, found);
+  return member(key, object() != nullptr ? find_member(*value_, key) : nullptr);
 }
 
 std::vector<std::pair<std::string, Field>> Field::members() const {
@@ -134,14 +130,15 @@ std::string Field::text_or(std::string_view fallback) const {
 
 std::optional<bool> Field::flag() const {
   if (value_ == nullptr) return std::nullopt;
-  expect(value_->is_boolean(), "true or false");
-  return value_->get<bool>();
+  const std::optional<bool> given = value_as<bool>(*value_);
+  expect(given.has_value(), kind_of<bool>());
+  return given;
 }
 
 std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
   if (value_ == nullptr) return std::nullopt;
   constexpr double kExact = 1e15;  // Beyond it, all counts mean the same: no limit.
-  const double given = value_->is_number() ? value_->get<double>() : NAN;
+  const double given = value_as<double>(*value_).value_or(NAN);
   const bool whole = std::floor(given) == given;
   const auto number = static_cast<int64_t>(whole ? std::clamp(given, -kExact, kExact) : 0);
   if (whole && number >= least && number <= most) return number;
@@ -153,7 +150,7 @@ std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
 
 std::optional<float> Field::number(float least, float most) const {
   if (value_ == nullptr) return std::nullopt;
-  const double given = value_->is_number() ? value_->get<double>() : NAN;
+  const double given = value_as<double>(*value_).value_or(NAN);
   expect(given >= least && given <= most, fmt::format("a number from {} to {}", least, most));
   return static_cast<float>(given);
 }
@@ -178,7 +175,7 @@ const Json* Field::object() const {
 }
 
 const std::string& Field::text() const {
-  expect(is_text(), "a string");
+  expect(is_text(), kind_of<std::string>());
   return value_->get_ref<const std::string&>();
 }
 

@@ -13,8 +13,7 @@ Arguments::Arguments(const char* text, std::string parameter)
 
 Json* Arguments::find(const std::string& key) {
   asked_.insert(key);
-  const auto found = object_.find(key);
-  return found == object_.end() || found->is_null() ? nullptr : &*found;
+  return find_member(object_, key) != nullptr ? &object_[key] : nullptr;
 }
 
 void Arguments::finish() const {

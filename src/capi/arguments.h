@@ -1,13 +1,12 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 #include <set>
 #include <string>
 #include <type_traits>
 #include <utility>
 
-#include "base/json.h"
+#include "base/json_value.h"
 #include "engine/models.h"
 
 namespace minnow::capi {
@@ -41,19 +40,12 @@ class Arguments {
 
   template <typename T>
   void convert(std::string_view key, const Json& value, T& target) const {
-    if constexpr (std::is_same_v<T, bool>) {
-      if (!value.is_boolean()) throw fault(key, "true or false");
-    } else if constexpr (std::is_integral_v<T>) {
-      const bool fits = value.is_number_unsigned()
-                            ? std::in_range<T>(value.get<uint64_t>())
-                            : value.is_number_integer() && std::in_range<T>(value.get<int64_t>());
-      if (!fits) throw fault(key, "a whole number within its range");
-    } else if constexpr (std::is_floating_point_v<T>) {
-      if (!value.is_number() || std::abs(value.get<double>()) > 1e30) throw fault(key, "a number");
-    } else if (!value.is_string()) {
-      throw fault(key, "a string");
+    std::optional<T> given = value_as<T>(value);
+    if (!given) {
+      constexpr bool kHasRange = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+      throw fault(key, fmt::format("{}{}", kind_of<T>(), kHasRange ? " within its range" : ""));
     }
-    target = value.get<T>();
+    target = *std::move(given);
   }
 
   std::string parameter_;

@@ -1,9 +1,8 @@
 #include "load/checkpoint/config.h"
 
-#include <type_traits>
 #include <utility>
 
-#include "base/json.h"
+#include "base/json_value.h"
 
 namespace minnow::load {
 namespace {
@@ -37,10 +36,7 @@ Config Config::with_defaults(std::string_view defaults) const {
   return {std::make_shared<const Json>(std::move(merged)), file_, prefix_};
 }
 
-const Json* Config::find(std::string_view key) const {
-  const auto found = object_->find(std::string(key));
-  return found == object_->end() || found->is_null() ? nullptr : &*found;
-}
+const Json* Config::find(std::string_view key) const { return find_member(*object_, key); }
 
 Config Config::section(std::string_view key) const {
   const Json* value = find(key);
@@ -51,14 +47,9 @@ Config Config::section(std::string_view key) const {
 
 template <typename T>
 T Config::typed(std::string_view key, const Json& value) const {
-  const auto require = [&](bool holds, std::string_view kind) {
-    if (!holds) throw fault(key, fmt::format("must be {}, not {}", kind, quote(value)));
-  };
-  if constexpr (std::is_same_v<T, bool>) require(value.is_boolean(), "true or false");
-  if constexpr (std::is_same_v<T, int64_t>) require(value.is_number_integer(), "a whole number");
-  if constexpr (std::is_same_v<T, double>) require(value.is_number(), "a number");
-  if constexpr (std::is_same_v<T, std::string>) require(value.is_string(), "a string");
-  return value.get<T>();
+  std::optional<T> given = value_as<T>(value);
+  if (!given) throw fault(key, fmt::format("must be {}, not {}", kind_of<T>(), quote(value)));
+  return *std::move(given);
 }
 
 template <typename T>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/json.h"
+#include "base/json_value.h"
 #include "load/mnn_bundle/config_keys.h"
 
 namespace minnow::load {
@@ -130,9 +130,7 @@ const Json* Bundle::find(std::string_view key) const {
 }
 
 std::optional<bool> Bundle::flag(std::string_view key) const {
-  const Json* value = find(key);
-  if (value == nullptr || !value->is_boolean()) return std::nullopt;
-  return value->get<bool>();
+  return value_as<bool>(member_or_null(*config_, key));
 }
 
 std::optional<int64_t> Bundle::integer(std::string_view key) const {
@@ -142,15 +140,11 @@ std::optional<int64_t> Bundle::integer(std::string_view key) const {
 }
 
 std::optional<double> Bundle::number(std::string_view key) const {
-  const Json* value = find(key);
-  if (value == nullptr || !value->is_number()) return std::nullopt;
-  return value->get<double>();
+  return value_as<double>(member_or_null(*config_, key));
 }
 
 std::optional<std::string> Bundle::text(std::string_view key) const {
-  const Json* value = find(key);
-  if (value == nullptr || !value->is_string()) return std::nullopt;
-  return value->get<std::string>();
+  return value_as<std::string>(member_or_null(*config_, key));
 }
 
 fs::path Bundle::file(std::string_view key, std::string_view fallback) const {
