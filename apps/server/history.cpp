@@ -68,14 +68,9 @@ bool is_known_picture(std::string_view data_url) {
   }
 }
 
-bool has_role(const Json& message, const char* role) {
-  return message.contains("role") && message["role"] == role;
-}
-
 /// Returns whether nothing is left of the message.
 bool drop_billing_lines_of(Json& message) {
-  const bool is_system = has_role(message, "system") || has_role(message, "developer");
-  if (!is_system || !message.contains("content")) return false;
+  if (!engine::is_system_message(message) || !message.contains("content")) return false;
   Json& content = message["content"];
   if (!content.is_array()) return drop_billing_line(content);
   Json kept = Json::array();
@@ -153,8 +148,8 @@ void drop_billing_lines(Json& messages) {
 void drop_unseen_pictures(Json& messages, bool sees_images) {
   const Json::json_pointer url("/image_url/url");
   for (Json& message : messages) {
-    if (!has_role(message, "tool") || !message.contains("content")) continue;
-    if (!message["content"].is_array()) continue;
+    const engine::ChatMessage typed(message);
+    if (typed.role() != engine::Role::kTool || typed.parts().empty()) continue;
     for (Json& part : message["content"]) {
       if (!part.contains(url) || !part[url].is_string()) continue;
       const auto& source = part[url].get_ref<const std::string&>();

@@ -93,8 +93,9 @@ void read_stops(const Field& body, engine::ChatRequest& chat) {
 
 bool follows_tool_result(const Json& messages) {
   for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-    const Json role = message->value("role", Json());
-    if (role == "tool" || role == "assistant") return role == "tool";
+    const engine::Role role = engine::ChatMessage(*message).role();
+    if (role == engine::Role::kTool) return true;
+    if (role == engine::Role::kAssistant) return false;
   }
   return false;
 }

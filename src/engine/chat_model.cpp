@@ -94,6 +94,14 @@ llm::ReplyOptions reply_options(const ChatRequest& request, int choice) {
   return options;
 }
 
+/// The template of a model with channels has no switch, so its reasoning is closed as it opens.
+bool must_not_reason(const llm::Model& model, const ChatRequest& request,
+                     const llm::Prompt& prompt) {
+  const std::optional<bool> thinks =
+      request.thinking ? request.thinking : model.settings().thinking;
+  return thinks == false && prompt.form.reasoning->has_channels();
+}
+
 }  // namespace
 
 ChatModel::ChatModel(const std::shared_ptr<const llm::Model>& model, ChatModelOptions options,
@@ -119,7 +127,8 @@ ReplyStream ChatModel::start(ChatRequest request, Monitor monitor) {
   for (llm::Prompt& prompt : prompts) {
     for (int choice = 0; choice < request.choices; ++choice) {
       Job& job = jobs.emplace_back(Job{prompt, reply_options(request, choice)});
-      plan.constrain(job.options, prompt.answer_start);
+      if (must_not_reason(model(), request, prompt)) job.options.thinking_budget = 0;
+      plan.constrain(job.options, prompt);
       stream.connect(job, request, model().tokenizer(), plan.make_parser());
       if (request.adjust_job) request.adjust_job(model(), job);
     }

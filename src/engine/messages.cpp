@@ -16,12 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_image_part(const Json& part) {
-  if (!part.is_object()) return false;
-  if (!part.contains("type")) return part.contains("image_url") || part.contains("image");
-  return part["type"] == "image_url" || part["type"] == "input_image" || part["type"] == "image";
-}
-
 Json& location_in(Json& part) {
   for (const char* key : {"image_url", "image", "url", "path"}) {
     if (!part.contains(key)) continue;
@@ -45,10 +39,10 @@ template <typename Visit>
 void for_each_picture(Json& messages, const Visit& visit) {
   if (!messages.is_array()) return;
   for (size_t m = 0; m < messages.size(); ++m) {
-    if (!messages[m].contains("content") || !messages[m]["content"].is_array()) continue;
+    if (ChatMessage(messages[m]).parts().empty()) continue;
     Json& parts = messages[m]["content"];
     for (size_t p = 0; p < parts.size(); ++p) {
-      if (!is_image_part(parts[p])) continue;
+      if (text::MessagePart(parts[p]).kind() != text::MessagePart::Kind::kImage) continue;
       const std::string place = fmt::format("messages[{}].content[{}]", m, p);
       at_place(place, [&] { visit(location_in(parts[p]), place); });
     }
@@ -92,13 +86,13 @@ std::string image_file_url(const fs::path& path) {
 }
 
 Json user_message(std::string_view text, std::span<const std::string> image_urls) {
-  if (image_urls.empty()) return {{"role", "user"}, {"content", text}};
+  if (image_urls.empty()) return make_message(Role::kUser, text);
   Json parts = Json::array();
   for (const std::string& url : image_urls) {
     parts.push_back({{"type", "image_url"}, {"image_url", {{"url", url}}}});
   }
   if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
-  return {{"role", "user"}, {"content", std::move(parts)}};
+  return make_message(Role::kUser, std::move(parts));
 }
 
 void embed_image_files(Json& messages, const fs::path& folder) {

@@ -15,6 +15,7 @@
 #include "image/data_url.h"
 #include "image/image.h"
 #include "llm/model.h"
+#include "text/message.h"
 
 // OpenAI-style messages whose pictures travel inside them, as data: URLs.
 //
@@ -23,6 +24,11 @@
 // beside the messages.
 
 namespace minnow::engine {
+
+using text::ChatMessage;
+using text::is_system_message;
+using text::make_message;
+using text::Role;
 
 /// A picture's file as a data: URL. One that cannot be decoded is refused, by name.
 [[nodiscard]] std::string image_file_url(const std::filesystem::path& path);

@@ -11,12 +11,12 @@
 #include "text/grammar/keywords.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/reply_grammar.h"
+#include "text/message.h"
 #include "text/output/tool_call_history.h"
 
 namespace minnow::engine {
 namespace {
 
-using text::CallForm;
 using text::grammar::ReplyRules;
 using text::grammar::TokenGrammar;
 
@@ -65,9 +65,9 @@ std::string without_spacing(std::string_view json) {
 }
 
 bool has_calls_or_results(const Json& messages) {
-  return std::any_of(messages.begin(), messages.end(), [](const Json& message) {
-    return (message.contains("tool_calls") && !message["tool_calls"].empty()) ||
-           (message.contains("role") && message["role"] == "tool");
+  return std::any_of(messages.begin(), messages.end(), [](const Json& json) {
+    const text::ChatMessage message(json);
+    return !message.calls().empty() || message.role() == text::Role::kTool;
   });
 }
 
@@ -75,8 +75,8 @@ bool has_calls_or_results(const Json& messages) {
 std::string key_of(const ReplyRules& rules) {
   std::string key = rules.schema != nullptr ? dump_json(*rules.schema) : "";
   if (rules.toolbox != nullptr) {
-    key += fmt::format("\n{} {} {} {}", static_cast<int>(rules.toolbox->form), rules.must_call,
-                       rules.several_calls, rules.only_tool);
+    key += fmt::format("\n{} {} {} {}", rules.toolbox->form - text::call_forms().data(),
+                       rules.must_call, rules.several_calls, rules.only_tool);
     for (const text::Tool& tool : rules.toolbox->tools) {
       key += fmt::format("\n{} {}\n{}", tool.strict, tool.name, dump_json(*tool.parameters));
     }
@@ -104,7 +104,8 @@ bool demands_call(const OutputRequest& request) {
   return !request.tool_name.empty() || request.tool_choice == ToolChoice::kRequired;
 }
 
-ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox) {
+ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox,
+                     const text::ReplyForm& form) {
   const bool named = !request.tool_name.empty();
   const bool must_call = demands_call(request);
   if (must_call && toolbox == nullptr) {
@@ -118,7 +119,8 @@ ReplyRules rules_for(const OutputRequest& request, const text::Toolbox* toolbox)
           .toolbox = toolbox,
           .must_call = must_call,
           .only_tool = request.tool_name,
-          .several_calls = request.parallel_calls && !named};
+          .several_calls = request.parallel_calls && !named,
+          .form = form};
 }
 
 /// Whether the request was promised a reply that keeps the rules.
@@ -128,11 +130,11 @@ bool is_binding(const ReplyRules& rules) {
           std::ranges::any_of(rules.toolbox->tools, &text::Tool::strict));
 }
 
-/// A model that was never taught the form needs help, one call must stay one, and a tool that is
-/// shown but not allowed must not be called.
-bool needs_guidance(const ReplyRules& rules, const OutputRequest& request) {
-  return rules.toolbox != nullptr && (rules.toolbox->form == CallForm::kGeneric ||
-                                      !rules.several_calls || !request.allowed_tools.empty());
+/// A model whose template cannot show it the tools needs help, one call must stay one, and a tool
+/// that is shown but not allowed must not be called.
+bool needs_guidance(const ReplyRules& rules, const OutputRequest& request, bool describes_tools) {
+  return rules.toolbox != nullptr &&
+         (describes_tools || !rules.several_calls || !request.allowed_tools.empty());
 }
 
 }  // namespace
@@ -153,7 +155,8 @@ void OutputRequest::choose_tool(const std::string& word) {
 
 struct OutputPlan::Parts {
   std::optional<text::ChatTemplate> chat_template;  // Unset if the model's cannot be read.
-  CallForm form = CallForm::kGeneric;
+  text::ReplyForm form;
+  bool describes_tools = true;  // In the system message, since the template cannot show them.
   std::string system_prompt;
   std::shared_ptr<const Json> tools;             // Their declarations; set along with `toolbox`.
   std::shared_ptr<const text::Toolbox> toolbox;  // Null unless a tool may be called.
@@ -166,30 +169,44 @@ OutputPlan::OutputPlan(std::shared_ptr<const Parts> parts) : parts_(std::move(pa
 const Json* OutputPlan::adapt(Json& messages) const {
   if (!messages.is_array() || messages.empty() || !parts_->chat_template) return nullptr;
   const bool offers = parts_->toolbox != nullptr;
-  if (parts_->form == CallForm::kBareJson) text::separate_calls(messages);
-  const bool describes = offers && parts_->form == CallForm::kGeneric;
-  if (has_calls_or_results(messages) &&
-      (describes || !parts_->chat_template->knows_tool_calls(offers))) {
-    text::write_calls_as_text(messages);
+  const text::ChatTemplate& chat_template = *parts_->chat_template;
+  const text::CallForm& own = *parts_->form.calls;
+  if (own.has_channel) text::join_preambles_to_reasoning(messages);
+  if (own.one_per_turn) text::separate_calls(messages);
+  const bool describes = offers && parts_->describes_tools;
+  const text::CallForm& written = own.follows_from_tags ? own : text::generic_calls();
+  if (has_calls_or_results(messages) && (describes || !chat_template.knows_tool_calls(offers))) {
+    const bool keeps_results =
+        own.follows_from_tags && chat_template.knows_tool_results(offers && !describes);
+    text::write_calls_as_text(messages, written, keeps_results);
   }
-  if (describes && parts_->toolbox->form == CallForm::kArguments) {
+  if (describes && parts_->toolbox->form == &text::arguments_only()) {
     text::ask_for_arguments(messages, (*parts_->tools)[0], parts_->system_prompt);
   } else if (describes) {
-    text::describe_tools(messages, *parts_->tools, parts_->system_prompt);
+    text::describe_tools(messages, *parts_->tools, parts_->system_prompt, written);
   }
   return offers && !describes ? parts_->tools.get() : nullptr;
 }
 
-void OutputPlan::constrain(llm::ReplyOptions& options, std::string_view answer_start) const {
+void OutputPlan::constrain(llm::ReplyOptions& options, const llm::Prompt& prompt) const {
+  options.may_call = parts_->toolbox != nullptr;
   if (!parts_->grammar) return;
+  const std::string_view answer_start = prompt.answer_start;
   text::grammar::Matcher matcher(parts_->grammar);
   const text::ParsedText passed = make_parser().push(answer_start);
   const std::string_view held = trimmed(answer_start.substr(passed.content.size()));
   // Where calls have tags, a brace is far likelier to begin an answer.
-  const bool may_be_answer = held.starts_with('{') && !text::has_no_tags(parts_->toolbox->form);
+  const bool may_be_answer = held.starts_with('{') && !parts_->toolbox->form->open.empty();
   if (!passed.calls.empty() || (!held.empty() && !may_be_answer)) {
     throw Error(ErrorCode::kInvalidArgument,
                 "the last message cannot be continued: it has begun what may be a tool call");
+  }
+  // A message that is continued is on the answer's channel already, if the model has channels.
+  const std::string header = parts_->form.with_tag_bytes(parts_->form.reasoning->answer);
+  if (!prompt.starts_turn && !matcher.skip(header)) {
+    throw Error(
+        ErrorCode::kInvalidArgument,
+        "the last message cannot be continued: this model's calls are messages of their own");
   }
   if (parts_->has_schema && !matcher.skip(without_spacing(answer_start))) {
     throw Error(ErrorCode::kInvalidArgument,
@@ -226,7 +243,7 @@ struct OutputPlanner::Memory {
       } catch (const Error&) {
         return;  // A raw prompt needs none, and a chat reports the fault.
       }
-      form = text::find_call_form(*chat_template);
+      form = chat_template->reply_form();
     });
   }
 
@@ -236,7 +253,7 @@ struct OutputPlanner::Memory {
     if (std::shared_ptr<TokenGrammar> known = recall(key)) return known;
     text::grammar::Grammar built = text::grammar::reply_grammar(rules);
     std::call_once(indexed, [&] {
-      index = std::make_shared<const text::grammar::TokenIndex>(model.tokenizer());
+      index = std::make_shared<const text::grammar::TokenIndex>(model.tokenizer(), form);
     });
     auto grammar = std::make_shared<TokenGrammar>(std::move(built), index);
     const std::scoped_lock lock(mutex);
@@ -255,7 +272,7 @@ struct OutputPlanner::Memory {
 
   std::once_flag probed;
   std::optional<text::ChatTemplate> chat_template;
-  CallForm form = CallForm::kGeneric;
+  text::ReplyForm form;
   std::once_flag indexed;
   std::shared_ptr<const text::grammar::TokenIndex> index;
   std::mutex mutex;
@@ -271,10 +288,12 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
   OutputPlan::Parts parts{.chat_template = memory_->chat_template,
                           .form = memory_->form,
                           .system_prompt = model.settings().system_prompt};
+  const bool is_generic = parts.form.calls == &text::generic_calls();
+  parts.describes_tools = is_generic || !parts.chat_template || !parts.chat_template->knows_tools();
   if (request.tools.declarations()) {
-    text::Toolbox toolbox{parts.form, request.tools.list()};
-    if (parts.form == CallForm::kGeneric && toolbox.tools.size() == 1 && demands_call(request)) {
-      toolbox.form = CallForm::kArguments;
+    text::Toolbox toolbox{parts.form.calls, request.tools.list()};
+    if (is_generic && toolbox.tools.size() == 1 && demands_call(request)) {
+      toolbox.form = &text::arguments_only();
     }
     keep_allowed(request.allowed_tools, toolbox);
     if (!toolbox.tools.empty() && request.tool_choice != ToolChoice::kNone) {
@@ -282,10 +301,10 @@ OutputPlan OutputPlanner::plan(const llm::Model& model, const OutputRequest& req
       parts.toolbox = std::make_shared<const text::Toolbox>(std::move(toolbox));
     }
   }
-  const ReplyRules rules = rules_for(request, parts.toolbox.get());
+  const ReplyRules rules = rules_for(request, parts.toolbox.get(), parts.form);
   parts.has_schema = rules.schema != nullptr && !rules.must_call;
   try {
-    if (is_binding(rules) || needs_guidance(rules, request)) {
+    if (is_binding(rules) || needs_guidance(rules, request, parts.describes_tools)) {
       parts.grammar = memory_->grammar_for(model, rules, cache_scope);
     }
   } catch (const Error&) {

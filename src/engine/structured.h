@@ -3,15 +3,14 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/json.h"
 #include "llm/model.h"
 #include "llm/prompt.h"
 #include "llm/reply.h"
-#include "text/output/tool_call_form.h"
 #include "text/output/tool_call_parser.h"
+#include "text/output/toolbox.h"
 
 // Answers that fit a JSON Schema, and tool calls. docs/structured-output.md has the rules.
 
@@ -58,10 +57,10 @@ class OutputPlan {
   /// the plan, and may be null.
   [[nodiscard]] const Json* adapt(Json& messages) const;
 
-  /// Sets the constraint of one reply, if it needs one. Each reply needs a call of its own.
-  /// `answer_start` is the prompt's; one that the constraint cannot go on from throws
+  /// Tells one reply whether it may call, and sets its constraint if it needs one. Each reply needs
+  /// a call of its own. A prompt whose `answer_start` the constraint cannot go on from throws
   /// kInvalidArgument.
-  void constrain(llm::ReplyOptions& options, std::string_view answer_start = {}) const;
+  void constrain(llm::ReplyOptions& options, const llm::Prompt& prompt) const;
 
   /// For one reply: give it each Delta::text. With no tools in play, it passes the text through.
   [[nodiscard]] text::ToolCallParser make_parser() const;

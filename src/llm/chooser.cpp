@@ -5,12 +5,25 @@
 namespace minnow::llm {
 namespace {
 
-constexpr std::string_view kAnswerGap = "\n\n";  // What models write between reasoning and answer.
-
 bool may_open_reasoning(const Prompt& prompt) {
   const std::string_view text = prompt.text;
   return prompt.starts_turn && !prompt.starts_in_reasoning &&
-         !text.substr(0, text.find_last_not_of(" \n") + 1).ends_with(text::kThinkClose);
+         !text.substr(0, text.find_last_not_of(" \n") + 1).ends_with(prompt.form.reasoning->close);
+}
+
+/// Empty if reasoning opens with a tag that is no token, and so cannot be told from an answer.
+std::vector<TokenId> opening_tokens(const text::Tokenizer& tokenizer,
+                                    const text::ReasoningForm& form) {
+  if (form.has_channels()) return tokenizer.encode(form.open);
+  if (!form.label.empty()) return tokenizer.encode(fmt::format("{}{}", form.open, form.label));
+  const std::optional<TokenId> tag = tokenizer.find(form.open);
+  return tag ? std::vector{*tag} : std::vector<TokenId>();
+}
+
+// Where a constraint or a call decides the next channel, the model names it.
+std::string closing_text(const text::ReasoningForm& form, const ReplyOptions& options) {
+  return fmt::format("{}{}{}{}", form.before_close, form.close, form.gap,
+                     options.constraint || options.may_call ? std::string_view() : form.answer);
 }
 
 // Of a reply's `limit` tokens: a quarter, but half of a small limit.
@@ -23,19 +36,25 @@ int64_t room_for_answer(int64_t limit) {
 
 Chooser::Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& options)
     : tokenizer_(model.tokenizer()),
+      form_(*prompt.form.reasoning),
       sampler_(model.settings().sampling.with(options.sampling), model.architecture().vocabulary,
                prompt.transcript.size()),
       forced_(options.forced_ids),
-      closing_(tokenizer_.encode(fmt::format("\n{}{}", text::kThinkClose, kAnswerGap))),
+      closing_(tokenizer_.encode(closing_text(form_, options))),
       thinking_budget_(options.thinking_budget),
-      constraint_(options.constraint) {
+      constraint_(options.constraint),
+      may_call_(options.may_call) {
   model.check_tokens(options.forced_ids);
   model.check_tokens(options.stop_ids);
   if (thinking_budget_.value_or(0) < 0) {
     throw Error(ErrorCode::kInvalidArgument, "the thinking budget must be 0 or more, not {}",
                 *thinking_budget_);
   }
-  if (constraint_ && may_open_reasoning(prompt)) opener_ = tokenizer_.find(text::kThinkOpen);
+  if (constraint_ || form_.has_channels()) opening_ = opening_tokens(tokenizer_, form_);
+  if (constraint_ && may_open_reasoning(prompt) && !opening_.empty()) {
+    insert(form_.channel);
+    opener_ = opening_[0];
+  }
 }
 
 std::optional<TokenId> Chooser::next(std::span<const float> logits,
@@ -54,8 +73,11 @@ std::optional<TokenId> Chooser::next(std::span<const float> logits,
     inserted_.pop_front();
     return token;
   }
-  if (constraint_ && token && token != opener_ && !writer.in_reasoning())
+  if (token && token == opener_) {
+    inserted_.assign(opening_.begin() + 1, opening_.end());
+  } else if (constraint_ && token && !writer.in_reasoning()) {
     constraint_->advance(*token);
+  }
   opener_.reset();
   return token;
 }
@@ -64,7 +86,7 @@ void Chooser::steer(const ReplyWriter& writer, int64_t tokens_left) {
   if (writer.in_reasoning()) {
     if (must_stop_reasoning(writer.reply(), tokens_left)) close_reasoning();
   } else if (constraint_ && was_reasoning_ && writer.reply().text.empty()) {
-    insert(kAnswerGap);  // The constraint would forbid it, and the model expects it.
+    insert(form_.gap);  // The constraint would forbid it, and the model expects it.
   }
 }
 
@@ -83,7 +105,8 @@ bool Chooser::must_stop_reasoning(const Reply& reply, int64_t tokens_left) {
 void Chooser::close_reasoning() {
   inserted_.assign(closing_.begin(), closing_.end());
   must_begin_answer_ = true;
-  for (const std::string_view tag : {text::kThinkOpen, text::kThinkClose}) {
+  if (form_.has_channels()) return;  // Their tags frame the answer too.
+  for (const std::string_view tag : {form_.open, form_.close}) {
     if (const std::optional<TokenId> token = tokenizer_.find(tag)) banned_tags_.push_back(*token);
   }
 }
@@ -106,6 +129,7 @@ std::optional<TokenId> Chooser::sample(std::span<const float> logits,
 }
 
 void Chooser::insert(std::string_view text) {
+  if (text.empty()) return;
   for (const TokenId token : tokenizer_.encode(text)) inserted_.push_back(token);
 }
 
@@ -115,6 +139,8 @@ void Chooser::mask(std::span<float> logits, const ReplyWriter& writer) const {
   if (must_begin_answer_ || writer.in_reasoning()) {
     for (const TokenId stop : writer.stop_ids()) logits[stop] = kBanned;
   }
+  const bool names_channel = form_.has_channels() && must_begin_answer_ && may_call_;
+  if (names_channel) logits[opening_[0]] = kBanned;
   if (!constraint_ || writer.in_reasoning()) return;
   const float of_opener = opener_ ? logits[*opener_] : 0;
   constraint_->mask(logits);

@@ -14,6 +14,14 @@ namespace minnow::llm {
 
 /// Decides each token of a reply: one that is forced, or else a sample within the constraint. It
 /// closes reasoning that would otherwise leave the reply with no answer.
+///
+/// The constraint sees only the answer. What frames the reasoning is inserted, or let through
+/// beside it. For gpt-oss under a schema, with inserted tokens in brackets:
+///
+///   [<|channel|>] analysis [<|message|>] Easy. <|end|> [<|start|>assistant<|channel|>]
+///   final<|message|>{"n": 1}
+///
+/// Here "analysis" is the opener, and the constraint begins at "final".
 class Chooser {
  public:
   /// Throws kInvalidArgument for an option that is out of range.
@@ -42,9 +50,11 @@ class Chooser {
   void mask(std::span<float> logits, const ReplyWriter& writer) const;
 
   text::Tokenizer tokenizer_;
+  const text::ReasoningForm& form_;
   Sampler sampler_;
   std::vector<TokenId> forced_;
   std::deque<TokenId> inserted_;  // Framing of the reasoning, which the constraint does not see.
+  std::vector<TokenId> opening_;  // What begins the reasoning. It is found only when it is needed.
   std::vector<TokenId> closing_;  // What ends the reasoning, with the white space around it.
   std::optional<int64_t> thinking_budget_;
   LoopDetector loop_detector_;
@@ -52,7 +62,9 @@ class Chooser {
   std::vector<TokenId> banned_tags_;
   bool must_begin_answer_ = false;
   std::shared_ptr<TokenConstraint> constraint_;
-  std::optional<TokenId> opener_;  // `<think>`, while the model may still begin with it.
+  std::optional<TokenId>
+      opener_;  // The first of `opening_`, while the model may still begin with it.
+  bool may_call_;
   bool was_reasoning_ = false;
 };
 

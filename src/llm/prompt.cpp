@@ -8,18 +8,14 @@
 #include "base/utf8.h"
 #include "llm/model.h"
 #include "text/jinja/markup.h"
+#include "text/message.h"
 #include "text/output/reasoning_splitter.h"
 
 namespace minnow::llm {
 namespace {
 
-Json message(const char* role, std::string_view content) {
-  return {{"role", role}, {"content", content}};
-}
-
-bool has_role(const Json& message, std::string_view role) {
-  return message.is_object() && message.contains("role") && message["role"] == role;
-}
+using text::make_message;
+using text::Role;
 
 void add_prefix(const text::Tokenizer& tokenizer, std::vector<TokenId>& ids) {
   const std::span<const TokenId> prefix = tokenizer.prefix_ids();
@@ -47,21 +43,10 @@ void check_message_count(const Model& model, const Json& messages) {
               messages.size(), model.context());
 }
 
-// The template has accepted the message.
-std::string text_of(const Json& message) {
-  std::string text;
-  if (!message.contains("content")) return text;
-  for (const Json& part : message["content"]) {  // A string yields itself.
-    const Json& piece = part.contains("text") ? part["text"] : part;
-    if (piece.is_string()) text += piece.get_ref<const std::string&>();
-  }
-  return text;
-}
-
 // A `<think>` that a user typed at the prompt's end opens nothing.
-bool ends_in_reasoning(const text::MarkedText& prompt) {
-  if (!text::opens_reasoning(prompt.text)) return false;
-  const size_t tag = prompt.text.rfind(text::kThinkOpen);
+bool ends_in_reasoning(const text::MarkedText& prompt, const text::ReasoningForm& form) {
+  if (form.has_channels() || !text::opens_reasoning(prompt.text, form)) return false;
+  const size_t tag = prompt.text.rfind(form.open);
   return std::ranges::none_of(prompt.literal, [&](const text::ByteRange& range) {
     return range.begin <= tag && tag < range.end;
   });
@@ -73,12 +58,13 @@ struct Continued {
   std::string answer;  // What follows any reasoning.
   bool in_reasoning = false;
 
-  explicit Continued(const Json& message) : text(text_of(message)) {
-    if (!has_role(message, "assistant")) {
+  Continued(const text::ChatMessage& message, const text::ReasoningForm& form)
+      : text(message.text()) {
+    if (message.role() != Role::kAssistant || form.has_channels()) {
       answer = text;
       return;
     }
-    text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false);
+    text::ReasoningSplitter splitter(/*starts_in_reasoning=*/false, form);
     answer = splitter.push(text).answer;
     in_reasoning = splitter.in_reasoning();
     answer += splitter.finish().answer;
@@ -92,8 +78,8 @@ class ChatRenderer {
       : model_(model), chat_(chat), messages_(*chat.messages) {
     const std::string& system = model.settings().system_prompt;
     if (!system.empty() && messages_.is_array() && !messages_.empty() &&
-        !has_role(messages_[0], "system") && !has_role(messages_[0], "developer")) {
-      messages_.insert(messages_.begin(), message("system", system));
+        !text::is_system_message(messages_[0])) {
+      messages_.insert(messages_.begin(), make_message(Role::kSystem, system));
     }
     if (chat.context != nullptr) context_ = *chat.context;
     std::optional<bool> thinking = chat.thinking;
@@ -109,17 +95,22 @@ class ChatRenderer {
   /// The last message, which is `unfinished` reasoning, as the model would have begun it. Templates
   /// take any message for a whole one, and may put an empty thought before it.
   [[nodiscard]] text::MarkedText text_in_reasoning(std::string_view unfinished) const {
+    (void)render(messages_, false);  // It refuses a last message that is malformed.
     Json context = context_;
     context["enable_thinking"] = true;
     text::MarkedText prompt = model_.chat_template().render(
         Json(messages_.begin(), messages_.end() - 1), {.tools = chat_.tools, .context = &context});
     unfinished = trimmed_start(unfinished);
-    if (text::opens_reasoning(prompt.text)) {
-      unfinished = trimmed_start(unfinished.substr(text::kThinkOpen.size()));
+    const text::ReasoningForm& form = *model_.chat_template().reply_form().reasoning;
+    if (text::opens_reasoning(prompt.text, form)) {
+      unfinished.remove_prefix(form.open.size());
+      if (unfinished.starts_with(form.label)) unfinished.remove_prefix(form.label.size());
+      unfinished = trimmed_start(unfinished);
     }
     text::jinja::TextBuilder whole;
     whole.append(text::jinja::Text(std::move(prompt)));
-    whole.append(text::jinja::Markup(model_.tokenizer().markup()).own_text(unfinished));
+    whole.append(
+        text::jinja::Markup(text::assistant_markup(model_.tokenizer())).own_text(unfinished));
     return whole.release();
   }
 
@@ -133,8 +124,8 @@ class ChatRenderer {
   /// by dropping their reasoning.
   [[nodiscard]] int64_t shared_with_next_turn(const std::vector<TokenId>& ids) const {
     Json longer = messages_;
-    if (!chat_.continue_final_message) longer.push_back(message("assistant", kOtherText));
-    longer.push_back(message("user", kOtherText));
+    if (!chat_.continue_final_message) longer.push_back(make_message(Role::kAssistant, kOtherText));
+    longer.push_back(make_message(Role::kUser, kOtherText));
     return shared_with(longer, ids);
   }
 
@@ -142,14 +133,14 @@ class ChatRenderer {
   [[nodiscard]] std::vector<int64_t> shared_with_edits(const std::vector<TokenId>& ids) const {
     std::vector<ptrdiff_t> users;
     for (ptrdiff_t i = 0; i < std::ssize(messages_); ++i) {
-      if (!has_role(messages_[i], "user")) continue;
+      if (text::ChatMessage(messages_[i]).role() != Role::kUser) continue;
       if (users.size() == 2) users.pop_back();
       users.push_back(i);
     }
     std::vector<int64_t> lengths;
     for (const ptrdiff_t user : users) {
       Json edited(messages_.begin(), messages_.begin() + user);
-      edited.push_back(message("user", kOtherText));
+      edited.push_back(make_message(Role::kUser, kOtherText));
       lengths.push_back(shared_with(edited, ids));
     }
     return lengths;
@@ -230,16 +221,19 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
     layouts.push_back(std::make_shared<const MediaLayout>(model.vision().layout(*image)));
   }
   const ChatRenderer renderer(model, chat);
-  text::MarkedText rendered = renderer.text();
+  Prompt prompt{.form = model.chat_template().reply_form()};
+  std::optional<Continued> last;
+  if (chat.continue_final_message && chat.messages->is_array() && !chat.messages->empty()) {
+    last.emplace(text::ChatMessage(chat.messages->back()), *prompt.form.reasoning);
+  }
+  text::MarkedText rendered = last && last->in_reasoning && chat.messages->size() > 1
+                                  ? renderer.text_in_reasoning(last->text)
+                                  : renderer.text();
   check_bytes(model, rendered.text);
-  Prompt prompt{.starts_in_reasoning = ends_in_reasoning(rendered)};
-  if (chat.continue_final_message) {
-    Continued last(chat.messages->back());
-    if (!trimmed(last.text).empty()) prompt.starts_in_reasoning = last.in_reasoning;
-    if (last.in_reasoning && chat.messages->size() > 1) {
-      rendered = renderer.text_in_reasoning(last.text);
-    }
-    prompt.answer_start = std::move(last.answer);
+  prompt.starts_in_reasoning = ends_in_reasoning(rendered, *prompt.form.reasoning);
+  if (last) {
+    if (!trimmed(last->text).empty()) prompt.starts_in_reasoning = last->in_reasoning;
+    prompt.answer_start = std::move(last->answer);
   }
   prompt.transcript.ids = renderer.encode(rendered);
   prompt.text = std::move(rendered.text);

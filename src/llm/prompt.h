@@ -10,6 +10,7 @@
 #include "base/json_fwd.h"
 #include "image/image.h"
 #include "llm/transcript.h"
+#include "text/output/reply_form.h"
 
 namespace minnow::llm {
 
@@ -39,6 +40,7 @@ struct Prompt {
   /// Whether the reply is a turn of its own, which may begin with reasoning, or goes on with text.
   bool starts_turn = false;
   bool starts_in_reasoning = false;
+  text::ReplyForm form;      // The model's, if this is a chat.
   std::string answer_start;  // Of a message that is continued, what follows any reasoning.
 
   [[nodiscard]] const std::vector<TokenId>& ids() const { return transcript.ids; }

@@ -50,6 +50,7 @@ struct ReplyOptions {
   /// After this many tokens of reasoning, it is closed and the model must answer.
   std::optional<int64_t> thinking_budget;
   std::shared_ptr<TokenConstraint> constraint;
+  bool may_call = false;  // Whether tools are on offer, so that the text keeps the tags of calls.
   /// Cached prefixes are shared only among replies of one scope, because a reuse shows in the
   /// counts and the timing, and so tells one client what another has sent.
   std::string cache_scope;

@@ -2,7 +2,24 @@
 
 #include <algorithm>
 
+#include "text/output/channel_splitter.h"
+#include "text/output/reasoning_splitter.h"
+
 namespace minnow::llm {
+namespace {
+
+std::unique_ptr<text::ReplySplitter> splitter_for(const Prompt& prompt) {
+  const text::ReasoningForm& form = *prompt.form.reasoning;
+  if (form.has_channels()) return std::make_unique<text::ChannelSplitter>(!prompt.starts_turn);
+  if (!prompt.starts_turn && !prompt.starts_in_reasoning) return nullptr;
+  auto splitter = std::make_unique<text::ReasoningSplitter>(prompt.starts_in_reasoning, form);
+  if (prompt.starts_in_reasoning && !text::opens_reasoning(prompt.text, form)) {
+    splitter->resume_reasoning();
+  }
+  return splitter;
+}
+
+}  // namespace
 
 std::string_view name_of(FinishReason reason) {
   constexpr std::string_view kNames[] = {"stop", "length", "cancelled"};
@@ -12,14 +29,12 @@ std::string_view name_of(FinishReason reason) {
 ReplyWriter::ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt,
                          const ReplyOptions& options)
     : decoder_(tokenizer, {.starts_text = prompt.starts_turn}),
+      form_(prompt.form),
+      may_call_(options.may_call),
+      splitter_(splitter_for(prompt)),
       stop_filter_(options.stop),
       stop_ids_(options.stop_ids),
       on_delta_(options.on_delta) {
-  if (prompt.starts_turn || prompt.starts_in_reasoning)
-    splitter_.emplace(prompt.starts_in_reasoning);
-  if (splitter_ && prompt.starts_in_reasoning && !text::opens_reasoning(prompt.text)) {
-    splitter_->resume_reasoning();
-  }
   if (!options.ignore_eos) {
     stop_ids_.insert(stop_ids_.end(), tokenizer.stop_ids().begin(), tokenizer.stop_ids().end());
   }
@@ -38,7 +53,7 @@ bool ReplyWriter::push(TokenId token, std::span<const float> logits) {
   reply_.ids.push_back(token);
   if (in_reasoning()) ++reply_.stats.reasoning_tokens;
   const bool is_stop = std::ranges::find(stop_ids_, token) != stop_ids_.end();
-  deliver(token, is_stop ? text::SplitText() : route(decoder_.push(token)), logits);
+  deliver(token, is_stop ? text::SplitText() : read(token), logits);
   return !is_stop && !stop_filter_.matched();
 }
 
@@ -53,6 +68,18 @@ void ReplyWriter::finish(FinishReason reason) {
   reply_.stop_string = stop_filter_.matched();
   reply_.finish_reason = reply_.stop_string ? FinishReason::kStop : reason;
   if (!rest.reasoning.empty() || !rest.answer.empty()) deliver(std::nullopt, rest, {});
+}
+
+text::SplitText ReplyWriter::read(TokenId token) {
+  const text::ReplyForm::Tag* tag = form_.find_tag(token);
+  if (tag == nullptr || tag->is_of_calls || !splitter_) {
+    return route(decoder_.push(token, /*shown=*/tag != nullptr && tag->is_of_calls && may_call_));
+  }
+  text::SplitText text = route(decoder_.finish());
+  const text::SplitText framed = splitter_->push_tag(tag->text);
+  text.reasoning += framed.reasoning;
+  text.answer += stop_filter_.push(framed.answer);
+  return text;
 }
 
 text::SplitText ReplyWriter::route(std::string piece) {

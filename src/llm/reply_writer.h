@@ -4,9 +4,10 @@
 #include <span>
 #include <string>
 
+#include <memory>
 #include "llm/prompt.h"
 #include "llm/reply.h"
-#include "text/output/reasoning_splitter.h"
+#include "text/output/reply_splitter.h"
 #include "text/output/stop_filter.h"
 #include "text/output/stream_decoder.h"
 
@@ -32,12 +33,15 @@ class ReplyWriter {
   [[nodiscard]] const Reply& reply() const { return reply_; }
 
  private:
+  text::SplitText read(TokenId token);
   text::SplitText route(std::string piece);
   void deliver(std::optional<TokenId> token, const text::SplitText& text,
                std::span<const float> logits);
 
   text::StreamDecoder decoder_;
-  std::optional<text::ReasoningSplitter> splitter_;  // Unset for a reply that continues raw text.
+  text::ReplyForm form_;
+  bool may_call_;
+  std::unique_ptr<text::ReplySplitter> splitter_;  // Null for a reply that continues raw text.
   text::StopFilter stop_filter_;
   std::vector<TokenId> stop_ids_;
   std::function<void(const Delta&)> on_delta_;

@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "base/ascii.h"
-#include "base/json.h"
+#include "base/json_value.h"
 #include "base/spelling.h"
 #include "base/utf8.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
+#include "text/message.h"
 
 namespace minnow::text {
 namespace {
@@ -25,8 +26,9 @@ using jinja::Value;
 
 using Part = std::optional<Text>;  // Empty for an image.
 
+/// A message on its way to the template.
 struct Message {
-  std::string role;
+  Role role = Role::kUnknown;
   std::vector<Part> parts;
   bool listed = false;  // Whether the content came as a list.
   Entries fields;       // All but the role and the content.
@@ -54,12 +56,6 @@ Value convert(const Json& json, MakeText make_text, int& depth) {
   return entries;
 }
 
-/// Null if the member is missing or null, which clients use alike.
-const Json* member(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? nullptr : &*found;
-}
-
 void require(bool holds, const Json* found, std::string_view field, std::string_view wanted) {
   if (holds) return;
   if (found == nullptr) fail("{} is missing; it must be {}", field, wanted);
@@ -71,17 +67,15 @@ void require_object(const Json& json, std::string_view field) {
 }
 
 const std::string& string_member(const Json& object, const char* key, std::string_view owner) {
-  const Json* found = member(object, key);
+  const Json* found = find_member(object, key);
   require(found != nullptr && found->is_string(), found, fmt::format("{}.{}", owner, key),
           "a string");
   return found->get_ref<const std::string&>();
 }
 
-std::string read_role(const Json& message, std::string_view field) {
+Role read_role(const Json& message, std::string_view field) {
+  if (const Role known = ChatMessage(message).role(); known != Role::kUnknown) return known;
   const std::string& role = string_member(message, "role", field);
-  if (role == "system" || role == "user" || role == "assistant" || role == "tool") return role;
-  if (role == "developer") return "system";
-  if (role == "function" || role == "ipython") return "tool";
   fail("{}.role is '{}'; it must be system, developer, user, assistant or tool", field,
        repair_utf8(role.substr(0, 40)));
 }
@@ -119,11 +113,11 @@ class MessageReader {
   Message read(const Json& json, const std::string& field) {
     require_object(json, field);
     Message message{.role = read_role(json, field)};
-    from_assistant_ = message.role == "assistant";
-    read_content(member(json, "content"), field + ".content", message);
+    from_assistant_ = message.role == Role::kAssistant;
+    read_content(find_member(json, "content"), field + ".content", message);
     for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
       if (value.is_null() || key == "role" || key == "content") continue;
-      if (is_misspelling(key, "content") && member(json, "content") == nullptr) {
+      if (is_misspelling(key, "content") && find_member(json, "content") == nullptr) {
         fail("{} has '{}', but no 'content'", field, repair_utf8(key));
       }
       if (value.is_binary()) {  // Minnow's own words, which no client's JSON can imitate.
@@ -137,7 +131,7 @@ class MessageReader {
     }
     alias_reasoning(json, field, message);
     name_tool(message);
-    if (message.role == "tool" && !dialect_.any_call_id) {
+    if (message.role == Role::kTool && !dialect_.any_call_id) {
       const Value* id = jinja::find_entry(message.fields, "tool_call_id");
       jinja::set_entry(message.fields, Text("tool_call_id"), short_id(id ? *id : Value()));
     }
@@ -165,22 +159,20 @@ class MessageReader {
     if (message.parts.empty()) message.parts.emplace_back(Text());
   }
 
-  [[nodiscard]] Part read_part(const Json& part, const std::string& field,
-                               std::string_view role) const {
+  [[nodiscard]] Part read_part(const Json& part, const std::string& field, Role role) const {
     if (part.is_string()) return message_text(part.get_ref<const std::string&>());
     require_object(part, field);
-    const bool bare_text = member(part, "type") == nullptr && member(part, "text") != nullptr;
-    const std::string type = bare_text ? "text" : string_member(part, "type", field);
-    if (type == "text" || type == "input_text" || type == "output_text") {
-      return message_text(string_member(part, "text", field));
+    const MessagePart typed(part);
+    if (typed.kind() == MessagePart::Kind::kText) {
+      return message_text(string_member(part, typed.text_key(), field));
     }
-    if (type == "refusal") return message_text(string_member(part, "refusal", field));
-    if (type != "image" && type != "image_url" && type != "input_image") {
+    const std::string& type = string_member(part, "type", field);
+    if (typed.kind() != MessagePart::Kind::kImage) {
       fail("{}.type is '{}'; only text and images are supported", field,
            repair_utf8(type.substr(0, 40)));
     }
     if (!dialect_.images) fail("{} is an image, but this model's chat takes only text", field);
-    if (role == "system") fail("{} is an image, which a system message cannot hold", field);
+    if (role == Role::kSystem) fail("{} is an image, which a system message cannot hold", field);
     return std::nullopt;
   }
 
@@ -222,20 +214,20 @@ class MessageReader {
   /// A call may also come flat, with `name` and `arguments` beside its `id`.
   Value read_call(const Json& call, std::string field) {
     require_object(call, field);
-    const Json* nested = member(call, "function");
+    const Json* nested = find_member(call, "function");
     if (nested != nullptr) require_object(*nested, field += ".function");
     const Json& function = nested != nullptr ? *nested : call;
     const Text name(repair_utf8(string_member(function, "name", field)), true);
     Entries entries;
     Value id;
-    if (const Json* given = member(call, "id")) {
+    if (const Json* given = find_member(call, "id")) {
       id = to_value(*given, true);
       call_names_[std::string(jinja::to_text(id).view())] = name;
     }
     if (!dialect_.any_call_id) id = short_id(id);
     if (!id.is_undefined()) entries.emplace_back(Text("id"), id);
     entries.emplace_back(Text("type"), Text("function"));
-    const Value arguments = read_arguments(member(function, "arguments"));
+    const Value arguments = read_arguments(find_member(function, "arguments"));
     entries.emplace_back(Text("function"),
                          Entries{{Text("name"), name}, {Text("arguments"), arguments}});
     return entries;
@@ -252,13 +244,11 @@ class MessageReader {
 
   /// Clients and templates use three names for an assistant's reasoning.
   void alias_reasoning(const Json& json, const std::string& field, Message& message) const {
-    for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
-      if (member(json, key) == nullptr) continue;
-      const Text reasoning = message_text(string_member(json, key, field));
-      jinja::set_entry(message.fields, Text("reasoning_content"), reasoning);
-      jinja::set_entry(message.fields, Text("thinking"), reasoning);
-      return;
-    }
+    const char* key = ChatMessage(json).reasoning_key();
+    if (key == nullptr) return;
+    const Text reasoning = message_text(string_member(json, key, field));
+    jinja::set_entry(message.fields, Text("reasoning_content"), reasoning);
+    jinja::set_entry(message.fields, Text("thinking"), reasoning);
   }
 
   void name_tool(Message& message) const {
@@ -281,10 +271,10 @@ std::vector<Message> place_system_messages(std::vector<Message> messages, const 
   std::vector<Message> placed;
   bool after_demoted = false;
   for (Message& message : messages) {
-    const bool system = message.role == "system";
-    const bool leading = placed.empty() || (placed.size() == 1 && placed[0].role == "system");
+    const bool system = message.role == Role::kSystem;
+    const bool leading = placed.empty() || (placed.size() == 1 && placed[0].role == Role::kSystem);
     const bool demoted = system && !(leading ? dialect.system : dialect.later_system);
-    if (demoted) message.role = "user";
+    if (demoted) message.role = Role::kUser;
     const bool joins = (system && leading) || demoted || after_demoted;
     if (joins && !placed.empty() && placed.back().role == message.role) {
       append_content(placed.back(), message);
@@ -298,17 +288,26 @@ std::vector<Message> place_system_messages(std::vector<Message> messages, const 
 
 /// Puts an empty message of the user's before the first turn, if the chat has turns but none such.
 void supply_user(std::vector<Message>& chat) {
-  const auto first =
-      std::ranges::find_if(chat, [](const Message& message) { return message.role != "system"; });
-  if (first == chat.end() || std::ranges::count(chat, "user", &Message::role) > 0) return;
-  chat.insert(first, {.role = "user", .parts = {Text()}});
+  const auto first = std::ranges::find_if(
+      chat, [](const Message& message) { return message.role != Role::kSystem; });
+  if (first == chat.end() || std::ranges::count(chat, Role::kUser, &Message::role) > 0) return;
+  chat.insert(first, {.role = Role::kUser, .parts = {Text()}});
+}
+
+Json nested_tools(Json tools) {
+  for (Json& tool : tools) {
+    if (find_member(tool, "function") != nullptr) continue;
+    tool.erase("type");
+    tool = {{"type", "function"}, {"function", tool}};
+  }
+  return tools;
 }
 
 /// Supplies the members of a tool that the API lets a client leave out.
 Json completed_tools(Json tools) {
   for (Json& tool : tools) {
-    Json& function = member(tool, "function") != nullptr ? tool["function"] : tool;
-    if (member(function, "description") == nullptr) function["description"] = "";
+    Json& function = find_member(tool, "function") != nullptr ? tool["function"] : tool;
+    if (find_member(function, "description") == nullptr) function["description"] = "";
     Json& parameters = function["parameters"];
     if (parameters.empty()) parameters = {{"type", "object"}};
     if (parameters.is_object()) parameters.emplace("properties", Json::object());
@@ -316,8 +315,21 @@ Json completed_tools(Json tools) {
   return tools;
 }
 
+/// The content as a list of the reasoning and the text; nothing unless the template needs it so.
+std::optional<Items> reasoning_as_part(const Message& message, const Dialect& dialect) {
+  if (dialect.reasoning_key || message.role != Role::kAssistant) return std::nullopt;
+  const Value* reasoning = jinja::find_entry(message.fields, "reasoning_content");
+  if (reasoning == nullptr || !reasoning->truth() || has_image(message)) return std::nullopt;
+  Items parts;
+  parts.emplace_back(Entries{{Text("type"), Text("thinking")}, {Text("thinking"), *reasoning}});
+  parts.emplace_back(
+      Entries{{Text("type"), Text("text")}, {Text("text"), joined_text(message.parts)}});
+  return parts;
+}
+
 Value content_value(const Message& message, const Dialect& dialect) {
-  const bool keeps_list = message.listed && message.role == "user" && dialect.listed_content;
+  if (std::optional<Items> parts = reasoning_as_part(message, dialect)) return *std::move(parts);
+  const bool keeps_list = message.listed && message.role == Role::kUser && dialect.listed_content;
   if (dialect.text_content && !keeps_list && !has_image(message)) return joined_text(message.parts);
   Items parts;
   for (const Part& part : message.parts) {
@@ -356,7 +368,7 @@ Value normalise_messages(const Json& messages, const Dialect& dialect, const jin
   Items items;
   for (const Message& message : place_system_messages(std::move(chat), dialect)) {
     // The role is one of four words, so it need not be literal, and can be part of a control token.
-    Entries entries{{Text("role"), Text(message.role)},
+    Entries entries{{Text("role"), Text(role_name(message.role))},
                     {Text("content"), content_value(message, dialect)}};
     entries.insert(entries.end(), message.fields.begin(), message.fields.end());
     items.emplace_back(std::move(entries));
@@ -372,11 +384,14 @@ Value normalise_tools(const Json& tools, const Dialect& dialect) {
   for (size_t i = 0; i < tools.size(); ++i) {
     std::string field = fmt::format("tools[{}]", i);
     require_object(tools[i], field);
-    const Json* function = member(tools[i], "function");
+    const Json* function = find_member(tools[i], "function");
     if (function != nullptr) require_object(*function, field += ".function");
     string_member(function != nullptr ? *function : tools[i], "name", field);
   }
-  return dialect.bare_tools ? to_value(tools, true) : to_value(completed_tools(tools), true);
+  if (dialect.bare_tools && dialect.flat_tools) return to_value(tools, true);
+  Json shown = dialect.flat_tools ? tools : nested_tools(tools);
+  if (!dialect.bare_tools) shown = completed_tools(std::move(shown));
+  return to_value(shown, true);
 }
 
 }  // namespace minnow::text

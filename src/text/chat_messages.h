@@ -21,7 +21,9 @@ struct Dialect {
   bool any_call_id = true;       // Mistral's take only nine letters or digits.
   bool no_user = true;           // Calls and results in a chat with no message of the user's.
   bool no_tools = true;          // None for `tools`, and not only a list.
+  bool reasoning_key = true;     // Reasoning beside the content, and not only as its first part.
   bool bare_tools = true;        // A tool with no description or parameters.
+  bool flat_tools = true;        // A tool whose members are not under `function`.
 };
 
 /// With `literal`, every string and key is marked as having come from the chat.

@@ -4,9 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/json.h"
+#include "base/json_value.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/strings.h"
+#include "text/message.h"
+#include "text/output/reply_form.h"
 #include "text/output/tool_call_history.h"
 #include "text/template_program.h"
 
@@ -97,21 +99,33 @@ bool sets_tools(const Json* context) {
   return context != nullptr && context->contains("tools") && lists_tools(&context->at("tools"));
 }
 
+/// The chat, opened by the tag that makes the model reason. It is a binary member, so it is a
+/// token.
+Json with_reasoning_request(Json messages, std::string_view request) {
+  Json system = make_message(Role::kSystem, "");
+  system["reasoning_request"] = Json::binary({request.begin(), request.end()});
+  messages.insert(messages.begin(), std::move(system));
+  return messages;
+}
+
 }  // namespace
 
 struct ChatTemplate::Parts {
   Rendering plain;
   Rendering with_tools;
   bool has_default_tools = false;
+  ReplyForm form;
 };
 
 ChatTemplate::ChatTemplate(const TemplateSource& source) {
   const auto chat = std::make_shared<const TemplateProgram>(source.chat, source);
   const auto tools =
       source.tools.empty() ? chat : std::make_shared<const TemplateProgram>(source.tools, source);
-  parts_ = std::make_shared<const Parts>(Parts{{chat, try_template(*chat, false)},
-                                               {tools, try_template(*tools, true)},
-                                               sets_tools(source.context)});
+  const auto parts = std::make_shared<Parts>(Parts{{chat, try_template(*chat, false)},
+                                                   {tools, try_template(*tools, true)},
+                                                   sets_tools(source.context)});
+  parts_ = parts;
+  parts->form = find_reply_form(*this, source.chat, source.tokenizer);
 }
 
 ChatTemplate ChatTemplate::from_jinja(std::string_view source, std::string_view bos_token,
@@ -125,7 +139,14 @@ ChatTemplate ChatTemplate::from_jinja(std::string_view source, std::string_view 
 MarkedText ChatTemplate::render(const Json& messages, const RenderOptions& options) const {
   const bool has_tools =
       lists_tools(options.tools) || sets_tools(options.context) || parts_->has_default_tools;
-  MarkedText prompt = (has_tools ? parts_->with_tools : parts_->plain).render(messages, options);
+  const Rendering& rendering = has_tools ? parts_->with_tools : parts_->plain;
+  MarkedText prompt = rendering.render(messages, options);
+  // MNN's exporter replaces Gemma 4's template by one that has lost the switch.
+  const std::string_view request = parts_->form.reasoning->request;
+  if (!request.empty() && !rendering.abilities.thinking && options.context != nullptr &&
+      member_or_null(*options.context, "enable_thinking") == true) {
+    prompt = rendering.render(with_reasoning_request(messages, request), options);
+  }
   if (options.continue_final_message) return cut_at_end_mark(std::move(prompt));
   return prompt;
 }
@@ -136,12 +157,22 @@ bool ChatTemplate::knows_tool_calls(bool with_tools) const {
   return (with_tools ? parts_->with_tools : parts_->plain).abilities.tool_calls;
 }
 
+bool ChatTemplate::knows_tool_results(bool with_tools) const {
+  return (with_tools ? parts_->with_tools : parts_->plain).abilities.results;
+}
+
 bool ChatTemplate::is_made_for_tools() const {
   return parts_->with_tools.program != parts_->plain.program ||
          !parts_->plain.abilities.dialect.no_tools;
 }
 
-bool ChatTemplate::knows_thinking() const { return parts_->plain.abilities.thinking; }
+bool ChatTemplate::knows_thinking() const {
+  const ReasoningForm& form = *parts_->form.reasoning;
+  return parts_->plain.abilities.thinking || !form.request.empty() || form.has_channels();
+}
+
 bool ChatTemplate::knows_images() const { return parts_->plain.abilities.dialect.images; }
+
+const ReplyForm& ChatTemplate::reply_form() const { return parts_->form; }
 
 }  // namespace minnow::text

@@ -10,6 +10,9 @@
 
 namespace minnow::text {
 
+class Tokenizer;
+struct ReplyForm;
+
 /// How one chat is rendered. The pointers are borrowed; a null pointer or a JSON null means absent.
 struct RenderOptions {
   /// An array of {"type": "function", "function": {"name", "description", "parameters"}}.
@@ -29,7 +32,8 @@ struct TemplateSource {
   std::string bos_token;
   std::string eos_token;
   const Json* context = nullptr;  // If not null, an object of default variables. It is borrowed.
-  /// The tokenizer's markup().
+  const Tokenizer* tokenizer = nullptr;  // Borrowed too. It may be null.
+  /// The tokenizer's assistant_markup().
   std::vector<std::string> markup = {"<think>",      "</think>",        "<tool_call>",
                                      "</tool_call>", "<tool_response>", "</tool_response>"};
 };
@@ -58,12 +62,17 @@ class ChatTemplate {
   /// Whether it shows an assistant's `tool_calls` and the `tool` messages that answer them, in a
   /// chat that is rendered with tools or without.
   [[nodiscard]] bool knows_tool_calls(bool with_tools = false) const;
+  /// Whether it shows `tool` messages, even if it drops the calls.
+  [[nodiscard]] bool knows_tool_results(bool with_tools) const;
   /// Whether the model has a template that is only for tools, or one that expects them.
   [[nodiscard]] bool is_made_for_tools() const;
   /// Whether `enable_thinking` changes the prompt, or it shows an assistant's `reasoning_content`.
   [[nodiscard]] bool knows_thinking() const;
   /// Whether it writes a marker for an image part. If not, render() refuses a chat that has one.
   [[nodiscard]] bool knows_images() const;
+
+  /// How the model frames its reasoning and its calls.
+  [[nodiscard]] const ReplyForm& reply_form() const;
 
  private:
   struct Parts;

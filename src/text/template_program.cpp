@@ -43,6 +43,7 @@ class Trials {
     Abilities found;
     found.tools = !tools_.is_null() && prompt(kQuestion).find("Zqt") != std::string::npos;
     found.tool_calls = try_calls();
+    found.results = prompt(calls(kOpening)).find("Found") != std::string::npos;
     if (found.tool_calls) {
       dialect_.any_call_id = shows(prompt(calls(kOpening, "call_with_a_long_id")));
       dialect_.no_user = shows(prompt(calls("")));
@@ -50,11 +51,13 @@ class Trials {
       followed.insert(followed.size() - 1, R"(, {"role": "user", "content": "And?"})");
       found.user_after_result = shows(prompt(followed));
     }
-    found.thinking = prompt(kQuestion, R"({"enable_thinking": true})") !=
-                         prompt(kQuestion, R"({"enable_thinking": false})") ||
-                     shows(prompt(R"([{"role": "user", "content": "Hi"},
-                         {"role": "assistant", "content": "Yes", "reasoning_content": "Zqx"}])"));
+    found.thinking = try_reasoning() || prompt(kQuestion, R"({"enable_thinking": true})") !=
+                                            prompt(kQuestion, R"({"enable_thinking": false})");
     if (found.tools) {
+      const Json nested = tools_[0];
+      tools_[0] = nested["function"];
+      dialect_.flat_tools = prompt(kQuestion).find("Zqt") != std::string::npos;
+      tools_[0] = nested;
       tools_[0]["function"] = {{"name", "Zqt"}};
       dialect_.bare_tools = !prompt(kQuestion).empty();
     }
@@ -113,6 +116,19 @@ class Trials {
         {"role": "system", "content": "Zqy"}, {"role": "user", "content": "Hi"}])");
     dialect_.system = first;
     dialect_.later_system = shows(both) && both.find("Zqy") != std::string::npos;
+  }
+
+  bool try_reasoning() {
+    constexpr std::string_view kChat = R"([{"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Yes", "reasoning_content": "Zqx"}])";
+    if (shows(prompt(kChat))) return true;
+    dialect_.reasoning_key = false;
+    const std::string listed = prompt(kChat);
+    // A template that does not know the part may print it, quotes and all.
+    const bool as_part = shows(listed) && listed.find("Zqx'") == std::string::npos &&
+                         listed.find("Zqx\"") == std::string::npos;
+    dialect_.reasoning_key = !as_part;
+    return as_part;
   }
 
   bool try_calls() {

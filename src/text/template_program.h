@@ -36,6 +36,7 @@ struct Abilities {
   Dialect dialect;
   bool tools = false;
   bool tool_calls = false;
+  bool results = false;
   bool user_after_result = false;  // With no answer of the assistant's between them.
   bool thinking = false;
 };

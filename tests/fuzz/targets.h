@@ -29,7 +29,8 @@ void fuzz_tokenizers(const Parts& parts);
 void fuzz_jinja(const Parts& parts);
 /// A JSON Schema; a text that may fit it.
 void fuzz_schemas(const Parts& parts);
-/// A reply; the tools as JSON; the CallForm in a byte, then the sizes of the reply's pieces.
+/// A reply; the tools as JSON; the row of call_forms() in a byte, then the sizes of the reply's
+/// pieces.
 void fuzz_tool_calls(const Parts& parts);
 /// What a client sends; and, if that is a head without its end, the body.
 void fuzz_requests(const Parts& parts);

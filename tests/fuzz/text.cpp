@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "fuzz/targets.h"
 #include "text/chat_messages.h"
+#include "text/chat_template.h"
 #include "text/grammar/distinct_items.h"
 #include "text/grammar/reply_grammar.h"
 #include "text/grammar/validation.h"
@@ -113,7 +114,6 @@ void fuzz_jinja(const Parts& parts) {
   if (!variables.contains("messages")) return;
 
   const auto chat_template = text::ChatTemplate::from_jinja(parts[0], "<s>", "</s>");
-  (void)text::find_call_form(chat_template);
   const Json tools = variables.value("tools", Json());
   check_marks(chat_template.render(
       variables["messages"],
@@ -145,8 +145,12 @@ void fuzz_schemas(const Parts& parts) {
 
 void fuzz_tool_calls(const Parts& parts) {
   const int choice = parts[2].empty() ? 0 : parts[2][0];
+  // The third bit has another use. The form of bare arguments needs a tool, so it is passed over.
+  const size_t row = ((choice & 3) | (choice >> 1 & 12)) % text::call_forms().size();
+  const text::CallForm* form = &text::call_forms()[row];
+  if (form == &text::arguments_only()) return;
   const auto toolbox = std::make_shared<const text::Toolbox>(
-      static_cast<text::CallForm>(choice & 3), text::read_tools(parse_json(parts[1], "the tools")));
+      form, text::read_tools(parse_json(parts[1], "the tools")));
   const bool cut_short = (choice & 4) != 0;
   const std::string reply = repair_utf8(parts[0]);
   must_succeed([&] {

@@ -45,8 +45,12 @@ bool looks_like_command(std::string_view word) {
          });
 }
 
+bool ends_with_role(const Json& messages, engine::Role role) {
+  return !messages.empty() && engine::ChatMessage(messages.back()).role() == role;
+}
+
 Json assistant_message(const engine::ChatReply& reply) {
-  Json message = {{"role", "assistant"}, {"content", reply.text}};
+  Json message = engine::make_message(engine::Role::kAssistant, reply.text);
   if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
   return message;
 }
@@ -103,7 +107,7 @@ class Session {
 
   /// Throws what a next turn would throw, whatever its text.
   void check_can_go_on(Json messages, std::span<const std::string> image_urls) {
-    if (messages.empty() || messages.back()["role"] != "user" || !image_urls.empty()) {
+    if (!ends_with_role(messages, engine::Role::kUser) || !image_urls.empty()) {
       messages.push_back(engine::user_message("?", image_urls));
     }
     (void)model_.count_tokens(request_for(std::move(messages)));
@@ -137,17 +141,17 @@ class Session {
     if (request_.sampling.seed) ++*request_.sampling.seed;
     if (unanswered_) return send_unanswered();
     Json messages = messages_;
-    if (!messages.empty() && messages.back()["role"] == "assistant") {
+    if (ends_with_role(messages, engine::Role::kAssistant)) {
       messages.erase(messages.size() - 1);
     }
-    if (std::ranges::all_of(messages, is_system_message)) {
+    if (std::ranges::all_of(messages, engine::is_system_message)) {
       throw Error(ErrorCode::kInvalidArgument, "there is nothing to answer again yet");
     }
     answer(std::move(messages));
   }
 
   void clear(std::string_view /*argument*/) {
-    messages_.erase(std::find_if_not(messages_.begin(), messages_.end(), is_system_message),
+    messages_.erase(std::find_if_not(messages_.begin(), messages_.end(), engine::is_system_message),
                     messages_.end());
     attached_.clear();
     unanswered_.reset();
@@ -165,16 +169,15 @@ class Session {
     console_.note(fmt::format("{} will go with your next message.", path.string()));
   }
 
-  void save(std::string_view argument) {
-    origin_.check_may_replace(typed_path(argument));
-    save_over(argument);
-  }
+  void save(std::string_view argument) { write_chat(argument, &origin_); }
 
-  void save_over(std::string_view argument) {
+  void save_over(std::string_view argument) { write_chat(argument, nullptr); }
+
+  void write_chat(std::string_view argument, const ChatOrigin* origin) {
     const fs::path path = typed_path(argument);
     Json messages = messages_;
     if (unanswered_) messages.push_back(*unanswered_);
-    save_chat(path, messages);
+    save_chat(path, messages, origin);
     origin_.remember(path);
     console_.note(fmt::format("Saved {} messages to {}.", messages.size(), path.string()));
   }
@@ -188,7 +191,7 @@ class Session {
       throw error.within(path.string());
     }
     console_.note(fmt::format("Loaded {} messages from {}.", messages.size(), path.string()));
-    if (!messages.empty() && messages.back()["role"] == "user") {
+    if (ends_with_role(messages, engine::Role::kUser)) {
       console_.note("The last has no reply; /retry answers it.");
     }
     messages_ = std::move(messages);

@@ -114,10 +114,14 @@ Json read_messages(const fs::path& path, const Monitor& monitor) {
   return parse_messages(read_text_file(path, kMaxChatBytes), path, monitor);
 }
 
-void save_chat(const fs::path& path, const Json& messages) {
-  if (!holds_nothing(path) && !holds_saved_chat(path)) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "{}: this file exists and is not a saved chat; choose another name", path.string());
+void save_chat(const fs::path& path, const Json& messages, const ChatOrigin* origin) {
+  if (!holds_nothing(path)) {
+    if (!holds_saved_chat(path)) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "{}: this file exists and is not a saved chat; choose another name",
+                  path.string());
+    }
+    if (origin != nullptr) origin->check_may_replace(path);
   }
   Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", messages}};
   engine::remove_picture_metadata(file["messages"]);
@@ -139,20 +143,15 @@ void ChatOrigin::check_may_replace(const fs::path& path) const {
   const auto known = written_.find(fs::canonical(path, ignored));
   const bool is_known = known != written_.end();
   if (is_known && known->second == fs::last_write_time(path, ignored)) return;
-  if (holds_nothing(path) || !holds_saved_chat(path)) return;
   throw Error(ErrorCode::kInvalidArgument,
               "{}: this file {}; /load opens it, and /save! replaces it", path.string(),
               is_known ? "has changed since this chat used it" : "exists, and holds another chat");
 }
 
-bool is_system_message(const Json& message) {
-  return message["role"] == "system" || message["role"] == "developer";
-}
-
 void set_system_message(Json& messages, const std::string& text) {
   messages.erase(messages.begin(),
-                 std::find_if_not(messages.begin(), messages.end(), is_system_message));
-  messages.insert(messages.begin(), Json{{"role", "system"}, {"content", text}});
+                 std::find_if_not(messages.begin(), messages.end(), engine::is_system_message));
+  messages.insert(messages.begin(), engine::make_message(engine::Role::kSystem, text));
 }
 
 }  // namespace minnow::cli

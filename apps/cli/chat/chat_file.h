@@ -21,25 +21,24 @@ constexpr int64_t kMaxChatValues = 500'000;
 
 [[nodiscard]] Json read_messages(const std::filesystem::path& path, const Monitor& monitor);
 
-/// Writes atomically, for the owner alone to read. It replaces an earlier saved chat, but refuses
-/// to replace any other file.
-void save_chat(const std::filesystem::path& path, const Json& messages);
-
 /// The files that a chat was loaded from or saved to, which it may replace without being told to.
 class ChatOrigin {
  public:
   /// Notes the file as it is at this moment.
   void remember(const std::filesystem::path& path);
 
-  /// Throws if `path` holds another chat, or if something else has written to it since.
+  /// For a file that holds a saved chat. Throws if that is another chat, or if something else has
+  /// written to it since.
   void check_may_replace(const std::filesystem::path& path) const;
 
  private:
   std::map<std::filesystem::path, std::filesystem::file_time_type> written_;  // By canonical path.
 };
 
-/// Whether the message gives instructions rather than taking a turn.
-[[nodiscard]] bool is_system_message(const Json& message);
+/// Writes atomically, for the owner alone to read. It refuses to replace a file that is no saved
+/// chat. With an `origin`, it replaces only a chat that the origin allows it to.
+void save_chat(const std::filesystem::path& path, const Json& messages,
+               const ChatOrigin* origin = nullptr);
 
 /// Puts `text` in place of the system messages that open the chat.
 void set_system_message(Json& messages, const std::string& text);

@@ -20,9 +20,11 @@ constexpr int64_t kMaxSchemaFileBytes = int64_t{8} << 20;  // Far more than a sc
 /// For arguments and JSON, which are UTF-8 as a rule even when the piped text is not.
 std::string decode_unless_utf8(std::string bytes, std::string_view encoding,
                                std::string_view source) {
-  const bool is_utf8 = is_valid_utf8(bytes) && bytes.find('\0') == std::string::npos;
+  const bool is_plain_utf8 =
+      !has_byte_order_mark(bytes) && is_valid_utf8(bytes) && bytes.find('\0') == std::string::npos;
+  if (is_plain_utf8) return bytes;
   try {
-    return decode_text(std::move(bytes), is_utf8 ? "" : encoding);
+    return decode_text(std::move(bytes), encoding);
   } catch (const Error& error) {
     throw error.within(source);
   }

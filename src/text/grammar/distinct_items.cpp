@@ -3,7 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "text/output/reply_form.h"
+
 namespace minnow::text::grammar {
+namespace {
+
+/// Whether it opens with a quote, or with the tag that a marked notation has for one.
+bool is_string_item(std::string_view item) {
+  return !item.empty() && (item[0] == '"' || ReplyForm::is_tag_byte(item[0]));
+}
+
+}  // namespace
 
 StateId DistinctItems::step(Automaton& automaton, StateId state, std::string_view bytes) {
   for (const char byte : bytes) {
@@ -18,9 +28,9 @@ StateId DistinctItems::step(Automaton& automaton, StateId state, std::string_vie
 }
 
 bool DistinctItems::read(char byte) {
-  if (item_.starts_with('"')) {
-    const bool closes = byte == '"' && !escaped_;
-    escaped_ = byte == '\\' && !escaped_;
+  if (is_string_item(item_)) {
+    const bool closes = byte == item_[0] && !escaped_;
+    escaped_ = item_[0] == '"' && byte == '\\' && !escaped_;
     item_ += byte;
     return !closes || end_item();
   }
@@ -75,7 +85,7 @@ bool DistinctItems::can_go_on(Automaton& automaton, StateId state) const {
 std::bitset<256> DistinctItems::risky_starts() const {
   std::bitset<256> starts;
   if (!may_repeat()) return starts;
-  if (!item_.starts_with('"')) return starts.set();
+  if (!is_string_item(item_)) return starts.set();
   for (const std::string& one : *earlier_) {
     if (one.starts_with(item_)) starts.set(static_cast<uint8_t>(one[item_.size()]));
   }

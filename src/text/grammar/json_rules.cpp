@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/json.h"
+#include "text/grammar/pattern.h"
 #include "text/grammar/validation.h"
 
 namespace minnow::text::grammar {
@@ -48,8 +49,31 @@ void add_listed_names(const Schema& schema, const Subschemas& parts, std::vector
 }  // namespace
 
 JsonRules::JsonRules(const Schema& schema, Grammar& grammar, Speller& speller,
-                     const Spacing& spacing)
-    : schema_(schema), grammar_(grammar), speller_(speller), spacing_(spacing) {}
+                     const Spacing& spacing, const Notation& notation, RuleId mark)
+    : schema_(schema),
+      grammar_(grammar),
+      speller_(speller),
+      spacing_(spacing),
+      notation_(notation),
+      mark_(mark) {
+  if (writes(Notation::Kind::kMarked)) unmarked_ = lacking(notation.mark, grammar.budget());
+  if (!writes(Notation::Kind::kJson)) {
+    plain_names_ = matching(R"(^[^\s"'<>:=,(){}\[\]]+$)", grammar.budget());
+  }
+}
+
+RuleId JsonRules::arguments() {
+  if (!writes(Notation::Kind::kPython)) return value({&schema_.root()}, kObject);
+  const auto member = [&](const Language& names, const Subschemas& schemas) {
+    return grammar_.sequence({bare_key(names), '=', value(schemas)});
+  };
+  std::vector<RuleId> ways;
+  for (const Shape& shape : shapes_to_write(schema_, {&schema_.root()})) {
+    if ((writable(schema_, shape).types & kObject) == 0) continue;
+    ways.push_back(enclosed('(', members(shape, spacing_.comma, member), ')'));
+  }
+  return grammar_.choice(ways);
+}
 
 // Inner values wait in a list, so that a long chain of references cannot exhaust the stack.
 RuleId JsonRules::value(const Subschemas& parts, Types types) {
@@ -71,13 +95,13 @@ RuleId JsonRules::value(const Subschemas& parts, Types types) {
 
 RuleId JsonRules::shape_rule(const Shape& shape, Types types) {
   const Writable written = writable(schema_, shape);
-  std::vector<std::string> texts;
+  std::vector<const Json*> listed;
   for (const Json* value : written.values) {
-    if ((type_of(*value) & types) != 0) texts.push_back(dump_json(*value));
+    if ((type_of(*value) & types) != 0) listed.push_back(value);
   }
-  std::vector<RuleId> ways{speller_.language(one_of(texts, grammar_.budget()), Spelling::kRaw)};
-  for (const Json* value : written.values) {
-    if ((type_of(*value) & types & (kArray | kObject)) != 0) ways.push_back(spaced_value(*value));
+  std::vector<RuleId> ways{constants(listed)};
+  for (const Json* value : listed) {
+    if (value->is_structured() && !value->empty()) ways.push_back(spaced_value(*value));
   }
   types &= written.types;
   if ((types & kNumber) != 0) ways.push_back(number_rule(shape.parts));
@@ -87,14 +111,41 @@ RuleId JsonRules::shape_rule(const Shape& shape, Types types) {
   return grammar_.choice(ways);
 }
 
+// Those of the values that have no parts.
+RuleId JsonRules::constants(const std::vector<const Json*>& values) {
+  std::vector<std::string> texts;
+  std::vector<std::string> to_quote;
+  for (const Json* value : values) {
+    if (value->is_structured() && !value->empty()) continue;
+    if (value->is_string() && !writes(Notation::Kind::kJson)) {
+      to_quote.push_back(*value);
+      continue;
+    }
+    texts.push_back(dump_json(*value));
+    // Gemma's template prints null as Python does.
+    if (value->is_null() && !writes(Notation::Kind::kJson)) texts.emplace_back("None");
+    if (value->is_boolean() && writes(Notation::Kind::kPython)) {
+      texts.emplace_back(*value == true ? "True" : "False");
+    }
+  }
+  const RuleId plain = speller_.language(one_of(texts, grammar_.budget()), Spelling::kRaw);
+  if (to_quote.empty()) return plain;
+  return grammar_.choice({plain, quoted(one_of(to_quote, grammar_.budget()))});
+}
+
 RuleId JsonRules::spaced_value(const Json& value) {
-  if (!value.is_structured() || value.empty()) return grammar_.text(dump_json(value));
+  if (!value.is_structured() || value.empty()) {
+    return writes(Notation::Kind::kJson) ? grammar_.text(dump_json(value)) : constants({&value});
+  }
   RuleId rest = Grammar::kEmpty;
   for (auto entry = value.rbegin(); entry != value.rend(); ++entry) {
     if (entry != value.rbegin()) rest = grammar_.sequence({spacing_.comma, rest});
     rest = grammar_.sequence({spaced_value(*entry), rest});
     if (value.is_array()) continue;
-    rest = grammar_.sequence({grammar_.text(dump_json(entry.key())), spacing_.colon, rest});
+    const RuleId name = writes(Notation::Kind::kJson)
+                            ? grammar_.text(dump_json(entry.key()))
+                            : key(one_of({&entry.key(), 1}, grammar_.budget()));
+    rest = grammar_.sequence({name, spacing_.colon, rest});
   }
   return value.is_array() ? enclosed('[', rest, ']') : enclosed('{', rest, '}');
 }
@@ -112,14 +163,40 @@ RuleId JsonRules::number_rule(const Subschemas& parts) {
 }
 
 RuleId JsonRules::quoted(const Language& language, Spelling spelling) {
-  return grammar_.sequence({'"', speller_.language(language, spelling), '"'});
+  if (writes(Notation::Kind::kMarked)) {
+    const Language inside = both(language, unmarked_, grammar_.budget());
+    return grammar_.sequence({mark_, speller_.language(inside, Spelling::kRaw), mark_});
+  }
+  const RuleId json = grammar_.sequence({'"', speller_.language(language, spelling), '"'});
+  if (!writes(Notation::Kind::kPython) || spelling == Spelling::kCanonical) return json;
+  const RuleId inside = speller_.language(language, Spelling::kInSingleQuotes);
+  return grammar_.choice({json, grammar_.sequence({'\'', inside, '\''})});
+}
+
+RuleId JsonRules::key(const Language& names) {
+  return writes(Notation::Kind::kMarked) ? bare_key(names) : quoted(names);
+}
+
+// A name that holds the notation's punctuation must be quoted all the same.
+RuleId JsonRules::bare_key(const Language& names) {
+  Budget& budget = grammar_.budget();
+  const RuleId bare = speller_.language(both(names, plain_names_, budget), Spelling::kRaw);
+  const Language others = both(names, all_but(plain_names_), budget);
+  return others.empty() ? bare : grammar_.choice({bare, quoted(others)});
 }
 
 RuleId JsonRules::string_rule(const Shape& shape) {
   const auto is_free = [&](const Json* part) { return schema_.languages(*part).empty(); };
-  if (!std::ranges::all_of(shape.parts, is_free)) return quoted(strings(shape, any_text()));
-  const RuleId any = speller_.character({{0, kLastChar}}, Spelling::kInJsonString);
-  return grammar_.sequence({'"', grammar_.repeat(any, count_of(shape.parts, "Length")), '"'});
+  if (writes(Notation::Kind::kMarked) || !std::ranges::all_of(shape.parts, is_free)) {
+    return quoted(strings(shape, writes(Notation::Kind::kMarked) ? unmarked_ : any_text()));
+  }
+  const auto between = [&](RuleId quote, Spelling spelling) {
+    const RuleId any = speller_.character({{0, kLastChar}}, spelling);
+    return grammar_.sequence({quote, grammar_.repeat(any, count_of(shape.parts, "Length")), quote});
+  };
+  const RuleId json = between('"', Spelling::kInJsonString);
+  if (!writes(Notation::Kind::kPython)) return json;
+  return grammar_.choice({json, between('\'', Spelling::kInSingleQuotes)});
 }
 
 Language JsonRules::strings(const Shape& shape, const Language& within) {
@@ -175,12 +252,14 @@ std::optional<RuleId> JsonRules::set_item(const Subschemas& parts, int32_t least
   Budget& budget = grammar_.budget();
   std::vector<RuleId> ways;
   std::vector<std::string> listed;
+  std::vector<std::string> to_mark;
   bool enough = false;
   for (const Shape& shape : shapes_of(schema_, item_schemas(parts, 0))) {
     const Writable written = writable(schema_, shape);
     if ((written.types & ~(kString | kInteger)) != 0) return std::nullopt;
     for (const Json* value : written.values) {
       if (value->is_structured()) return std::nullopt;
+      if (value->is_string() && writes(Notation::Kind::kMarked)) to_mark.push_back(*value);
       const bool has_needless_point = value->is_number_float() && type_of(*value) == kInteger;
       listed.push_back(has_needless_point ? fmt::format("{:.0f}", value->get<double>() + 0.0)
                                           : dump_json(*value));
@@ -196,15 +275,18 @@ std::optional<RuleId> JsonRules::set_item(const Subschemas& parts, int32_t least
       ways.push_back(speller_.language(texts, Spelling::kRaw));
     }
   }
-  const Language texts = one_of(listed, budget);
-  if (!enough && !texts.has_at_least(least, budget)) return std::nullopt;
-  ways.push_back(speller_.language(texts, Spelling::kRaw));
+  if (!enough && !one_of(listed, budget).has_at_least(least, budget)) return std::nullopt;
+  if (!to_mark.empty()) {
+    std::erase_if(listed, [](const std::string& text) { return text.starts_with('"'); });
+    ways.push_back(quoted(one_of(to_mark, budget)));
+  }
+  ways.push_back(speller_.language(one_of(listed, budget), Spelling::kRaw));
   return grammar_.choice(ways);
 }
 
 RuleId JsonRules::object_rule(const Shape& shape) {
   const auto member = [&](const Language& names, const Subschemas& schemas) {
-    return grammar_.sequence({quoted(names), spacing_.colon, value(schemas)});
+    return grammar_.sequence({key(names), spacing_.colon, value(schemas)});
   };
   return enclosed('{', members(shape, spacing_.comma, member), '}');
 }
@@ -213,10 +295,11 @@ RuleId JsonRules::members(const Shape& shape, RuleId separator, MemberRule membe
   std::vector<Property> named = named_properties(shape.parts);
   add_listed_names(schema_, shape.parts, named);
   const Count count = count_of(shape.parts, "Properties");
-  // What only a dependency or a narrowing requires holds no other property back.
+  // What only a dependency or a narrowing requires holds no other property back. Nor does any in a
+  // marked notation, whose models write keys in the order of the alphabet.
   std::set<std::string> leading;
   for (const Json* part : shape.parts) {
-    if (schema_.is_derived(*part)) continue;
+    if (schema_.is_derived(*part) || writes(Notation::Kind::kMarked)) continue;
     for (const Json& name : entries_of(*part, "required")) leading.insert(name.get<std::string>());
   }
   std::vector<RuleId> parts;

@@ -68,7 +68,7 @@ void Matcher::mask(std::span<float> logits) {
   const float top = logits[wanted];
   keep_only(allowed, logits);
   ban_repeats(logits);
-  const std::string_view text = shared_->index_->tokenizer().bytes(wanted);
+  const std::string_view text = shared_->index_->bytes(wanted);
   const bool wants_blank = trimmed_start(text).size() < text.size();
   if (automaton_->blanks_are_padding(state_) && (!wants_blank || automaton_->is_over(state_))) {
     for (const TokenId blank : shared_->index_->blank_tokens()) {
@@ -80,22 +80,22 @@ void Matcher::mask(std::span<float> logits) {
 
 // This depends on the reply's own text, so the masks that replies share cannot hold it.
 void Matcher::ban_repeats(std::span<float> logits) const {
-  const Tokenizer& tokenizer = shared_->index_->tokenizer();
+  const TokenIndex& index = *shared_->index_;
   const auto judge = [&](TokenId token) {
     DistinctItems items = items_;
-    const StateId next = items.step(*automaton_, state_, tokenizer.bytes(token));
+    const StateId next = items.step(*automaton_, state_, index.bytes(token));
     if (next == Automaton::kDead || !items.can_go_on(*automaton_, next)) logits[token] = kBanned;
   };
   if (!items_.is_in_set()) {
-    for (const TokenId token : shared_->index_->listing_tokens()) {
+    for (const TokenId token : index.listing_tokens()) {
       if (token < std::ssize(logits) && logits[token] != kBanned) judge(token);
     }
     return;
   }
   const std::bitset<256> risky = items_.risky_starts();
   for (TokenId token = 0; token < std::ssize(logits); ++token) {
-    if (logits[token] == kBanned || !shared_->index_->is_text(token)) continue;
-    const std::string_view text = tokenizer.bytes(token);
+    if (logits[token] == kBanned || !index.is_text(token)) continue;
+    const std::string_view text = index.bytes(token);
     if (risky[static_cast<uint8_t>(text[0])] ||
         text.find_first_of(DistinctItems::kItemEnds) != std::string_view::npos) {
       judge(token);
@@ -107,11 +107,11 @@ void Matcher::ban_repeats(std::span<float> logits) const {
 // might lengthen it, so the best token that ends the value takes the wanted token's logit.
 void Matcher::end_value(TokenId wanted, float logit, std::span<float> logits) const {
   const TokenIndex& index = *shared_->index_;
-  const std::string_view text = index.tokenizer().bytes(wanted);
+  const std::string_view text = index.bytes(wanted);
   const std::string_view closing = text.substr(0, text.find('"') + 1);
   if (closing.empty() && !after_digit_) return;
   const auto ends_value = [&](TokenId token) {
-    const std::string_view other = index.tokenizer().bytes(token);
+    const std::string_view other = index.bytes(token);
     if (!closing.empty()) return other.starts_with(closing);
     return !index.is_text(token) || other.find_first_of(",}]\n") == 0;
   };
@@ -125,15 +125,17 @@ void Matcher::end_value(TokenId wanted, float logit, std::span<float> logits) co
 
 void Matcher::advance(TokenId token) {
   const std::scoped_lock lock(shared_->mutex_);
-  const Tokenizer& tokenizer = shared_->index_->tokenizer();
-  state_ = tokenizer.is_control(token) ? Automaton::kDead
-                                       : items_.step(*automaton_, state_, tokenizer.bytes(token));
-  after_digit_ = ends_with_digit(tokenizer.bytes(token));
+  const TokenIndex& index = *shared_->index_;
+  const bool frames = index.tokenizer().is_control(token) && !index.is_text(token);
+  state_ = frames ? Automaton::kDead : items_.step(*automaton_, state_, index.bytes(token));
+  after_digit_ = ends_with_digit(index.bytes(token));
 }
 
 std::string Matcher::dictated(std::string_view written) const {
   const std::scoped_lock lock(shared_->mutex_);
-  return dictation(*automaton_, state_, written);
+  std::string text = dictation(*automaton_, state_, written);
+  text.erase(std::ranges::find_if(text, ReplyForm::is_tag_byte), text.end());  // Tags are no text.
+  return text;
 }
 
 bool Matcher::skip(std::string_view text) {

@@ -204,4 +204,10 @@ Language matching(std::string_view pattern, Budget& budget) {
   return language;
 }
 
+Language lacking(std::string_view piece, Budget& budget) {
+  std::string pattern;
+  for (const char byte : piece) pattern += fmt::format("\\x{:02x}", static_cast<int>(byte));
+  return all_but(matching(pattern, budget));
+}
+
 }  // namespace minnow::text::grammar

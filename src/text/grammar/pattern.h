@@ -10,4 +10,7 @@ namespace minnow::text::grammar {
 /// What is malformed or cannot be enforced throws kInvalidArgument, saying why.
 [[nodiscard]] Language matching(std::string_view pattern, Budget& budget);
 
+/// The texts that nowhere hold `piece`, which is ASCII.
+[[nodiscard]] Language lacking(std::string_view piece, Budget& budget);
+
 }  // namespace minnow::text::grammar

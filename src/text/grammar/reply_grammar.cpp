@@ -30,11 +30,23 @@ class ReplyGrammarBuilder {
 
  private:
   RuleId reply() {
-    if (rules_.toolbox == nullptr) return answer();
-    if (rules_.must_call) return grammar_.sequence({spacing_.gap, calls()});
+    if (rules_.toolbox == nullptr) return in_channel(answer());
     const RuleId called = calls();
-    return grammar_.choice({grammar_.sequence({spacing_.gap, called}),
-                            rules_.schema != nullptr ? answer() : prose(called)});
+    const RuleId at_once = grammar_.sequence({spacing_.gap, called});
+    if (rules_.must_call) return form().has_channel ? called : in_channel(at_once);
+    const RuleId answered = rules_.schema != nullptr ? answer() : prose(called);
+    if (form().has_channel) return grammar_.choice({called, in_channel(answered)});
+    return in_channel(grammar_.choice({at_once, answered}));
+  }
+
+  [[nodiscard]] const CallForm& form() const { return *rules_.toolbox->form; }
+
+  /// A piece of a form, whose tags must be written as tokens.
+  RuleId framing(std::string_view text) { return grammar_.text(rules_.form.with_tag_bytes(text)); }
+
+  /// After the header of the answer's channel, if the model has channels.
+  RuleId in_channel(RuleId rule) {
+    return grammar_.sequence({framing(rules_.form.reasoning->answer), rule});
   }
 
   RuleId answer() {
@@ -52,8 +64,12 @@ class ReplyGrammarBuilder {
 
   /// Text that opens no call, though calls may follow it where the form has a tag.
   RuleId prose(RuleId called) {
-    if (rules_.toolbox->form == CallForm::kBareJson) return without(R"(^\s*\{\s*"name")");
-    return grammar_.sequence({without("</?tool_call>"), grammar_.optional(called)});
+    if (form().open.empty()) return without(R"(^\s*\{\s*"name")");
+    Budget& budget = grammar_.budget();
+    Language text = lacking(form().open, budget);
+    if (form().may_lack_tag) text = both(text, lacking(form().close, budget), budget);
+    return grammar_.sequence({speller_.language(text, Spelling::kRaw),
+                              form().has_channel ? Grammar::kEmpty : grammar_.optional(called)});
   }
 
   RuleId calls() {
@@ -61,14 +77,40 @@ class ReplyGrammarBuilder {
     for (const Tool& tool : rules_.toolbox->tools) {
       if (rules_.only_tool.empty() || tool.name == rules_.only_tool) tools.push_back(call(tool));
     }
-    const RuleId any = grammar_.choice(tools);
-    if (has_no_tags(rules_.toolbox->form)) return grammar_.sequence({any, spacing_.gap});
-    RuleId opening = grammar_.sequence({grammar_.text(kCallOpen), spacing_.gap});
+    const bool several = rules_.several_calls && !form().one_per_turn;
+    RuleId inside = grammar_.choice(tools);
+    if (form().is_list) {
+      const RuleId more =
+          several ? grammar_.repeat(grammar_.sequence({spacing_.comma, inside})) : Grammar::kEmpty;
+      inside = grammar_.sequence({'[', padded(grammar_.sequence({inside, more})), ']'});
+    }
+    const RuleId one = grammar_.sequence({opening(), inside, closing(), spacing_.gap});
+    return several && !form().is_list ? grammar_.repeat(one, {.least = 1}) : one;
+  }
+
+  RuleId opening() {
+    if (form().open.empty() || form().has_channel) return Grammar::kEmpty;
+    if (form().layout == CallLayout::kNamed) return framing(form().open);
+    const RuleId tag = grammar_.sequence({framing(form().open), spacing_.gap});
     // Prose may turn out to be a call that lacks its opening tag, but only if it is a valid one.
-    if (!rules_.must_call && rules_.schema == nullptr) opening = grammar_.optional(opening);
-    const RuleId one =
-        grammar_.sequence({opening, any, spacing_.gap, grammar_.text(kCallClose), spacing_.gap});
-    return rules_.several_calls ? grammar_.repeat(one, {.least = 1}) : one;
+    const bool may_be_prose = form().may_lack_tag && !rules_.must_call && rules_.schema == nullptr;
+    return may_be_prose ? grammar_.optional(tag) : tag;
+  }
+
+  RuleId closing() {
+    const RuleId tag = framing(form().close);
+    return form().may_lack_tag ? grammar_.sequence({spacing_.gap, tag}) : tag;
+  }
+
+  RuleId optional_id() {
+    if (form().before_id.empty()) return Grammar::kEmpty;
+    const RuleId key = framing(form().before_id);
+    const RuleId id =
+        speller_.language(matching("^[A-Za-z0-9]{9}$", grammar_.budget()), Spelling::kRaw);
+    return grammar_.optional(
+        form().layout == CallLayout::kNamed
+            ? grammar_.sequence({key, id})
+            : grammar_.sequence({spacing_.comma, key, spacing_.colon, '"', id, '"'}));
   }
 
   RuleId call(const Tool& tool) {
@@ -85,19 +127,22 @@ class ReplyGrammarBuilder {
 
   RuleId call(const Tool& tool, const Json& parameters, Unenforceable policy) {
     const Schema schema(parameters, source_, policy, grammar_.budget());
-    JsonRules json(schema, grammar_, speller_, spacing_);
-    const CallForm form = rules_.toolbox->form;
-    if (form == CallForm::kArguments) return json.value({&schema.root()}, kObject);
-    if (form == CallForm::kTags) {
+    JsonRules json(schema, grammar_, speller_, spacing_, form().notation,
+                   framing(form().notation.mark));
+    if (form().layout == CallLayout::kArguments) return json.arguments();
+    if (form().layout == CallLayout::kNamed) {
+      return grammar_.sequence({framing(form().before_name), grammar_.text(tool.name),
+                                optional_id(), framing(form().after_name), json.arguments()});
+    }
+    if (form().layout == CallLayout::kElements) {
       return grammar_.sequence({grammar_.text(fmt::format("{}{}>\n", kFunctionOpen, tool.name)),
                                 tagged_arguments(tool, schema, json),
                                 grammar_.text(kFunctionClose)});
     }
-    const char* key = form == CallForm::kBareJson ? R"("parameters")" : R"("arguments")";
-    const RuleId members =
-        grammar_.sequence({grammar_.text(R"("name")"), spacing_.colon,
-                           grammar_.text(dump_json(tool.name)), spacing_.comma, grammar_.text(key),
-                           spacing_.colon, json.value({&schema.root()}, kObject)});
+    const RuleId members = grammar_.sequence({grammar_.text(R"("name")"), spacing_.colon,
+                                              grammar_.text(dump_json(tool.name)), spacing_.comma,
+                                              grammar_.text(form().arguments_key), spacing_.colon,
+                                              json.arguments(), optional_id()});
     return grammar_.sequence({'{', padded(members), '}'});
   }
 

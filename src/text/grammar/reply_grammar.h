@@ -4,7 +4,7 @@
 
 #include "base/json_fwd.h"
 #include "text/grammar/grammar.h"
-#include "text/output/tool_call_form.h"
+#include "text/output/toolbox.h"
 
 namespace minnow::text::grammar {
 
@@ -15,6 +15,9 @@ struct ReplyRules {
   bool must_call = false;
   std::string only_tool;  // If not empty, no other may be called.
   bool several_calls = true;
+  /// The model's, which its TokenIndex must have too. In a form with channels, the grammar starts
+  /// at the name of the first channel after the reasoning.
+  ReplyForm form;
 };
 
 /// A finished grammar. What cannot be enforced, or allows nothing, throws kInvalidArgument. If the

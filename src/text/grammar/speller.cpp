@@ -28,8 +28,8 @@ void add_utf8_spans(CharRange range, std::vector<std::vector<ByteSpan>>& rows) {
 
 /// What follows the backslash.
 std::string shortest_escape(char32_t code) {
-  const size_t named = std::string_view("\"\\\b\f\n\r\t").find(static_cast<char>(code));
-  if (named != std::string_view::npos) return {"\"\\bfnrt"[named]};
+  const size_t named = std::string_view("'\"\\\b\f\n\r\t").find(static_cast<char>(code));
+  if (named != std::string_view::npos) return {"'\"\\bfnrt"[named]};
   return fmt::format("u{:04x}", static_cast<uint32_t>(code));
 }
 
@@ -48,7 +48,8 @@ std::vector<std::vector<ByteSpan>> utf8_spans(const CharSet& chars) {
 RuleId Speller::character(const CharSet& chars, Spelling spelling) {
   const auto [entry, added] = characters_.try_emplace({chars, spelling});
   if (!added) return entry->second;
-  const CharSet escaped{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}};
+  const char32_t quote = spelling == Spelling::kInSingleQuotes ? U'\'' : U'"';
+  const CharSet escaped{{0, 0x1F}, {quote, quote}, {'\\', '\\'}};
   std::vector<RuleId> ways;
   if (spelling == Spelling::kRaw) {
     for (const std::vector<ByteSpan>& row : utf8_spans(chars)) {

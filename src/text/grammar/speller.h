@@ -15,7 +15,8 @@ namespace minnow::text::grammar {
 enum class Spelling : uint8_t {
   kRaw,
   kInJsonString,
-  kCanonical,  // In a JSON string, with one spelling for each character.
+  kCanonical,       // In a JSON string, with one spelling for each character.
+  kInSingleQuotes,  // In a string of Python's, with JSON's escapes.
 };
 
 /// Adds rules for characters and languages to a grammar.

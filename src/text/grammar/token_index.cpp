@@ -64,12 +64,13 @@ int only_byte(Automaton& automaton, StateId state) {
 }
 
 /// `first` and the bytes that must follow it, up to the last that closes a name or a tag. Past
-/// that, how a word is cut may depend on letters that are still open.
+/// that, how a word is cut may depend on letters that are still open. A tag's byte ends it.
 std::string dictated_text(Automaton& automaton, StateId state, int first) {
   std::string text;
   for (int byte = first; byte >= 0 && text.size() < kMaxDictatedBytes;) {
     state = automaton.step(state, static_cast<uint8_t>(byte));
     if (state == Automaton::kDead) break;
+    if (ReplyForm::is_tag_byte(static_cast<char>(byte))) return text;
     text += static_cast<char>(byte);
     byte = only_byte(automaton, state);
   }
@@ -79,13 +80,17 @@ std::string dictated_text(Automaton& automaton, StateId state, int first) {
 
 }  // namespace
 
-TokenIndex::TokenIndex(Tokenizer tokenizer)
+TokenIndex::TokenIndex(Tokenizer tokenizer, ReplyForm form)
     : tokenizer_(std::move(tokenizer)),
+      form_(std::move(form)),
       plain_spans_(utf8_spans(inverse({kNotPlain.begin(), kNotPlain.end()}))) {
   std::array<std::vector<TokenId>, kPlainLengths.size() + 1> tokens;
   for (TokenId id = 0; id < tokenizer_.size(); ++id) {
     if (!is_text(id)) continue;
-    const std::string_view bytes = tokenizer_.bytes(id);
+    const std::string_view bytes = this->bytes(id);
+    // A token of raw bytes must not pass for a tag.
+    if (form_.find_tag(id) == nullptr && std::ranges::any_of(bytes, ReplyForm::is_tag_byte))
+      continue;
     if (trimmed_start(bytes).empty()) blank_tokens_.push_back(id);
     if (bytes.find(',', bytes.find('[')) != std::string_view::npos) listing_tokens_.push_back(id);
     longest_ = std::max(longest_, bytes.size());
@@ -95,16 +100,24 @@ TokenIndex::TokenIndex(Tokenizer tokenizer)
   for (size_t i = 0; i < groups_.size(); ++i) fill(groups_[i], std::move(tokens[i]));
 }
 
+std::string_view TokenIndex::bytes(TokenId token) const {
+  constexpr std::string_view kTagBytes = "\xF5\xF6\xF7\xF8\xF9\xFA\xFB\xFC\xFD\xFE\xFF";
+  static_assert(static_cast<uint8_t>(kTagBytes[0]) == ReplyForm::kFirstTagByte);
+  const ReplyForm::Tag* tag = form_.find_tag(token);
+  return tag != nullptr ? kTagBytes.substr(tag - form_.tags.data(), 1) : tokenizer_.bytes(token);
+}
+
 bool TokenIndex::is_text(TokenId token) const {
   const std::span<const TokenId> stops = tokenizer_.stop_ids();
-  return !tokenizer_.bytes(token).empty() && !tokenizer_.is_control(token) &&
+  return !tokenizer_.bytes(token).empty() &&
+         (!tokenizer_.is_control(token) || form_.find_tag(token) != nullptr) &&
          std::ranges::find(stops, token) == stops.end();
 }
 
 void TokenIndex::fill(Group& group, std::vector<TokenId> tokens) {
   std::vector<std::pair<std::string_view, TokenId>> sorted(tokens.size());
   std::ranges::transform(tokens, sorted.begin(),
-                         [&](TokenId id) { return std::pair(tokenizer_.bytes(id), id); });
+                         [&](TokenId id) { return std::pair(bytes(id), id); });
   std::ranges::sort(sorted);
   group.members.resize((tokenizer_.size() + 63) / 64);
   std::vector<size_t> path;

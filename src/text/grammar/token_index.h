@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <vector>
 
+#include <string_view>
 #include "text/grammar/automaton.h"
+#include "text/output/reply_form.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace minnow::text::grammar {
@@ -19,16 +21,20 @@ using TokenSet = std::vector<uint64_t>;
 /// does not take every plain text of its length.
 class TokenIndex {
  public:
-  explicit TokenIndex(Tokenizer tokenizer);
+  /// The tags of `form` are read as their bytes, which is how reply_grammar() writes them.
+  explicit TokenIndex(Tokenizer tokenizer, ReplyForm form = {});
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+  /// What a grammar reads of the token.
+  [[nodiscard]] std::string_view bytes(TokenId token) const;
 
-  /// The tokens that `state` can read, with the stop tokens if it accepts. No other control token.
+  /// The tokens that `state` can read, with the stop tokens if it accepts. No other control token,
+  /// unless it is a tag.
   /// Text that the grammar dictates may not be begun in smaller pieces than the tokenizer cuts it
   /// into: the model has never seen it so, and would go on badly.
   [[nodiscard]] TokenSet allowed(Automaton& automaton, StateId state) const;
 
-  /// Whether the token adds text to a reply, rather than framing or ending it.
+  /// Whether the token adds text or a tag to a reply, rather than framing or ending it.
   [[nodiscard]] bool is_text(TokenId token) const;
   /// The tokens that are all white space.
   [[nodiscard]] const std::vector<TokenId>& blank_tokens() const { return blank_tokens_; }
@@ -57,6 +63,7 @@ class TokenIndex {
   [[nodiscard]] int plain_reach(Automaton& automaton, StateId state) const;
 
   Tokenizer tokenizer_;
+  ReplyForm form_;
   std::array<Group, kPlainLengths.size() + 1> groups_;  // The last has all other tokens.
   std::vector<std::vector<ByteSpan>> plain_spans_;
   std::vector<TokenId> blank_tokens_;

@@ -15,10 +15,14 @@ size_t unfinished_tag(std::string_view text, std::string_view tag) {
 
 }  // namespace
 
-bool opens_reasoning(std::string_view prompt) { return trimmed_end(prompt).ends_with(kThinkOpen); }
+bool opens_reasoning(std::string_view prompt, const ReasoningForm& form) {
+  prompt = trimmed_end(prompt);
+  return prompt.ends_with(form.label) &&
+         prompt.substr(0, prompt.size() - form.label.size()).ends_with(form.open);
+}
 
-ReasoningSplitter::ReasoningSplitter(bool starts_in_reasoning)
-    : state_(starts_in_reasoning ? State::kReasoningStart : State::kUndecided) {}
+ReasoningSplitter::ReasoningSplitter(bool starts_in_reasoning, const ReasoningForm& form)
+    : form_(&form), state_(starts_in_reasoning ? State::kReasoningStart : State::kUndecided) {}
 
 SplitText ReasoningSplitter::push(std::string_view text) {
   held_ += text;
@@ -28,11 +32,18 @@ SplitText ReasoningSplitter::push(std::string_view text) {
   return out;
 }
 
+SplitText ReasoningSplitter::push_tag(std::string_view tag) {
+  const bool may_open = (state_ == State::kUndecided || state_ == State::kReasoningStart) &&
+                        trimmed_start(held_).empty();
+  const bool may_close = state_ == State::kLabel || in_reasoning();
+  return (tag == form_->open ? may_open : may_close) ? push(tag) : SplitText();
+}
+
 SplitText ReasoningSplitter::finish() {
   SplitText out;
   if (in_reasoning()) {
     out.reasoning = trimmed_end(held_);
-  } else {
+  } else if (state_ != State::kLabel) {
     out.answer = held_;
   }
   held_.clear();
@@ -43,6 +54,7 @@ bool ReasoningSplitter::advance(SplitText& out) {
   switch (state_) {
     case State::kUndecided:
     case State::kReasoningStart: return find_opening();
+    case State::kLabel: return skip_label();
     case State::kReasoning: return find_closing(out.reasoning);
     case State::kAnswerStart:
       held_.erase(0, held_.size() - trimmed_start(held_).size());
@@ -57,24 +69,34 @@ bool ReasoningSplitter::advance(SplitText& out) {
 bool ReasoningSplitter::find_opening() {
   if (state_ == State::kReasoningStart) held_.erase(0, held_.size() - trimmed_start(held_).size());
   const std::string_view start = trimmed_start(held_);
-  if (start.starts_with(kThinkOpen)) {
-    held_.erase(0, held_.size() - start.size() + kThinkOpen.size());
-    state_ = State::kReasoningStart;
+  if (start.starts_with(form_->open)) {
+    held_.erase(0, held_.size() - start.size() + form_->open.size());
+    state_ = State::kLabel;
     return true;
   }
-  if (kThinkOpen.starts_with(start)) return false;
+  if (form_->open.starts_with(start)) return false;
   state_ = state_ == State::kUndecided ? State::kAnswer : State::kReasoning;
+  return true;
+}
+
+bool ReasoningSplitter::skip_label() {
+  if (held_.starts_with(form_->label)) {
+    held_.erase(0, form_->label.size());
+  } else if (form_->label.starts_with(held_)) {
+    return false;
+  }
+  state_ = State::kReasoningStart;
   return true;
 }
 
 bool ReasoningSplitter::find_closing(std::string& reasoning) {
   const std::string_view held = held_;
-  const size_t tag = held.find(kThinkClose);
+  const size_t tag = held.find(form_->close);
   const bool closed = tag != std::string_view::npos;
-  const size_t end = closed ? tag : held.size() - unfinished_tag(held, kThinkClose);
+  const size_t end = closed ? tag : held.size() - unfinished_tag(held, form_->close);
   const std::string_view released = trimmed_end(held.substr(0, end));
   reasoning += released;
-  held_.erase(0, closed ? tag + kThinkClose.size() : released.size());
+  held_.erase(0, closed ? tag + form_->close.size() : released.size());
   if (closed) state_ = State::kAnswerStart;
   return closed;
 }

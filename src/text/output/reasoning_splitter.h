@@ -1,49 +1,54 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "text/output/reply_form.h"
+#include "text/output/reply_splitter.h"
+
 namespace minnow::text {
 
-inline constexpr std::string_view kThinkOpen = "<think>";
-inline constexpr std::string_view kThinkClose = "</think>";
+/// Whether the prompt ends in the form's opening and optional white space, so that the reply starts
+/// as reasoning.
+[[nodiscard]] bool opens_reasoning(std::string_view prompt,
+                                   const ReasoningForm& form = think_tags());
 
-struct SplitText {
-  std::string reasoning;
-  std::string answer;  // Within one piece, it follows the reasoning.
-};
-
-/// Whether the prompt ends in `<think>` and optional white space, so the reply starts as reasoning.
-[[nodiscard]] bool opens_reasoning(std::string_view prompt);
-
-/// Separates a reply's leading `<think>…</think>` from its answer, dropping the tags and the white
-/// space around them. A reply that does not open with reasoning passes unchanged, as do tags later
-/// in the answer. The result does not depend on how the stream is cut.
-class ReasoningSplitter {
+/// For reasoning that leads a reply between two tags, as in `<think>…</think>`. It drops the tags
+/// and the white space around them. A reply that does not open with reasoning passes unchanged, as
+/// does the text of tags later in the answer.
+class ReasoningSplitter final : public ReplySplitter {
  public:
-  explicit ReasoningSplitter(bool starts_in_reasoning);
+  explicit ReasoningSplitter(bool starts_in_reasoning, const ReasoningForm& form = think_tags());
 
   /// For a reply that goes on with reasoning that has begun, so its first white space counts.
   void resume_reasoning() { state_ = State::kReasoning; }
 
-  [[nodiscard]] SplitText push(std::string_view text);
-
-  /// Releases what was held back.
-  [[nodiscard]] SplitText finish();
-
-  /// Whether reasoning has been opened and not yet closed.
-  [[nodiscard]] bool in_reasoning() const {
+  [[nodiscard]] SplitText push(std::string_view text) override;
+  /// One that neither opens nor closes the reasoning gives no text, like any control token.
+  [[nodiscard]] SplitText push_tag(std::string_view tag) override;
+  [[nodiscard]] SplitText finish() override;
+  [[nodiscard]] bool in_reasoning() const override {
     return state_ == State::kReasoningStart || state_ == State::kReasoning;
   }
 
  private:
-  enum class State { kUndecided, kReasoningStart, kReasoning, kAnswerStart, kAnswer };
+  enum class State : uint8_t {
+    kUndecided,
+    kLabel,
+    kReasoningStart,
+    kReasoning,
+    kAnswerStart,
+    kAnswer
+  };
 
   /// Consumes what it can of held_; true if the state changed and there may be more to do.
   bool advance(SplitText& out);
   bool find_opening();
+  bool skip_label();
   bool find_closing(std::string& reasoning);
 
+  const ReasoningForm* form_;
   State state_;
   std::string held_;
 };

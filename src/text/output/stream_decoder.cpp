@@ -11,8 +11,8 @@ StreamDecoder::StreamDecoder(Tokenizer tokenizer, DecodeOptions options)
       show_control_(options.show_control),
       strip_space_(options.starts_text && tokenizer_.adds_leading_space()) {}
 
-std::string StreamDecoder::push(TokenId id) {
-  if (!show_control_ && tokenizer_.is_control(id)) return {};
+std::string StreamDecoder::push(TokenId id, bool shown) {
+  if (!shown && !show_control_ && tokenizer_.is_control(id)) return {};
   std::string_view bytes = tokenizer_.bytes(id);
   if (bytes.empty()) return {};
   if (std::exchange(strip_space_, false) && bytes.front() == ' ') bytes.remove_prefix(1);

@@ -20,8 +20,9 @@ class StreamDecoder {
  public:
   explicit StreamDecoder(Tokenizer tokenizer, DecodeOptions options = {});
 
-  /// The text that this token completes; often empty in the middle of a character.
-  [[nodiscard]] std::string push(TokenId id);
+  /// The text that this token completes; often empty in the middle of a character. With
+  /// `shown`, it gives its text even if it is a control token.
+  [[nodiscard]] std::string push(TokenId id, bool shown = false);
 
   /// U+FFFD if the tokens ended inside a character.
   [[nodiscard]] std::string finish();

@@ -32,16 +32,15 @@ Match match_untagged(std::string_view text, const Toolbox& toolbox) {
   Match best = match(text, {"{", R"("arguments")"});
   for (const Tool& tool : toolbox.tools) {
     best = std::max(best, match(text, {"{", R"("name")", ":", "\"", tool.name, "\""}));
-    for (const std::string_view next : {kParameterOpen, kFunctionClose, kCallClose}) {
+    for (const std::string_view next : {kParameterOpen, kFunctionClose, toolbox.form->close}) {
       best = std::max(best, match(text, {kFunctionOpen, tool.name, ">", next}));
     }
   }
   return best;
 }
 
-/// Without a </tool_call> at its end, or the start of one.
-std::string_view before_closing(std::string_view text) {
-  std::string_view closing = kCallClose;
+/// Without `closing` at its end, or the start of it.
+std::string_view before_closing(std::string_view text, std::string_view closing) {
   while (!text.ends_with(closing)) closing.remove_suffix(1);
   return text.substr(0, text.size() - closing.size());
 }
@@ -51,7 +50,9 @@ std::string_view before_closing(std::string_view text) {
 ToolCallParser::ToolCallParser(std::shared_ptr<const Toolbox> toolbox)
     : toolbox_(std::move(toolbox)), state_(is_bare() ? State::kStart : State::kText) {}
 
-bool ToolCallParser::is_bare() const { return toolbox_ && has_no_tags(toolbox_->form); }
+const CallForm& ToolCallParser::form() const { return *toolbox_->form; }
+
+bool ToolCallParser::is_bare() const { return toolbox_ && form().open.empty(); }
 
 // Going byte by byte is what makes the cuts of the stream irrelevant.
 ParsedText ToolCallParser::push(std::string_view text) {
@@ -63,13 +64,14 @@ ParsedText ToolCallParser::push(std::string_view text) {
 
 ParsedText ToolCallParser::finish(bool cut_short) {
   ParsedText out;
+  if (state_ == State::kEnclosed) end_body(body(), out);
   if (state_ == State::kInTags && !cut_short) {
-    const bool closed = held_.ends_with(kCallClose);
+    const bool closed = held_.ends_with(form().close);
     const std::string text =
-        std::string(before_closing(body())).append(in_value_ ? "" : kFunctionClose);
+        std::string(before_closing(body(), form().close)).append(in_value_ ? "" : kFunctionClose);
     if (end_body(text, out) && closed) end_wrapper(out);
   }
-  if (pending_.may_close && kCallClose.starts_with(held_))
+  if (pending_.may_close && form().close.starts_with(held_))
     pending_.text += std::exchange(held_, {});
   if (held_.empty()) settle(pending_.is_tagged, out);
   give_up(0, out);
@@ -82,12 +84,14 @@ void ToolCallParser::read(char byte, ParsedText& out) {
   switch (state_) {
     case State::kStart: return read_start(byte, out);
     case State::kText: return read_text(out);
+    case State::kInName: return read_name(out);
+    case State::kEnclosed: return read_enclosed(out);
     case State::kInJson: return read_json(byte, out);
     case State::kInTags: return read_tags(out);
     case State::kOpened:
       if (byte == '{' || byte == '[') {
         begin(State::kInJson, out);
-      } else if (byte == '<') {
+      } else if (byte == '<' && form().may_lack_tag) {
         begin(State::kInTags, out);
       } else if (!is_blank(byte)) {
         give_up(0, out);
@@ -104,17 +108,48 @@ void ToolCallParser::read_start(char byte, ParsedText& out) {
 
 void ToolCallParser::read_text(ParsedText& out) {
   if (is_bare()) return release(std::exchange(held_, {}), out);
+  if (form().needs_open()) return read_opening(out);
   if (!pending_.calls.empty() && is_blank(held_[0])) {
     pending_.text += std::exchange(held_, {});
-  } else if (pending_.may_close && kCallClose.starts_with(held_)) {
-    if (held_ == kCallClose) end_wrapper(out);
-  } else if (kCallOpen.starts_with(held_)) {
-    if (held_ == kCallOpen) begin(State::kOpened, out);
+  } else if (pending_.may_close && form().close.starts_with(held_)) {
+    if (held_ == form().close) end_wrapper(out);
+  } else if (form().open.starts_with(held_)) {
+    if (held_ == form().open) begin(State::kOpened, out);
   } else if (const Match untagged = match_untagged(held_, *toolbox_); untagged == Match::kNo) {
     give_up(held_.size() - 1, out);
   } else if (untagged == Match::kYes) {
     begin(held_[0] == '{' ? State::kInJson : State::kInTags, out);
     if (state_ == State::kInTags) read_tags(out);
+  }
+}
+
+void ToolCallParser::read_opening(ParsedText& out) {
+  if (!form().open.starts_with(held_)) return give_up(held_.size() - 1, out);
+  if (held_ != form().open) return;
+  if (!form().close.empty()) return begin(State::kEnclosed, out);
+  begin(form().after_name.empty() ? State::kOpened : State::kInName, out);
+}
+
+void ToolCallParser::read_name(ParsedText& out) {
+  if (held_.ends_with(form().after_name)) {
+    begin(State::kOpened, out);
+  } else if (held_.ends_with(form().open)) {
+    give_up(form().open.size(), out);
+  } else if (held_.size() > kMaxOpeningBytes) {
+    give_up(0, out);
+  }
+}
+
+void ToolCallParser::read_enclosed(ParsedText& out) {
+  const bool closes = held_.ends_with(form().close);
+  if (!closes && !held_.ends_with(form().open)) return;
+  const size_t tag = (closes ? form().close : form().open).size();
+  const std::string_view inside = body().substr(0, body().size() - tag);
+  if (ends_inside_string(inside, *toolbox_)) return;
+  if (closes) {
+    end_body(inside, out);
+  } else {
+    give_up(tag, out);
   }
 }
 
@@ -135,13 +170,13 @@ void ToolCallParser::read_tags(ParsedText& out) {
   if (held_.ends_with(kParameterOpen)) in_value_ = true;
   if (held_.ends_with(kParameterClose)) in_value_ = false;
   quotes_call_ = in_value_ && (quotes_call_ || held_.ends_with(kFunctionOpen));
-  if (held_.ends_with(kCallOpen) && !(opened_ && in_value_)) {
-    give_up(kCallOpen.size(), out);
+  if (held_.ends_with(form().open) && !(opened_ && in_value_)) {
+    give_up(form().open.size(), out);
   } else if (held_.ends_with(kFunctionClose) && !in_value_) {
     end_body(body(), out);
-  } else if (held_.ends_with(kCallClose) && !quotes_call_) {
+  } else if (held_.ends_with(form().close) && !quotes_call_) {
     // Either </function> or the last </parameter> is missing, or else this is part of a value.
-    std::string text(trimmed_end(before_closing(body())));
+    std::string text(trimmed_end(before_closing(body(), form().close)));
     if (!in_value_) text += kFunctionClose;
     if (text.ends_with(kFunctionClose) && end_body(text, out)) end_wrapper(out);
   }
@@ -157,7 +192,7 @@ void ToolCallParser::begin(State state, ParsedText& out) {
 }
 
 std::string_view ToolCallParser::body() const {
-  return std::string_view(held_).substr(held_.starts_with(kCallOpen) ? kCallOpen.size() : 0);
+  return std::string_view(held_).substr(held_.starts_with(form().open) ? form().open.size() : 0);
 }
 
 // False if the body holds no call, which makes what is held content.
@@ -172,7 +207,7 @@ bool ToolCallParser::end_body(std::string_view body, ParsedText& out) {
   pending_.is_tagged = opened_;
   pending_.may_close = true;
   state_ = is_bare() ? State::kStart : State::kText;
-  if (is_bare()) settle(true, out);
+  if (!form().may_lack_tag) settle(true, out);
   return true;
 }
 

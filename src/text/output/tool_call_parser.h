@@ -8,6 +8,7 @@
 
 namespace minnow::text {
 
+struct CallForm;
 struct Toolbox;
 
 struct ToolCall {
@@ -26,8 +27,9 @@ struct ParsedText {
 /// call is held back until it is whole; if it cannot be parsed, or names no tool of the toolbox, it
 /// is content. The joined result does not depend on how the stream is cut.
 ///
-/// A call may lack one of its tags. If that is <tool_call> or </tool_call>, and prose stands both
-/// before and after it, it is taken for an example, and is content.
+/// In a form that `may_lack_tag`, a call may lack one of its tags. If that is <tool_call> or
+/// </tool_call>, and prose stands both before and after it, it is taken for an example, and is
+/// content.
 class ToolCallParser {
  public:
   /// With no toolbox, all text is content.
@@ -43,9 +45,11 @@ class ToolCallParser {
   enum class State : uint8_t {
     kStart,  // Where a call with no tag may begin.
     kText,
-    kOpened,  // After <tool_call>.
+    kInName,  // Up to the form's `after_name`.
+    kOpened,  // After <tool_call>, or wherever else JSON must come next.
     kInJson,
     kInTags,
+    kEnclosed,  // Up to the form's `close`, which no call may lack unless it ends the reply.
   };
 
   /// Calls that have been read, while it is not yet known whether they are meant.
@@ -59,6 +63,9 @@ class ToolCallParser {
   void read(char byte, ParsedText& out);
   void read_start(char byte, ParsedText& out);
   void read_text(ParsedText& out);
+  void read_opening(ParsedText& out);
+  void read_name(ParsedText& out);
+  void read_enclosed(ParsedText& out);
   void read_json(char byte, ParsedText& out);
   void read_tags(ParsedText& out);
   void begin(State state, ParsedText& out);
@@ -68,6 +75,7 @@ class ToolCallParser {
   void settle(bool as_calls, ParsedText& out);
   void release(std::string_view text, ParsedText& out);
   [[nodiscard]] std::string_view body() const;
+  [[nodiscard]] const CallForm& form() const;
   [[nodiscard]] bool is_bare() const;
 
   std::shared_ptr<const Toolbox> toolbox_;

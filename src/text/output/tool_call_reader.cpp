@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <optional>
 
+#include <utility>
 #include "base/json.h"
 #include "text/grammar/shapes.h"
 #include "text/grammar/validation.h"
+#include "text/output/notation.h"
 #include "text/tokenizer/unicode.h"
 
 namespace minnow::text {
@@ -17,15 +19,6 @@ std::optional<Json> json_in(std::string_view text) {
   } catch (const Error&) {
     return std::nullopt;
   }
-}
-
-/// What the text is if it is not a string: strict JSON, or one of Python's constants.
-std::optional<Json> typed_value(std::string_view text) {
-  text = trim_right(trim_left(text));
-  if (text == "None") return std::make_optional<Json>(nullptr);
-  if (text == "True" || text == "False") return std::make_optional<Json>(text == "True");
-  if (text.starts_with('"') || !Json::accept(text)) return std::nullopt;
-  return json_in(text);
 }
 
 /// `quoted` says that the model wrote the text as a JSON string, which stands if strings may.
@@ -56,20 +49,55 @@ Json restored(std::string_view text, bool quoted, const Tool& tool, const std::s
   return typed && prefers(*typed, quoted, tool, name) ? *typed : Json(text);
 }
 
+/// `arguments` is an object, whose strings the model wrote in quotes.
+ToolCall typed_call(const Tool& tool, Json arguments) {
+  for (auto& [name, value] : arguments.get_ref<Json::object_t&>()) {
+    if (value.is_string()) value = restored(value.get_ref<const std::string&>(), true, tool, name);
+  }
+  return {tool.name, dump_json(arguments)};
+}
+
 std::optional<ToolCall> read_json_call(const Json& call, const Toolbox& toolbox) {
   if (!call.contains("name") || !call["name"].is_string()) return std::nullopt;
   const Tool* tool = toolbox.find(call["name"].get_ref<const std::string&>());
   const char* key = call.contains("arguments") ? "arguments" : "parameters";
   // With no tag around it, only the arguments tell a call from an answer that has a name.
-  const bool omitted = call.size() == 1 && toolbox.form != CallForm::kBareJson;
+  const bool omitted = call.size() == 1 && !toolbox.form->open.empty();
   if (tool == nullptr || !(call.contains(key) || omitted)) return std::nullopt;
   Json arguments = omitted || call[key].is_null() ? Json::object() : call[key];
   if (arguments.is_string()) arguments = json_in(arguments.get<std::string>()).value_or(Json());
   if (!arguments.is_object()) return std::nullopt;
-  for (auto& [name, value] : arguments.get_ref<Json::object_t&>()) {
-    if (value.is_string()) value = restored(value.get_ref<const std::string&>(), true, *tool, name);
+  return typed_call(*tool, std::move(arguments));
+}
+
+std::optional<ToolCall> take_named_call(NotationReader& reader, const Toolbox& toolbox) {
+  const CallForm& form = *toolbox.form;
+  if (!reader.skip(form.before_name)) return std::nullopt;
+  // One tool's name may begin another's, so each is tried with what must follow it.
+  for (const Tool& tool : toolbox.tools) {
+    NotationReader trial = reader;
+    if (!trial.skip(tool.name)) continue;
+    if (!form.before_id.empty() && trial.skip(form.before_id)) trial.skip_to(form.after_name);
+    if (!trial.skip(form.after_name)) continue;
+    std::optional<Json> arguments = trial.arguments();
+    if (!arguments && !trial.lacks_string_end()) continue;
+    reader = trial;
+    if (!arguments) break;
+    return typed_call(tool, *std::move(arguments));
   }
-  return ToolCall{tool->name, dump_json(arguments)};
+  return std::nullopt;
+}
+
+std::vector<ToolCall> take_named_calls(NotationReader& reader, const Toolbox& toolbox) {
+  const bool listed = toolbox.form->is_list && reader.skip("[");
+  std::vector<ToolCall> calls;
+  do {
+    std::optional<ToolCall> call = take_named_call(reader, toolbox);
+    if (!call) return {};
+    calls.push_back(*std::move(call));
+  } while (reader.skip(","));
+  if ((listed && !reader.skip("]")) || !reader.at_end()) return {};
+  return calls;
 }
 
 bool skip_tag(std::string_view& text, std::string_view tag) {
@@ -145,7 +173,8 @@ std::optional<ToolCall> take_function(std::string_view& text, const Toolbox& too
 std::vector<ToolCall> read_calls(std::string_view text, const Toolbox& toolbox) {
   std::vector<ToolCall> calls;
   if (const std::optional<Json> json = json_in(text)) {
-    if (toolbox.form == CallForm::kArguments) return {{toolbox.tools[0].name, dump_json(*json)}};
+    if (toolbox.form->layout == CallLayout::kArguments)
+      return {{toolbox.tools[0].name, dump_json(*json)}};
     for (const Json& one : json->is_array() ? *json : Json::array({*json})) {
       const std::optional<ToolCall> call = read_json_call(one, toolbox);
       if (!call) return {};
@@ -153,12 +182,21 @@ std::vector<ToolCall> read_calls(std::string_view text, const Toolbox& toolbox) 
     }
     return calls;
   }
+  if (toolbox.form->layout == CallLayout::kNamed) {
+    NotationReader reader(text, toolbox.form->notation);
+    return take_named_calls(reader, toolbox);
+  }
   while (!trim_left(text).empty()) {
     const std::optional<ToolCall> call = take_function(text, toolbox);
     if (!call) return {};
     calls.push_back(*call);
   }
   return calls;
+}
+
+bool ends_inside_string(std::string_view text, const Toolbox& toolbox) {
+  NotationReader reader(text, toolbox.form->notation);
+  return take_named_calls(reader, toolbox).empty() && reader.lacks_string_end();
 }
 
 }  // namespace minnow::text

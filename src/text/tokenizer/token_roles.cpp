@@ -115,6 +115,8 @@ std::vector<TokenId> complete_stop_ids(const Description& description) {
   } else {
     add_named({"<|end|>"});
   }
+  // Gemma ends its calls by opening their results.
+  add_named({"<|tool_response>", "<start_function_response>"});
   // GLM ends its turn by opening the next.
   if (description.has_added("[gMASK]")) add_named({"<|user|>", "<|observation|>"});
   return ids;

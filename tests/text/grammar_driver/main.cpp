@@ -15,6 +15,7 @@
 #include <random>
 
 #include "base/json.h"
+#include "text/chat_template.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/reply_grammar.h"
 #include "text/output/tool_call_parser.h"
@@ -152,8 +153,8 @@ Json respond(const Tokenizer& tokenizer, const Json& request) {
   if (request.contains("tools")) {
     const std::string source = request["template"];
     toolbox = std::make_shared<Toolbox>(Toolbox{
-        find_call_form(ChatTemplate::from_jinja(source, "", "")), read_tools(request["tools"])});
-    result["form"] = static_cast<int>(toolbox->form);
+        ChatTemplate::from_jinja(source, "", "").reply_form().calls, read_tools(request["tools"])});
+    result["form"] = toolbox->form - call_forms().data();
   }
   const bool cut_short = request.value("cut_short", false);
   for (const std::string& text : request.value("outputs", std::vector<std::string>())) {

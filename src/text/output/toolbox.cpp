@@ -1,4 +1,4 @@
-#include "text/output/tool_call_form.h"
+#include "text/output/toolbox.h"
 
 #include <algorithm>
 
@@ -9,26 +9,6 @@ namespace {
 
 constexpr size_t kMaxTools = 512;
 constexpr size_t kMaxToolName = 256;
-
-/// Without white space; empty if the template refuses.
-std::string sample_call(const ChatTemplate& chat_template) {
-  const Json chat = parse_json(R"([{"role": "user", "content": "Hi"},
-      {"role": "assistant", "tool_calls": [
-          {"id": "call00001", "name": "look", "arguments": {"key": "Zqx"}}]},
-      {"role": "tool", "tool_call_id": "call00001", "content": "Found"}])",
-                               "chat");
-  const Json tools = parse_json(R"([{"type": "function", "function": {"name": "look",
-      "description": "Looks up.", "parameters": {"type": "object", "required": ["key"],
-      "properties": {"key": {"type": "string", "description": "What."}}}}}])",
-                                "tools");
-  try {
-    std::string text = chat_template.render(chat, {.tools = &tools}).text;
-    std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
-    return text;
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 Tool read_tool(const Json& entry) {
   if (!entry.is_object()) throw Error(ErrorCode::kInvalidArgument, "a tool must be an object");
@@ -55,24 +35,6 @@ Tool read_tool(const Json& entry) {
 }
 
 }  // namespace
-
-CallForm find_call_form(const ChatTemplate& chat_template) {
-  if (!chat_template.knows_tools()) return CallForm::kGeneric;
-  const std::string text = sample_call(chat_template);
-  const auto shows = [&](std::string_view call) { return text.find(call) != std::string::npos; };
-  if (shows("<tool_call><function=look><parameter=key>Zqx</parameter></function></tool_call>")) {
-    return CallForm::kTags;
-  }
-  // The template's instructions count too, since some write no calls, or write them carelessly.
-  if (shows(R"(<tool_call>{"name":)") || shows(R"(<tool_call>{"arguments":)")) {
-    return CallForm::kTaggedJson;
-  }
-  if (shows(R"(>{"name":"look","parameters":{"key":"Zqx"}}<)")) return CallForm::kBareJson;
-  const bool has_other_form = chat_template.knows_tool_calls(/*with_tools=*/true);
-  return !has_other_form && (shows(kCallOpen) || chat_template.is_made_for_tools())
-             ? CallForm::kTaggedJson
-             : CallForm::kGeneric;
-}
 
 bool Tool::declares(const std::string& parameter) const {
   const auto properties = parameters->find("properties");
