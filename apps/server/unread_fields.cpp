@@ -43,14 +43,10 @@ constexpr std::string_view kOtherConstraints = " guided grammar regex ebnf schem
 constexpr std::string_view kSettingWords =
     " penalty temperature temp tokens stop eos thinking reasoning sampling logit logits logprobs ";
 
-bool lists(std::string_view names, std::string_view name) {
-  return names.find(fmt::format(" {} ", name)) != std::string_view::npos;
-}
-
 bool has_word_of(std::string_view name, std::string_view words) {
   for (size_t at = 0; at < name.size();) {
     const size_t end = std::min(name.find_first_of("_-.", at), name.size());
-    if (lists(words, name.substr(at, end - at))) return true;
+    if (is_among(name.substr(at, end - at), words)) return true;
     at = end + 1;
   }
   return false;
@@ -67,9 +63,9 @@ bool is_off_at_zero(const Json& value) {
 void check_unread(const std::string& given, const Field& field, const FieldNames& read) {
   const std::string name = lower_case(given);
   const Json& value = *field.json();
-  if (lists(kHarmless, name)) return;
-  const bool off_at_one = lists(kOffAtOne, name);
-  const bool is_listed = off_at_one || lists(kOffAtZero, name);
+  if (is_among(name, kHarmless)) return;
+  const bool off_at_one = is_among(name, kOffAtOne);
+  const bool is_listed = off_at_one || is_among(name, kOffAtZero);
   for (const std::string& known : read) {
     if (is_listed ? name == known : is_misspelling(given, known)) field.refuse_as_slip(known);
   }

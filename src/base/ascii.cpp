@@ -29,6 +29,11 @@ std::string_view trimmed_end(std::string_view text) {
 
 std::string_view trimmed(std::string_view text) { return trimmed_end(trimmed_start(text)); }
 
+bool is_among(std::string_view word, std::string_view words) {
+  return word.find(' ') == std::string_view::npos &&
+         words.find(std::string(" ").append(word).append(" ")) != std::string_view::npos;
+}
+
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   for (size_t i = 0; i < text.size(); ++i) {

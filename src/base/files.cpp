@@ -97,6 +97,11 @@ Error file_error(const fs::path& path, std::string_view action) {
           path.string(), action, std::generic_category().message(cause)};
 }
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
 std::string read_file(const fs::path& path, int64_t limit) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
                                                              &std::fclose);

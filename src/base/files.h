@@ -14,6 +14,9 @@ namespace minnow {
 /// "`path`: cannot `action`: " and the reason in errno.
 [[nodiscard]] Error file_error(const std::filesystem::path& path, std::string_view action);
 
+/// Whether anything has this name, even a symbolic link that leads nowhere.
+[[nodiscard]] bool is_present(const std::filesystem::path& path);
+
 /// All the bytes of a file or a pipe. More than `limit` is refused without being read.
 [[nodiscard]] std::string read_file(const std::filesystem::path& path, int64_t limit = 1LL << 30);
 

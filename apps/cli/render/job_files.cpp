@@ -13,16 +13,12 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/files.h"
 
 namespace minnow::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_taken(const fs::path& name) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(name, ignored));
-}
 
 /// Keeps other renders from choosing names in a folder. The wait is bounded, since `flock FOLDER
 /// COMMAND` holds the same lock for as long as the command runs.
@@ -117,8 +113,8 @@ void JobFiles::take_free_place(FunctionRef<void()> write_resume_file) {
 fs::path JobFiles::picture_to_write(int index) const {
   if (!job_.out.empty()) return picture(index);
   int place = place_;
-  while (is_taken(picture_at(place, index)) ||
-         (place != place_ && is_taken(resume_file_at(place)))) {
+  while (is_present(picture_at(place, index)) ||
+         (place != place_ && is_present(resume_file_at(place)))) {
     ++place;
   }
   return picture_at(place, index);
@@ -151,10 +147,10 @@ std::vector<int> JobFiles::places_with_work() const {
 // A render writes its pictures and then removes its resume file, so they are looked for in the
 // other order.
 bool JobFiles::is_free(int place) const {
-  if (is_taken(resume_file_at(place))) return false;
+  if (is_present(resume_file_at(place))) return false;
   if (!job_.out.empty()) return true;
   for (int index = 0; index < job_.request.count; ++index) {
-    if (is_taken(picture_at(place, index))) return false;
+    if (is_present(picture_at(place, index))) return false;
   }
   return true;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/files.h"
 #include "base/json_value.h"
 #include "load/mnn_bundle/config_keys.h"
 
@@ -10,11 +11,6 @@ namespace minnow::load {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
 
 // Merging objects takes time in proportion to the square of their keys.
 void check_key_counts(const Json& value, const fs::path& path) {

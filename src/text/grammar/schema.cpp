@@ -19,12 +19,6 @@ constexpr size_t kMaxKeywords = 256;   // Of one subschema; each look-up goes th
 constexpr size_t kMaxEnumValues = 10'000;
 constexpr int kMaxNesting = 32;  // Of $ref, allOf, anyOf, oneOf and not, about one value.
 
-/// `names` has a space on each side of each name.
-bool is_among(const std::string& name, std::string_view names) {
-  return name.find(' ') == std::string::npos &&
-         names.find(" " + name + " ") != std::string_view::npos;
-}
-
 }  // namespace
 
 const Json* keyword(const Json& schema, const char* name) {

@@ -32,7 +32,7 @@ bool is_element(std::string_view text, std::string_view names) {
   if (text.size() < 3 || !text.starts_with('<') || !text.ends_with('>')) return false;
   text.remove_suffix(1);
   text.remove_prefix(text.starts_with("</") ? 2 : 1);
-  return names.find(std::string(" ").append(text).append(" ")) != std::string_view::npos;
+  return is_among(text, names);
 }
 
 bool is_tag(std::string_view text) {
