@@ -23,6 +23,8 @@ class PassPacer {
 
   /// Of a pass that decoded, and had more of a prompt to read than it could take.
   void note_reading(double seconds) {
+    // Where no pass only decodes, the shortest kind of these shows what a token takes.
+    if (rows_ == kFewestRows) usual_seconds_ = std::max(usual_seconds_, seconds / 2);
     const double allowed = std::max(usual_seconds_ * kAllowedSteps, kUnnoticedSeconds);
     rows_ = std::clamp(rows_ * std::min(allowed / seconds, kMostGrowth), kFewestRows, kMostRows);
   }

@@ -204,7 +204,7 @@ void Scheduler::step() {
   if (shortest_first_) std::ranges::sort(ready, {}, &llm::Generation::unread_rows);
 
   const auto decoding = std::ranges::count_if(ready, &llm::Generation::decoding);
-  const int64_t rows = decoding > 0 ? std::min(chunk, pacer_.rows()) : chunk;
+  const int64_t rows = decoding > 0 ? std::min(chunk, pacer_.rows() + decoding) : chunk;
   const auto run = [&] {
     const Stopwatch stopwatch;
     batch_.step(ready, rows);

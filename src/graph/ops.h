@@ -361,6 +361,7 @@ struct Attention {
   int cache = -1;            // Ops with the same number share one cache.
   bool appends = true;       // If not, an earlier op has already added this pass's keys and values.
   std::vector<float> sinks;  // Empty, or one extra logit for each head in the softmax's sum.
+  float cap = 0;             // If positive, each scaled score becomes cap * tanh(score / cap).
 };
 
 /// The gated delta rule. (qkv [rows, 2 * key heads * key size + value heads * value size], log

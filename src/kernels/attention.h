@@ -72,6 +72,7 @@ struct QueryTile {
   int64_t count;
   int64_t begin;  // The keys that any of them sees; all of these must have been stored.
   int64_t end;
+  float cap;  // That of op::Attention.
 };
 
 struct AttentionKernels {

@@ -193,6 +193,11 @@ class SpanAttention {
         store(scores + at, load(scores + at) * load_scales(at, 0));
       }
     }
+    if (tile_.cap > 0) {
+      for (int64_t at = scored_begin_; at < scored_end_; at += kLanes) {
+        store(scores + at, tile_.cap * tanh(load(scores + at) / tile_.cap));
+      }
+    }
     if (visible.mask != nullptr) {
       const float* mask = visible.mask + origin_ + begin;
       float* seen = scores + begin;

@@ -23,7 +23,10 @@ def transformers_logits(checkpoint, ids, multimodal=False, **inputs):
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
     loader = AutoModelForImageTextToText if multimodal else AutoModelForCausalLM
-    model, notes = loader.from_pretrained(checkpoint, dtype=torch.float32, output_loading_info=True)
+    # The other forms of attention ignore a cap on the scores.
+    model, notes = loader.from_pretrained(
+        checkpoint, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    )
     assert not notes["missing_keys"]
     with torch.no_grad():
         return model(input_ids=torch.tensor([ids]), **inputs).logits[0].numpy()

@@ -116,6 +116,14 @@ def without(config, *keys):
 
 # In the older spelling, and leaving out what has its default, as published configs do.
 CONFIGS = {
+    "gemma2": {
+        **SIZES,
+        "model_type": "gemma2",
+        "head_dim": 32,
+        "query_pre_attn_scalar": 20,
+        "sliding_window": 7,
+        "attn_logit_softcapping": 0.5,
+    },
     "gemma3-text": GEMMA,
     "gemma3-capped": {**GEMMA, "tie_word_embeddings": False, "final_logit_softcapping": 3.0},
     "gemma3": {

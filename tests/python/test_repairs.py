@@ -256,3 +256,12 @@ def test_a_fault_past_repair_names_a_checkpoint(minnow, bin_dir, tmp_path):
     warning = minnow("run", bundle, "Hi", "--max-tokens", 1).stderr
     assert "lacks Gemma 3's sliding window" in warning
     assert "google/gemma-3-4b-it" in warning
+
+
+def test_a_published_size_of_gemma2_regains_its_window_and_cap(minnow, bin_dir, tmp_path):
+    shape = {"width": 2304, "layers": 26, "inner": 32, "heads": 1, "kv_heads": 1}
+    bundle = tiny_export(minnow, bin_dir, tmp_path / "model", **shape)
+    patch_keys(bundle / "llm_config.json", model_type="gemma2")
+    shown = minnow("show", bundle)
+    assert "window of 4096 tokens" in shown.stdout and "restored the cap" in shown.stdout
+    assert "cannot be repaired" not in shown.stderr

@@ -91,7 +91,7 @@ class CpuRunner final : public Runner {
   };
 
   // Returns whether there was anything to do.
-  bool run_call(const Call& call, const Pass& pass, const Turn& turn) {
+  bool run_call(const Call& call, const Pass& pass, Turn& turn) {
     if (call.step == nullptr) {
       tensors_.read_symbols(call.node);
       return true;
@@ -101,7 +101,7 @@ class CpuRunner final : public Runner {
     }
     try {
       call.step->run({call.inputs, call.outputs, tensors_.symbols(), pass.segments,
-                      turn.pool(decoding_), scratch_});
+                      turn.pool(decoding_), scratch_, &turn});
     } catch (const Error& error) {
       throw error.within(graph_.nodes[call.node].name);
     }

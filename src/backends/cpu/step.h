@@ -14,6 +14,8 @@
 
 namespace minnow::cpu {
 
+class Turn;
+
 /// A value during a pass: dense and row-major, with four bytes an element. Only that much alignment
 /// may be assumed.
 struct Tensor {
@@ -45,6 +47,8 @@ struct Invocation {
   ThreadPool& pool;
   /// The runner's scratch memory, which steps use in turn. Call ensure() once, before any tile.
   AlignedBuffer& scratch;
+  /// May be null. A long step lets it give way to other passes between its jobs.
+  Turn* turn = nullptr;
 
   [[nodiscard]] const Tensor& input(size_t index = 0) const { return *inputs[index]; }
   [[nodiscard]] const Tensor& output(size_t index = 0) const { return *outputs[index]; }

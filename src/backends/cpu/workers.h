@@ -59,7 +59,7 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  /// Call between steps. If others are waiting and its time is up, it goes to the back of the
+  /// Call between jobs. If others are waiting and its time is up, it goes to the back of the
   /// queue.
   void give_way();
 

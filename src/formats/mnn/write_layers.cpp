@@ -190,7 +190,8 @@ TensorId GraphWriter::attend_plainly(const op::Attention& attention, const Node&
 
 TensorId GraphWriter::spell(const op::Attention& attention, const Node& node) {
   const int mask = graph_.find_input(options_.attention_mask);
-  if (!attention.appends || !attention.sinks.empty()) throw no_spelling("this form of Attention");
+  if (!attention.appends || !attention.sinks.empty() || attention.cap > 0)
+    throw no_spelling("this form of Attention");
   if (mask < 0 || node.inputs.size() > 3) return attend_plainly(attention, node);
   const auto size = static_cast<float>(shape(node.inputs[0])[2].constant());
   if (std::abs(attention.scale * attention.scale * size - 1) > 1e-5F) {

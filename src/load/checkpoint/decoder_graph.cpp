@@ -183,7 +183,7 @@ class DecoderBuilder {
         placed(project_heads(x, name + "k_proj", spec.kv_heads, spec.head_size), name + "k_norm");
     const ValueId v = project_heads(x, name + "v_proj", spec.kv_heads, spec.head_size);
     const Shape joined{1, rows_, spec.heads * spec.head_size};
-    op::Attention options{.scale = spec.scale};
+    op::Attention options{.scale = spec.scale, .cap = spec.cap};
     if (mask_ == kNoValue) {
       options.rule = {.causal = true, .window = spec.window};
       options.cache = caches_++;

@@ -33,6 +33,7 @@ struct AttentionSpec {
   bool gated = false;       // `q_proj` also gives a gate for each head's output.
   int64_t window = 0;       // The latest tokens that a token sees, itself included; 0 is all.
   float scale = 0;          // Of the scores; 0 is 1 / sqrt(head_size).
+  float cap = 0;            // Of the scores, as in op::Attention.
   int rotary = 0;           // An index into DecoderSpec::rotaries.
 };
 

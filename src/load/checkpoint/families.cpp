@@ -157,14 +157,13 @@ void name_phi3_tensors(safetensors::TensorSet& tensors, const Config& config) {
                 {{"gate_proj.weight", inner}, {"up_proj.weight", inner}});
 }
 
-// Most layers see only a window, and have a rotary embedding of their own that is never stretched.
-DecoderSpec describe_gemma3(const Config& config) {
-  if (config.has("attn_logit_softcapping")) throw config.unsupported("attn_logit_softcapping");
+// Gemma 2 and 3. The last of every `interval` layers sees the whole text, and the others see a
+// window and use the rotary embedding `sliding_rotary`.
+DecoderSpec describe_gemma(const Config& config, AttentionSpec attention, int64_t interval,
+                           int sliding_rotary) {
   if (config.flag("use_bidirectional_attention", false)) {
     throw config.unsupported("use_bidirectional_attention");
   }
-  AttentionSpec attention = read_attention(config);
-  attention.head_norms = true;
   attention.scale = static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar")));
   NormSpec norm = read_norm(config);
   norm.gains_from_one = true;
@@ -173,21 +172,39 @@ DecoderSpec describe_gemma3(const Config& config) {
   if (config.has("final_logit_softcapping")) {
     spec.logit_cap = static_cast<float>(config.positive("final_logit_softcapping"));
   }
-  spec.rotaries = {
-      read_layer_rotary(config, spec.head_size, {"full_attention", "rope_theta", true, 1e6}),
-      read_layer_rotary(config, spec.head_size,
-                        {"sliding_attention", "rope_local_base_freq", false, 1e4})};
 
   AttentionSpec sliding = attention;
   sliding.window = read_window(config);
-  sliding.rotary = 1;
+  sliding.rotary = sliding_rotary;
   const auto types = read_layer_types(config, {"full_attention", "sliding_attention"});
-  const int64_t interval = config.size("sliding_window_pattern", 6);
   for (int64_t i = 0; i < std::ssize(spec.layers); ++i) {
     const bool slides = types.empty() ? (i + 1) % interval != 0 : types[i] == "sliding_attention";
     if (slides) spec.layers[i].mixer = sliding;
     spec.layers[i].post_norms = true;
   }
+  return spec;
+}
+
+DecoderSpec describe_gemma2(const Config& config) {
+  AttentionSpec attention = read_attention(config);
+  if (config.has("attn_logit_softcapping")) {
+    attention.cap = static_cast<float>(config.positive("attn_logit_softcapping"));
+  }
+  DecoderSpec spec = describe_gemma(config, attention, 2, 0);
+  spec.rotaries = {read_rotary(config, spec.head_size)};
+  return spec;
+}
+
+// The sliding layers have a rotary embedding of their own, which is never stretched.
+DecoderSpec describe_gemma3(const Config& config) {
+  if (config.has("attn_logit_softcapping")) throw config.unsupported("attn_logit_softcapping");
+  AttentionSpec attention = read_attention(config);
+  attention.head_norms = true;
+  DecoderSpec spec = describe_gemma(config, attention, config.size("sliding_window_pattern", 6), 1);
+  spec.rotaries = {
+      read_layer_rotary(config, spec.head_size, {"full_attention", "rope_theta", true, 1e6}),
+      read_layer_rotary(config, spec.head_size,
+                        {"sliding_attention", "rope_local_base_freq", false, 1e4})};
   return spec;
 }
 
@@ -289,6 +306,11 @@ constexpr std::string_view kLlamaDefaults = R"({
   "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
   "num_attention_heads": 32, "max_position_embeddings": 2048})";
 
+constexpr std::string_view kGemma2Defaults = R"({
+  "num_key_value_heads": 4, "head_dim": 256, "sliding_window": 4096, "query_pre_attn_scalar": 256,
+  "hidden_activation": "gelu_pytorch_tanh", "attn_logit_softcapping": 50.0,
+  "final_logit_softcapping": 30.0})";
+
 constexpr std::string_view kGemma3Defaults = R"({
   "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
   "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "sliding_window": 4096,
@@ -296,6 +318,10 @@ constexpr std::string_view kGemma3Defaults = R"({
   "max_position_embeddings": 131072})";
 
 constexpr std::array kFamilies{
+    Family{.model_type = "gemma2",
+           .describe = describe_gemma2,
+           .defaults = kGemma2Defaults,
+           .ties_by_default = true},
     Family{.model_type = "gemma3",
            .describe = describe_gemma3,
            .defaults = kGemma3Defaults,

@@ -34,22 +34,12 @@ void scale_llama3(Rotary& rotary, const Config& scaling, double context) {
 // The same idea, but the ramp is linear in the pair's index, and the scores are made sharper.
 void scale_yarn(Rotary& rotary, const Config& scaling, double context, double factor,
                 double theta) {
-  const auto pairs = static_cast<double>(rotary.frequencies.size());
-  const auto pair_that_turns = [&](double times) {
-    return pairs * std::log(context / (times * kTurn)) / std::log(theta);
-  };
-  double first = pair_that_turns(scaling.positive("beta_fast", 32));
-  double last = pair_that_turns(scaling.positive("beta_slow", 1));
-  if (scaling.flag("truncate", true)) {
-    first = std::floor(first);
-    last = std::ceil(last);
-  }
-  first = std::max(first, 0.0);
-  last = std::min(last, 2 * pairs - 1);
-  for (size_t i = 0; i < rotary.frequencies.size(); ++i) {
-    slow_down(rotary.frequencies[i], factor,
-              (static_cast<double>(i) - first) / (last == first ? 0.001 : last - first));
-  }
+  apply_yarn_ramp(rotary.frequencies, {.theta = theta,
+                                       .context = context,
+                                       .factor = factor,
+                                       .many_turns = scaling.positive("beta_fast", 32),
+                                       .few_turns = scaling.positive("beta_slow", 1),
+                                       .at_whole_pairs = scaling.flag("truncate", true)});
   const auto sharpening = [&](double strength) {
     return 1 + 0.1 * strength * std::log(std::max(factor, 1.0));
   };
@@ -137,6 +127,25 @@ Rotary scaled_rotary(const Config& config, const Config& scaling, double theta, 
 }
 
 }  // namespace
+
+void apply_yarn_ramp(std::span<float> frequencies, const YarnRamp& ramp) {
+  const auto pairs = static_cast<double>(frequencies.size());
+  const auto pair_that_turns = [&](double times) {
+    return pairs * std::log(ramp.context / (times * kTurn)) / std::log(ramp.theta);
+  };
+  double first = pair_that_turns(ramp.many_turns);
+  double last = pair_that_turns(ramp.few_turns);
+  if (ramp.at_whole_pairs) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  first = std::max(first, 0.0);
+  last = std::min(last, 2 * pairs - 1);
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    slow_down(frequencies[i], ramp.factor,
+              (static_cast<double>(i) - first) / (last == first ? 0.001 : last - first));
+  }
+}
 
 std::vector<float> plain_frequencies(double theta, int64_t pairs) {
   std::vector<float> frequencies(pairs);

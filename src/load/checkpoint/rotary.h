@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "graph/builder.h"
@@ -22,6 +23,19 @@ struct Rotary {
 
 /// theta^(-i / pairs) for each pair.
 [[nodiscard]] std::vector<float> plain_frequencies(double theta, int64_t pairs);
+
+/// YaRN slows by `factor` the pairs that make few turns within the original `context`, keeps those
+/// that make many, and blends those between.
+struct YarnRamp {
+  double theta = 0;
+  double context = 0;
+  double factor = 1;
+  double many_turns = 32;
+  double few_turns = 1;
+  bool at_whole_pairs = true;  // Whether the blend's ends are rounded outwards.
+};
+
+void apply_yarn_ramp(std::span<float> frequencies, const YarnRamp& ramp);
 
 /// What a family's code decides, and not its config.
 struct RotaryHabits {

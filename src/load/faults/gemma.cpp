@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kGemmaToken = "<start_of_turn>";
 constexpr double kLocalBase = 10000;
 constexpr double kGlobalBase = 1000000;
+constexpr float kGemma2Cap = 50;
 
 /// What a published model's config states and its export leaves out.
 struct PublishedGemma {
@@ -203,11 +204,12 @@ void mend_gemma2(llm::ModelParts& parts, const Traits& traits) {
   ExportedDecoder decoder(parts);
   if (const PublishedGemma* size = find_size(kGemma2Sizes, decoder, traits)) {
     restore_attention(decoder, *size);
+    change_attention(decoder, "restored the cap on attention's scores",
+                     [](op::Attention& attention, int) { attention.cap = kGemma2Cap; });
+  } else {
+    decoder.cannot_repair("Gemma 2's sliding window and its cap on attention's scores",
+                          "google/gemma-2-2b-it");
   }
-  decoder.cannot_repair(first_layer(decoder, /*sliding=*/true)
-                            ? "Gemma 2's cap on attention scores"
-                            : "Gemma 2's sliding window and its cap on attention scores",
-                        "google/gemma-2-2b-it");
 }
 
 void mend_gemma3(llm::ModelParts& parts, const Traits& traits) {

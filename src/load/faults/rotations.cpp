@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <numbers>
 #include <optional>
 #include <vector>
 
 #include "llm/decoder.h"
+#include "load/checkpoint/rotary.h"
 #include "load/faults/exported_decoder.h"
 #include "load/faults/faults.h"
 #include "load/rope_scaling.h"
@@ -35,7 +34,7 @@ std::vector<AngleSection> joined_sections(const Graph& graph, const Node& node) 
     const std::vector<ValueId>& operands = graph.producer(part).inputs;
     std::optional<std::vector<float>> frequencies = graph.constant_floats(operands[1]);
     const Shape& column = graph.values[operands[0]].shape;
-    if (!frequencies || column.empty() || column.back() != 1) return {};
+    if (!frequencies || frequencies->empty() || column.empty() || column.back() != 1) return {};
     sections.push_back({operands[0], std::move(*frequencies)});
   }
   return sections[0].frequencies.front() == 1 ? sections : std::vector<AngleSection>();
@@ -66,24 +65,13 @@ void interleave_sections(Rewriter& pass, const Node& node) {
   pass.replace(node.outputs[0], angles);
 }
 
-// YaRN slows the frequencies that turn less than once in the original context, keeps those that
-// turn over 32 times, and blends those between. Only gpt-oss lets the blend end between channels.
-std::vector<float> gpt_oss_frequencies(size_t count, bool at_whole_channels) {
+// Of the models with YaRN, only gpt-oss lets the ramp end between channels.
+std::vector<float> gpt_oss_frequencies(size_t count, bool at_whole_pairs) {
   constexpr double kBase = 150000;
-  constexpr double kFactor = 32;
-  constexpr double kOriginalContext = 4096;
-  const auto channel_with = [&](double turns) {
-    return static_cast<double>(count) *
-           std::log(kOriginalContext / (2 * std::numbers::pi * turns)) / std::log(kBase);
-  };
-  const double first = at_whole_channels ? std::floor(channel_with(32)) : channel_with(32);
-  const double last = at_whole_channels ? std::ceil(channel_with(1)) : channel_with(1);
-  std::vector<float> frequencies(count);
-  for (size_t i = 0; i < count; ++i) {
-    const double slowed = std::clamp((static_cast<double>(i) - first) / (last - first), 0.0, 1.0);
-    frequencies[i] =
-        static_cast<float>(plain_frequency(kBase, i, count) * (1 - slowed + slowed / kFactor));
-  }
+  std::vector<float> frequencies = plain_frequencies(kBase, static_cast<int64_t>(count));
+  apply_yarn_ramp(
+      frequencies,
+      {.theta = kBase, .context = 4096, .factor = 32, .at_whole_pairs = at_whole_pairs});
   return frequencies;
 }
 
@@ -149,7 +137,7 @@ void warn_of_long_rope(llm::ModelParts& parts, const Traits& traits) {
   if (traits.rope_base && !amplifies_angles(parts.decoder)) return;
   ExportedDecoder(parts).cannot_repair(
       "LongRoPE's factors for long texts",
-      is_phi ? "microsoft/Phi-4-mini-instruct" : "openbmb/MiniCPM4-8B");
+      is_phi ? "microsoft/Phi-4-mini-instruct" : "openbmb/MiniCPM4-8B (in another engine)");
 }
 
 }  // namespace minnow::load

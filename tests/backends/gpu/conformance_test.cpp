@@ -224,6 +224,7 @@ TEST_P(Conformance, AttentionWithoutACache) {
   };
   attend(9, 70, 8, 8, {}, c_.random({9, 70}));
   attend(67, 67, 8, 4, {.rule = {.causal = true, .window = 2}, .sinks = {0.5F, -1}});
+  attend(67, 67, 8, 4, {.rule = {.causal = true}, .cap = 0.5F});
   attend(11, 11, 8, 8, {.rule = {.causal = true, .causal_rows = 4}});
   attend(2, 3, 39, 261, {.scale = 0.7F});
   const float hidden = -std::numeric_limits<float>::infinity();

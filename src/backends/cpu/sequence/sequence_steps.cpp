@@ -6,6 +6,7 @@
 #include "backends/cpu/sequence/delta_step.h"
 #include "backends/cpu/sequence/short_conv_step.h"
 #include "backends/cpu/sequence/tiled_attention.h"
+#include "backends/cpu/workers.h"
 #include "base/checked.h"
 
 namespace minnow::cpu {
@@ -67,6 +68,7 @@ void attend_without_cache(const TiledAttention& tiled, const MaskRule& rule,
   }
 
   for (int64_t first = 0; first < tiled.key_heads(); first += batch) {
+    if (call.turn != nullptr) call.turn->give_way();
     job.heads = {addresses, 0, first, std::min(batch, tiled.key_heads() - first)};
     tiled.store(job.heads, call.input(1).as(), call.input(2).as(), job.keys, 0, call.pool);
     tiled.attend(job, call.pool, call.scratch.data());

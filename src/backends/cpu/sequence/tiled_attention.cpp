@@ -111,7 +111,7 @@ int64_t TiledAttention::index_of(const AttentionJob& job, const Run& run, int64_
 
 kernels::QueryTile TiledAttention::gather(const AttentionJob& job, const Run& run,
                                           const Workspace& work) const {
-  kernels::QueryTile tile{work.queries, work.visible, run.count, job.keys, 0};
+  kernels::QueryTile tile{work.queries, work.visible, run.count, job.keys, 0, attention_.cap};
   const int64_t size = layout_.key_size;
   for (int64_t query = 0; query < run.count; ++query) {
     if (query + kRowsAhead < run.count) {

@@ -252,6 +252,7 @@ struct AttentionParameters {
   Int has_mask;
   Int has_sinks;
   float scale;
+  float cap;
   Int shares;
   STRUCT RotationParameters rotation;  // Of the keys that are stored.
 };

@@ -92,6 +92,7 @@ struct AttentionStep {
     where.has_mask = has_mask;
     where.has_sinks = sinks != nullptr;
     where.scale = attention.scale;
+    where.cap = attention.cap;
 
     const int64_t rows = where.rows.value;
     const bool is_decoding = attention.cache >= 0 && rows <= kMostDecodingRows;

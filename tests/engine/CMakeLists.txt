@@ -1,0 +1,1 @@
+minnow_test(engine minnow_base)
