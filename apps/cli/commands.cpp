@@ -6,6 +6,8 @@ namespace minnow::cli {
 
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_image_command();
+std::unique_ptr<Command> make_embed_command();
+std::unique_ptr<Command> make_rerank_command();
 std::unique_ptr<Command> make_serve_command();
 std::unique_ptr<Command> make_pull_command();
 std::unique_ptr<Command> make_list_command();
@@ -22,6 +24,9 @@ std::span<const CommandEntry> commands() {
   static constexpr auto kCommands = std::to_array<CommandEntry>({
       {"run", "Answer a prompt, or chat", make_run_command, Runs::kChatModel},
       {"image", "Make a picture from a text", make_image_command, Runs::kImageModel},
+      {"embed", "Turn texts into vectors", make_embed_command, Runs::kChatModel},
+      {"rerank", "Order documents by how well they answer a query", make_rerank_command,
+       Runs::kChatModel},
       {"serve", "Offer models over HTTP, with a web page", make_serve_command, Runs::kManyModels},
       {"pull", "Download a model, or bring it up to date", make_pull_command, Runs::kNoModel},
       {"list", "List the downloaded models", make_list_command, Runs::kNoModel},

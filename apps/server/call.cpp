@@ -50,8 +50,19 @@ Json error_body(const Refusal& refusal, Dialect dialect) {
 }  // namespace
 
 engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKind kind) {
+  const std::string_view word = name_of(kind);
+  const auto encodes = [](engine::ModelKind of) {
+    return of == engine::ModelKind::kEmbedding || of == engine::ModelKind::kReranker;
+  };
+  // Vectors that are stored under one model's name must not come from another.
+  if (const engine::PooledModel* named = models.named(name);
+      named != nullptr && named->kind != kind && (encodes(kind) || encodes(named->kind))) {
+    throw Refusal(400,
+                  fmt::format("{} is of the kind \"{}\", and this route needs the kind \"{}\"",
+                              named->id, name_of(named->kind), word),
+                  "model_not_supported", "model");
+  }
   if (engine::PooledModel* model = models.find(name, kind)) return *model;
-  const char* word = kind == engine::ModelKind::kChat ? "chat" : "image";
   std::string ids;
   for (const engine::PooledModel& model : models.models()) {
     if (model.kind == kind) ids += (ids.empty() ? "" : ", ") + model.id;

@@ -27,6 +27,7 @@ struct Service {
         renders(given.render_queue) {}
 
   /// As Engine::find, but where that finds none it throws a Refusal that lists the models.
+  /// Between an encoder and any other kind, a model's own name never reaches another model.
   [[nodiscard]] engine::PooledModel& find_model(std::string_view name, engine::ModelKind kind);
 
   const ServerOptions& options;
@@ -103,5 +104,7 @@ void responses(Call& call, const Field& body);
 void anthropic_messages(Call& call, const Field& body);
 void anthropic_count_tokens(Call& call, const Field& body);
 void image_generations(Call& call, const Field& body);
+void embeddings(Call& call, const Field& body);
+void rerank(Call& call, const Field& body);
 
 }  // namespace minnow::server

@@ -29,6 +29,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/messages", anthropic_messages, Dialect::kAnthropic},
     {"POST", "/v1/messages/count_tokens", anthropic_count_tokens, Dialect::kAnthropic},
     {"POST", "/v1/images/generations", image_generations},
+    {"POST", "/v1/embeddings", embeddings},
+    {"POST", "/v1/rerank", rerank},
     {"GET", "/v1/models", list_models},
     {"GET", kModelPath, show_model},
     {"GET", "/metrics", show_metrics},

@@ -15,7 +15,8 @@ Json model_json(const engine::PooledModel& model) {
   std::array<char, 32> date{};
   const std::time_t created = model.created;
   std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
-  const bool chats = model.kind == engine::ModelKind::kChat;
+  // A chat's context must also hold a token of the reply.
+  const int64_t most_input = model.context - (model.kind == engine::ModelKind::kChat ? 1 : 0);
   return {{"id", model.id},
           {"object", "model"},
           {"created", model.created},
@@ -23,9 +24,9 @@ Json model_json(const engine::PooledModel& model) {
           {"type", "model"},
           {"display_name", model.id},
           {"created_at", date.data()},
-          {"max_input_tokens", chats ? Json(model.context - 1) : Json()},
+          {"max_input_tokens", model.kind == engine::ModelKind::kImage ? Json() : Json(most_input)},
           {"minnow",
-           {{"kind", chats ? "chat" : "image"},
+           {{"kind", name_of(model.kind)},
             {"loaded", model.is_loaded.load()},
             {"vision", model.sees_images.load()},
             {"thinking", model.thinks.load()}}}};

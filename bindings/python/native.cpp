@@ -46,6 +46,18 @@ nb::ndarray<nb::numpy, uint8_t> picture_without_gil(const Make& make) {
   }());
 }
 
+nb::ndarray<nb::numpy, float> embed(const Encoder& encoder, const std::string& request,
+                                    const Callbacks& callbacks) {
+  Vectors vectors = [&] {
+    const nb::gil_scoped_release release;
+    return encoder.embed(request, callbacks);
+  }();
+  const minnow_vectors made = vectors.get();
+  const nb::capsule owner(new Vectors(std::move(vectors)),
+                          [](void* held) noexcept { delete static_cast<Vectors*>(held); });
+  return {const_cast<float*>(made.values), {made.count, made.dimensions}, owner};
+}
+
 void translate_failure(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -79,6 +91,11 @@ NB_MODULE(_native, module) {
   nb::class_<Chat>(module, "Chat")
       .def(nb::init<const Model&, const Callbacks&>(), Released())
       .def("reply", reply);
+  nb::class_<Encoder>(module, "Encoder")
+      .def(nb::init<Text, Text, const Callbacks&>(), Released())
+      .def("describe", &Encoder::describe)
+      .def("embed", embed)
+      .def("rerank", &Encoder::rerank, Released());
   nb::class_<Painter>(module, "Painter")
       .def(nb::init<Text, Text, const Callbacks&>(), Released())
       .def("render", [](Painter& painter, Text request, const Callbacks& callbacks) {

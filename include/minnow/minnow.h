@@ -1,14 +1,15 @@
-/* Minnow's C API: chat and text to picture, on this device. docs/api.md has the JSON keys.
+/* Minnow's C API: chat, embeddings and text to picture, on this device. docs/api.md has the JSON
+ * keys.
  *
  * Strings are UTF-8 and end in a zero byte. Options, requests and replies are JSON objects, so that
  * they can gain keys without changing this header. No function prints, aborts or lets an exception
  * out. Passing NULL where it is not said to be allowed gives MINNOW_INVALID_ARGUMENT.
  *
- * Threads: a minnow_model and a minnow_cancel may be used from any number of threads at once. A
- * minnow_chat or a minnow_painter serves one call at a time, from any thread; a second call
- * meanwhile gets MINNOW_BUSY. Callbacks run on the thread that made the call, before it returns.
- * Nothing may be freed while a call is using it. The chats of one model share its passes over the
- * weights and its cache of prompts, on a thread that the model owns.
+ * Threads: a minnow_model, a minnow_encoder and a minnow_cancel may be used from any number of
+ * threads at once. A minnow_chat or a minnow_painter serves one call at a time, from any thread; a
+ * second call meanwhile gets MINNOW_BUSY. Callbacks run on the thread that made the call, before it
+ * returns. Nothing may be freed while a call is using it. The chats of one model share its passes
+ * over the weights and its cache of prompts, on a thread that the model owns.
  */
 #ifndef MINNOW_MINNOW_H
 #define MINNOW_MINNOW_H
@@ -17,7 +18,7 @@
 #include <stdint.h>
 
 /* It grows when functions or fields are added. Nothing is ever removed or changed. */
-#define MINNOW_API_VERSION 2
+#define MINNOW_API_VERSION 3
 
 #if defined(__GNUC__)
 #define MINNOW_EXPORT __attribute__((visibility("default")))
@@ -51,6 +52,7 @@ typedef struct minnow_cancel minnow_cancel;   /* A request to stop. */
 typedef struct minnow_model minnow_model;     /* A loaded chat model. */
 typedef struct minnow_chat minnow_chat;       /* One caller's use of a chat model. */
 typedef struct minnow_painter minnow_painter; /* An opened image model. */
+typedef struct minnow_encoder minnow_encoder; /* A loaded embedding model or reranker. */
 
 /* 8-bit pixels, row by row from the top, with no padding. */
 typedef struct minnow_image {
@@ -59,6 +61,14 @@ typedef struct minnow_image {
   int32_t channels; /* 3 is RGB; 4 is RGBA, not premultiplied. */
   const uint8_t* pixels;
 } minnow_image;
+
+/* `count` vectors of `dimensions` numbers each, one after another. */
+typedef struct minnow_vectors {
+  size_t count;
+  size_t dimensions;
+  int64_t tokens; /* That were read to make them. */
+  const float* values;
+} minnow_vectors;
 
 /* How a long call talks to its caller. Zero it, set `size`, then set what you need. Strings that
  * are passed to a callback last only for that call. */
@@ -83,8 +93,8 @@ MINNOW_EXPORT int minnow_api_version(void);
 /* Why this thread's latest failed call failed. It lasts until the thread's next failure. */
 MINNOW_EXPORT const char* minnow_last_error(void);
 
-/* Frees a string or the pixels of an image that the library returned. Like every _free function, it
- * accepts NULL. */
+/* Frees a string, an array or the pixels of an image that the library returned. Like every _free
+ * function, it accepts NULL. */
 MINNOW_EXPORT void minnow_free(const void* memory);
 
 /* A request stands until it is reset, and may be made from a callback or a signal handler. */
@@ -121,6 +131,26 @@ MINNOW_EXPORT void minnow_chat_free(minnow_chat* chat);
 MINNOW_EXPORT minnow_status minnow_chat_reply(minnow_chat* chat, const char* request,
                                               const minnow_image* images, size_t image_count,
                                               const minnow_callbacks* callbacks, char** reply);
+
+/* `name` is as for a chat model. The option "task" is "embed", the default, or "rerank". */
+MINNOW_EXPORT minnow_status minnow_encoder_load(const char* name, const char* options,
+                                                const minnow_callbacks* callbacks,
+                                                minnow_encoder** encoder);
+MINNOW_EXPORT void minnow_encoder_free(minnow_encoder* encoder);
+
+/* Gives a JSON object of facts: the dimensions, the most tokens of a text, the prompts. */
+MINNOW_EXPORT minnow_status minnow_encoder_describe(const minnow_encoder* encoder, char** facts);
+
+/* A vector for each of the request's "texts". Give the values to minnow_free. */
+MINNOW_EXPORT minnow_status minnow_encoder_embed(const minnow_encoder* encoder, const char* request,
+                                                 const minnow_callbacks* callbacks,
+                                                 minnow_vectors* vectors);
+
+/* Orders the request's "documents" by how well they answer its "query". */
+MINNOW_EXPORT minnow_status minnow_encoder_rerank(const minnow_encoder* encoder,
+                                                  const char* request,
+                                                  const minnow_callbacks* callbacks,
+                                                  char** ranking);
 
 /* `name` is as for a chat model; NULL means the published Qwen-Image 2.1. */
 MINNOW_EXPORT minnow_status minnow_painter_load(const char* name, const char* options,

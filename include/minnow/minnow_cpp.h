@@ -195,6 +195,61 @@ class Chat {
   detail::Owned<minnow_chat, minnow_chat_free> handle_;
 };
 
+/// Embeddings that the library returned.
+class Vectors {
+ public:
+  explicit Vectors(const minnow_vectors& vectors = {})
+      : vectors_(vectors), values_(vectors.values) {}
+
+  [[nodiscard]] const minnow_vectors& get() const { return vectors_; }
+  [[nodiscard]] std::span<const float> operator[](size_t index) const {
+    return {vectors_.values + index * vectors_.dimensions, vectors_.dimensions};
+  }
+
+ private:
+  minnow_vectors vectors_;
+  detail::Owned<const float> values_;
+};
+
+class Encoder {
+ public:
+  explicit Encoder(const std::string& name, const std::string& options = "{}",
+                   const Callbacks& callbacks = {})
+      : handle_(detail::make<minnow_encoder, minnow_encoder_free>(
+            callbacks, [&](auto* plain, auto** out) {
+              return minnow_encoder_load(name.c_str(), options.c_str(), plain, out);
+            })) {}
+
+  [[nodiscard]] std::string describe() const {
+    char* facts = nullptr;
+    detail::check(minnow_encoder_describe(handle_.get(), &facts));
+    return detail::Owned<char>(facts).get();
+  }
+
+  [[nodiscard]] Vectors embed(const std::string& request, const Callbacks& callbacks = {}) const {
+    Vectors vectors;
+    detail::Bridge(callbacks).run([&](const minnow_callbacks* plain) {
+      minnow_vectors made{};
+      const minnow_status status =
+          minnow_encoder_embed(handle_.get(), request.c_str(), plain, &made);
+      vectors = Vectors(made);
+      return status;
+    });
+    return vectors;
+  }
+
+  [[nodiscard]] std::string rerank(const std::string& request,
+                                   const Callbacks& callbacks = {}) const {
+    const auto call = [&](const minnow_callbacks* plain, char** out) {
+      return minnow_encoder_rerank(handle_.get(), request.c_str(), plain, out);
+    };
+    return detail::make<char, minnow_free>(callbacks, call).get();
+  }
+
+ private:
+  detail::Owned<minnow_encoder, minnow_encoder_free> handle_;
+};
+
 class Painter {
  public:
   /// An empty name means the published Qwen-Image 2.1.

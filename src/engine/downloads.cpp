@@ -5,6 +5,8 @@
 #include "base/environment.h"
 #include "base/hash.h"
 #include "convert/convert.h"
+#include "embed/encoder.h"
+#include "load/encoder/encoder_source.h"
 
 namespace minnow::engine {
 
@@ -49,7 +51,9 @@ std::string missing_size(const hub::Plan& plan) {
 
 void vet_plan(const hub::Plan& plan, ModelUse use, const Monitor& monitor) {
   const bool draws = plan.has("dit.mnn") || plan.has("model_index.json");
-  if (use == ModelUse::kChat && draws) throw picture_model_error(plan.name);
+  const bool for_text =
+      use == ModelUse::kChat || use == ModelUse::kEmbedding || use == ModelUse::kReranking;
+  if (for_text && draws) throw picture_model_error(plan.name);
   if (use == ModelUse::kPictures && !draws) {
     throw Error(ErrorCode::kUnsupported, "{} is not an image model: it has no dit.mnn", plan.name);
   }
@@ -62,6 +66,17 @@ void vet_plan(const hub::Plan& plan, ModelUse use, const Monitor& monitor) {
       "downloading {} of {}. Qwen-Image 2.1, the image model that Minnow runs, is under the Qwen "
       "Research License: it is for research only, and not for commercial use",
       missing_size(plan), plan.name));
+}
+
+// The folder has only its JSON files so far.
+void vet_architecture(const fs::path& folder, ModelUse use) {
+  std::optional<embed::Task> task = load::checkpoint_task(folder);
+  if (task && (use == ModelUse::kChat || use == ModelUse::kConversion)) {
+    throw embed::other_task_error("it", *task);
+  }
+  if (use == ModelUse::kEmbedding) task = embed::Task::kEmbed;
+  if (use == ModelUse::kReranking) task = embed::Task::kRerank;
+  task ? load::check_encoder_checkpoint(folder, *task) : convert::check_architecture(folder);
 }
 
 // Every download is made with these. `monitor` must outlive them.
@@ -96,7 +111,7 @@ fs::path fetch_model(const std::string& name, ModelUse use, bool offline, const 
     if (use == ModelUse::kChat && convert::is_image_checkpoint(folder)) {
       throw picture_model_error("it");
     }
-    convert::check_architecture(folder);
+    vet_architecture(folder, use);
   };
   return hub::fetch(name, settings, monitor);
 }
@@ -106,7 +121,7 @@ fs::path pull_model(const std::string& name, bool offline, const Monitor& monito
   // Other programs share the cache, so a model that Minnow cannot run may still be wanted.
   settings.vet_checkpoint = [&](const fs::path& folder) {
     try {
-      convert::check_architecture(folder);
+      vet_architecture(folder, ModelUse::kAny);
     } catch (const Error& error) {
       monitor.warn(fmt::format("Minnow will not be able to run {}: {}", name, error.what()));
     }

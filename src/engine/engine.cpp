@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <ctime>
 #include <map>
@@ -76,6 +77,12 @@ void describe(PooledModel& model, const llm::Model* loaded) {
 
 }  // namespace
 
+std::string_view name_of(ModelKind kind) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"chat", "image", "embedding", "reranker"});
+  return kNames.at(static_cast<size_t>(kind));
+}
+
 Engine::Engine(EngineOptions options, LineSink log, LineSink warn, const Monitor& monitor)
     : options_(std::move(options)), log_(std::move(log)), warn_(std::move(warn)) {
   for (const ModelRequest& request : options_.models) add(request, monitor);
@@ -113,7 +120,12 @@ void Engine::add(const ModelRequest& request, const Monitor& monitor) {
   model.id = id;
   model.request = request;
   model.created = std::time(nullptr);
-  if (names_picture_model(request, monitor)) model.kind = ModelKind::kImage;
+  if (names_picture_model(request, monitor)) {
+    model.kind = ModelKind::kImage;
+  } else if (const std::optional<embed::Task> task = encoder_task(request, monitor)) {
+    model.kind = task == embed::Task::kEmbed ? ModelKind::kEmbedding : ModelKind::kReranker;
+    return load_as_encoder(model, request, monitor);
+  }
   open(model, request, monitor);
 }
 
@@ -132,15 +144,18 @@ PooledModel* Engine::find(std::string_view name, ModelKind kind) {
   return count == 1 || (count > 1 && name.empty()) ? &*first : nullptr;
 }
 
+void Engine::end_use(PooledModel& model) {
+  const std::scoped_lock lock(mutex_);
+  --model.users_;
+  model.last_used_ = Clock::now();
+}
+
 Engine::Lease Engine::lease_if_current(PooledModel& model) {
   std::unique_lock lock(mutex_);
   if (!model.loaded_) return nullptr;
   const std::shared_ptr<FileWatch> unmapped = model.unmapped_files_;
-  Lease lease(model.loaded_.get(), [this, &model, kept = model.loaded_](ChatModel*) {
-    const std::scoped_lock relock(mutex_);
-    --model.users_;
-    model.last_used_ = Clock::now();
-  });
+  Lease lease(model.loaded_.get(),
+              [this, &model, kept = model.loaded_](ChatModel*) { end_use(model); });
   ++model.users_;
   lock.unlock();
   if (!unmapped->is_current() || !lease->model().files().is_current()) return nullptr;
@@ -169,6 +184,53 @@ Engine::Lease Engine::acquire(PooledModel& model) {
   if (Lease lease = lease_if_current(model)) return lease;
   throw Unavailable(Unavailable::Cause::kForNow,
                     fmt::format("the files of {} are being changed; try again shortly", model.id));
+}
+
+std::shared_ptr<const embed::Encoder> Engine::encoder_if_current(PooledModel& model) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const embed::Encoder> kept = model.encoder_;
+  if (!kept) return nullptr;
+  ++model.users_;
+  lock.unlock();
+  std::shared_ptr<const embed::Encoder> lease(
+      kept.get(), [this, &model, kept](const embed::Encoder*) { end_use(model); });
+  return kept->parts().files->is_current() ? lease : nullptr;
+}
+
+std::shared_ptr<const embed::Encoder> Engine::acquire_encoder(PooledModel& model) {
+  if (auto lease = encoder_if_current(model)) return lease;
+  const std::scoped_lock turn(loading_);
+  if (auto lease = encoder_if_current(model)) return lease;
+  const auto load_again = [&] {
+    // Only whoever holds `loading_` replaces it.
+    if (model.encoder_) await_stillness(model.encoder_->parts().folder);
+    if (model.kind != ModelKind::kChat) unload_for(model.bytes, 0);
+    ModelRequest request = model.request;
+    request.offline = true;  // No client's request starts a download.
+    load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_});
+  };
+  // That a chat model is no reranker is a fault of the request, not of its files.
+  model.kind == ModelKind::kChat ? load_again() : as_loading(model, load_again);
+  if (auto lease = encoder_if_current(model)) return lease;
+  throw Unavailable(Unavailable::Cause::kForNow,
+                    fmt::format("the files of {} are being changed; try again shortly", model.id));
+}
+
+void Engine::load_as_encoder(PooledModel& model, const ModelRequest& request,
+                             const Monitor& monitor) {
+  const Stopwatch watch;
+  const bool embeds = model.kind == ModelKind::kEmbedding;
+  auto encoder =
+      load_encoder(request, embeds ? embed::Task::kEmbed : embed::Task::kRerank, monitor);
+  if (model.kind != ModelKind::kChat) {
+    model.context = encoder->parts().form.max_tokens;
+    model.bytes = encoder->network().bytes();
+  }
+  log_(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
+  const std::scoped_lock lock(mutex_);
+  model.encoder_.swap(encoder);
+  model.last_used_ = Clock::now();
+  model.is_loaded = true;
 }
 
 std::shared_ptr<diffusion::Pipeline> Engine::pipeline_of(PooledModel& model) {
@@ -267,17 +329,21 @@ bool Engine::unload_oldest(Clock::time_point unused_since, std::string_view reas
                            const PooledModel* except) {
   PooledModel* oldest = nullptr;
   std::shared_ptr<ChatModel> loaded;
+  std::shared_ptr<const embed::Encoder> encoder;
   {
     const std::scoped_lock lock(mutex_);
     for (PooledModel& model : models_) {
       if (&model == except) continue;
-      if (!model.loaded_ || model.users_ > 0 || model.last_used_ > unused_since) continue;
+      if (!model.loaded_ && !model.encoder_) continue;
+      if (model.users_ > 0 || model.last_used_ > unused_since) continue;
       if (oldest == nullptr || model.last_used_ < oldest->last_used_) oldest = &model;
     }
     if (oldest == nullptr) return false;
     loaded = std::move(oldest->loaded_);
+    encoder = std::move(oldest->encoder_);
   }
   loaded.reset();
+  encoder.reset();
   return_freed_memory();
   oldest->is_loaded = false;
   log_(fmt::format("unloaded {}: {}", oldest->id, reason));

@@ -16,16 +16,20 @@
 #include "base/file_watch.h"
 #include "base/memory.h"
 #include "engine/chat_model.h"
+#include "engine/encoders.h"
 #include "engine/models.h"
 #include "engine/rendering.h"
 #include "engine/unavailable.h"
 
 namespace minnow::engine {
 
-enum class ModelKind : uint8_t { kChat, kImage };
+enum class ModelKind : uint8_t { kChat, kImage, kEmbedding, kReranker };
+
+/// "chat", "image", "embedding" or "reranker".
+[[nodiscard]] std::string_view name_of(ModelKind kind);
 
 struct EngineOptions {
-  std::vector<ModelRequest> models;  // Chat models and image models.
+  std::vector<ModelRequest> models;  // Of any kinds.
   SchedulerOptions scheduling;       // Of each chat model.
   /// After this long unused a model is unloaded; 0 is never. If unset, ten minutes when there are
   /// several models, and never when there is one.
@@ -47,7 +51,7 @@ struct PooledModel {
   std::shared_ptr<diffusion::Pipeline> pipeline;
   std::optional<OpenedModel> opened;
 
-  // Of a chat model.
+  // Of any but an image model.
   std::atomic<int64_t> context{0};
   std::atomic<int64_t> bytes{0};  // That it takes once loaded, without any conversation.
   std::atomic<bool> sees_images{false};
@@ -61,11 +65,12 @@ struct PooledModel {
   // Under the pool's mutex.
   std::shared_ptr<ChatModel> loaded_;          // Leases keep one alive after it has been replaced.
   std::shared_ptr<FileWatch> unmapped_files_;  // Its configuration and tokenizer.
+  std::shared_ptr<const embed::Encoder> encoder_;
   int users_ = 0;
   std::chrono::steady_clock::time_point last_used_;
 };
 
-/// Models that share one machine. A chat model is loaded when it is needed, and unloaded when it
+/// Models that share one machine. A model of text is loaded when it is needed, and unloaded when it
 /// has been idle or its memory is wanted. A model whose files have changed is opened again for the
 /// next request. Any thread may use the pool.
 class Engine {
@@ -73,8 +78,9 @@ class Engine {
   /// Keeps a model loaded while it lives.
   using Lease = std::unique_ptr<ChatModel, std::function<void(ChatModel*)>>;
 
-  /// Downloads, converts and checks every model, and loads the first chat model, telling `monitor`.
-  /// `log` hears of each model that is loaded or unloaded, and `warn` of later loads' warnings.
+  /// Downloads, converts and checks every model, and loads the encoders and the first chat model,
+  /// telling `monitor`. `log` hears of each model that is loaded or unloaded, and `warn` of later
+  /// loads' warnings.
   Engine(EngineOptions options, LineSink log, LineSink warn, const Monitor& monitor);
   ~Engine();
 
@@ -85,8 +91,11 @@ class Engine {
   /// Any name reaches the only model of its kind, and an empty one the first; otherwise null.
   [[nodiscard]] PooledModel* find(std::string_view name, ModelKind kind);
 
-  /// Waits for a chat model to load, if it must. This and the next throw Unavailable.
+  /// Waits for a chat model to load, if it must. This and the next two throw Unavailable.
   [[nodiscard]] Lease acquire(PooledModel& model);
+  /// The same for an embedding model or a reranker, which stays loaded while the pointer lives. A
+  /// chat model is loaded as a reranker, and throws Error if it is not one.
+  [[nodiscard]] std::shared_ptr<const embed::Encoder> acquire_encoder(PooledModel& model);
   /// Of an image model, as its files are now.
   [[nodiscard]] std::shared_ptr<diffusion::Pipeline> pipeline_of(PooledModel& model);
 
@@ -103,6 +112,9 @@ class Engine {
   void open(PooledModel& model, const ModelRequest& request, const Monitor& monitor);
   void reopen(PooledModel& model, const std::filesystem::path& folder);
   [[nodiscard]] Lease lease_if_current(PooledModel& model);
+  [[nodiscard]] std::shared_ptr<const embed::Encoder> encoder_if_current(PooledModel& model);
+  void end_use(PooledModel& model);
+  void load_as_encoder(PooledModel& model, const ModelRequest& request, const Monitor& monitor);
   void as_loading(const PooledModel& model, FunctionRef<void()> work) const;
   void load(PooledModel& model, const Monitor& monitor);
   void unload_for(int64_t bytes, int keep);

@@ -4,11 +4,13 @@
 
 #include "convert/convert.h"
 #include "convert/tensor_cache.h"
+#include "embed/encoder.h"
 #include "engine/backends.h"
 #include "engine/downloads.h"
 #include "engine/model_paths.h"
 #include "engine/rendering.h"
 #include "load/checkpoint/checkpoint.h"
+#include "load/encoder/encoder_source.h"
 #include "tune/profile.h"
 
 namespace minnow::engine {
@@ -88,6 +90,10 @@ Error picture_model_error(std::string_view name) {
 fs::path locate(const ModelRequest& request, const Monitor& monitor, ModelUse use) {
   fs::path source = find_or_fetch(request, use, monitor);
   if (use == ModelUse::kChat && is_picture_model(source)) throw picture_model_error(request.model);
+  if (use == ModelUse::kChat && load::is_checkpoint(source)) {
+    if (const auto task = load::encoder_task(source))
+      throw embed::other_task_error(request.model, *task);
+  }
   return source;
 }
 

@@ -22,7 +22,7 @@ struct ModelRequest {
 };
 
 /// What a model is wanted for, so that one of another kind is not downloaded in vain.
-enum class ModelUse : uint8_t { kAny, kChat, kPictures, kConversion };
+enum class ModelUse : uint8_t { kAny, kChat, kPictures, kEmbedding, kReranking, kConversion };
 
 /// The path itself, or the folder that a hub name is downloaded to. It may be a checkpoint.
 [[nodiscard]] std::filesystem::path locate(const ModelRequest& request, const Monitor& monitor,

@@ -353,7 +353,8 @@ struct Rope {
 ///
 /// With a `cache`, keys = rows, and each segment of the pass attends to its own state's keys and
 /// then to its own new ones; `rule` counts from the state's start, and must be causal. Without one,
-/// the whole input is one sequence, and a `mask` [rows, keys] may be added to every head's scores.
+/// the whole input is one sequence, and a `mask` [rows, keys] may be added to every head's scores;
+/// but on the CPU a pass may have several segments and no mask, and each is then a sequence.
 struct Attention {
   static constexpr const char* kName = "Attention";
   float scale = 0;  // Of the scores; 0 means 1 / sqrt(size).

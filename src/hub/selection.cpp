@@ -40,8 +40,8 @@ class Selector {
 
   [[nodiscard]] bool needs(const std::string& path) const {
     if (is_bundle_) return bundle_needs(path);
-    return is_checkpoint_ &&
-           (is_supplement(path) || (in_checkpoint(path) && checkpoint_needs(path)));
+    return is_checkpoint_ && (is_supplement(path) || is_module_file(path) ||
+                              (in_checkpoint(path) && checkpoint_needs(path)));
   }
 
   [[nodiscard]] bool looks_whole() const {
@@ -103,6 +103,17 @@ class Selector {
     if (!has("model_index.json")) return depth == 0 && has("config.json");
     return path == "model_index.json" ||
            (depth == 1 && !starts_with_any(path, {"onnx/", "assets/"}));
+  }
+
+  /// sentence-transformers lists a model's stages, and keeps each in a folder such as 1_Pooling.
+  [[nodiscard]] bool is_module_file(const std::string& path) const {
+    if (!has("modules.json")) return false;
+    if (folder_of(path).empty()) {
+      return is_any(
+          path, {"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
+    }
+    return path[0] >= '0' && path[0] <= '9' && std::ranges::count(path, '/') == 1 &&
+           is_any(name_of(path), {"config.json", "model.safetensors"});
   }
 
   static bool is_weights(std::string_view name) {

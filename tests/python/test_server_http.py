@@ -131,7 +131,7 @@ def test_the_page_is_built_in_and_needs_no_key(guarded):
 
 
 def test_unknown_routes_and_methods(server):
-    assert CHAT in server.post("/v1/embeddings", b"{}").error
+    assert CHAT in server.post("/v1/moderations", b"{}").error
     assert server.get("/../CMakeLists.txt").status == 404
     response = server.get(CHAT)
     assert (response.status, response.headers["Allow"]) == (405, "POST")

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/format.h"
 #include "cli/render/describe.h"
+#include "engine/encoders.h"
 #include "engine/known_drafters.h"
 #include "engine/rendering.h"
 
@@ -90,9 +91,9 @@ Json as_json(const Description& model) {
           {"unfused", facts.notes}};
 }
 
-Table file_rows(const Description& model) {
+Table file_rows(const std::map<std::string, int64_t>& sizes) {
   Table rows;
-  for (const auto& [name, size] : model.file_sizes) rows.push_back({name, format_bytes(size)});
+  for (const auto& [name, size] : sizes) rows.push_back({name, format_bytes(size)});
   return rows;
 }
 
@@ -170,7 +171,8 @@ Table one_a_row(const std::vector<std::string>& lines) {
 
 std::string as_text(const Description& model) {
   const Backend& backend = *model.opened.backend;
-  return format_section("Files in " + model.opened.files().folder.string(), file_rows(model)) +
+  return format_section("Files in " + model.opened.files().folder.string(),
+                        file_rows(model.file_sizes)) +
          format_section("Architecture", architecture_rows(model.facts)) +
          format_section("Repairs", one_a_row(model.facts.repairs)) +
          format_section("Memory", memory_rows(model)) +
@@ -182,6 +184,36 @@ std::string as_text(const Description& model) {
          format_section("Ops left unfused", one_a_row(model.facts.notes)) +
          fmt::format("Runs as {} steps on {} ({}); threads: {}.\n", model.facts.steps,
                      backend.name(), backend.device(), backend.threads());
+}
+
+void show_encoder(const embed::Encoder& encoder, bool json, Console& console) {
+  const embed::EncoderParts& parts = encoder.parts();
+  const std::map<std::string, int64_t> files = list_files(parts.folder);
+  if (json) {
+    Json facts{{"folder", parts.folder.string()}, {"files", files}};
+    facts.update(engine::describe(encoder));
+    return console.print_json(facts);
+  }
+  const embed::Network& network = encoder.network();
+  const Table facts{{"Type", parts.model_type.empty() ? "not stated" : parts.model_type},
+                    {"Gives", parts.task == embed::Task::kEmbed
+                                  ? fmt::format("an embedding of {} numbers", network.result_size())
+                                  : "a score for a query and a document"},
+                    {"Pooling", std::string(name_of(parts.pooling))},
+                    {"Length", fmt::format("up to {} tokens", parts.form.max_tokens)},
+                    {"Memory", format_bytes(network.bytes())}};
+  Table prompts;
+  for (const auto& [name, prompt] : parts.form.prompts)
+    prompts.push_back({name, dump_json(prompt)});
+  if (!parts.form.default_prompt.empty()) {
+    prompts.push_back({"By default", dump_json(parts.form.default_prompt)});
+  }
+  const Backend& backend = encoder.backend();
+  console.print(format_section("Files in " + parts.folder.string(), file_rows(files)) +
+                format_section("Architecture", facts) + format_section("Prompts", prompts) +
+                fmt::format("Runs {} on {} ({}); threads: {}.\n",
+                            network.joins_texts() ? "many texts a pass" : "one text a pass",
+                            backend.name(), backend.device(), backend.threads()));
 }
 
 class ShowCommand final : public Command {
@@ -196,6 +228,10 @@ class ShowCommand final : public Command {
       const auto pipeline = engine::open_pipeline({shared.request(model_)}, console.monitor());
       return describe_pipeline(*pipeline, list_files(pipeline->bundle().folder), shared.json,
                                console);
+    }
+    if (const auto task = engine::encoder_task(shared.request(model_), console.monitor())) {
+      return show_encoder(*engine::load_encoder(shared.request(model_), *task, console.monitor()),
+                          shared.json, console);
     }
     Description model{engine::open_model(shared.request(model_), console.monitor())};
     model.facts = model.opened.inspect();

@@ -111,7 +111,7 @@ Error Config::fault(std::string_view key, std::string_view complaint) const {
 Error Config::unsupported(std::string_view key, std::string_view advice) const {
   const Json* value = find(key);
   return {ErrorCode::kUnsupported,
-          "{}: '{}{}' is {}, which cannot be converted{}{}",
+          "{}: '{}{}' is {}, which Minnow cannot run or convert{}{}",
           file_,
           prefix_,
           key,

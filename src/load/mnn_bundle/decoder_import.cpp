@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "embed/encoder.h"
 #include "formats/mnn/model_file.h"
 #include "llm/decoder.h"
 #include "load/mnn_bundle/every_row.h"
@@ -44,6 +45,9 @@ class InputBinder {
   }
 
   [[nodiscard]] int64_t width_of(const mnn::ModelFile& file) const {
+    if (file.has_output(kMnnSentenceEmbeddings)) {
+      throw embed::other_task_error(bundle_.folder().string(), embed::Task::kEmbed);
+    }
     const mnn::InputInfo* input = file.find_input(kMnnEmbeddings);
     if (input == nullptr || input->type != DType::kF32 || !file.has_output(llm::kLogitsOutput)) {
       throw Error(ErrorCode::kUnsupported,

@@ -13,4 +13,7 @@ inline constexpr const char* kMnnDeepstack = "deepstack_embeds";
 inline constexpr const char* kMnnLayerEmbeddings = "ple_embeddings";
 inline constexpr const char* kMnnHeadEmbeddings = "input_embed";
 
+// The one output of an embedding model's graph.
+inline constexpr const char* kMnnSentenceEmbeddings = "sentence_embeddings";
+
 }  // namespace minnow::load

@@ -1,6 +1,8 @@
 #include "backends/cpu/sequence/sequence_steps.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "backends/cpu/sequence/cpu_state.h"
 #include "backends/cpu/sequence/delta_step.h"
@@ -75,6 +77,45 @@ void attend_without_cache(const TiledAttention& tiled, const MaskRule& rule,
   }
 }
 
+// Segments without a cache are many and short, so a task is one key head of one of them. Each
+// thread packs its keys and values into pages of its own.
+void attend_within_segments(const TiledAttention& tiled, const MaskRule& rule,
+                            const Invocation& call) {
+  MINNOW_ASSERT(call.inputs.size() == 3 && !rule.causal_rows);
+  check_segment_rows(call.segments, call.input(0).extents[0]);
+  check_segment_rows(call.segments, call.input(1).extents[0]);
+  const int64_t longest = std::ranges::max(call.segments, {}, &Segment::rows).rows;
+  const int64_t own_pages = ceil_div(longest, kernels::kPagePositions);
+  const int64_t pages = own_pages * call.pool.size();
+  const size_t work_bytes = tiled.scratch_bytes(call.pool.size());
+  const int64_t packed_bytes = checked_mul(pages, tiled.layout().bytes);
+  call.scratch.ensure(work_bytes + packed_bytes + pages * sizeof(std::byte*) +
+                      call.segments.size() * sizeof(int64_t));
+  std::byte* packed = call.scratch.data() + work_bytes;
+  auto** addresses = reinterpret_cast<std::byte**>(packed + packed_bytes);
+  for (int64_t page = 0; page < pages; ++page)
+    addresses[page] = packed + page * tiled.layout().bytes;
+  auto* first_rows = reinterpret_cast<int64_t*>(addresses + pages);
+  std::transform_exclusive_scan(call.segments.begin(), call.segments.end(), first_rows, int64_t{0},
+                                std::plus(), [](const Segment& segment) { return segment.rows; });
+
+  call.pool.run(std::ssize(call.segments) * tiled.key_heads(), [&](int64_t task, int thread) {
+    const int64_t segment = task / tiled.key_heads();
+    const int64_t rows = call.segments[segment].rows;
+    const auto own_rows = [&](const Tensor& tensor) {
+      return tensor.as() + first_rows[segment] * tensor.count(1, 3);
+    };
+    tiled.attend_in_task({.heads = {addresses + thread * own_pages, 0, task % tiled.key_heads(), 1},
+                          .queries = own_rows(call.input(0)),
+                          .out = own_rows(call.output()),
+                          .rows = rows,
+                          .keys = rows,
+                          .causal_rows = rule.causal ? rows : 0},
+                         own_rows(call.input(1)), own_rows(call.input(2)), call.scratch.data(),
+                         thread);
+  });
+}
+
 std::unique_ptr<Step> make_attention_step(const StepSource& source, const StateLayout& layout) {
   const op::Attention& attention = *source.node.as<op::Attention>();
   const auto extent = [&](int input, int axis) {
@@ -90,6 +131,7 @@ std::unique_ptr<Step> make_attention_step(const StepSource& source, const StateL
   const kernels::HeadLayout packed(kernels::PageFormat::kF32, extent(1, 2), extent(2, 2));
   const TiledAttention tiled(attention, packed, extent(0, 1), extent(1, 1), source.isa);
   return make_step([tiled, &attention](const Invocation& call) {
+    if (call.segments.size() > 1) return attend_within_segments(tiled, attention.rule, call);
     attend_without_cache(tiled, attention.rule, call);
   });
 }

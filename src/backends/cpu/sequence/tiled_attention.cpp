@@ -71,28 +71,32 @@ void TiledAttention::store(const PagedHeads& heads, const float* keys, const flo
   const int64_t first_page = first_position / kPagePositions;
   const int64_t pages = ceil_div(end, kPagePositions) - first_page;
   pool.run(pages * heads.count, [&](int64_t task, int /*thread*/) {
-    const int64_t page = first_page + task / heads.count;
-    const int64_t head = task % heads.count;
-    std::byte* target = heads.pages[page] + heads.offset + head * layout_.bytes;
-    const int64_t origin = page * kPagePositions;
-    const int64_t stop = std::min(end, origin + kPagePositions);
-    for (int64_t position = std::max(first_position, origin); position < stop; ++position) {
-      const int64_t index = (position - first_position) * key_heads_ + heads.first + head;
-      if (position + kRowsAhead < stop) {
-        const int64_t later = index + kRowsAhead * key_heads_;
-        prefetch(keys + later * layout_.key_size, layout_.key_size);
-        prefetch(values + later * layout_.value_size, layout_.value_size);
-      }
-      if (!kernels_.store(layout_, keys + index * layout_.key_size,
-                          values + index * layout_.value_size, target, position - origin)) {
-        throw Error(
-            ErrorCode::kNumeric, "a key or value at position {} is not finite{}", position,
-            layout_.format == kernels::PageFormat::kF16
-                ? ", or is above 65504, the most that an fp16 cache holds; try an fp32 cache"
-                : "");
-      }
-    }
+    store_page(heads, keys, values, rows, first_position, first_page + task / heads.count,
+               task % heads.count);
   });
+}
+
+void TiledAttention::store_page(const PagedHeads& heads, const float* keys, const float* values,
+                                int64_t rows, int64_t first_position, int64_t page,
+                                int64_t head) const {
+  std::byte* target = heads.pages[page] + heads.offset + head * layout_.bytes;
+  const int64_t origin = page * kPagePositions;
+  const int64_t stop = std::min(first_position + rows, origin + kPagePositions);
+  for (int64_t position = std::max(first_position, origin); position < stop; ++position) {
+    const int64_t index = (position - first_position) * key_heads_ + heads.first + head;
+    if (position + kRowsAhead < stop) {
+      const int64_t later = index + kRowsAhead * key_heads_;
+      prefetch(keys + later * layout_.key_size, layout_.key_size);
+      prefetch(values + later * layout_.value_size, layout_.value_size);
+    }
+    if (!kernels_.store(layout_, keys + index * layout_.key_size,
+                        values + index * layout_.value_size, target, position - origin)) {
+      throw Error(ErrorCode::kNumeric, "a key or value at position {} is not finite{}", position,
+                  layout_.format == kernels::PageFormat::kF16
+                      ? ", or is above 65504, the most that an fp16 cache holds; try an fp32 cache"
+                      : "");
+    }
+  }
 }
 
 kernels::Visibility TiledAttention::visibility(const AttentionJob& job, int64_t row) const {
@@ -183,24 +187,41 @@ void TiledAttention::attend_by_queries(const AttentionJob& job, ThreadPool& pool
   const int64_t size = std::min(round_up(share, kLeastTile), kMostTile);
   const int64_t tiles = ceil_div(queries, size);
   pool.run(tiles * job.heads.count, [&](int64_t task, int thread) {
-    const Workspace work = workspace(scratch, thread);
     const int64_t first = task % tiles * size;
-    const Run run{task / tiles, first, std::min(size, queries - first)};
-    const kernels::QueryTile tile = gather(job, run, work);
-    start(job, run, work.running);
-    const int64_t spans = tile.begin < tile.end ? ceil_div(tile.end, kSpanPositions) : 0;
-    const int64_t first_span = tile.begin / kSpanPositions;
     const int64_t next_head = (task + 1) / tiles % job.heads.count;
-    for (int64_t span = first_span; span < spans; ++span) {
-      const kernels::SpanPages next = span + 1 < spans
-                                          ? span_pages(job, tile, run.head, span + 1)
-                                          : span_pages(job, tile, next_head, first_span);
-      kernels_.attend(layout_, pages_of(job, run), tile, span, next, work.kernel_scratch,
-                      work.partials);
-      kernels_.merge(layout_, work.partials, work.running, run.count);
-    }
-    finish(job, run, work.running);
+    attend_run(job, {task / tiles, first, std::min(size, queries - first)}, next_head,
+               workspace(scratch, thread));
   });
+}
+
+void TiledAttention::attend_run(const AttentionJob& job, const Run& run, int64_t next_head,
+                                const Workspace& work) const {
+  const kernels::QueryTile tile = gather(job, run, work);
+  start(job, run, work.running);
+  const int64_t spans = tile.begin < tile.end ? ceil_div(tile.end, kSpanPositions) : 0;
+  const int64_t first_span = tile.begin / kSpanPositions;
+  for (int64_t span = first_span; span < spans; ++span) {
+    const kernels::SpanPages next = span + 1 < spans ? span_pages(job, tile, run.head, span + 1)
+                                                     : span_pages(job, tile, next_head, first_span);
+    kernels_.attend(layout_, pages_of(job, run), tile, span, next, work.kernel_scratch,
+                    work.partials);
+    kernels_.merge(layout_, work.partials, work.running, run.count);
+  }
+  finish(job, run, work.running);
+}
+
+void TiledAttention::attend_in_task(const AttentionJob& job, const float* keys, const float* values,
+                                    std::byte* scratch, int thread) const {
+  const int64_t queries = job.rows * group_;
+  for (int64_t head = 0; head < job.heads.count; ++head) {
+    for (int64_t page = 0; page < ceil_div(job.keys, kPagePositions); ++page) {
+      store_page(job.heads, keys, values, job.keys, 0, page, head);
+    }
+    for (int64_t first = 0; first < queries; first += kMostTile) {
+      attend_run(job, {head, first, std::min(kMostTile, queries - first)}, head,
+                 workspace(scratch, thread));
+    }
+  }
 }
 
 // A task is all of one head's queries against one span, so the cache is read once, and even a

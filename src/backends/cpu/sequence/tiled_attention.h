@@ -48,6 +48,10 @@ class TiledAttention {
 
   void attend(const AttentionJob& job, ThreadPool& pool, std::byte* scratch) const;
 
+  /// store() and attend() of a whole sequence, from inside the task of one `thread`.
+  void attend_in_task(const AttentionJob& job, const float* keys, const float* values,
+                      std::byte* scratch, int thread) const;
+
  private:
   struct Workspace;
   /// Consecutive queries of one key head, counted row by row through the head's group.
@@ -72,6 +76,11 @@ class TiledAttention {
   void start(const AttentionJob& job, const Run& run, float* running) const;
   void finish(const AttentionJob& job, const Run& run, const float* running) const;
 
+  void store_page(const PagedHeads& heads, const float* keys, const float* values, int64_t rows,
+                  int64_t first_position, int64_t page, int64_t head) const;
+  /// `next_head` is the one that the thread is likely to take next, whose pages are prefetched.
+  void attend_run(const AttentionJob& job, const Run& run, int64_t next_head,
+                  const Workspace& work) const;
   void attend_by_queries(const AttentionJob& job, ThreadPool& pool, std::byte* scratch) const;
   void attend_by_spans(const AttentionJob& job, ThreadPool& pool, std::byte* scratch) const;
 

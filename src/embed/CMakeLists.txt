@@ -1,0 +1,1 @@
+minnow_library(embed PUBLIC minnow_runtime minnow_text)
