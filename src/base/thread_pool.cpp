@@ -42,11 +42,30 @@ void relax() {}
 // shares its core gives it up before the other side has waited long.
 constexpr std::chrono::microseconds kSpinTime{200};
 
-// Waits for a condition on atomics: by spinning at first, then asleep.
+// Memory that one thread prefetches, and that no other thread looks at. Its place is kept as a
+// number, since it may have been freed, and a prefetch cannot fault.
+struct alignas(kCacheLine) ReadAhead {
+  uintptr_t next = 0;
+  uintptr_t end = 0;
+
+  // Asks for a few more lines. Returns false if none was left.
+  bool step() {
+    if (next >= end) return false;
+    const uintptr_t stop = std::min<uintptr_t>(end, next + 16 * kCacheLine);
+    for (; next < stop; next += kCacheLine) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
+    }
+    return true;
+  }
+};
+
+// Waits for a condition on atomics: by reading ahead at first, then by spinning, then asleep.
 class Signal {
  public:
   template <typename Condition>
-  void wait(const Condition& holds) {
+  void wait(ReadAhead& ahead, const Condition& holds) {
+    while (!holds() && ahead.step()) continue;
     std::chrono::steady_clock::time_point deadline;
     for (int spins = 1; !holds(); ++spins) {
       relax();
@@ -103,7 +122,7 @@ class alignas(kCacheLine) TileRange {
 }  // namespace
 
 struct ThreadPool::Shared {
-  explicit Shared(int threads) : ranges(threads) {}
+  explicit Shared(int threads) : ranges(threads), ahead(threads) {}
 
   ~Shared() {
     stopping = true;
@@ -135,7 +154,7 @@ struct ThreadPool::Shared {
   void work(int thread) {
     const FlushSubnormals flush;
     for (uint64_t seen = 0;;) {
-      job_posted.wait([&] { return job_number.load() != seen; });
+      job_posted.wait(ahead[thread], [&] { return job_number.load() != seen; });
       seen = job_number.load();
       if (stopping) return;
       take_tiles(thread);
@@ -143,6 +162,7 @@ struct ThreadPool::Shared {
   }
 
   std::vector<TileRange> ranges;
+  std::vector<ReadAhead> ahead;
   std::vector<std::thread> workers;
   const FunctionRef<void(int64_t, int)>* task = nullptr;
   std::exception_ptr failure;
@@ -185,13 +205,12 @@ void ThreadPool::run(int64_t tiles, FunctionRef<void(int64_t, int)> task) {
   shared.task = &task;
   shared.unfinished = tiles;
   for (int thread = 0; thread < threads; ++thread) {
-    shared.ranges[thread].assign(ceil_div(tiles * thread, threads),
-                                 ceil_div(tiles * (thread + 1), threads));
+    shared.ranges[thread].assign(first_tile(tiles, thread), first_tile(tiles, thread + 1));
   }
   ++shared.job_number;
   shared.job_posted.notify();
   shared.take_tiles(0);
-  shared.job_done.wait([&] { return shared.unfinished.load() == 0; });
+  shared.job_done.wait(shared.ahead[0], [&] { return shared.unfinished.load() == 0; });
   if (shared.failed.exchange(false)) std::rethrow_exception(std::exchange(shared.failure, nullptr));
 }
 
@@ -201,6 +220,15 @@ void ThreadPool::run_ranges(int64_t count, int64_t grain,
   run(ceil_div(count, grain), [&](int64_t tile, int thread) {
     task(tile * grain, std::min(count, (tile + 1) * grain), thread);
   });
+}
+
+int64_t ThreadPool::first_tile(int64_t tiles, int thread) const {
+  return ceil_div(tiles * thread, size());
+}
+
+void ThreadPool::read_ahead(int thread, std::span<const std::byte> bytes) {
+  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
+  shared_->ahead[thread] = {start, start + bytes.size()};
 }
 
 FlushSubnormals::FlushSubnormals() : saved_(float_mode()) {

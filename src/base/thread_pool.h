@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "base/function_ref.h"
 
@@ -33,6 +35,13 @@ class ThreadPool {
   /// Splits [0, count) into runs of `grain`, and calls `task(begin, end, thread)` for each.
   void run_ranges(int64_t count, int64_t grain,
                   FunctionRef<void(int64_t begin, int64_t end, int thread)> task);
+
+  /// The tile on which `thread` starts in a job of `tiles`; `tiles` if it has none.
+  [[nodiscard]] int64_t first_tile(int64_t tiles, int thread) const;
+
+  /// A task calls this, with its own `thread`, to name memory that a later job will read. The
+  /// thread draws it into its cache when it next waits. The memory may be freed at any time.
+  void read_ahead(int thread, std::span<const std::byte> bytes);
 
  private:
   struct Shared;

@@ -37,6 +37,18 @@ TEST(ThreadPool, OthersTakeOverTheTilesOfAStalledThread) {
   EXPECT_EQ(finished, 40);
 }
 
+TEST(ThreadPool, MemoryToReadAheadMayBeFreed) {
+  ThreadPool pool(3);
+  std::atomic<int64_t> sum{0};
+  for (int job = 0; job < 20; ++job) {
+    pool.run(10, [&](int64_t tile, int thread) {
+      pool.read_ahead(thread, std::vector<std::byte>(1 << 20));
+      sum += tile;
+    });
+  }
+  EXPECT_EQ(sum, 20 * 45);
+}
+
 TEST(ThreadPool, PassesOnAFailureAndStaysUsable) {
   ThreadPool pool(3);
   const auto fail_one = [](int64_t tile, int /*thread*/) {
