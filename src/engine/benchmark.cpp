@@ -7,6 +7,7 @@
 #include "base/stopwatch.h"
 #include "llm/draft/head.h"
 #include "llm/forward.h"
+#include "llm/logit_scan.h"
 #include "llm/media.h"
 
 namespace minnow::engine {
@@ -63,9 +64,7 @@ class Workload {
     return tokens;
   }
 
-  void choose(std::span<const float> logits) {
-    next_ = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
-  }
+  void choose(std::span<const float> logits) { next_ = static_cast<TokenId>(llm::arg_max(logits)); }
 
   llm::Forward forward_;
   const CancelToken* cancel_;
