@@ -18,19 +18,14 @@ int main(int count, char** arguments) try {
     return 2;
   }
   constexpr int kBlock = 64;
-  constexpr int kHeaderBytes = 2 * kPanelColumns * sizeof(uint16_t);
-  constexpr int kBlockBytes = kHeaderBytes + kBlock * kPanelColumns / 2;
   const int64_t rows = std::stoi(arguments[1]);
   const int64_t depth = std::stoi(arguments[2]) / kBlock * kBlock;
   const int panels = std::min(std::stoi(arguments[3]), kStripPanels);
-  const PanelFormat format{.code = PanelCode::kNibbles,
-                           .depth = depth,
-                           .panel_bytes = depth / kBlock * kBlockBytes,
-                           .block = kBlock,
-                           .block_bytes = kBlockBytes,
-                           .header_bytes = kHeaderBytes,
-                           .half_scales = true,
-                           .has_offset = true};
+  const PanelFormat format = with_sizes({.code = PanelCode::kNibbles,
+                                         .depth = depth,
+                                         .block = kBlock,
+                                         .header = HeaderCode::kWords,
+                                         .has_offset = true});
   // No branch depends on the values, so zeros will do.
   const std::vector<std::byte> weights(panels * format.panel_bytes);
   const std::vector<std::byte> x(rows * quantised_row_bytes(depth, kBlock));

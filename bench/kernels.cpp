@@ -23,15 +23,18 @@ struct Format {
   int bits = 4;
   int64_t block = 64;
   Precision precision = Precision::kLow;
+  cpu::Narrowing narrowing = cpu::Narrowing::kNone;
 };
 
-constexpr std::array kFormats{Format{.name = "q4-128", .block = 128},
-                              Format{.name = "q4-64"},
-                              Format{.name = "q4-32", .block = 32},
-                              Format{.name = "q8-64", .bits = 8},
-                              Format{.name = "q4-high", .precision = Precision::kHigh},
-                              Format{.name = "fp16", .storage = Storage::kF16},
-                              Format{.name = "bf16", .storage = Storage::kBf16}};
+// Blocks of 32 keep their fp32 scales, as those of an image model do.
+constexpr std::array kFormats{
+    Format{.name = "q4-128", .block = 128, .narrowing = cpu::Narrowing::kWords},
+    Format{.name = "q4-64", .narrowing = cpu::Narrowing::kWords},
+    Format{.name = "q4-32", .block = 32},
+    Format{.name = "q8-64", .bits = 8, .narrowing = cpu::Narrowing::kHalves},
+    Format{.name = "q4-high", .precision = Precision::kHigh},
+    Format{.name = "fp16", .storage = Storage::kF16},
+    Format{.name = "bf16", .storage = Storage::kBf16}};
 
 class Bench {
  public:
@@ -52,7 +55,7 @@ class Bench {
     const Quantisation how{.bits = format.bits, .block = format.block, .has_offset = true};
     const auto matrix =
         std::make_shared<Matrix>(Matrix{"", outputs_, inputs_, format.storage, {}, how});
-    const int64_t bytes = cpu::packed_bytes(*matrix);
+    const int64_t bytes = cpu::packed_bytes(*matrix, format.narrowing);
     if (bytes > kWeightBytes) throw Error(ErrorCode::kInvalidArgument, "the matrix is too large");
     std::vector<float> x(rows * inputs_);
     std::vector<float> y(rows * outputs_);
@@ -65,7 +68,8 @@ class Bench {
     std::vector<double> times;
     for (const Stopwatch all; times.size() < 3 || all.seconds() < 0.06;) {
       const auto step = cpu::make_linear_step(linear, isa, format.precision, [&](const Matrix&) {
-        return std::shared_ptr<const std::byte>(matrix, next_weights(bytes));
+        return cpu::PackedMatrix{cpu::panel_format(*matrix, format.narrowing),
+                                 {matrix, next_weights(bytes)}};
       });
       const Stopwatch watch;
       step->run({std::span(tensors).first(1), std::span(tensors).last(1), {}, {}, pool_, scratch_});

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/checked.h"
+
 namespace minnow::kernels {
 
 extern const MatmulKernels kMatmulPortable;
@@ -29,6 +31,17 @@ std::span<const MatmulKernels* const> matmul_table() {
 #endif
       &kMatmulPortable};
   return kTable;
+}
+
+PanelFormat with_sizes(PanelFormat format) {
+  const bool words = format.header == HeaderCode::kWords;
+  const int numbers = format.has_offset && !words ? 2 : 1;
+  const int64_t lines = ceil_div(format.block, format.code == PanelCode::kNibbles ? 8 : 4);
+  format.lead_bytes = words ? kLeadBytes : 0;
+  format.header_bytes = kPanelColumns * numbers * (format.header == HeaderCode::kF32 ? 4 : 2);
+  format.block_bytes = format.header_bytes + lines * kLineBytes;
+  format.panel_bytes = format.lead_bytes + format.depth / format.block * format.block_bytes;
+  return format;
 }
 
 int activation_group(const PanelFormat& format) {

@@ -33,8 +33,21 @@ enum class PanelCode : uint8_t {
   kF32,
 };
 
-/// A quantised panel is a run of blocks, each [16 scales][16 offsets, if any][lines]; the last line
-/// of a block is padded. weight = (level - zero) * scale + offset.
+/// How the header of a block holds the scales and offsets of its 16 columns.
+enum class HeaderCode : uint8_t {
+  kF32,  // [16 scales][16 offsets, if any].
+  kF16,
+  /// A signed 16-bit word for each column. The panel starts with a *lead* of one fp32 `ratio` for
+  /// each column, whose low 16 bits, read as a bf16, are also the column's `unit`.
+  ///   scale = (word & 255) * unit        offset = word * ratio * scale
+  kWords,
+};
+
+/// The size of the lead of a panel with HeaderCode::kWords.
+constexpr int kLeadBytes = 4 * kPanelColumns;
+
+/// A quantised panel is any lead and then a run of blocks, each [header][lines]; the last line of a
+/// block is padded. weight = (level - zero) * scale + offset.
 struct PanelFormat {
   PanelCode code = PanelCode::kF32;
   int64_t depth = 0;
@@ -42,9 +55,10 @@ struct PanelFormat {
 
   int64_t block = 0;  // Inputs; it divides `depth`.
   int64_t block_bytes = 0;
+  int lead_bytes = 0;
   int header_bytes = 0;
   int zero = 0;
-  bool half_scales = false;
+  HeaderCode header = HeaderCode::kF32;
   bool has_offset = false;
 };
 
@@ -91,6 +105,9 @@ struct MatmulKernels {
 };
 
 [[nodiscard]] std::span<const MatmulKernels* const> matmul_table();
+
+/// Fills in the sizes in bytes of a quantised format, from its other members.
+[[nodiscard]] PanelFormat with_sizes(PanelFormat format);
 
 /// How many inputs share a scale, at most 64; 0 if only multiply_floats can take `format`.
 [[nodiscard]] int activation_group(const PanelFormat& format);

@@ -2,7 +2,7 @@
 
 // Weights of any code, widened to fp32, times fp32 activations: y = w * x + y, input after input.
 
-#include "kernels/matmul_tiles.h"
+#include "kernels/matmul_scaling.h"
 
 namespace minnow::kernels::simd {
 namespace {
@@ -33,7 +33,7 @@ struct PackedFloats {
   [[nodiscard]] Floats weights(int vector) const {
     const std::byte* lanes = panels.lanes(vector, kSize);
     if constexpr (kCode == PanelCode::kF16) return load(reinterpret_cast<const uint16_t*>(lanes));
-    if constexpr (kCode == PanelCode::kBf16) return load_bfloats(lanes);
+    if constexpr (kCode == PanelCode::kBf16) return from_bits(load_words(lanes) << 16);
     return read_as<Floats>(lanes);
   }
   void next_input() { panels.advance(kInputBytes); }
@@ -146,10 +146,12 @@ void decode_levels(const Strip& strip, int panel, int64_t first, int64_t end, Fl
   constexpr uint64_t kPerLine = kNibbles ? 8 : 4;
   const PanelFormat& format = *strip.format;
   for (int64_t block = first / format.block; first < end; ++block) {
-    const TilePanels<kTileVectors> headers(strip, panel, block * format.block_bytes);
+    const int64_t position = format.lead_bytes + block * format.block_bytes;
+    const TilePanels<kTileVectors> headers(strip, panel, position);
     Scaling scalings[kTileVectors];
     MINNOW_UNROLL
-    for (int v = 0; v < kTileVectors; ++v) scalings[v] = read_scaling(format, headers, v, 0);
+    for (int v = 0; v < kTileVectors; ++v)
+      scalings[v] = read_scaling(format, headers, position, v, 0);
     const int64_t start = block * format.block;
     for (const int64_t stop = least(end, start + format.block); first < stop; ++first) {
       const auto index = static_cast<uint64_t>(first - start);
@@ -224,6 +226,7 @@ template <PanelCode kCode>
 void multiply_floats_of(const Strip& strip, FloatRows x, int64_t rows, float* sums) {
   if constexpr (kCode == PanelCode::kNibbles || kCode == PanelCode::kBytes) {
     multiply_decoded_floats(strip, decode_levels<kCode>, x, rows, sums);
+    apply_units(strip, rows, sums);
   } else if (rows > kFewRows) {
     multiply_decoded_floats(strip, decode_floats<kCode>, x, rows, sums);
   } else {

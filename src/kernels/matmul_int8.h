@@ -2,8 +2,9 @@
 
 // Quantised weights times quantised activations. For each output, group after group:
 //   d = the exact integer sum of (level - centre) * x
-//   y = (d * x's scale) * the weights' scale + y
+//   y = (d * one scale) * the other scale + y
 //   y = the weights' offset * the sum of x + y
+// The first scale is that of x with a wide dot product, and otherwise that of the weights.
 // Every tile shape does just that, so they all give the same bits.
 
 #include "kernels/matmul_quantise.h"
@@ -19,32 +20,21 @@ inline constexpr int kStepsPerCell = kCellBytes / 4;
 template <PanelCode kCode>
 inline constexpr int kPlanes = kCode == PanelCode::kBytes && !kWideDot ? 2 : 1;
 
-/// A finished lane of sums times its group's scale, rounded once. `high` has the first of two
-/// planes.
-template <int kPlaneCount>
-Floats scale_sums(Ints sums, const Ints& high, Floats scale, Floats unbias) {
-  if constexpr (kWideDot) {
-    return mul_add(from_bits(sums), scale, unbias);
-  } else if constexpr (kPlaneCount == 2) {
-    return __builtin_convertvector(add_halves(sums) + high, Floats) * scale;
-  } else {
-    return __builtin_convertvector(add_halves(sums), Floats) * scale;
-  }
-}
-
 /// One plane of one group, as it lies in the panels.
 template <PanelCode kCode, int kVectors>
 struct PackedGroup {
   static constexpr bool kSharesLines = kCode == PanelCode::kNibbles;  // Between two steps.
   const PanelFormat& format;
   TilePanels<kVectors> lines;
-  int64_t header;  // From the first line.
+  int64_t header;    // From the first line.
+  int64_t position;  // Of the header in its panel.
   int plane;
 
   PackedGroup(const Strip& strip, int panel, GroupCursor cursor, int which_plane)
       : format(*strip.format),
         lines(strip, panel, cursor.lines),
         header(cursor.header - cursor.lines),
+        position(cursor.header),
         plane(which_plane) {}
 
   [[nodiscard]] Ints levels(int step, int vector) const {
@@ -64,7 +54,8 @@ struct PackedGroup {
   [[nodiscard, gnu::always_inline]] Scaling scaling(int vector) const {
     TilePanels<kVectors> headers = lines;
     headers.advance(header);
-    return read_scaling(format, headers, vector, kPlanes<kCode> == 1 ? kCentre : 17 * kCentre);
+    return read_scaling(format, headers, position, vector,
+                        kPlanes<kCode> == 1 ? kCentre : 17 * kCentre);
   }
 };
 
@@ -86,23 +77,20 @@ struct DecodedGroup {
   }
 };
 
-/// Scales a group's integer sums and adds them to a tile of `sums`. Loads set its pace, so it is
+/// Scales a group's 32-bit sums and adds them to a tile of `sums`. Loads set its pace, so it is
 /// ordered to load each scale only once.
-template <int kPlaneCount, int kRows, int kVectors, typename Weights>
-[[gnu::always_inline]] inline void add_totals(const Ints (&totals)[kRows][kVectors],
-                                              const Ints (&high)[kRows][kVectors],
-                                              const Weights& weights, const GroupHeader* headers,
-                                              float* sums) {
-  forget_memory();
+template <int kRows, int kVectors, typename Weights>
+[[gnu::always_inline]] inline void add_wide_totals(const Ints (&totals)[kRows][kVectors],
+                                                   const Weights& weights,
+                                                   const GroupHeader* headers, float* sums) {
   Floats scaled[kRows][kVectors];
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
     const Floats scale = in_register(splat(headers[row].scale));
-    const Floats unbias = kWideDot ? in_register(splat(headers[row].unbias)) : Floats{};
+    const Floats unbias = in_register(splat(headers[row].unbias));
     MINNOW_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      scaled[row][v] =
-          in_register(scale_sums<kPlaneCount>(totals[row][v], high[row][v], scale, unbias));
+      scaled[row][v] = in_register(mul_add(from_bits(totals[row][v]), scale, unbias));
     }
   }
   Scaling scalings[kVectors];
@@ -119,6 +107,43 @@ template <int kPlaneCount, int kRows, int kVectors, typename Weights>
       float* sum = sums + row * kStripColumns + v * kLanes;
       const Floats y = mul_add(scaled[row][v], scalings[v].scale, load(sum));
       store(sum, mul_add(scalings[v].offset, sum_of_x, y));
+    }
+  }
+}
+
+/// The same for sums in 16 bits. `high` has the first of two planes.
+template <int kPlaneCount, int kRows, int kVectors, typename Weights>
+[[gnu::always_inline]] inline void add_halved_totals(const Ints (&totals)[kRows][kVectors],
+                                                     const Ints (&high)[kRows][kVectors],
+                                                     const Weights& weights,
+                                                     const GroupHeader* headers, float* sums) {
+  Floats scaled[kRows][kVectors];
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      Ints total = add_halves(totals[row][v]);
+      if constexpr (kPlaneCount == 2) total += high[row][v];
+      scaled[row][v] = in_register(to_floats(total));
+    }
+  }
+  Floats offsets[kVectors];
+  MINNOW_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const Scaling scaling = weights.scaling(v);
+    const Floats scale = in_register(scaling.scale);
+    offsets[v] = in_register(scaling.offset);
+    MINNOW_UNROLL
+    for (int row = 0; row < kRows; ++row) scaled[row][v] = in_register(scaled[row][v] * scale);
+  }
+  MINNOW_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const Floats scale = in_register(splat(headers[row].scale));
+    const Floats sum_of_x = in_register(splat(headers[row].sum));
+    MINNOW_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      float* sum = sums + row * kStripColumns + v * kLanes;
+      store(sum, mul_add(offsets[v], sum_of_x, mul_add(scaled[row][v], scale, load(sum))));
     }
   }
 }
@@ -176,7 +201,13 @@ template <int kPlaneCount, int kRows, int kVectors, typename WeightsOf, typename
   }
   auto weights = weights_of(kPlaneCount - 1);
   sum_plane(weights, x, cells, totals, each_cell);
-  add_totals<kPlaneCount>(totals, high, weights, reinterpret_cast<const GroupHeader*>(x), sums);
+  forget_memory();
+  const auto* headers = reinterpret_cast<const GroupHeader*>(x);
+  if constexpr (kWideDot) {
+    add_wide_totals(totals, weights, headers, sums);
+  } else {
+    add_halved_totals<kPlaneCount>(totals, high, weights, headers, sums);
+  }
 }
 
 /// One group of a whole strip, for one tile of rows.
@@ -201,7 +232,7 @@ template <PanelCode kCode, int kRows>
   }
 }
 
-template <PanelCode kCode>
+template <PanelCode kCode, typename Tiles>
 GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int64_t groups,
                           int cells, Ints* out) {
   for (int64_t index = 0; index < groups; ++index, cursor.advance<kCode>(*strip.format, cells)) {
@@ -218,7 +249,7 @@ GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int
     MINNOW_UNROLL
     for (int v = 0; v < kTileVectors; ++v) {
       const Scaling scaling = group.scaling(v);
-      *out++ = bits_of(scaling.scale);
+      *out++ = bits_of(Tiles::prepare_scale(scaling.scale));
       *out++ = bits_of(scaling.offset);
     }
   }
@@ -261,7 +292,16 @@ template <int kRows, int kPlaneCount>
   next_piece.address = next.address;
 }
 
+/// The tile that runs over decoded weights. An instruction set may have a faster one.
 template <PanelCode kCode>
+struct DecodedTiles {
+  static Floats prepare_scale(Floats scale) { return scale; }
+
+  template <int kRows>
+  static constexpr auto kAddPiece = add_decoded_piece<kRows, kPlanes<kCode>>;
+};
+
+template <PanelCode kCode, typename Tiles = DecodedTiles<kCode>>
 void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
   const PanelFormat& format = *strip.format;
   const int64_t row_tiles = (x.rows + kTileRows - 1) / kTileRows;
@@ -269,20 +309,20 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
   constexpr int kCapacity = (18 << 10) / sizeof(Ints);
   Ints decoded[kCapacity];
   const int64_t piece_groups = kCapacity / DecodedGroup::vectors(kPlanes<kCode>, x.cells);
-  GroupCursor start{0, format.header_bytes};
+  GroupCursor start(format);
   for (int64_t first = 0; first < x.groups; first += piece_groups) {
     const DecodedPiece piece{decoded, least(piece_groups, x.groups - first), x.cells};
     GroupCursor end = start;
     for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
-      end = decode_groups<kCode>(strip, panel, start, piece.groups, x.cells, decoded);
+      end = decode_groups<kCode, Tiles>(strip, panel, start, piece.groups, x.cells, decoded);
       const int64_t position = start.position(format);
       NextPiece next(strip, panel, position, end.position(format) - position,
                      row_tiles * piece.groups * kPlanes<kCode> * x.cells);
       for (int64_t row = 0; row < x.rows; row += kTileRows) {
         with_rows(x.rows - row, [&]<int kRows>() {
-          add_decoded_piece<kRows, kPlanes<kCode>>(
-              piece, x.tile(row, kRows, first), kRows * x.row_bytes(), next,
-              sums + row * kStripColumns + panel * kPanelColumns);
+          Tiles::template kAddPiece<kRows>(piece, x.tile(row, kRows, first), kRows * x.row_bytes(),
+                                           next,
+                                           sums + row * kStripColumns + panel * kPanelColumns);
         });
       }
     }

@@ -3,7 +3,7 @@
 // Activations to int8. A row is a run of cells: for each group a header, then its bytes. A tile of
 // R rows interleaves them, so cell i of row r is the tile's cell i * R + r.
 
-#include "kernels/matmul_tiles.h"
+#include "kernels/matmul_scaling.h"
 
 namespace minnow::kernels::simd {
 namespace {
@@ -44,8 +44,11 @@ struct QuantisedRows {
 
 /// Walks the groups of a panel.
 struct GroupCursor {
-  int64_t header = 0;  // Offsets in the panel.
-  int64_t lines = 0;
+  int64_t header;  // Offsets in the panel.
+  int64_t lines;
+
+  explicit GroupCursor(const PanelFormat& format)
+      : header(format.lead_bytes), lines(header + format.header_bytes) {}
 
   template <PanelCode kCode>
   void advance(const PanelFormat& format, int cells) {

@@ -8,8 +8,8 @@
 
 #if defined(MINNOW_NEON)
 #include "kernels/arm/matmul_int8_arm.h"
-#elif defined(MINNOW_ZEN)
-#include "kernels/x86/matmul_one_row.h"
+#elif defined(MINNOW_NIBBLE_TILES)
+#include "kernels/x86/matmul_nibbles.h"
 #else
 #include "kernels/matmul_int8.h"
 #endif
@@ -17,40 +17,68 @@
 namespace minnow::kernels::simd {
 namespace {
 
+/// The tile that runs over weights as they lie in the panels.
 template <PanelCode kCode>
+struct PackedTiles {
+  template <int kRows>
+  static constexpr auto kAddGroup = add_packed_group<kCode, kRows>;
+};
+
+template <PanelCode kCode, typename Tiles = PackedTiles<kCode>>
 void multiply_few_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
-#if defined(MINNOW_ZEN)
-  if (kCode == PanelCode::kNibbles && x.rows == 1 && strip.panels == kStreams) {
-    if (x.cells == 4) return multiply_one_row<4>(strip, x.data, sums);
-    if (x.cells == 2) return multiply_one_row<2>(strip, x.data, sums);
-  }
-#endif
   const PanelFormat& format = *strip.format;
   // In whole groups, so that the change to the next strip misses no line.
-  const int64_t stride = format.panel_bytes / x.groups;
+  const int64_t stride = (format.panel_bytes - format.lead_bytes) / x.groups;
   const int64_t distance = (kReadAheadBytes + stride - 1) / stride * stride;
-  GroupCursor cursor{0, format.header_bytes};
+  // No stream passes over the next strip's leads.
+  for (int panel = 0; panel < strip.panels && format.lead_bytes > 0; ++panel) {
+    prefetch(strip.data, (strip.panels + panel) * format.panel_bytes);
+  }
+  GroupCursor cursor(format);
   for (int64_t index = 0; index < x.groups; ++index, cursor.advance<kCode>(format, x.cells)) {
     const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
     for (int64_t row = 0; row < x.rows; row += kTileRows) {
       with_rows(x.rows - row, [&]<int kRows>() {
-        add_packed_group<kCode, kRows>(strip, cursor, ahead, x.tile(row, kRows, index), x.cells,
-                                       sums + row * kStripColumns);
+        Tiles::template kAddGroup<kRows>(strip, cursor, ahead, x.tile(row, kRows, index), x.cells,
+                                         sums + row * kStripColumns);
       });
     }
   }
 }
 
+struct IntegerProducts {
+  using Product = void (*)(const Strip&, const QuantisedRows&, float* sums);
+  Product few_rows;
+  Product many_rows;
+};
+
+template <PanelCode kCode, typename... Tiles>
+inline constexpr IntegerProducts kProducts{multiply_few_rows<kCode, Tiles...>,
+                                           multiply_many_rows<kCode, Tiles...>};
+
+inline IntegerProducts choose_products(const PanelFormat& format) {
+  using enum PanelCode;
+  if (format.code == kBytes) return kProducts<kBytes>;
+#if defined(MINNOW_NIBBLE_TILES)
+  if (format.header == HeaderCode::kWords) return kProducts<kNibbles, NibbleTiles<true>>;
+  return kProducts<kNibbles, NibbleTiles<false>>;
+#else
+  return kProducts<kNibbles>;
+#endif
+}
+
 inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, int group,
                           float* sums) {
-  using enum PanelCode;
-  const bool nibbles = strip.format->code == kNibbles;
-  const auto few = nibbles ? multiply_few_rows<kNibbles> : multiply_few_rows<kBytes>;
-  const auto many = nibbles ? multiply_many_rows<kNibbles> : multiply_many_rows<kBytes>;
-  clear_sums(sums, rows);
   const QuantisedRows input{x, rows, strip.format->depth / group, group / kCellBytes};
-  if (rows > kFewRows) return many(strip, input, sums);
-  for_each_part(strip, sums, [&](const Strip& part, float* out) { few(part, input, out); });
+  const IntegerProducts products = choose_products(*strip.format);
+  clear_sums(sums, rows);
+  if (rows > kFewRows) {
+    products.many_rows(strip, input, sums);
+  } else {
+    for_each_part(strip, sums,
+                  [&](const Strip& part, float* out) { products.few_rows(part, input, out); });
+  }
+  apply_units(strip, rows, sums);
 }
 
 inline constexpr MatmulKernels kMatmulRow{kMatmulIsa,      kTileRows,       kQuantise,

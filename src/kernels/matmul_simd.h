@@ -10,7 +10,7 @@
 //                             signed `x` bytes. If it is not wide, levels are below 16, and each
 //                             half of a lane sums two of the products in 16 bits, wrapping.
 //   add_halves(sums)          each lane's two signed halves, added
-//   load_bfloats(from)
+//   load_words(from)          a signed 16-bit integer for each lane
 //   narrow(lanes)             the bytes of 16 integers, each within +-127
 // Arm has integer tiles of its own, so its dot products are in arm/matmul_dots.h instead.
 

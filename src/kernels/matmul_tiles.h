@@ -1,6 +1,6 @@
 #pragma once
 
-// What the integer and float products share: register tiles, block headers and reading ahead.
+// What the integer and float products share: register tiles and reading ahead.
 
 #include "kernels/matmul_simd.h"
 
@@ -88,10 +88,11 @@ void prefetch(uintptr_t address) {
 inline void prefetch(const void* base, int64_t offset) { prefetch(address_of(base) + offset); }
 
 /// What to add to `position` in a panel to reach the bytes that its stream will want `distance`
-/// later: past the panel's end, they are in the same panel of the next strip.
+/// later: past the panel's end, they are in the same panel of the next strip, after its lead.
 inline int64_t stream_ahead(const Strip& strip, int64_t position, int64_t distance) {
   const int64_t size = strip.format->panel_bytes;
-  return position + distance < size ? distance : distance + (strip.panels - 1) * size;
+  if (position + distance < size) return distance;
+  return distance + (strip.panels - 1) * size + strip.format->lead_bytes;
 }
 
 /// One place in each of the panels under a tile of kVectors vectors. Past the strip's end the last
@@ -145,31 +146,6 @@ struct NextPiece {
     address += pace;
   }
 };
-
-/// weight = level * scale + offset, for the lanes of one vector.
-struct Scaling {
-  Floats scale;
-  Floats offset;
-};
-
-/// The scaling of levels from which `centre` has been taken. `headers` is at the start of a block.
-template <int kVectors>
-[[gnu::always_inline]] inline Scaling read_scaling(const PanelFormat& format,
-                                                   const TilePanels<kVectors>& headers, int vector,
-                                                   int centre) {
-  Scaling read{};
-  if (format.half_scales) {
-    const auto* halves = reinterpret_cast<const uint16_t*>(headers.lanes(vector, 2));
-    read.scale = load(halves);
-    if (format.has_offset) read.offset = load(halves + kPanelColumns);
-  } else {
-    const auto* floats = reinterpret_cast<const float*>(headers.lanes(vector, 4));
-    read.scale = load(floats);
-    if (format.has_offset) read.offset = load(floats + kPanelColumns);
-  }
-  const auto shift = static_cast<float>(int64_t{centre} - format.zero);
-  return {read.scale, mul_add(read.scale, splat(shift), read.offset)};
-}
 
 }  // namespace
 }  // namespace minnow::kernels::simd

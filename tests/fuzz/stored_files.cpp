@@ -89,7 +89,8 @@ class PackedMatrix {
  private:
   [[nodiscard]] std::shared_ptr<const std::byte> load() const {
     ThreadPool pool(1);
-    return cpu::load_packed(plan_, scratch() / "packed", pool, {});
+    cpu::PackingPlan plan = plan_;
+    return cpu::load_packed(plan, scratch() / "packed", pool, {});
   }
 
   const Matrix matrix_{"weights", 4, 4, Storage::kF32,

@@ -5,15 +5,17 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <functional>
 #include <limits>
 #include <random>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
-#include "base/checked.h"
 #include "base/half.h"
 #include "base/memory.h"
 
@@ -66,6 +68,17 @@ struct Weights {
     std::memcpy(&bytes[run + 2 * index], &bits, 2);
     return code == kF16 ? half_to_float(bits) : bfloat_to_float(bits);
   }
+
+  // Stores a column's word in the header at `at`, and returns its scale and offset.
+  std::pair<double, double> put_word(int64_t at, int column, int16_t word) {
+    const int lane = column % kPanelColumns;
+    const uint16_t unit = float_to_bfloat(static_cast<float>(1 + column % 7) / 20000);
+    const uint32_t lead = uint32_t{float_to_bfloat(1e-5F * (1 + column % 5))} << 16 | unit;
+    std::memcpy(&bytes[column / kPanelColumns * format.panel_bytes + 4 * lane], &lead, 4);
+    std::memcpy(&bytes[at + 2 * lane], &word, 2);
+    const double scale = (word & 255) * double{bfloat_to_float(unit)};
+    return {scale, word * scale * std::bit_cast<float>(lead)};
+  }
 };
 
 Weights float_weights(PanelCode code, int64_t depth, int panels) {
@@ -85,20 +98,26 @@ Weights float_weights(PanelCode code, int64_t depth, int panels) {
 // A negative `fixed_level` means random ones.
 Weights quantised_weights(PanelFormat format, int panels, int fixed_level = -1) {
   const int per_line = format.code == kNibbles ? 8 : 4;
-  format.header_bytes = kPanelColumns * (format.half_scales ? 2 : 4) * (format.has_offset ? 2 : 1);
-  format.block_bytes = format.header_bytes + ceil_div(format.block, per_line) * kLineBytes;
-  format.panel_bytes = format.depth / format.block * format.block_bytes;
+  format = with_sizes(format);
   Weights w{format, panels, std::vector<std::byte>(panels * format.panel_bytes)};
   std::mt19937 random(2);
   std::uniform_real_distribution<float> uniform(-0.1F, 0.1F);
-  const PanelCode scales = format.half_scales ? kF16 : kF32;
+  const PanelCode scales = format.header == HeaderCode::kF16 ? kF16 : kF32;
   for (int column = 0; column < w.columns(); ++column) {
     const int lane = column % kPanelColumns;
     for (int64_t block = 0; block < format.depth / format.block; ++block) {
-      const int64_t at = column / kPanelColumns * format.panel_bytes + block * format.block_bytes;
-      const double scale = w.put(at, lane, scales, uniform(random));
-      const double offset =
-          format.has_offset ? w.put(at, kPanelColumns + lane, scales, uniform(random)) : 0;
+      const int64_t at = column / kPanelColumns * format.panel_bytes + format.lead_bytes +
+                         block * format.block_bytes;
+      double scale = 0;
+      double offset = 0;
+      if (format.header == HeaderCode::kWords) {
+        // Every fourth column has the largest scale.
+        const auto word = static_cast<int16_t>(random() | (lane % 4 == 0 ? 255 : 0));
+        std::tie(scale, offset) = w.put_word(at, column, word);
+      } else {
+        scale = w.put(at, lane, scales, uniform(random));
+        if (format.has_offset) offset = w.put(at, kPanelColumns + lane, scales, uniform(random));
+      }
       for (int64_t k = 0; k < format.block; ++k) {
         const int level = (fixed_level < 0 ? static_cast<int>(random() % 256) : fixed_level) %
                           (per_line == 8 ? 16 : 256);
@@ -193,8 +212,14 @@ PanelFormat blocks(PanelCode code, int64_t block, int64_t count, int variant) {
           .depth = block * count,
           .block = block,
           .zero = variant % 3 == 0 ? 0 : (code == kNibbles ? 8 : 128),
-          .half_scales = variant % 2 == 0,
+          .header = variant % 2 == 0 ? HeaderCode::kF16 : HeaderCode::kF32,
           .has_offset = variant % 4 < 2};
+}
+
+PanelFormat in_words(PanelFormat format) {
+  format.header = HeaderCode::kWords;
+  format.has_offset = true;
+  return format;
 }
 
 TEST_P(MatmulTest, QuantisedWeightsMatchDoublePrecision) {
@@ -214,6 +239,22 @@ TEST_P(MatmulTest, QuantisedWeightsMatchDoublePrecision) {
   }
 }
 
+TEST_P(MatmulTest, HeadersOfWordsMatchDoublePrecision) {
+  int variant = 0;
+  for (const PanelCode code : {kNibbles, kBytes}) {
+    for (const int64_t block : {16, 24, 32, 48, 64, 128}) {
+      for (const int64_t rows : {1, 5, 14}) {
+        SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << ++variant);
+        const Weights w = quantised_weights(in_words(blocks(code, block, 3, variant + variant / 3)),
+                                            rows == 1 ? 1 + variant % kStripPanels : 2);
+        const std::vector<float> x = exact_inputs(rows, w.format.depth);
+        if (group_for(w) > 0) expect_near(w, x, group_for(w));
+        expect_near(w, x, 0);
+      }
+    }
+  }
+}
+
 TEST_P(MatmulTest, FloatWeightsMatchDoublePrecision) {
   for (const PanelCode code : {kF16, kBf16, kF32}) {
     for (const int64_t depth : {1, 15, 17, 97, 385, 1025}) {
@@ -226,10 +267,13 @@ TEST_P(MatmulTest, FloatWeightsMatchDoublePrecision) {
 TEST_P(MatmulTest, ExtremeLevelsAndInputsDoNotSaturate) {
   for (const PanelCode code : {kNibbles, kBytes}) {
     for (const int level : {0, 255}) {
-      const Weights w = quantised_weights(blocks(code, 256, 1, 1), 1, level);
-      for (const float value : {-3.0F, 3.0F}) {
-        expect_near(w, std::vector<float>(256, value), group_for(w));
-        expect_near(w, std::vector<float>(13 * 256, value), group_for(w));
+      const PanelFormat stored = blocks(code, 256, 1, 1);
+      for (const PanelFormat& format : {stored, in_words(stored)}) {
+        const Weights w = quantised_weights(format, 1, level);
+        for (const float value : {-3.0F, 3.0F}) {
+          expect_near(w, std::vector<float>(256, value), group_for(w));
+          expect_near(w, std::vector<float>(13 * 256, value), group_for(w));
+        }
       }
     }
   }
@@ -279,7 +323,8 @@ TEST_P(MatmulTest, NonFiniteWeightsSpoilTheirColumn) {
 
 TEST_P(MatmulTest, ResultsDependOnNeitherTheNumberOfRowsNorTheirPlace) {
   for (const PanelCode code : {kNibbles, kBytes}) {
-    for (const PanelFormat& format : {blocks(code, 128, 13, 0), blocks(code, 1680, 1, 3)}) {
+    for (const PanelFormat& format :
+         {blocks(code, 128, 13, 0), blocks(code, 1680, 1, 3), in_words(blocks(code, 64, 18, 1))}) {
       const Weights w = quantised_weights(format, 5);
       expect_invariant(w, group_for(w));
       expect_invariant(w, 0);
@@ -290,9 +335,10 @@ TEST_P(MatmulTest, ResultsDependOnNeitherTheNumberOfRowsNorTheirPlace) {
 
 TEST_P(MatmulTest, OneRowEqualsManyWithEveryKindOfHeader) {
   for (const int64_t block : {32, 64, 96}) {
-    for (int variant = 0; variant < 4; ++variant) {
+    for (int variant = 0; variant < 5; ++variant) {
       SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << variant);
-      const Weights w = quantised_weights(blocks(kNibbles, block, 3, variant), kStripPanels);
+      const PanelFormat format = blocks(kNibbles, block, 3, variant);
+      const Weights w = quantised_weights(variant < 4 ? format : in_words(format), kStripPanels);
       expect_invariant(w, group_for(w));
     }
   }

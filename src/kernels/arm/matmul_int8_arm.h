@@ -85,12 +85,13 @@ template <PanelCode kCode, int kRows, int kVectors, typename Totals, typename We
   return vfmaq_laneq_f32(mul_add(scaled, scaling.scale, y), scaling.offset, header, 2);
 }
 
-/// One group of kVectors vectors of a panel, from vector `first` on, for one tile of rows.
+/// One group of kVectors vectors of a panel, from vector `first` on, for one tile of rows. `header`
+/// is `position` bytes into the panel.
 template <PanelCode kCode, int kRows, int kVectors>
 [[gnu::always_inline]] inline void add_packed_tile(const PanelFormat& format,
-                                                   const OnePanel& header, const std::byte* lines,
-                                                   int first, int64_t ahead, const std::byte* x,
-                                                   int cells, float* sums) {
+                                                   const OnePanel& header, int64_t position,
+                                                   const std::byte* lines, int first, int64_t ahead,
+                                                   const std::byte* x, int cells, float* sums) {
   using Form = std::conditional_t<kRows == 1, ByLane, ManyRowsForm>;
   const auto* headers = reinterpret_cast<const GroupHeader*>(x);
   typename Form::template Totals<kRows, kVectors> totals;
@@ -109,7 +110,7 @@ template <PanelCode kCode, int kRows, int kVectors>
   Scaling scalings[kVectors];
   MINNOW_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    scalings[v] = read_scaling(format, header, first + v, kZeroLevel<kCode>);
+    scalings[v] = read_scaling(format, header, position, first + v, kZeroLevel<kCode>);
   }
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
@@ -135,7 +136,8 @@ template <PanelCode kCode, int kRows>
     prefetch(lines, ahead - kCacheLineBytes);
     MINNOW_UNROLL
     for (int first = 0; first < kVectorsPerPanel; first += kVectors) {
-      add_packed_tile<kCode, kRows, kVectors>(format, header, lines, first, ahead, x, cells, sums);
+      add_packed_tile<kCode, kRows, kVectors>(format, header, cursor.header, lines, first, ahead, x,
+                                              cells, sums);
     }
     header.advance(format.panel_bytes);
   }
@@ -162,7 +164,7 @@ GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int
     const OnePanel header(strip, panel, cursor.header);
     MINNOW_UNROLL
     for (int v = 0; v < kVectorsPerPanel; ++v) {
-      const Scaling scaling = read_scaling(format, header, v, kZeroLevel<kCode>);
+      const Scaling scaling = read_scaling(format, header, cursor.header, v, kZeroLevel<kCode>);
       *place(v) = {Bytes(scaling.scale), Bytes(scaling.offset)};
     }
   }
@@ -217,7 +219,7 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
   constexpr int kHalfSize = (9 << 10) / sizeof(Levels);
   Levels decoded[2 * kHalfSize];
   const int64_t piece_groups = kHalfSize / DecodedLevels::size(x.cells);
-  GroupCursor start{0, format.header_bytes};
+  GroupCursor start(format);
   for (int64_t first = 0; first < x.groups; first += piece_groups) {
     const int64_t groups = least(piece_groups, x.groups - first);
     GroupCursor end = start;

@@ -19,9 +19,7 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = 4;
 inline constexpr bool kWideDot = true;
 
-inline Floats load_bfloats(const std::byte* from) {
-  return Floats(vshll_n_u16(read_as<uint16x4_t>(from), 16));
-}
+inline Ints load_words(const std::byte* from) { return vmovl_s16(read_as<int16x4_t>(from)); }
 
 inline Cell narrow(const Ints (&lanes)[4]) {
   const int16x8_t low = vuzp1q_s16(int16x8_t(lanes[0]), int16x8_t(lanes[1]));

@@ -20,9 +20,9 @@ inline Ints dot(Ints sums, Ints levels, Ints x) {
 
 inline Ints add_halves(Ints sums) { return ((sums << 16) >> 16) + (sums >> 16); }
 
-inline Floats load_bfloats(const std::byte* from) {
-  using Words = uint16_t __attribute__((vector_size(8)));
-  return from_bits(__builtin_convertvector(read_as<Words>(from), Ints) << 16);
+inline Ints load_words(const std::byte* from) {
+  using Words = int16_t __attribute__((vector_size(8)));
+  return __builtin_convertvector(read_as<Words>(from), Ints);
 }
 
 inline Cell narrow(const Ints (&lanes)[4]) {

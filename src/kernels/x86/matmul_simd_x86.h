@@ -57,8 +57,8 @@ inline Ints add_halves(Ints sums) {
   return Ints(_mm512_madd_epi16(__m512i(sums), _mm512_set1_epi16(1)));
 }
 
-inline Floats load_bfloats(const std::byte* from) {
-  return from_bits(Ints(_mm512_maskz_cvtepu16_epi32(kAllLanes, read_as<__m256i>(from))) << 16);
+inline Ints load_words(const std::byte* from) {
+  return Ints(_mm512_maskz_cvtepi16_epi32(kAllLanes, read_as<__m256i>(from)));
 }
 
 inline Cell narrow(const Ints (&lanes)[1]) {
@@ -67,12 +67,16 @@ inline Cell narrow(const Ints (&lanes)[1]) {
 
 #else
 
+#if !defined(__AVXVNNI__)
+#define MINNOW_NIBBLE_TILES  // Those of kernels/x86/matmul_nibbles.h.
+#endif
+
 inline Ints add_halves(Ints sums) {
   return Ints(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
 }
 
-inline Floats load_bfloats(const std::byte* from) {
-  return from_bits(Ints(_mm256_cvtepu16_epi32(read_as<__m128i>(from))) << 16);
+inline Ints load_words(const std::byte* from) {
+  return Ints(_mm256_cvtepi16_epi32(read_as<__m128i>(from)));
 }
 
 inline Cell narrow(const Ints (&lanes)[2]) {

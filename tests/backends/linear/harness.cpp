@@ -19,9 +19,10 @@ int64_t count_of(const std::vector<int64_t>& shape) {
   return count;
 }
 
-Bytes random_numbers(int64_t count, Storage storage, float limit, unsigned seed) {
+// Whole multiples of `limit / steps`.
+Bytes random_numbers(int64_t count, Storage storage, float limit, float steps, unsigned seed) {
   std::vector<float> values = Array::random({count}, seed).values;
-  for (float& value : values) value *= limit;
+  for (float& value : values) value = std::round(value * steps) / steps * limit;
   if (storage == Storage::kF32) return Bytes(std::move(values));
   std::vector<uint16_t> halves(count);
   std::ranges::transform(values, halves.begin(),
@@ -75,7 +76,7 @@ testing::AssertionResult is_near(const Array& found, const std::vector<double>& 
 
 Matrix float_matrix(int64_t rows, int64_t columns, Storage storage, unsigned seed) {
   return {"floats", rows, columns, storage,
-          random_numbers(rows * columns, storage, 0.3F, seed + 9)};
+          random_numbers(rows * columns, storage, 0.3F, 128, seed + 9)};
 }
 
 Matrix quantised_matrix(int64_t rows, int64_t columns, Quantisation how, unsigned seed) {
@@ -83,7 +84,7 @@ Matrix quantised_matrix(int64_t rows, int64_t columns, Quantisation how, unsigne
   std::vector<uint32_t> stream((rows * columns * how.bits + 31) / 32);
   std::ranges::generate(stream, std::ref(random));
   how.scales = random_numbers(rows * columns / how.block * (how.has_offset ? 2 : 1),
-                              how.scale_storage, 0.3F / (1 << how.bits), seed + 5);
+                              how.scale_storage, 0.25F / (1 << how.bits), 8, seed + 5);
   Matrix matrix{"levels", rows, columns, Storage::kQuantised, Bytes(std::move(stream)), how};
   matrix.validate();
   return matrix;

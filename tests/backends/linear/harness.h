@@ -28,7 +28,8 @@ struct Array {
 
 [[nodiscard]] Matrix float_matrix(int64_t rows, int64_t columns, Storage storage = Storage::kF32,
                                   unsigned seed = 1);
-/// Random levels and scales, for the format in `how`.
+/// Random levels and scales, for the format in `how`. Scales and offsets have so few digits that
+/// narrowing them to fp16 loses nothing, and scales of both signs keep them from 8 bits.
 [[nodiscard]] Matrix quantised_matrix(int64_t rows, int64_t columns, Quantisation how,
                                       unsigned seed = 1);
 /// The same matrix in a new file, `offset` bytes in.

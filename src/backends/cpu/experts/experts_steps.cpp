@@ -307,7 +307,8 @@ std::vector<std::unique_ptr<Step>> make_experts_steps(const Graph& graph, Isa is
     const std::vector<const Matrix*> matrices = expert_matrices(*experts);
     kept.insert(kept.end(), matrices.begin(), matrices.end());
   }
-  const PackingPlan plan(kept);
+  // Scales stay as stored, so that experts that are packed as they are used give the same bits.
+  PackingPlan plan(kept);
   const std::shared_ptr<const std::byte> packed =
       map_packed(plan, options.cache_dir, pool, options.monitor,
                  "every token will pack its experts anew, which is slower");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/linear/panels.h"
@@ -21,6 +22,8 @@ constexpr int64_t kQuantiseGrain = 16 << 10;
 // kLeastSpacedRows on, it pays to copy them a cache line further apart.
 constexpr int64_t kAliasingBytes = 2048;
 constexpr int64_t kLeastSpacedRows = 24;
+// How much of the next layer's weights an idle thread fetches. More is no faster.
+constexpr int64_t kNextLayerBytes = 64 << 10;
 
 // A quantised form of the input. Parts of one format share it.
 struct InputForm {
@@ -37,6 +40,12 @@ struct Part {
   InputForm input;  // With no group, the part takes the floats.
 
   [[nodiscard]] int64_t columns() const { return source->weight->rows; }
+};
+
+// Where a strip lies among a layer's outputs.
+struct StripPlace {
+  int output = 0;
+  Range columns;
 };
 
 struct Layer {
@@ -72,17 +81,47 @@ struct Layer {
     for (int i = 0; i < outputs(); ++i) strips += ceil_div(parts[i].columns(), width);
     return strips;
   }
+
+  // Narrower strips read memory less well, but share out better.
+  [[nodiscard]] int64_t strip_width(int threads) const {
+    const bool are_few = threads > 1 && count_strips(kStripColumns) < 4 * threads;
+    return are_few ? kStripColumns / 2 : kStripColumns;
+  }
+
+  [[nodiscard]] StripPlace locate(int64_t strip, int64_t width) const {
+    for (int output = 0;; ++output) {
+      const int64_t columns = parts[output].columns();
+      if (strip * width < columns) return {output, Range::part(strip, width, columns)};
+      strip -= ceil_div(columns, width);
+    }
+  }
 };
+
+// Points a thread to where its share of a layer starts, so that memory is kept busy while it waits
+// for the others, and for the small steps that come before that layer.
+void read_share_ahead(const Layer& layer, ThreadPool& pool, int thread) {
+  const int64_t width = layer.strip_width(pool.size());
+  const int64_t strips = layer.count_strips(width);
+  const int64_t first = pool.first_tile(strips, thread);
+  if (first == strips) return;
+  const StripPlace place = layer.locate(first, width);
+  const Part& part = layer.parts[place.output];
+  const std::span panels(part.panels.get(), panel_count(part.columns()) * part.format.panel_bytes);
+  const int64_t offset = place.columns.first / kPanelColumns * part.format.panel_bytes;
+  pool.read_ahead(thread,
+                  panels.subspan(offset, std::min(std::ssize(panels) - offset, kNextLayerBytes)));
+}
 
 // One run of a layer. The strips of all its outputs are numbered together, and a task is one of
 // them for a run of rows.
 class LayerPass {
  public:
   LayerPass(const Layer& layer, const Invocation& call)
-      : layer_(layer), call_(call), rows_(call.input().elements / layer.depth()) {
+      : layer_(layer),
+        call_(call),
+        rows_(call.input().elements / layer.depth()),
+        width_(layer.strip_width(call.pool.size())) {
     const int threads = call.pool.size();
-    // Narrower strips read memory less well, but share out better.
-    if (threads > 1 && layer.count_strips(width_) < 4 * threads) width_ /= 2;
     strips_ = layer.count_strips(width_);
     slab_strips_ = strips_;
     ScratchLayout layout;
@@ -97,13 +136,17 @@ class LayerPass {
     call.scratch.ensure(layout.size());
   }
 
-  void run() const {
+  void run(const std::optional<Layer>& next) const {
     quantise_input();
     space_input();
     for (int64_t index = 0; index * slab_strips_ < strips_; ++index) {
       const Range slab = Range::part(index, slab_strips_, strips_);
       if (layer_.streamed()) pack_slab(slab);
-      call_.pool.run(ceil_div(rows_, task_rows_) * slab.count, [&](int64_t task, int thread) {
+      const int64_t tasks = ceil_div(rows_, task_rows_) * slab.count;
+      call_.pool.run(tasks, [&](int64_t task, int thread) {
+        if (next && task == call_.pool.first_tile(tasks, thread)) {
+          read_share_ahead(*next, call_.pool, thread);
+        }
         const int64_t strip = slab.first + task % slab.count;
         run_task(strip, Range::part(task / slab.count, task_rows_, rows_), thread);
       });
@@ -113,11 +156,6 @@ class LayerPass {
   }
 
  private:
-  struct Place {
-    int output = 0;
-    Range columns;
-  };
-
   void reserve_slab(ScratchLayout& layout) {
     int64_t strip_bytes = 0;
     int64_t scratch_bytes = 0;
@@ -130,14 +168,6 @@ class LayerPass {
     slab_strips_ = std::min(strips_, round_up(fitting, threads));
     slab_ = layout.reserve(strip_bytes, slab_strips_ * layer_.operands());
     pack_scratch_ = layout.reserve(scratch_bytes, threads);
-  }
-
-  [[nodiscard]] Place locate(int64_t strip) const {
-    for (int output = 0;; ++output) {
-      const int64_t columns = layer_.parts[output].columns();
-      if (strip * width_ < columns) return {output, Range::part(strip, width_, columns)};
-      strip -= ceil_div(columns, width_);
-    }
   }
 
   [[nodiscard]] std::byte* quantised_rows(const InputForm& form, int64_t first) const {
@@ -178,7 +208,7 @@ class LayerPass {
 
   void pack_slab(Range slab) const {
     call_.pool.run(slab.count, [&](int64_t index, int thread) {
-      const Place place = locate(slab.first + index);
+      const StripPlace place = layer_.locate(slab.first + index, width_);
       const int64_t first = place.columns.first / kPanelColumns;
       const int64_t count = panel_count(place.columns.count);
       for (int operand = 0; operand < layer_.operands(); ++operand) {
@@ -193,7 +223,7 @@ class LayerPass {
   }
 
   // Returns the thread's sums for that operand.
-  [[nodiscard]] float* multiply(int64_t strip, const Place& place, int operand, Range rows,
+  [[nodiscard]] float* multiply(int64_t strip, const StripPlace& place, int operand, Range rows,
                                 int thread) const {
     const Part& part = layer_.parts[place.output + operand];
     const int64_t offset = place.columns.first / kPanelColumns * part.format.panel_bytes;
@@ -220,7 +250,7 @@ class LayerPass {
   }
 
   void run_task(int64_t strip, Range rows, int thread) const {
-    const Place place = locate(strip);
+    const StripPlace place = layer_.locate(strip, width_);
     float* sums = multiply(strip, place, 0, rows, thread);
     const float* second = layer_.gated ? multiply(strip, place, 1, rows, thread) : nullptr;
     const float* residual = call_.inputs.size() > 1 ? call_.input(1).as<const float>() : nullptr;
@@ -247,7 +277,7 @@ class LayerPass {
   const Layer& layer_;
   const Invocation& call_;
   int64_t rows_;
-  int64_t width_ = kStripColumns;
+  int64_t width_;
   int64_t strips_ = 0;
   int64_t slab_strips_ = 0;
   int64_t task_rows_ = 0;
@@ -258,22 +288,32 @@ class LayerPass {
   ScratchLayout::Slots pack_scratch_;
 };
 
-}  // namespace
-
-std::unique_ptr<Step> make_linear_step(
-    const op::Linear& linear, Isa isa, Precision precision,
-    FunctionRef<std::shared_ptr<const std::byte>(const Matrix&)> panels_of) {
+Layer make_layer(const op::Linear& linear, Isa isa, Precision precision,
+                 FunctionRef<PackedMatrix(const Matrix&)> panels_of) {
   Layer layer{ProductKernels(isa), {}, {}, linear.gated, linear.gate};
   for (const Projection& source : linear.parts) {
-    Part& part = layer.parts.emplace_back(
-        Part{&source, panel_format(*source.weight), panels_of(*source.weight)});
+    const PackedMatrix packed = panels_of(*source.weight);
+    Part& part = layer.parts.emplace_back(Part{&source, packed.format, packed.panels});
     const int group = kernels::activation_group(part.format);
     if (precision == Precision::kLow && group > 0) {
       part.input = layer.share_form(group, part.format.code);
     }
   }
-  return make_step(
-      [layer = std::move(layer)](const Invocation& call) { LayerPass(layer, call).run(); });
+  return layer;
+}
+
+}  // namespace
+
+std::unique_ptr<Step> make_linear_step(const op::Linear& linear, Isa isa, Precision precision,
+                                       FunctionRef<PackedMatrix(const Matrix&)> panels_of,
+                                       const op::Linear* next) {
+  Layer layer = make_layer(linear, isa, precision, panels_of);
+  std::optional<Layer> next_layer;
+  if (next != nullptr && !layer.streamed()) {
+    next_layer.emplace(make_layer(*next, isa, precision, panels_of));
+  }
+  return make_step([layer = std::move(layer), next_layer = std::move(next_layer)](
+                       const Invocation& call) { LayerPass(layer, call).run(next_layer); });
 }
 
 }  // namespace minnow::cpu

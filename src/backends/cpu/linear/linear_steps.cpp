@@ -41,23 +41,24 @@ std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa
     if (linear == nullptr || options.stream_weights) continue;
     for (const Projection& part : linear->parts) kept.push_back(part.weight.get());
   }
-  const PackingPlan plan(kept);
+  PackingPlan plan(kept, options.precision == Precision::kLow);
   const std::shared_ptr<const std::byte> packed =
       kept.empty() ? nullptr : load_packed(plan, options.cache_dir, pool, options.monitor);
-  const auto panels_of = [&](const Matrix& matrix) {
-    return packed ? std::shared_ptr<const std::byte>(packed, packed.get() + plan.offset_of(matrix))
-                  : nullptr;
+  const auto panels_of = [&](const Matrix& matrix) -> PackedMatrix {
+    if (!packed) return {panel_format(matrix), nullptr};
+    return {plan.format_of(matrix), {packed, packed.get() + plan.offset_of(matrix)}};
   };
 
   int64_t largest = 0;
   for (const Node& node : graph.nodes) largest = std::max(largest, matrix_weights(node));
   std::vector<std::unique_ptr<Step>> steps(graph.nodes.size());
-  for (size_t index = 0; index < steps.size(); ++index) {
+  const op::Linear* next = nullptr;
+  for (size_t index = steps.size(); index-- > 0;) {
     if (const auto* linear = graph.nodes[index].as<op::Linear>()) {
       const bool exact =
           options.stream_weights && is_minor_layer(graph, graph.nodes[index], largest);
-      steps[index] =
-          make_linear_step(*linear, isa, exact ? Precision::kHigh : options.precision, panels_of);
+      steps[index] = make_linear_step(*linear, isa, exact ? Precision::kHigh : options.precision,
+                                      panels_of, std::exchange(next, linear));
     }
   }
   return steps;

@@ -4,9 +4,11 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
+#include "backends/cpu/linear/narrow_headers.h"
 #include "base/checked.h"
 #include "base/mapped_file.h"
 #include "base/memory.h"
@@ -14,7 +16,7 @@
 namespace minnow::cpu {
 namespace {
 
-using kernels::kLineBytes;
+using kernels::HeaderCode;
 using kernels::kPanelColumns;
 using kernels::PanelCode;
 using kernels::PanelFormat;
@@ -165,17 +167,23 @@ bool pack_headers(const Sources& scales, const PanelFormat& format, std::byte* o
   return true;
 }
 
-void pack_quantised(const Matrix& matrix, const PanelFormat& format, int64_t panel,
-                    std::byte* scratch, std::byte* out) {
-  const int64_t blocks = matrix.blocks_per_row();
+void pack_stored_headers(const Matrix& matrix, const PanelFormat& format, int64_t panel,
+                         std::byte* out) {
   const Bytes& scales = matrix.quantisation.scales;
-  const auto headers = format.half_scales ? pack_headers<Words> : pack_headers<Doublewords>;
+  const auto headers =
+      format.header == HeaderCode::kF16 ? pack_headers<Words> : pack_headers<Doublewords>;
   if (!headers(rows_of(matrix, scales, scales.size() / matrix.rows, panel), format, out)) {
     const Error error(ErrorCode::kBadModel,
                       "the matrix '{}' has a scale or offset that is not finite; it is damaged",
                       matrix.name);
     throw scales.file() != nullptr ? error.within(scales.file()->path().string()) : error;
   }
+}
+
+void pack_levels(const Matrix& matrix, const PanelFormat& format, int64_t panel, std::byte* scratch,
+                 std::byte* out) {
+  out += format.lead_bytes;
+  const int64_t blocks = matrix.blocks_per_row();
   const int64_t block_bytes = level_bytes(format);
   const Sources levels = is_stored_as_packed(matrix)
                              ? rows_of(matrix, matrix.data, blocks * block_bytes, panel)
@@ -212,27 +220,28 @@ PanelFormat float_panel_format(Storage storage, int64_t depth) {
   return {code, depth, depth * kPanelColumns * storage_size(storage)};
 }
 
-PanelFormat panel_format(const Matrix& matrix) {
+PanelFormat panel_format(const Matrix& matrix, Narrowing narrowing) {
   if (!matrix.is_quantised()) return float_panel_format(matrix.storage, matrix.columns);
   const Quantisation& how = matrix.quantisation;
-  const bool nibbles = fits_nibbles(how);
-  const int header = kPanelColumns * storage_size(how.scale_storage) * (how.has_offset ? 2 : 1);
-  const int64_t block_bytes = header + ceil_div(how.block, nibbles ? 8 : 4) * kLineBytes;
-  return {.code = nibbles ? PanelCode::kNibbles : PanelCode::kBytes,
-          .depth = matrix.columns,
-          .panel_bytes = matrix.blocks_per_row() * block_bytes,
-          .block = how.block,
-          .block_bytes = block_bytes,
-          .header_bytes = header,
-          .zero = how.zero,
-          .half_scales = how.scale_storage == Storage::kF16,
-          .has_offset = how.has_offset};
+  PanelFormat format{
+      .code = fits_nibbles(how) ? PanelCode::kNibbles : PanelCode::kBytes,
+      .depth = matrix.columns,
+      .block = how.block,
+      .zero = how.zero,
+      .header = how.scale_storage == Storage::kF16 ? HeaderCode::kF16 : HeaderCode::kF32,
+      .has_offset = how.has_offset};
+  if (narrowing != Narrowing::kNone) {
+    format.zero = middle_level(how);
+    format.header = narrowing == Narrowing::kWords ? HeaderCode::kWords : HeaderCode::kF16;
+    format.has_offset = true;
+  }
+  return kernels::with_sizes(format);
 }
 
 int64_t panel_count(int64_t columns) { return ceil_div(columns, kPanelColumns); }
 
-int64_t packed_bytes(const Matrix& matrix) {
-  return panel_count(matrix.rows) * panel_format(matrix).panel_bytes;
+int64_t packed_bytes(const Matrix& matrix, Narrowing narrowing) {
+  return panel_count(matrix.rows) * panel_format(matrix, narrowing).panel_bytes;
 }
 
 int64_t pack_scratch_bytes(const Matrix& matrix) {
@@ -241,14 +250,23 @@ int64_t pack_scratch_bytes(const Matrix& matrix) {
 }
 
 void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch,
-                 std::byte* out) {
-  const PanelFormat format = panel_format(matrix);
+                 std::byte* out, Narrowing narrowing) {
+  const PanelFormat format = panel_format(matrix, narrowing);
+  std::optional<HeaderNarrower> narrower;
+  if (narrowing != Narrowing::kNone) narrower.emplace(matrix, format);
   for (int64_t panel = first; panel < first + count; ++panel, out += format.panel_bytes) {
-    if (matrix.is_quantised()) {
-      pack_quantised(matrix, format, panel, scratch, out);
-    } else {
+    if (!matrix.is_quantised()) {
       pack_floats(matrix, panel, out);
+      continue;
     }
+    if (narrower) {
+      for (int column = 0; column < kPanelColumns; ++column) {
+        narrower->write(source_row(matrix, panel, column), column, out);
+      }
+    } else {
+      pack_stored_headers(matrix, format, panel, out);
+    }
+    pack_levels(matrix, format, panel, scratch, out);
   }
 }
 

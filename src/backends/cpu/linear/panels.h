@@ -2,30 +2,42 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "graph/matrix.h"
 #include "kernels/matmul.h"
 
 // Rearranging a Matrix into the panels that the kernels read. The layout is the same for every
-// instruction set and precision.
+// instruction set.
 
 namespace minnow::cpu {
 
 /// Changes whenever the bytes that pack_panels() writes do.
-constexpr uint64_t kPanelLayoutVersion = 1;
+constexpr uint64_t kPanelLayoutVersion = 2;
 
-[[nodiscard]] kernels::PanelFormat panel_format(const Matrix& matrix);
+/// What becomes of a quantised matrix's scales and offsets. Packed files hold these numbers.
+enum class Narrowing : uint8_t { kNone, kHalves, kWords };
+
+/// A matrix as the kernels read it.
+struct PackedMatrix {
+  kernels::PanelFormat format;
+  std::shared_ptr<const std::byte> panels;  // Null if they are packed as they are used.
+};
+
+[[nodiscard]] kernels::PanelFormat panel_format(const Matrix& matrix,
+                                                Narrowing narrowing = Narrowing::kNone);
 [[nodiscard]] kernels::PanelFormat float_panel_format(Storage storage, int64_t depth);
 
 [[nodiscard]] int64_t panel_count(int64_t columns);
-[[nodiscard]] int64_t packed_bytes(const Matrix& matrix);
+[[nodiscard]] int64_t packed_bytes(const Matrix& matrix, Narrowing narrowing = Narrowing::kNone);
 
 /// The working memory that pack_panels() needs; a multiple of a cache line.
 [[nodiscard]] int64_t pack_scratch_bytes(const Matrix& matrix);
 
 /// Writes panels [first, first + count) to `out`. Throws kBadModel if a scale is not finite.
+/// It allocates memory only if it narrows.
 void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* scratch,
-                 std::byte* out);
+                 std::byte* out, Narrowing narrowing = Narrowing::kNone);
 
 /// An fp32 panel of the `count` rows from `first`, whatever their storage. It is made in `scratch`,
 /// which has widen_panel_bytes().

@@ -120,12 +120,13 @@ uint64_t checksum_panels(const MappedFile& file, const PackingPlan& plan, Thread
 }
 
 // Null unless the file is there and whole.
-std::shared_ptr<const MappedFile> open_whole(const fs::path& path, const PackingPlan& plan,
+std::shared_ptr<const MappedFile> open_whole(const fs::path& path, PackingPlan& plan,
                                              ThreadPool& pool, const Monitor& monitor) {
   try {
     auto file = MappedFile::open(path);
     const auto found = describe(*file);
-    if (found && found->footer.key == plan.key() && found->footer.panels_bytes == plan.size()) {
+    if (found && found->footer.key == plan.key() && plan.read_narrowings(file->bytes()) &&
+        found->footer.panels_bytes == plan.size()) {
       if (is_stamped(*file)) return file;
       if (checksum_panels(*file, plan, pool, monitor) == found->footer.panels_checksum) {
         stamp(*file);
@@ -177,7 +178,7 @@ void require_space(const fs::path& folder, int64_t bytes) {
   }
 }
 
-std::shared_ptr<const MappedFile> write_cache(const fs::path& path, const PackingPlan& plan,
+std::shared_ptr<const MappedFile> write_cache(const fs::path& path, PackingPlan& plan,
                                               ThreadPool& pool, const Monitor& monitor) {
   make_folders(path.parent_path());
   std::error_code ignored;
@@ -185,6 +186,7 @@ std::shared_ptr<const MappedFile> write_cache(const fs::path& path, const Packin
   remove_obsolete(path.parent_path());
   // First, since it frees the space that a killed writer took. The weights may be private.
   AtomicFile out(path, FileAccess::kOwnerOnly);
+  plan.choose_narrowings(pool, monitor);
   require_space(path.parent_path(), plan.size());
 
   std::atomic<uint64_t> sum{0};
@@ -206,8 +208,9 @@ std::shared_ptr<const MappedFile> write_cache(const fs::path& path, const Packin
   return file;
 }
 
-std::shared_ptr<const std::byte> pack_in_memory(const PackingPlan& plan, ThreadPool& pool,
+std::shared_ptr<const std::byte> pack_in_memory(PackingPlan& plan, ThreadPool& pool,
                                                 const Monitor& monitor) {
+  plan.choose_narrowings(pool, monitor);
   const auto buffer = std::make_shared<AlignedBuffer>(plan.size());
   prefer_huge_pages(buffer->data(), plan.size());
   plan.pack(pool, monitor, [&](int64_t offset, std::span<const std::byte> chunk) {
@@ -218,7 +221,7 @@ std::shared_ptr<const std::byte> pack_in_memory(const PackingPlan& plan, ThreadP
 
 }  // namespace
 
-std::shared_ptr<const std::byte> map_packed(const PackingPlan& plan, const fs::path& folder,
+std::shared_ptr<const std::byte> map_packed(PackingPlan& plan, const fs::path& folder,
                                             ThreadPool& pool, const Monitor& monitor,
                                             std::string_view otherwise) {
   if (folder.empty() || plan.sources().empty()) return nullptr;
@@ -242,7 +245,7 @@ std::shared_ptr<const std::byte> map_packed(const PackingPlan& plan, const fs::p
   return nullptr;
 }
 
-std::shared_ptr<const std::byte> load_packed(const PackingPlan& plan, const fs::path& folder,
+std::shared_ptr<const std::byte> load_packed(PackingPlan& plan, const fs::path& folder,
                                              ThreadPool& pool, const Monitor& monitor) {
   auto mapped = map_packed(plan, folder, pool, monitor, "every start will pack them in memory");
   return mapped ? std::move(mapped) : pack_in_memory(plan, pool, monitor);
