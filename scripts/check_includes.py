@@ -23,7 +23,7 @@ LAYERS = {
     "backends/opencl": "backends/gpu",
     "backends/vulkan": "backends/gpu",
     "llm": "graph compile runtime text image",
-    "vision": "graph compile runtime image formats/mnn llm",
+    "vision": "graph compile runtime text image llm",
     "embed": "graph compile runtime text",
     "load": "graph compile runtime text formats/mnn formats/safetensors llm vision embed",
     "diffusion": "graph compile runtime text image formats/mnn",

@@ -13,9 +13,10 @@ bool has(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<T>() != nullptr; });
 }
 
-bool has_tanh(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.as<op::Unary>() != nullptr && node.as<op::Unary>()->fn == UnaryFn::kTanh;
+template <typename T>
+bool has(const Graph& graph, decltype(T::fn) fn) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.as<T>() != nullptr && node.as<T>()->fn == fn;
   });
 }
 
@@ -45,9 +46,10 @@ Graph recognise(Graph graph, std::vector<std::string>& notes) {
   graph.prune();
   // A pass copies the graph, so each is skipped where the op that its patterns need is absent.
   if (has<op::Broadcast>(graph)) graph = defer_broadcasts(graph, notes);
+  if (has<op::Binary>(graph, BinaryFn::kEqual)) graph = fuse_lookup(graph, notes);
   if (has<op::Slice>(graph)) graph = fuse_rope(graph, notes);
   if (has<op::Softmax>(graph)) graph = fuse_attention(graph, notes);
-  if (has_tanh(graph)) graph = fuse_gelu(graph, notes);
+  if (has<op::Unary>(graph, UnaryFn::kTanh)) graph = fuse_gelu(graph, notes);
   if (has<op::GatherNd>(graph)) graph = fuse_upsampling(graph, notes);
   if (has<op::Transpose>(graph)) graph = defer_transposes(graph, notes);
   if (has<op::Reduce>(graph)) graph = fuse_norms(graph, notes);

@@ -114,17 +114,23 @@ void match_attention(Rewriter& pass, const Node& node) {
     return shape.size() >= 2 && Shape(shape.end() - 2, shape.end()) == square &&
            batch(shape) == planes;
   };
+  const auto hides_keys_only = [&](ValueId mask) {
+    const Shape& shape = pass.shape(mask);
+    return !shape.empty() && shape.back() == k.back() && product(shape) == k.back();
+  };
   if (!heads.is_constant() || !q.back().is_constant() || !v.back().is_constant() ||
       batch(q) != heads || batch(k) != heads || batch(v) != heads ||
       !is_square(scores.product->outputs[0], heads) || !is_square(softmax->outputs[0], heads) ||
       !is_square(node.inputs[0], heads) ||
-      (scores.mask != kNoValue && !is_square(scores.mask, 1))) {
+      (scores.mask != kNoValue && !is_square(scores.mask, 1) && !hides_keys_only(scores.mask))) {
     return pass.note(node, "not fused as attention: its heads or its mask have another shape");
   }
 
   GraphBuilder& builder = pass.builder();
-  const ValueId mask =
-      scores.mask == kNoValue ? kNoValue : pass.translated(unclipped(pass, scores.mask));
+  ValueId mask = scores.mask == kNoValue ? kNoValue : pass.translated(unclipped(pass, scores.mask));
+  if (mask != kNoValue && !is_square(scores.mask, 1)) {
+    mask = builder.broadcast(builder.reshape(mask, {1, k.back()}), square);
+  }
   // Under a rule, every row sees a key.
   if (weights != node.inputs[0] && mask != kNoValue && !builder.known_mask(mask)) {
     return pass.note(node, "not fused as attention: it guards against a mask that hides every key");

@@ -29,6 +29,9 @@ namespace minnow {
 /// A GatherNd that only repeats pixels becomes a Resize.
 [[nodiscard]] Graph fuse_upsampling(const Graph& graph, std::vector<std::string>& notes);
 
+/// A product of one-hot rows and a constant table becomes a Gather.
+[[nodiscard]] Graph fuse_lookup(const Graph& graph, std::vector<std::string>& notes);
+
 /// Rotations spelled with slices, a negation and products become Rope ops.
 [[nodiscard]] Graph fuse_rope(const Graph& graph, std::vector<std::string>& notes);
 

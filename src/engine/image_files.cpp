@@ -11,8 +11,8 @@ image::Image decode_picture(std::string_view bytes, std::string_view name) {
   return image::decode(bytes, name);
 }
 
-image::Image decode_picture(std::string_view bytes, std::string_view name, image::Size size) {
-  return image::decode_scaled(bytes, name, size);
+image::Image decode_picture(std::string_view bytes, std::string_view name, image::Scaling scaling) {
+  return image::decode_scaled(bytes, name, scaling);
 }
 
 image::Size measure_picture(std::string_view bytes, std::string_view name) {
@@ -46,7 +46,7 @@ Error no_decoder(std::string_view name) {
 
 image::Image decode_picture(std::string_view, std::string_view name) { throw no_decoder(name); }
 
-image::Image decode_picture(std::string_view, std::string_view name, image::Size) {
+image::Image decode_picture(std::string_view, std::string_view name, image::Scaling) {
   throw no_decoder(name);
 }
 

@@ -66,10 +66,10 @@ fs::path picture_path(std::string_view location, const fs::path& folder) {
 constexpr std::string_view kUrlName = "data: URL";
 constexpr int64_t kDecodedPerKeptPixel = 16;
 
-/// The size at which the model will see a picture, unless that is larger than the picture.
-image::Size size_to_keep(const llm::Model& model, image::Size size) {
-  const image::Size fitted = model.vision().size_seen(size);
-  return fitted.area() < size.area() ? fitted : size;
+/// How the model will first scale a picture, unless that makes it larger.
+image::Scaling scaling_to_keep(const llm::Model& model, image::Size size) {
+  const image::Scaling fitted = model.vision().scaling(size);
+  return fitted.size.area() < size.area() ? fitted : image::Scaling{size};
 }
 
 void check_total_pixels(int64_t total, int64_t limit, std::string_view when) {
@@ -138,7 +138,7 @@ Messages::Messages(Json list, std::span<const Pixels> pixels, std::string file)
 std::vector<Pixels> PictureDecoder::decode(const llm::Model& model,
                                            std::vector<MessagePicture> pictures,
                                            int64_t max_pixels) {
-  std::vector<std::pair<ContentId, image::Size>> wanted;  // For each URL.
+  std::vector<std::pair<ContentId, image::Scaling>> wanted;  // For each URL.
   int64_t original_area = 0;
   int64_t kept_area = 0;
   const auto measure = [&](const std::string& url) {
@@ -146,9 +146,9 @@ std::vector<Pixels> PictureDecoder::decode(const llm::Model& model,
     const image::Size size = decoded_.contains(id)
                                  ? decoded_[id]->original_size()
                                  : measure_picture(image::data_url_bytes(url), kUrlName);
-    wanted.emplace_back(id, size_to_keep(model, size));
+    wanted.emplace_back(id, scaling_to_keep(model, size));
     original_area += size.area();
-    kept_area += wanted.back().second.area();
+    kept_area += wanted.back().second.size.area();
     check_total_pixels(kept_area, max_pixels, ", once they are scaled for the model");
     check_total_pixels(original_area, max_pixels * kDecodedPerKeptPixel, "");
   };
@@ -160,12 +160,12 @@ std::vector<Pixels> PictureDecoder::decode(const llm::Model& model,
   decltype(decoded_) used;
   auto next = wanted.begin();
   const auto pixels_of = [&](const std::string& url) {
-    const auto& [id, size] = *next++;
+    const auto& [id, scaling] = *next++;
     Pixels& pixels = used[id];
     if (!pixels && decoded_.contains(id)) pixels = decoded_[id];
-    if (!pixels || image::Size{pixels->width, pixels->height} != size) {
+    if (!pixels || image::Size{pixels->width, pixels->height} != scaling.size) {
       pixels = std::make_shared<const image::Image>(
-          decode_picture(image::data_url_bytes(url), kUrlName, size));
+          decode_picture(image::data_url_bytes(url), kUrlName, scaling));
     }
     return pixels;
   };

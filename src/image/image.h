@@ -21,6 +21,15 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
+/// Pillow's filters of the same names.
+enum class Filter : uint8_t { kBilinear, kBicubic, kLanczos };
+
+/// A size to resample to, and how.
+struct Scaling {
+  Size size;
+  Filter filter = Filter::kBicubic;
+};
+
 /// 8-bit pixels, row by row from the top, with no padding. Alpha is not premultiplied.
 struct Image {
   int width = 0;
@@ -51,9 +60,10 @@ void validate(const Image& image);
 /// RGB, with any transparency laid over white.
 [[nodiscard]] Image over_white(Image image);
 
-/// Bicubic resampling, antialiased when shrinking. The bytes equal those of Pillow's
-/// `resize(size, BICUBIC)` for RGB. Alpha is resampled as one more channel.
-[[nodiscard]] Image resize(const Image& image, int width, int height);
+/// Resampling, antialiased when shrinking. The bytes equal those of Pillow's `resize(size, filter)`
+/// for RGB. Alpha is resampled as one more channel.
+[[nodiscard]] Image resize(const Image& image, int width, int height,
+                           Filter filter = Filter::kBicubic);
 
 /// Depends on the sizes and every pixel.
 [[nodiscard]] ContentId content_id(const Image& image);

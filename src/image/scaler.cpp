@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "base/error.h"
@@ -24,6 +25,26 @@ double cubic(double distance) {
   return 0;
 }
 
+double triangle(double distance) { return std::max(1 - std::abs(distance), 0.0); }
+
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
+}
+
+double lanczos(double distance) {
+  return std::abs(distance) < 3 ? sinc(distance) * sinc(distance / 3) : 0;
+}
+
+struct Kernel {
+  double (*weight)(double distance);
+  double reach;  // In pixels, when nothing shrinks.
+};
+
+Kernel kernel_of(Filter filter) {
+  if (filter == Filter::kBilinear) return {triangle, 1};
+  return filter == Filter::kBicubic ? Kernel{cubic, 2} : Kernel{lanczos, 3};
+}
+
 int round_half_away(double value) {
   return static_cast<int>(std::trunc(value + std::copysign(0.5, value)));
 }
@@ -34,27 +55,28 @@ uint8_t to_byte(int32_t sum) {
 
 }  // namespace
 
-Scaler::Scaler(Size from, Size to, int channels, Order order)
+Scaler::Scaler(Size from, Scaling to, int channels, Order order)
     : order_(order),
-      result_(make_image(to.width, to.height, channels)),
-      across_(make_windows(from.width, to.width)),
-      down_(make_windows(from.height, to.height)),
-      between_(static_cast<size_t>(order == Order::kAcrossFirst ? to.width : from.width) *
+      result_(make_image(to.size.width, to.size.height, channels)),
+      across_(make_windows(from.width, to.size.width, to.filter)),
+      down_(make_windows(from.height, to.size.height, to.filter)),
+      between_(static_cast<size_t>(order == Order::kAcrossFirst ? to.size.width : from.width) *
                channels) {}
 
-std::vector<Scaler::Window> Scaler::make_windows(int from, int to) {
+std::vector<Scaler::Window> Scaler::make_windows(int from, int to, Filter filter) {
+  const Kernel kernel = kernel_of(filter);
   const double scale = static_cast<double>(from) / to;
   const double spread = std::max(scale, 1.0);
   std::vector<Window> windows(to);
   std::vector<double> taps;
   for (int i = 0; i < to; ++i) {
     const double centre = (i + 0.5) * scale;
-    const int first = std::max(round_half_away(centre - 2 * spread), 0);
-    const int end = std::min(round_half_away(centre + 2 * spread), from);
+    const int first = std::max(round_half_away(centre - kernel.reach * spread), 0);
+    const int end = std::min(round_half_away(centre + kernel.reach * spread), from);
     double sum = 0;
     taps.clear();
     for (int x = first; x < end; ++x) {
-      taps.push_back(cubic((x - centre + 0.5) * (1 / spread)));
+      taps.push_back(kernel.weight((x - centre + 0.5) * (1 / spread)));
       sum += taps.back();
     }
     windows[i].first = first;
@@ -110,10 +132,10 @@ void Scaler::add_down(const uint8_t* row) {
   }
 }
 
-Image resize(const Image& image, int width, int height) {
+Image resize(const Image& image, int width, int height, Filter filter) {
   validate(image);
   if (width == image.width && height == image.height) return image;
-  Scaler scaler({image.width, image.height}, {width, height}, image.channels);
+  Scaler scaler({image.width, image.height}, {{width, height}, filter}, image.channels);
   scaler.add(image);
   return scaler.finish();
 }

@@ -15,7 +15,7 @@ class Scaler {
   /// which is down first for a picture that is stored on its side.
   enum class Order : uint8_t { kAcrossFirst, kDownFirst };
 
-  Scaler(Size from, Size to, int channels, Order order = Order::kAcrossFirst);
+  Scaler(Size from, Scaling to, int channels, Order order = Order::kAcrossFirst);
 
   /// The source's next rows, from the top.
   void add(const Image& rows);
@@ -30,7 +30,7 @@ class Scaler {
     std::vector<int32_t> weights;
   };
 
-  static std::vector<Window> make_windows(int from, int to);
+  static std::vector<Window> make_windows(int from, int to, Filter filter);
   void scale_across(const uint8_t* row, uint8_t* out) const;
   void add_down(const uint8_t* row);
 

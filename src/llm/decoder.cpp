@@ -101,6 +101,20 @@ std::shared_ptr<const Matrix> output_matrix(const Graph& decoder) {
   return last;
 }
 
+float embedding_scale(const Graph& decoder) {
+  const ValueId input = required_port(decoder.inputs, kEmbeddingsInput).value;
+  for (const Node& node : decoder.nodes) {
+    const auto* binary = node.as<op::Binary>();
+    if (binary == nullptr || binary->fn != BinaryFn::kMul) continue;
+    for (const int side : {0, 1}) {
+      if (decoder.underlying(node.inputs[side]) != input) continue;
+      const auto factor = decoder.constant_floats(node.inputs[1 - side]);
+      if (factor && factor->size() == 1 && factor->front() != 0) return factor->front();
+    }
+  }
+  return 1;
+}
+
 Architecture describe(const Graph& decoder) {
   Architecture facts;
   facts.width = elements_per_row(decoder, required_port(decoder.inputs, kEmbeddingsInput));

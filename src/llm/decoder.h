@@ -36,6 +36,9 @@ inline constexpr const char* kHiddenOutput = "hidden_states";
 /// The matrix that gives the logits; null if they do not come from one.
 [[nodiscard]] std::shared_ptr<const Matrix> output_matrix(const Graph& decoder);
 
+/// The number by which it multiplies every row of its input, as Gemma's does; otherwise 1.
+[[nodiscard]] float embedding_scale(const Graph& decoder);
+
 /// What a decoder's graph tells of the model.
 struct Architecture {
   int64_t width = 0;         // Of an embedding.

@@ -132,7 +132,7 @@ void Forward::pick_rows(const PassSegment& segment, int64_t first_row) {
   for (int64_t row = kept - segment.logit_rows; row < kept; ++row) {
     logit_rows_.push_back(static_cast<int32_t>(row));
   }
-  segments_.push_back({segment.state, rows, segment.tentative_rows});
+  segments_.push_back({segment.state, rows, segment.tentative_rows, segment.mutual_rows});
 }
 
 void Forward::fill_embeddings(const PassSegment& segment, int64_t first_row) {
@@ -160,12 +160,16 @@ void Forward::fill_layer_embeddings(const PassSegment& segment, int64_t first_ro
   const Matrix* table = model_->layer_embeddings();
   if (table == nullptr) return;
   const float scale = model_->layer_embedding_scale();
-  int64_t row = first_row;
-  for (const TokenId token : segment.tokens) {
+  const int64_t width = model_->architecture().width;
+  for (int64_t row = 0; row < std::ssize(segment.tokens); ++row) {
     const std::span<float> out =
-        std::span(layer_embeddings_).subspan(row++ * table->columns, table->columns);
-    // This table may stop short of the placeholders at the vocabulary's end; they take row 0.
-    table->fetch_row(token < table->rows ? token : 0, out);
+        std::span(layer_embeddings_).subspan((first_row + row) * table->columns, table->columns);
+    const bool is_given = std::ranges::any_of(segment.embedded, [&](const EmbeddedRows& given) {
+      return row >= given.first && row < given.first + std::ssize(given.values) / width;
+    });
+    // A picture takes row 0, and so do placeholders at the vocabulary's end that this table lacks.
+    const TokenId token = segment.tokens[row];
+    table->fetch_row(is_given || token >= table->rows ? 0 : token, out);
     for (float& value : out) value *= scale;
   }
 }

@@ -29,6 +29,7 @@ struct PassSegment {
   int64_t logit_rows = 1;                  // Logits are wanted for this many of the last rows,
   int64_t hidden_rows = 0;                 // and hidden states for this many.
   int64_t tentative_rows = 0;              // How many of the last may be rewound; not all.
+  int64_t mutual_rows = 0;                 // How many of the last see each other.
 };
 
 /// Runs passes of one model: prefill, decoding, verification and batching alike. It owns the memory

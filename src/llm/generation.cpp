@@ -208,10 +208,15 @@ bool Generation::grow() {
 
 PassSegment Generation::prefill_segment(int64_t max_rows) {
   const int64_t length = reading_end();
-  const int64_t end =
+  int64_t end =
       std::min(first_row_ + max_rows, checkpoints_.empty() ? length : checkpoints_.back());
+  // Rows that see each other cannot be cut, so the segment ends with them, however long it gets.
+  const std::optional<RowRange> mutual = prompt_.transcript.mutual_rows(first_row_, end);
+  if (mutual) end = mutual->first + mutual->count;
+  while (!checkpoints_.empty() && checkpoints_.back() < end) checkpoints_.pop_back();
   tokens_.assign(prompt_.ids().begin() + first_row_, prompt_.ids().begin() + end);
   PassSegment segment = segment_of(tokens_);
+  if (mutual) segment.mutual_rows = std::min(mutual->count, end - first_row_);
   segment.embedded = media_.rows(first_row_, end);
   segment.logit_rows = end == prompt_.transcript.size() && tokens_left() > 0 ? 1 : 0;
   return segment;

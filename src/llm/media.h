@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -32,12 +33,31 @@ struct RowRange {
   bool operator==(const RowRange&) const = default;
 };
 
+/// How items show in the text of a prompt.
+struct MediaMarker {
+  std::string text;        // What a chat template writes for each.
+  std::string in_message;  // For a template that knows no pictures: what goes in the message.
+  std::string margin;      // Put on both sides of `text`, where it merges with the text around.
+};
+
 /// The rows that one item becomes. Rows and positions count from the item's start.
 struct MediaLayout {
   std::vector<TokenId> ids;         // All that replaces the marker, separators included.
   std::vector<RowRange> embedded;   // The rows that the encoder fills; sorted and disjoint.
   std::vector<Position> positions;  // One for each id. Empty counts on.
   int32_t advance = 0;              // The position at which the text after it resumes.
+  bool mutual = false;              // Whether the rows of an embedded range all see each other.
+
+  // These two add rows that count on like text.
+  void add(TokenId id) {
+    ids.push_back(id);
+    ++advance;
+  }
+  void add_embedded(TokenId pad, int64_t count) {
+    embedded.push_back({std::ssize(ids), count});
+    ids.insert(ids.end(), count, pad);
+    advance += static_cast<int32_t>(count);
+  }
 
   bool operator==(const MediaLayout&) const = default;
 };
@@ -53,13 +73,12 @@ class MediaEncoder {
  public:
   virtual ~MediaEncoder() = default;
 
-  /// The token that a chat template writes for each item.
-  [[nodiscard]] virtual TokenId marker() const = 0;
+  [[nodiscard]] virtual MediaMarker marker(const text::Tokenizer& tokenizer) const = 0;
 
   // These two run no model, and throw kInvalidArgument for a shape that the model cannot take.
 
-  /// The size to which a picture of this size is scaled, so that no more of it need be kept.
-  [[nodiscard]] virtual image::Size size_seen(image::Size size) const = 0;
+  /// How a picture of this size is first scaled, so that no more of it need be kept.
+  [[nodiscard]] virtual image::Scaling scaling(image::Size size) const = 0;
   [[nodiscard]] virtual MediaLayout layout(const image::Image& image) const = 0;
 
   /// This can take seconds, so replies call it on a thread of its own. A result is reused only

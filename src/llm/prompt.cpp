@@ -6,6 +6,7 @@
 #include "base/ascii.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "llm/media_prompt.h"
 #include "llm/model.h"
 #include "text/jinja/markup.h"
 #include "text/message.h"
@@ -76,6 +77,7 @@ class ChatRenderer {
  public:
   ChatRenderer(const Model& model, const Chat& chat)
       : model_(model), chat_(chat), messages_(*chat.messages) {
+    if (model.facts().sees_images) marker_ = model.vision().marker(model.tokenizer());
     const std::string& system = model.settings().system_prompt;
     if (!system.empty() && messages_.is_array() && !messages_.empty() &&
         !text::is_system_message(messages_[0])) {
@@ -99,7 +101,8 @@ class ChatRenderer {
     Json context = context_;
     context["enable_thinking"] = true;
     text::MarkedText prompt = model_.chat_template().render(
-        Json(messages_.begin(), messages_.end() - 1), {.tools = chat_.tools, .context = &context});
+        Json(messages_.begin(), messages_.end() - 1),
+        {.tools = chat_.tools, .context = &context, .image_text = marker_.in_message});
     unfinished = trimmed_start(unfinished);
     const text::ReasoningForm& form = *model_.chat_template().reply_form().reasoning;
     if (text::opens_reasoning(prompt.text, form)) {
@@ -115,7 +118,7 @@ class ChatRenderer {
   }
 
   [[nodiscard]] std::vector<TokenId> encode(const text::MarkedText& text) const {
-    std::vector<TokenId> ids = model_.tokenizer().encode(text);
+    std::vector<TokenId> ids = encode_with_slots(model_.tokenizer(), text, marker_);
     if (!model_.chat_format().writes_prefix) add_prefix(model_.tokenizer(), ids);
     return ids;
   }
@@ -150,9 +153,10 @@ class ChatRenderer {
   static constexpr std::string_view kOtherText = "\u2063";  // No real message starts with it.
 
   [[nodiscard]] text::MarkedText render(const Json& messages, bool continues) const {
-    return model_.chat_template().render(
-        messages,
-        {.tools = chat_.tools, .context = &context_, .continue_final_message = continues});
+    return model_.chat_template().render(messages, {.tools = chat_.tools,
+                                                    .context = &context_,
+                                                    .continue_final_message = continues,
+                                                    .image_text = marker_.in_message});
   }
 
   [[nodiscard]] int64_t shared_with(const Json& messages, const std::vector<TokenId>& ids) const {
@@ -168,38 +172,8 @@ class ChatRenderer {
   const Chat& chat_;
   Json messages_;
   Json context_;
+  MediaMarker marker_;
 };
-
-using Layouts = std::vector<std::shared_ptr<const MediaLayout>>;
-
-// Replaces each picture's marker with the ids of its layout.
-void expand_media(const Model& model, const Layouts& layouts, Prompt& prompt) {
-  if (!model.facts().sees_images) return;
-  const TokenId marker = model.vision().marker();
-  const std::vector<TokenId> marked = std::exchange(prompt.transcript.ids, {});
-  const int64_t markers = std::ranges::count(marked, marker);
-  if (markers != std::ssize(prompt.images)) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "the messages have {} image parts, but {} images were given", markers,
-                prompt.images.size());
-  }
-  auto& [ids, media] = prompt.transcript;
-  for (const TokenId id : marked) {
-    if (id != marker) {
-      ids.push_back(id);
-      continue;
-    }
-    const size_t item = media.size();
-    const MediaSpan span{std::ssize(ids), layouts[item], image::content_id(*prompt.images[item])};
-    const auto shift = [&](int64_t& length) {
-      length += length > span.first ? span.size() - 1 : 0;
-    };
-    shift(prompt.turn_end);
-    std::ranges::for_each(prompt.branch_points, shift);
-    ids.insert(ids.end(), span.layout->ids.begin(), span.layout->ids.end());
-    media.push_back(span);
-  }
-}
 
 // A retry must run the last row again, for its logits.
 Prompt finish(const Model& model, Prompt prompt) {
@@ -216,7 +190,8 @@ Prompt finish(const Model& model, Prompt prompt) {
 Prompt chat_prompt(const Model& model, const Chat& chat) {
   MINNOW_ASSERT(chat.messages != nullptr);
   check_message_count(model, *chat.messages);
-  Layouts layouts;  // First, since a model that cannot see says why.
+  // First, since a model that cannot see says why.
+  std::vector<std::shared_ptr<const MediaLayout>> layouts;
   for (const std::shared_ptr<const image::Image>& image : chat.images) {
     layouts.push_back(std::make_shared<const MediaLayout>(model.vision().layout(*image)));
   }
@@ -243,7 +218,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
     prompt.turn_end = renderer.shared_with_next_turn(prompt.ids());
     prompt.branch_points = renderer.shared_with_edits(prompt.ids());
   }
-  expand_media(model, layouts, prompt);
+  fill_slots(prompt, layouts);
   return finish(model, std::move(prompt));
 }
 

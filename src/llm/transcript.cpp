@@ -24,6 +24,17 @@ Transcript Transcript::prefix(int64_t rows) const {
   return part;
 }
 
+std::optional<RowRange> Transcript::mutual_rows(int64_t first, int64_t end) const {
+  for (const MediaSpan& span : media) {
+    if (!span.layout->mutual) continue;
+    for (const RowRange& range : span.layout->embedded) {
+      const int64_t start = span.first + range.first;
+      if (start < end && start + range.count > first) return RowRange{start, range.count};
+    }
+  }
+  return std::nullopt;
+}
+
 Position Transcript::position(int64_t row) const {
   int64_t skipped = 0;  // Rows so far that took no position of their own.
   for (const MediaSpan& span : media) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/content_id.h"
@@ -32,6 +33,9 @@ struct Transcript {
   /// The number of leading rows that are the same in both.
   [[nodiscard]] int64_t common_prefix(const Transcript& other) const;
   [[nodiscard]] Transcript prefix(int64_t rows) const;
+
+  /// The first range of rows that all see each other and that overlaps [first, end), if any.
+  [[nodiscard]] std::optional<RowRange> mutual_rows(int64_t first, int64_t end) const;
 
   /// Text counts on, and media are placed as their layouts say. `row` may lie beyond the end, where
   /// text is assumed.

@@ -94,6 +94,9 @@ struct Segment {
   State* state = nullptr;
   int64_t rows = 0;
   int64_t tentative_rows = 0;  // How many of the last rows may be rewound; fewer than `rows`.
+  /// How many of the last rows attend to each other in both directions, as a picture's may. A
+  /// sliding window still hides what lies too far behind a row.
+  int64_t mutual_rows = 0;
 };
 
 /// One run of a program. Prefill, decoding, verification and batching differ only in its segments.

@@ -89,6 +89,18 @@ Text joined_text(const std::vector<Part>& parts) {
   return texts.size() == 1 ? texts[0].text() : jinja::join(texts, Text("\n"));
 }
 
+/// Joins text parts likewise, with `marker` in the place of each image.
+Text text_with_markers(const std::vector<Part>& parts, const Text& marker) {
+  Items texts;
+  bool after_text = false;
+  for (const Part& part : parts) {
+    if (after_text && part) texts.emplace_back(Text("\n"));
+    texts.emplace_back(part ? *part : marker);
+    after_text = part.has_value();
+  }
+  return jinja::join(texts, Text(""));
+}
+
 bool has_image(const Message& message) {
   return std::any_of(message.parts.begin(), message.parts.end(),
                      [](const Part& part) { return !part; });
@@ -171,7 +183,8 @@ class MessageReader {
       fail("{}.type is '{}'; only text and images are supported", field,
            repair_utf8(type.substr(0, 40)));
     }
-    if (!dialect_.images) fail("{} is an image, but this model's chat takes only text", field);
+    if (!dialect_.images && dialect_.image_text.empty())
+      fail("{} is an image, but this model's chat takes only text", field);
     if (role == Role::kSystem) fail("{} is an image, which a system message cannot hold", field);
     return std::nullopt;
   }
@@ -329,6 +342,9 @@ std::optional<Items> reasoning_as_part(const Message& message, const Dialect& di
 
 Value content_value(const Message& message, const Dialect& dialect) {
   if (std::optional<Items> parts = reasoning_as_part(message, dialect)) return *std::move(parts);
+  if (!dialect.images && has_image(message)) {
+    return text_with_markers(message.parts, Text(std::string(dialect.image_text)));
+  }
   const bool keeps_list = message.listed && message.role == Role::kUser && dialect.listed_content;
   if (dialect.text_content && !keeps_list && !has_image(message)) return joined_text(message.parts);
   Items parts;

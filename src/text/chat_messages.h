@@ -15,6 +15,7 @@ struct Dialect {
   bool text_content = true;    // A message's content as a string.
   bool listed_content = true;  // A user's content as a list of parts.
   bool images = true;
+  std::string_view image_text;   // As in RenderOptions.
   bool system = true;            // A system message at the start.
   bool later_system = true;      // One anywhere else.
   bool mapped_arguments = true;  // A call's arguments as a dict, and not only as JSON text.

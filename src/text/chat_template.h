@@ -23,6 +23,9 @@ struct RenderOptions {
   bool add_generation_prompt = true;
   /// End inside the last message, so that the model goes on with it. Overrides the setting above.
   bool continue_final_message = false;
+  /// For a template that knows no pictures: the markup that takes each one's place in its message.
+  /// If it is empty, such a template refuses them.
+  std::string_view image_text;
 };
 
 /// All that a model says of its chats' form.

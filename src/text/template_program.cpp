@@ -170,8 +170,10 @@ Entries TemplateProgram::variables(const Json& messages, const RenderOptions& op
   if (options.tools != nullptr && !options.tools->is_null()) {
     set_entry(result, Text("tools"), normalise_tools(*options.tools, dialect));
   }
+  Dialect pictured = dialect;
+  pictured.image_text = options.image_text;
   set_entry(result, Text("messages"),
-            normalise_messages(messages, dialect, markup_, continues ? kEndMark : ""));
+            normalise_messages(messages, pictured, markup_, continues ? kEndMark : ""));
   set_entry(result, Text("add_generation_prompt"), options.add_generation_prompt && !continues);
   return result;
 }

@@ -1,1 +1,1 @@
-minnow_library(vision PUBLIC minnow_runtime minnow_text minnow_image minnow_mnn)
+minnow_library(vision PUBLIC minnow_runtime minnow_text minnow_image)

@@ -1,6 +1,7 @@
 #include "vision/patches.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -42,14 +43,7 @@ Neighbours neighbours(int index, int count, int table_side) {
 }
 
 image::Image fit_to_grid(const PatchFormat& format, const image::Image& image, PictureGrid grid) {
-  const auto fit = [&](const image::Image& rgb) {
-    return image::resize(rgb, grid.columns * format.token_side(), grid.rows * format.token_side());
-  };
-  return image.channels == 3 ? fit(image) : fit(image::over_white(image));
-}
-
-float normalised(const PatchFormat& format, uint8_t byte, int channel) {
-  return (static_cast<float>(byte) - format.mean[channel]) * format.scale[channel];
+  return image::resize(image, grid.columns * format.token_side(), grid.rows * format.token_side());
 }
 
 }  // namespace
@@ -91,7 +85,7 @@ std::vector<float> cut_patches(const PatchFormat& format, const image::Image& im
     for (int channel = 0; channel < 3; ++channel) {
       for (int y = 0; y < side; ++y) {
         const uint8_t* in = fitted.row(place.row * side + y) + 3 * place.column * side + channel;
-        for (int x = 0; x < side; ++x) *out++ = normalised(format, in[3 * x], channel);
+        for (int x = 0; x < side; ++x) *out++ = format.pixels.value(in[3 * x], channel);
       }
       out = std::copy_n(out - plane, plane, out);
     }
@@ -108,7 +102,7 @@ std::vector<float> still_frames(const PatchFormat& format, const image::Image& i
     const int channel = plane % 3;
     for (int y = 0; y < fitted.height; ++y) {
       const uint8_t* in = fitted.row(y) + channel;
-      for (int x = 0; x < fitted.width; ++x) *out++ = normalised(format, in[3 * x], channel);
+      for (int x = 0; x < fitted.width; ++x) *out++ = format.pixels.value(in[3 * x], channel);
     }
   }
   return frames;

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
 #include "image/image.h"
+#include "vision/pixel_scale.h"
 
 // Pictures as the inputs of a Qwen-VL tower. A token is a group of 2 x 2 patches. Patches are
 // ordered by group, row by row both between groups and within each.
@@ -22,8 +22,7 @@ struct PatchFormat {
   int patch_side = 16;  // In pixels.
   int64_t min_pixels = 0;
   int64_t max_pixels = 0;
-  std::array<float, 3> mean{};  // A value is (byte - mean) * scale.
-  std::array<float, 3> scale{};
+  PixelScale pixels;
   int table_side = 0;  // Of the learned positions, if the tower has them.
 
   [[nodiscard]] int token_side() const { return kGroupSide * patch_side; }
@@ -43,7 +42,7 @@ struct PictureGrid {
 /// empty, too large or too narrow.
 [[nodiscard]] PictureGrid fit_grid(const PatchFormat& format, int width, int height);
 
-/// [patches, kPatchPlanes * side * side], from the picture laid over white and resized to `grid`.
+/// [patches, kPatchPlanes * side * side], from an RGB picture resized to `grid`.
 [[nodiscard]] std::vector<float> cut_patches(const PatchFormat& format, const image::Image& image,
                                              PictureGrid grid);
 

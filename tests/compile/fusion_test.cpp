@@ -100,6 +100,28 @@ TEST_F(Fusion, AMaskForEachHeadKeepsAttentionUnfused) {
   EXPECT_THAT(program.notes, testing::ElementsAre(testing::HasSubstr("not fused as attention")));
 }
 
+TEST_F(Fusion, AttentionTakesAMaskOfKeysAlone) {
+  const ValueId q = input({2, rows, 8});
+  const ValueId product = b.matmul(q, input({2, 8, rows}));
+  const ValueId weights = b.softmax(b.add(product, input({1, 1, rows})), -1);
+  EXPECT_EQ(count_ops<op::Attention>(fused({b.matmul(weights, input({2, rows, 8}))}).graph), 1);
+}
+
+TEST_F(Fusion, OneHotRowsTimesATableAreALookup) {
+  // The ids run from -5 to 5, so some lie outside each of the two tables.
+  const ValueId ids = b.cast(b.mul(input({rows, 2, 1}), b.scalar(6)), DType::kI32);
+  std::vector<ValueId> products;
+  for (const int64_t depth : {3, 10240}) {
+    const ValueId places = b.range(b.ints({0}, {}), b.ints({depth}, {}), b.ints({1}, {}));
+    const ValueId hits = b.transpose(b.binary(BinaryFn::kEqual, ids, places), {1, 0, 2});
+    const ValueId tables = b.floats(random_floats(2 * depth * 4, 7), {2, depth, 4});
+    products.push_back(b.matmul(b.cast(hits, DType::kF32), tables));
+  }
+  const Program program = fused(products);
+  EXPECT_EQ(count_ops<op::MatMul>(program.graph), 0);
+  EXPECT_EQ(count_ops<op::Gather>(program.graph), 2);
+}
+
 TEST_F(Fusion, AChannelNormBetweenTransposesIsOneStep) {
   const ValueId x = b.transpose(input({1, rows, 3, 6}), {0, 3, 1, 2});
   const ValueId total = b.reduce(ReduceFn::kSum, b.unary(UnaryFn::kSquare, x), 1);

@@ -5,6 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from tiny_models import tiny_bundle, tiny_image_bundle
 
@@ -70,6 +71,21 @@ def vision_bundle(bin_dir, tmp_path_factory):
     """A tiny Qwen3.5, which can think and see."""
     folder = tmp_path_factory.mktemp("vision") / "model"
     return tiny_bundle(bin_dir, folder, family="qwen3_5", tower=True)
+
+
+@pytest.fixture(scope="session")
+def vision_driver(bin_dir):
+    """Runs tests/vision/driver, perhaps on a Pillow image, and returns its output as int32."""
+
+    def run(*args, image=None):
+        command = [bin_dir / "vision_driver", *map(str, [*args, *(image.size if image else ())])]
+        done = subprocess.run(
+            command, input=image.tobytes() if image else b"", capture_output=True, check=False
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        return np.frombuffer(done.stdout, np.int32)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -120,6 +120,8 @@ def indexed(g, op_type, shape, indices, *more, table=None, **fields):
 
 add("gather", indexed, "GatherV2", (3, 4, 2), [[3, 0], [1, 1]], [1])
 add("gather_table", indexed, "Gather", (3, 4, 2), [1, 0, 1], table="Axis", axis=-1)
+add_simple("one_hot", "OneHot", [], [[[0, 3], [2, 1]], 4, 2.5, -1.0], "OneHot")
+add_simple("one_hot_first", "OneHot", [], [[[0, 3], [2, 1]], 5, 1, 0], "OneHot", axis=0)
 add("gather_nd", indexed, "GatherND", (3, 4, 2), [[[2, 3]], [[0, 1]]])
 add("gather_elements", indexed, "GatherElements", (2, 4), [[3, 0, 1], [2, 2, 0]], [1])
 for kind in (-1, "Add"):

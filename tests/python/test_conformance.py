@@ -169,15 +169,6 @@ def test_an_exported_smollm2_keeps_to_its_trained_length(minnow, shared):
     assert minnow.json("show", shared / "bundles" / "smollm2-135m-q4")["memory"]["context"] == 8192
 
 
-@pytest.mark.parametrize("name", ["gemma3-v32", "smolvlm", "qwen25-vl", "qwen3-vl"])
-def test_show_promises_only_pictures_that_a_run_takes(minnow, export, name):
-    folder, _ = export(name)
-    promised = minnow.json("show", folder)["architecture"]["vision"]
-    picture = ["--image", folder / "image.png"]
-    done = minnow("run", folder, "Hi", *picture, "--max-tokens", 1, expect=None)
-    assert promised == (done.returncode == 0) == name.startswith("qwen"), done.stderr
-
-
 @pytest.mark.parametrize("name", ["llama32-tiny-v34", "llama32-tiny-v36"])
 @pytest.mark.parametrize("route", [["Hi"], ["--raw", "Hi"], ["--raw", "<|begin_of_text|>Hi"]])
 def test_exactly_one_bos(minnow, shared, name, route):

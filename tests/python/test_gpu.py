@@ -10,6 +10,7 @@ import pytest
 from picture_files import pixels, psnr
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
+from test_picture_conformance import check_picture_cases
 
 HIGH = ["--precision", "high"]
 
@@ -117,3 +118,7 @@ def test_a_real_model_answers(minnow, shared, tmp_path, backend):
     result, logits = run(minnow, tmp_path, folder, 3, *flags, "--draft", "off")
     check_logits(logits, case)
     assert (result["stats"]["backend"], result["ids"]) == (backend, case["greedy_ids"][:3])
+
+
+def test_a_gemma_pictures_rows_see_each_other(minnow, shared, tmp_path, backend):
+    check_picture_cases(minnow, shared / "families" / "gemma3", tmp_path, "--backend", backend)

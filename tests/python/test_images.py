@@ -255,8 +255,9 @@ def test_transparency_is_laid_over_white(driver):
 )
 def test_resizing_gives_pillows_bytes(driver, before, after):
     source = picture(size=before)
-    pixels = driver.pixels(saved(source, "PNG", compress_level=0), "resize", *after)
-    assert_same(pixels, source.resize(after, Image.Resampling.BICUBIC))
+    data = saved(source, "PNG", compress_level=0)
+    for word, name in [("resize", "BICUBIC"), ("bilinear", "BILINEAR"), ("lanczos", "LANCZOS")]:
+        assert_same(driver.pixels(data, word, *after), source.resize(after, Image.Resampling[name]))
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIC", "AVIF", "GIF", "BMP", "TIFF"])

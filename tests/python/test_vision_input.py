@@ -1,32 +1,21 @@
 """The vision tower's inputs against transformers, and its outputs against MNN's."""
 
-import subprocess
-
 import numpy as np
 import pytest
 from PIL import Image
 
 
-@pytest.fixture(scope="module")
-def driver(bin_dir):
-    def run(*args, image=None):
-        command = [bin_dir / "vision_driver", *map(str, [*args, *(image.size if image else ())])]
-        done = subprocess.run(
-            command, input=image.tobytes() if image else b"", capture_output=True, check=False
-        )
-        assert done.returncode == 0, done.stderr.decode()
-        return np.frombuffer(done.stdout, np.int32)
-
-    return run
-
-
 @pytest.mark.parametrize("mode", ["high", "plain", "low"])
 @pytest.mark.parametrize("name", ["qwen35-tiny-v34", "qwen35-tiny-v36"])
-def test_embeddings_match_mnn(driver, shared, name, mode):
+def test_embeddings_match_mnn(vision_driver, shared, name, mode):
     bundle = shared / "bundles" / name
     image = Image.open(bundle / "image.png").convert("RGB")
     expected = np.load(bundle / "image_embeds.npy")
-    rows = driver("encode", bundle, mode, image=image).view(np.float32).reshape(expected.shape)
+    rows = (
+        vision_driver("encode", bundle, mode, 0, image=image)
+        .view(np.float32)
+        .reshape(expected.shape)
+    )
     if mode == "low":
         assert np.linalg.norm(rows - expected) < 0.02 * np.linalg.norm(expected)
     else:
@@ -37,14 +26,14 @@ def test_embeddings_match_mnn(driver, shared, name, mode):
 @pytest.mark.parametrize(
     ("side", "least", "most"), [(16, 65536, 16777216), (16, 65536, 786432), (14, 3136, 786432)]
 )
-def test_grids_match_transformers(driver, side, least, most):
+def test_grids_match_transformers(vision_driver, side, least, most):
     from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
     rng = np.random.default_rng(0)
     sizes = [(80, 112), (144, 176), (33, 1000), (4032, 3024), (1, 1), (300, 9), (2, 400)]
     sizes += [(side * k, side * (k + 2)) for k in range(1, 200)]
     sizes += np.exp(rng.uniform(3.8, 9, (3000, 2))).astype(int).tolist()
-    grids = driver("grids", side, least, most, *np.ravel(sizes)).reshape(-1, 2)
+    grids = vision_driver("grids", side, least, most, *np.ravel(sizes)).reshape(-1, 2)
     expected = [smart_resize(height, width, 2 * side, least, most) for width, height in sizes]
     np.testing.assert_array_equal(grids * 2 * side, expected)
 
@@ -52,7 +41,7 @@ def test_grids_match_transformers(driver, side, least, most):
 @pytest.mark.reference
 @pytest.mark.parametrize("side", [14, 16])
 @pytest.mark.parametrize("size", [(1, 1), (300, 9), (80, 112), (333, 250), (900, 1300)])
-def test_inputs_match_transformers(driver, side, size):
+def test_inputs_match_transformers(vision_driver, side, size):
     import torch
     from transformers import vision_utils
     from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
@@ -69,7 +58,7 @@ def test_inputs_match_transformers(driver, side, size):
     grid = expected["image_grid_thw"]
     count = len(expected["pixel_values"])
     lengths = [count * 6 * side * side, 2 * count, 4 * count, 4 * count, count // 4]
-    output = driver("inputs", side, least, most, image=image)
+    output = vision_driver("inputs", side, least, most, image=image)
     patches, positions, cells, weights, order, masks = np.split(output, np.cumsum(lengths))
 
     np.testing.assert_allclose(

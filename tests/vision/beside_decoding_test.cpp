@@ -30,14 +30,15 @@ class SpellingEncoder final : public llm::MediaEncoder {
   static constexpr std::array<TokenId, 7> kSpelt = {11, 12, 13, 50, 14, 15, 50};
 
   explicit SpellingEncoder(const llm::ModelParts& parts)
-      : marker_(parts.vision->marker()), table_(parts.embeddings) {}
+      : qwen_(parts.vision), table_(parts.embeddings) {}
 
-  [[nodiscard]] TokenId marker() const override { return marker_; }
-  [[nodiscard]] image::Size size_seen(image::Size size) const override { return size; }
+  [[nodiscard]] llm::MediaMarker marker(const text::Tokenizer& tokenizer) const override {
+    return qwen_->marker(tokenizer);
+  }
+  [[nodiscard]] image::Scaling scaling(image::Size size) const override { return {size}; }
   [[nodiscard]] llm::MediaLayout layout(const image::Image& /*image*/) const override {
-    return {.ids = {marker_, marker_, marker_, 50, marker_, marker_, 50},
-            .embedded = {{0, 3}, {4, 2}},
-            .advance = 7};
+    return {
+        .ids = {kPad, kPad, kPad, 50, kPad, kPad, 50}, .embedded = {{0, 3}, {4, 2}}, .advance = 7};
   }
 
   [[nodiscard]] std::shared_ptr<const llm::MediaRows> encode(
@@ -66,7 +67,9 @@ class SpellingEncoder final : public llm::MediaEncoder {
   std::string scope;
 
  private:
-  TokenId marker_;
+  static constexpr TokenId kPad = 1;
+
+  std::shared_ptr<const llm::MediaEncoder> qwen_;
   std::shared_ptr<const Matrix> table_;
 };
 

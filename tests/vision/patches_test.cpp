@@ -9,8 +9,7 @@ namespace {
 constexpr PatchFormat kFormat{.patch_side = 16,
                               .min_pixels = 65536,
                               .max_pixels = 16777216,
-                              .mean = {0, 10, 20},
-                              .scale = {1, 2, 4}};
+                              .pixels = {.mean = {0, 10, 20}, .scale = {1, 2, 4}}};
 
 /// Columns, then rows, as sizes are written.
 std::pair<int, int> fitted(int width, int height, const PatchFormat& format = kFormat) {
@@ -44,11 +43,8 @@ TEST(FitGrid, RefusesAbsurdShapes) {
 TEST(CutPatches, NormalisesEachChannelAndFillsBothFrames) {
   PatchFormat format = kFormat;
   format.patch_side = 1;
-  const image::Image image{.width = 2,
-                           .height = 2,
-                           .channels = 4,
-                           .pixels = {1, 12, 23, 255, 9, 9, 9, 0,  //
-                                      0, 10, 20, 255, 5, 10, 20, 255}};
+  const image::Image image{
+      .width = 2, .height = 2, .pixels = {1, 12, 23, 255, 255, 255, 0, 10, 20, 5, 10, 20}};
   const std::vector<float> expected = {1, 1, 4, 4, 12, 12, 255, 255, 490, 490, 940, 940,
                                        0, 0, 0, 0, 0,  0,  5,   5,   0,   0,   0,   0};
   EXPECT_EQ(cut_patches(format, image, {.rows = 1, .columns = 1}), expected);

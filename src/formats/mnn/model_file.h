@@ -35,6 +35,8 @@ struct InputUse {
 struct ImportOptions {
   /// If positive, it replaces 1 / sqrt(head size) in Attention ops: a bundle's `attn_scale`.
   float attention_scale = 0;
+  /// Whether an Attention op with no mask is causal, as in MNN. If not, it sees every key.
+  bool causal_without_mask = true;
 };
 
 /// Makes the value that stands for an input, in the builder that is being imported into: an input

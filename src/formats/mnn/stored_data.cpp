@@ -180,7 +180,10 @@ ValueId read_constant(const Container& file, const schema::Blob& blob, GraphBuil
   const Shape shape(dims.begin(), dims.end());
   int64_t count = 1;
   for (const int extent : dims) count = checked_mul(count, std::max(extent, 0));
-  if (blob.format() == schema::Format::NC4HW4 && dims.size() > 1 && count != dims[1]) {
+  constexpr int kPack = 4;
+  const bool is_packed =
+      blob.format() == schema::Format::NC4HW4 && dims.size() > 1 && count != dims[1];
+  if (is_packed && (dims[0] != 1 || dims[1] % kPack != 0 || count == 0)) {
     throw Error(ErrorCode::kUnsupported, "a packed constant of shape {} is not supported",
                 to_string(shape));
   }
@@ -192,7 +195,11 @@ ValueId read_constant(const Container& file, const schema::Blob& blob, GraphBuil
     throw Error(ErrorCode::kBadModel, "a constant of shape {} needs {} bytes but has {}",
                 to_string(shape), needed, bytes.size());
   }
-  return builder.constant(storage, shape, std::move(bytes));
+  const ValueId stored = builder.constant(storage, shape, std::move(bytes));
+  if (!is_packed) return stored;
+  // It lies as [channels / 4, pixels, 4].
+  const ValueId packs = builder.reshape(stored, {dims[1] / kPack, -1, kPack});
+  return builder.reshape(builder.transpose(packs, {0, 2, 1}), shape);
 }
 
 GainAndBias read_gain_and_bias(const Container& file, const flatbuffers::Vector<float>* gain,

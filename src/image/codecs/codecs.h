@@ -20,7 +20,7 @@ namespace minnow::image {
 
 /// decode(), over_white() and resize() in one, which never holds the picture at its full size
 /// unless the format's decoder does. The result has `scaled_from`.
-[[nodiscard]] Image decode_scaled(std::string_view bytes, std::string_view name, Size size);
+[[nodiscard]] Image decode_scaled(std::string_view bytes, std::string_view name, Scaling scaling);
 
 /// The size that decode() would give, from the header alone.
 [[nodiscard]] Size measure(std::string_view bytes, std::string_view name);

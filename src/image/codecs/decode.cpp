@@ -39,8 +39,8 @@ Image read_whole(Reader& reader) {
   return reader.upright(std::move(picture));
 }
 
-Image read_scaled(Reader& reader, Size size) {
-  Scaler scaler(reader.stored_size(), reader.turned(size), 3,
+Image read_scaled(Reader& reader, Scaling scaling) {
+  Scaler scaler(reader.stored_size(), {reader.turned(scaling.size), scaling.filter}, 3,
                 reader.lies_on_side() ? Scaler::Order::kDownFirst : Scaler::Order::kAcrossFirst);
   reader.read([&](Image&& rows) { scaler.add(over_white(std::move(rows))); });
   Image picture = reader.upright(scaler.finish());
@@ -55,9 +55,9 @@ Image decode(std::string_view bytes, std::string_view name) {
       name, [&] { return read_mended(bytes, [](Reader& reader) { return read_whole(reader); }); });
 }
 
-Image decode_scaled(std::string_view bytes, std::string_view name, Size size) {
+Image decode_scaled(std::string_view bytes, std::string_view name, Scaling scaling) {
   return naming(name, [&] {
-    return read_mended(bytes, [&](Reader& reader) { return read_scaled(reader, size); });
+    return read_mended(bytes, [&](Reader& reader) { return read_scaled(reader, scaling); });
   });
 }
 

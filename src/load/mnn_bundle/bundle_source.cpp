@@ -4,12 +4,12 @@
 #include <future>
 
 #include "formats/mnn/model_file.h"
+#include "load/mnn_bundle/bundle_vision.h"
 #include "load/mnn_bundle/decoder_import.h"
 #include "load/mnn_bundle/embeddings.h"
 #include "load/mnn_bundle/head_files.h"
 #include "load/mnn_bundle/run_keys.h"
 #include "load/mnn_bundle/template_source.h"
-#include "load/mnn_bundle/tower_keys.h"
 #include "load/repairs.h"
 
 namespace minnow::load {
@@ -34,13 +34,16 @@ llm::Architecture add_decoder(const Bundle& bundle, const llm::Settings& setting
 void add_vision(const Bundle& bundle, int64_t width, const llm::Settings& settings,
                 const std::shared_ptr<Backend>& backend, llm::ModelParts& parts) {
   if (!bundle.flag("is_visual").value_or(false)) return;
-  const vision::VisionOptions options{.max_pixels = settings.image_pixels,
-                                      .fuse = settings.fuse,
-                                      .load = llm::load_options_of(settings),
-                                      .files = parts.files};
+  const VisionHost host{.width = width,
+                        .decoder_scale = llm::embedding_scale(parts.decoder),
+                        .budget = settings.image_pixels,
+                        .tokenizer = parts.tokenizer};
   try {
-    parts.vision =
-        std::make_shared<vision::VisionEncoder>(read_tower_spec(bundle, width), backend, options);
+    parts.vision = open_bundle_vision(bundle, host,
+                                      {.backend = backend,
+                                       .fuse = settings.fuse,
+                                       .load = llm::load_options_of(settings),
+                                       .files = parts.files});
   } catch (const Error& error) {
     parts.tower_fault = error.what();
   }

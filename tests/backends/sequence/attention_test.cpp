@@ -106,6 +106,36 @@ TEST(CachedAttention, HonoursWindowsSinksAndScale) {
   }
 }
 
+TEST(CachedAttention, MutualRowsSeeAheadAndKeepTheirWindow) {
+  constexpr int64_t kCount = 600;
+  constexpr int64_t kPassed = 30;
+  constexpr int64_t kMutual = 20;
+  const AttentionShape shape{4, 2, 8, 8};
+  const Rows rows = shape.random_rows(kCount, 1);
+  for (const int64_t window : {0, 5, 300}) {
+    Rows masked = rows;
+    std::vector<float>& mask = masked.inputs.emplace_back();
+    for (int64_t row = 0; row < kCount; ++row) {
+      for (int64_t key = 0; key < kCount; ++key) {
+        const bool seen =
+            (key <= row || row >= kCount - kMutual) && (window == 0 || key > row - window);
+        mask.push_back(seen ? 0 : -INFINITY);
+      }
+    }
+    const auto expected = reference(shape, {}, masked, CacheType::kF32, kCount - kPassed);
+    for (const int threads : {1, 3}) {
+      Harness harness(shape.graph(cached_attention(window)), kernel_isas().back(), CacheType::kF32,
+                      threads);
+      const auto state = harness.new_state();
+      harness.feed(*state, rows.slice(0, kCount - kPassed));
+      const Segment segment{.state = state.get(), .rows = kPassed, .mutual_rows = kMutual};
+      const std::vector<float> out =
+          harness.run(rows.slice(kCount - kPassed, kCount), {&segment, 1});
+      EXPECT_LT(largest_difference(out, expected), kTolerance) << window;
+    }
+  }
+}
+
 TEST(CachedAttention, IsIdenticalWhateverTheChunksAndThreads) {
   const AttentionShape shape{6, 2, 24, 20};
   const Rows rows = shape.random_rows(600, 2);

@@ -1,21 +1,21 @@
 // Lets the Python tests compare the vision input with transformers and with MNN. Pixels come on
 // standard input as RGB bytes; results go to standard output as raw int32 and float32.
 //
-//   vision_driver grids SIDE MIN MAX [WIDTH HEIGHT]...   Rows and columns for each size.
-//   vision_driver inputs SIDE MIN MAX WIDTH HEIGHT       Patches, positions, the blend of a table
-//   of
-//                                                        side 12, window order and masks.
-//   vision_driver encode BUNDLE MODE WIDTH HEIGHT        Embeddings. MODE is high, plain or low.
+//   grids SIDE MIN MAX [WIDTH HEIGHT]...     Qwen's rows and columns for each size.
+//   inputs SIDE MIN MAX WIDTH HEIGHT         Qwen's patches, positions, blend of a table of side
+//   12,
+//                                            window order and masks.
+//   encode BUNDLE MODE BUDGET WIDTH HEIGHT   The tower's rows. MODE is high, plain or low.
 
 #include <cstdio>
 #include <cstring>
+#include <future>
 #include <string>
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/files.h"
-#include "load/mnn_bundle/tower_keys.h"
+#include "load/mnn_bundle/bundle_vision.h"
 #include "vision/patches.h"
-#include "vision/vision_encoder.h"
 
 namespace minnow::vision {
 namespace {
@@ -32,8 +32,7 @@ PatchFormat format_of(const Arguments& args) {
   return {.patch_side = std::stoi(args.at(1)),
           .min_pixels = std::stoi(args.at(2)),
           .max_pixels = std::stoi(args.at(3)),
-          .mean = {127.5F, 127.5F, 127.5F},
-          .scale = {kScale, kScale, kScale}};
+          .pixels = {.mean = {127.5F, 127.5F, 127.5F}, .scale = {kScale, kScale, kScale}}};
 }
 
 image::Image read_pixels(const Arguments& args) {
@@ -67,12 +66,16 @@ void write_inputs(const Arguments& args) {
 void write_embeddings(const Arguments& args) {
   const load::Bundle bundle = load::Bundle::open(args.at(1));
   const std::string& mode = args.at(2);
-  VisionEncoder encoder(
-      load::read_tower_spec(bundle, bundle.integer("hidden_size").value()),
-      make_cpu_backend({.threads = 1}),
-      {.fuse = mode != "plain",
+  const auto read_tokenizer = [&] { return text::Tokenizer::load(bundle.tokenizer_file()); };
+  const auto encoder = load::open_bundle_vision(
+      bundle,
+      {.width = bundle.integer("hidden_size").value(),
+       .budget = std::stoi(args.at(3)),
+       .tokenizer = std::async(std::launch::deferred, read_tokenizer)},
+      {.backend = make_cpu_backend({.threads = 1}),
+       .fuse = mode != "plain",
        .load = {.precision = mode == "low" ? Precision::kLow : Precision::kHigh}});
-  write(encoder.encode(read_pixels(args), {})->embeddings);
+  write(encoder->encode(read_pixels(args), {})->embeddings);
 }
 
 }  // namespace

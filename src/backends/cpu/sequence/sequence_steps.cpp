@@ -39,7 +39,8 @@ void attend_with_cache(const TiledAttention& tiled, const CacheLayout& cache, bo
                   .rows = segment.rows,
                   .first_position = state.length(),
                   .keys = state.length() + segment.rows,
-                  .causal_rows = segment.rows},
+                  .causal_rows = segment.rows,
+                  .mutual_rows = segment.mutual_rows},
                  call.pool, call.scratch.data());
     row += segment.rows;
   }

@@ -104,7 +104,7 @@ kernels::Visibility TiledAttention::visibility(const AttentionJob& job, int64_t 
   if (row >= job.causal_rows) return {0, job.keys, mask};
   const int64_t next = job.first_position + row + 1;
   const int64_t window = attention_.rule.window;
-  const int64_t end = std::min(next, job.keys);
+  const int64_t end = row < job.rows - job.mutual_rows ? std::min(next, job.keys) : job.keys;
   return {window > 0 ? std::clamp<int64_t>(next - window, 0, end) : 0, end, mask};
 }
 

@@ -27,6 +27,7 @@ struct AttentionJob {
   int64_t first_position = 0;  // Of row 0.
   int64_t keys = 0;
   int64_t causal_rows = 0;  // The rows before this one obey the causal rule and its window.
+  int64_t mutual_rows = 0;  // The last so many keep the window, but see every later key.
   const float* mask = nullptr;
 };
 

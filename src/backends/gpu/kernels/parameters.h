@@ -248,6 +248,7 @@ struct AttentionParameters {
   Int keys;
   Int query_heads;
   Int causal_rows;
+  Int mutual_rows;  // The last so many keep the window, but see every later key.
   Int window;
   Int has_mask;
   Int has_sinks;

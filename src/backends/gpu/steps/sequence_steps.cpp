@@ -22,7 +22,8 @@ void for_each_segment(const Call& call, const StateLayout& layout, size_t number
            .rows = segment.rows,
            .first_position = state.length(),
            .keys = state.length() + segment.rows,
-           .causal_rows = segment.rows},
+           .causal_rows = segment.rows,
+           .mutual_rows = segment.mutual_rows},
           state.cache(number));
     first_row += segment.rows;
   }

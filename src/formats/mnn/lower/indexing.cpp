@@ -57,6 +57,19 @@ void lower_scatter_elements(OpContext& c) {
 
 void lower_where(OpContext& c) { c.add_output(c.builder.non_zero(c.input())); }
 
+// (indices, depth, on, off). It adds an axis of that depth, which is `on` where it equals the
+// index.
+void lower_one_hot(OpContext& c) {
+  GraphBuilder& builder = c.builder;
+  const ValueId ids = insert_axes(builder, c.input(0), {-1});
+  const ValueId places = builder.range(builder.ints({0}, {}), c.input(1), builder.ints({1}, {}));
+  ValueId result = builder.binary(BinaryFn::kEqual, ids, places);
+  const bool is_plain = builder.known_ints(c.input(2)) == std::vector<Dim>{1} &&
+                        builder.known_ints(c.input(3)) == std::vector<Dim>{0};
+  if (!is_plain) result = builder.select(result, c.input(2), c.input(3));
+  c.add_output(move_axis(builder, result, -1, c.parameters<schema::OneHot>().axis()));
+}
+
 void lower_top_k(OpContext& c) {
   const std::vector<Dim> k = c.extents(1);
   if (k.size() != 1) throw Error(ErrorCode::kBadModel, "its k has {} elements", k.size());
@@ -86,6 +99,7 @@ Lowering find_indexing_op(schema::OpType type) {
     case ScatterNd: return lower_scatter_nd;
     case ScatterElements: return lower_scatter_elements;
     case Where: return lower_where;
+    case OneHot: return lower_one_hot;
     case TopKV2: return lower_top_k;
     case ArgMax:
     case ArgMin: return lower_arg_extreme;

@@ -29,9 +29,11 @@ ValueId attend(GraphBuilder& builder, ValueId q, ValueId k, ValueId v, const op:
   return builder.reshape(all, {batch, shape[1], shape[2] * builder.extent(all, 3)});
 }
 
-// Sets the rule, or else returns the mask as [rows, keys]. No mask, or a scalar, means causal.
+// Sets the rule, or else returns the mask as [rows, keys]. A scalar means causal.
 ValueId read_mask(const OpContext& c, op::Attention& options, const Dim& rows, const Dim& keys) {
-  if (!c.has_input(3) || c.builder.rank(c.input(3)) == 0) {
+  if (!c.has_input(3)) {
+    options.rule.causal = options.cache >= 0 || c.importer.options().causal_without_mask;
+  } else if (c.builder.rank(c.input(3)) == 0) {
     options.rule.causal = true;
   } else if (const auto rule = c.builder.known_mask(c.input(3))) {
     options.rule = *rule;

@@ -1,14 +1,14 @@
-#include "vision/vision_encoder.h"
+#include "vision/qwen_encoder.h"
 
 #include <algorithm>
 
 #include "base/memory.h"
 #include "execute/execute.h"
 #include "formats/mnn/write_graph.h"
-#include "load/mnn_bundle/tower_keys.h"
+#include "load/mnn_bundle/bundle_vision.h"
+#include "load/mnn_bundle/tower_import.h"
 #include "models/tiny_model.h"
 #include "support/fixtures.h"
-#include "vision/tower.h"
 
 namespace minnow::vision {
 namespace {
@@ -46,9 +46,9 @@ Graph windowed_tower() {
 }
 
 /// A folder in which a test puts together a bundle, from the files of a tiny one.
-class VisionEncoderTest : public testing::Test {
+class QwenEncoderTest : public testing::Test {
  protected:
-  VisionEncoderTest() {
+  QwenEncoderTest() {
     for (const char* name : {"config.json", "llm_config.json"}) link(name, name);
   }
 
@@ -67,72 +67,83 @@ class VisionEncoderTest : public testing::Test {
 
   void unlink(const char* name) { std::filesystem::remove(folder_ / name); }
 
-  [[nodiscard]] TowerSpec spec(int64_t width = kWidth) const {
-    return load::read_tower_spec(load::Bundle::open(folder_.path()), width);
-  }
+  [[nodiscard]] load::Bundle bundle() const { return load::Bundle::open(folder_.path()); }
 
-  [[nodiscard]] VisionEncoder encoder(VisionOptions options = {}) const {
-    return {spec(), make_cpu_backend({.threads = 1}), std::move(options)};
+  [[nodiscard]] std::shared_ptr<llm::MediaEncoder> encoder(
+      const load::VisionHost& host = {.width = kWidth}, Tower tower = {}) const {
+    tower.backend = make_cpu_backend({.threads = 1});
+    return load::open_bundle_vision(bundle(), host, std::move(tower));
   }
 
  private:
   test::TempDir folder_;
 };
 
-TEST_F(VisionEncoderTest, OpensNoFileUntilItEncodes) {
+TEST_F(QwenEncoderTest, OpensNoFileUntilItEncodes) {
   link_tower();
-  VisionEncoder vision = encoder();
-  const VisionEncoder frugal = encoder({.max_pixels = 4096});
+  const auto vision = encoder();
+  const auto frugal = encoder({.width = kWidth, .budget = 4096});
   unlink("visual.mnn");
-  EXPECT_EQ(vision.size_seen({4032, 3024}), (image::Size{1024, 768}));
-  EXPECT_EQ(frugal.layout(image::make_image(1, 1)).ids.size(), 4U);
-  EXPECT_TRUE(test::fails_with([&] { (void)vision.encode(plain_picture(0), {}); }, {"visual.mnn"}));
+  EXPECT_EQ(vision->scaling({4032, 3024}).size, (image::Size{1024, 768}));
+  EXPECT_EQ(frugal->layout(image::make_image(1, 1)).ids.size(), 4U);
+  EXPECT_TRUE(
+      test::fails_with([&] { (void)vision->encode(plain_picture(0), {}); }, {"visual.mnn"}));
 }
 
-TEST_F(VisionEncoderTest, PositionsFollowTransformers) {
+TEST_F(QwenEncoderTest, PositionsFollowTransformers) {
   link_tower();
-  const VisionEncoder vision = encoder({.max_pixels = 6 * 32 * 32});
-  const llm::MediaLayout layout = vision.layout(image::make_image(64, 96));
-  EXPECT_EQ(layout.ids, std::vector<llm::TokenId>(6, vision.marker()));
+  const auto vision = encoder({.width = kWidth, .budget = 6 * 32 * 32});
+  const llm::MediaLayout layout = vision->layout(image::make_image(64, 96));
+  EXPECT_EQ(layout.ids, std::vector<llm::TokenId>(6, bundle().integer("image_pad").value_or(-1)));
   EXPECT_EQ(layout.positions,
             (std::vector<llm::Position>{
                 {0, 0, 0}, {0, 0, 1}, {0, 1, 0}, {0, 1, 1}, {0, 2, 0}, {0, 2, 1}}));
   EXPECT_EQ(layout.advance, 3);
 }
 
-TEST_F(VisionEncoderTest, RefusesAnotherKindOfTowerByName) {
+TEST_F(QwenEncoderTest, RefusesAnotherKindOfTowerByName) {
   link("llm.mnn", "visual.mnn");
-  EXPECT_TRUE(test::fails_with([&] { (void)spec(); }, {"visual.mnn", "qwen3_5", "logits_index"}));
+  EXPECT_TRUE(
+      test::fails_with([&] { (void)encoder(); }, {"visual.mnn", "qwen3_5", "logits_index"}));
 }
 
-TEST_F(VisionEncoderTest, RefusesATowerOfAnotherWidth) {
+TEST_F(QwenEncoderTest, RefusesATowerOfAnotherWidth) {
   link_tower();
-  EXPECT_TRUE(test::fails_with([&] { (void)spec(96); }, {"visual.mnn", "rows of 64", "96"}));
+  EXPECT_TRUE(
+      test::fails_with([&] { (void)encoder({.width = 96}); }, {"visual.mnn", "rows of 64", "96"}));
 }
 
-TEST_F(VisionEncoderTest, NeedsNoMaskBuffer) {
+TEST_F(QwenEncoderTest, NeedsNoMaskBuffer) {
   link_tower();
-  const Graph graph = Tower(spec().file, "").import(spec().format, kWidth);
+  const Graph graph =
+      load::import_qwen_tower(mnn::ModelFile(bundle().folder() / "visual.mnn"), 32, kWidth);
   EXPECT_EQ(graph.find_input("attention_mask"), -1);
   EXPECT_EQ(test::count_ops<op::Mask>(graph), 0);
 }
 
-TEST_F(VisionEncoderTest, TellsPicturesApartByContent) {
+TEST_F(QwenEncoderTest, TellsPicturesApartByContent) {
   link_tower();
-  VisionEncoder vision = encoder();
-  const auto dark = vision.encode(plain_picture(10), {});
+  const auto vision = encoder();
+  const auto dark = vision->encode(plain_picture(10), {});
   EXPECT_EQ(std::ssize(dark->embeddings), 64 * kWidth);
-  EXPECT_NE(vision.encode(plain_picture(200), {})->embeddings, dark->embeddings);
-  EXPECT_EQ(vision.encode(plain_picture(10), {}), dark);
+  EXPECT_NE(vision->encode(plain_picture(200), {})->embeddings, dark->embeddings);
+  EXPECT_EQ(vision->encode(plain_picture(10), {}), dark);
 }
 
-TEST_F(VisionEncoderTest, FeedsWindowsAndReturnsDeepstackLayers) {
+TEST_F(QwenEncoderTest, LaysTransparencyOverWhite) {
+  link_tower();
+  const auto vision = encoder();
+  EXPECT_EQ(vision->encode(image::make_image(64, 64, 4), {})->embeddings,
+            vision->encode(plain_picture(255), {})->embeddings);
+}
+
+TEST_F(QwenEncoderTest, FeedsWindowsAndReturnsDeepstackLayers) {
   write_tower(windowed_tower());
-  VisionEncoder vision = encoder();
+  const auto vision = encoder();
   image::Image image = image::make_image(12 * 28, 8 * 28);  // Three by two windows of 16 tokens.
-  const auto before = vision.encode(image, {});
+  const auto before = vision->encode(image, {});
   image.row(0)[3 * 4 * 28] = 255;  // In the second window.
-  const auto after = vision.encode(image, {});
+  const auto after = vision->encode(image, {});
   ASSERT_EQ(std::ssize(after->embeddings), 96 * kWidth);
   EXPECT_EQ(after->deepstack.size(), 2 * after->embeddings.size());
   for (int64_t token = 0; token < 96; ++token) {
@@ -143,23 +154,23 @@ TEST_F(VisionEncoderTest, FeedsWindowsAndReturnsDeepstackLayers) {
   }
 }
 
-TEST_F(VisionEncoderTest, WorksAfterBeingCancelled) {
+TEST_F(QwenEncoderTest, WorksAfterBeingCancelled) {
   link_tower();
-  VisionEncoder vision = encoder();
+  const auto vision = encoder();
   CancelToken token;
   token.cancel();
-  EXPECT_THROW((void)vision.encode(plain_picture(10), {.cancel = &token}), Error);
-  EXPECT_EQ(vision.encode(plain_picture(10), {})->embeddings,
-            encoder().encode(plain_picture(10), {})->embeddings);
+  EXPECT_THROW((void)vision->encode(plain_picture(10), {.cancel = &token}), Error);
+  EXPECT_EQ(vision->encode(plain_picture(10), {})->embeddings,
+            encoder()->encode(plain_picture(10), {})->embeddings);
 }
 
-TEST_F(VisionEncoderTest, StaysTheSameOverAHundredPictures) {
+TEST_F(QwenEncoderTest, StaysTheSameOverAHundredPictures) {
   link_tower();
-  VisionEncoder vision = encoder({.cache_bytes = 0});
-  const auto first = vision.encode(plain_picture(0), {});
+  const auto vision = encoder({.width = kWidth}, {.cache_bytes = 0});
+  const auto first = vision->encode(plain_picture(0), {});
   [[maybe_unused]] int64_t settled = 0;
   for (int index = 1; index <= 100; ++index) {
-    const auto result = vision.encode(plain_picture(index % 2), {});
+    const auto result = vision->encode(plain_picture(index % 2), {});
     EXPECT_EQ(result->embeddings == first->embeddings, index % 2 == 0);
     if (index == 10) settled = peak_resident_memory();
   }
