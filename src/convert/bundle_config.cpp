@@ -42,8 +42,8 @@ void add_sampling(Json& keys, const load::GenerationDefaults& asked) {
 void add_vision(Json& keys, const load::Checkpoint& checkpoint) {
   const load::QwenPictures pictures = load::read_qwen_pictures(checkpoint);
   keys["is_visual"] = true;
-  keys["image_mean"] = pictures.mean;
-  keys["image_norm"] = pictures.scale;
+  keys["image_mean"] = pictures.pixels.mean;
+  keys["image_norm"] = pictures.pixels.scale;
   if (pictures.min_pixels) keys["image_min_pixels"] = *pictures.min_pixels;
   if (pictures.max_pixels) keys["image_max_pixels"] = *pictures.max_pixels;
   keys["image_size"] = 420;  // What MNN stretches a picture to when it is given no size.

@@ -9,6 +9,7 @@
 
 #include "base/checked.h"
 #include "load/checkpoint/qwen_pictures.h"
+#include "load/checkpoint/siglip_pictures.h"
 #include "load/checkpoint/tensor_names.h"
 
 namespace minnow::load {
@@ -325,8 +326,12 @@ constexpr std::array kFamilies{
     Family{.model_type = "gemma3",
            .describe = describe_gemma3,
            .defaults = kGemma3Defaults,
-           .ties_by_default = true},
-    Family{.model_type = "idefics3", .describe = describe_idefics3, .defaults = kLlamaDefaults},
+           .ties_by_default = true,
+           .tower = &kGemma3Tower},
+    Family{.model_type = "idefics3",
+           .describe = describe_idefics3,
+           .defaults = kLlamaDefaults,
+           .tower = &kSmolVlmTower},
     Family{.model_type = "lfm2",
            .describe = describe_lfm2,
            .defaults = R"({"num_key_value_heads": 8, "intermediate_size": 12288,
@@ -349,7 +354,10 @@ constexpr std::array kFamilies{
            .defaults = R"({"num_key_value_heads": 4, "intermediate_size": 6144})",
            .name_tensors = name_expert_tensors},
     Family{.model_type = "qwen3_vl", .describe = describe_qwen3_vl, .tower = &kQwen3VlTower},
-    Family{.model_type = "smolvlm", .describe = describe_idefics3, .defaults = kLlamaDefaults},
+    Family{.model_type = "smolvlm",
+           .describe = describe_idefics3,
+           .defaults = kLlamaDefaults,
+           .tower = &kSmolVlmTower},
 };
 
 // A family's weights under another head, such as a classifier's, would convert into nonsense.

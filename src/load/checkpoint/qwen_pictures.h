@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -10,8 +9,7 @@ namespace minnow::load {
 
 /// What a Qwen checkpoint's files say of its pictures.
 struct QwenPictures {
-  std::array<double, 3> mean{};  // A value is (byte - mean) * scale.
-  std::array<double, 3> scale{};
+  vision::PixelScale pixels;
   std::optional<int64_t> min_pixels;
   std::optional<int64_t> max_pixels;
   int64_t marker = 0;  // The token that stands for a picture.

@@ -9,6 +9,8 @@
 #include "llm/media.h"
 #include "llm/settings.h"
 #include "load/checkpoint/checkpoint.h"
+#include "vision/pixel_scale.h"
+#include "vision/tower_encoder.h"
 
 namespace minnow::load {
 
@@ -35,11 +37,13 @@ struct TowerKind {
 };
 
 /// The settings of its image processor, from either file that may hold them; empty if neither does.
-[[nodiscard]] inline Config image_processor(const Checkpoint& checkpoint) {
-  const Config combined = Config::read_if_present(checkpoint.folder / "processor_config.json");
-  return combined.has("image_processor")
-             ? combined.section("image_processor")
-             : Config::read_if_present(checkpoint.folder / "preprocessor_config.json");
-}
+[[nodiscard]] Config image_processor(const Checkpoint& checkpoint);
+
+/// From those settings. The mean and the deviation are each half of white unless they are stated.
+[[nodiscard]] vision::PixelScale read_pixel_scale(const Config& processor);
+
+/// `graph` as a tower that runs where the host's decoder does.
+[[nodiscard]] vision::Tower hosted_tower(const Checkpoint& checkpoint, Graph graph,
+                                         const TowerHost& host);
 
 }  // namespace minnow::load

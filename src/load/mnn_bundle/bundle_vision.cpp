@@ -36,7 +36,7 @@ std::array<float, 3> colour_key(const Bundle& bundle, std::string_view key,
 }
 
 // The defaults are CLIP's, as in Qwen2-VL.
-vision::PixelScale read_pixel_scale(const Bundle& bundle) {
+vision::PixelScale pixel_scale_keys(const Bundle& bundle) {
   return {colour_key(bundle, "image_mean", {122.7709383F, 116.7460125F, 104.09373615F}),
           colour_key(bundle, "image_norm", {0.01459843F, 0.01500777F, 0.01422007F})};
 }
@@ -85,7 +85,7 @@ int stated_patch_side(const Bundle& bundle, int usual_side) {
 
 vision::PatchFormat read_patch_format(const Bundle& bundle, const mnn::ModelFile& file) {
   using namespace vision::qwen_port;
-  vision::PatchFormat format{.pixels = read_pixel_scale(bundle)};
+  vision::PatchFormat format{.pixels = pixel_scale_keys(bundle)};
   const bool has_table = file.find_input(kTableCells) != nullptr;
   if (has_table) format.table_side = bounded_key(bundle, "num_grid_per_side", 0, kMaxTableSide);
   format.patch_side = file.find_input(kPatches) != nullptr
@@ -126,7 +126,7 @@ std::shared_ptr<llm::MediaEncoder> open_gemma4_vision(const Bundle& bundle, cons
                                                       vision::Tower tower) {
   const vision::Gemma4Format format{
       .patch_side = declared_patch_side(file, vision::gemma4_port::kPatches, 3),
-      .pixels = read_pixel_scale(bundle),
+      .pixels = pixel_scale_keys(bundle),
       .tokens = read_picture_tokens(bundle),
       .decoder_scale = host.decoder_scale};
   attach_tower_file(tower, file, [width = host.width](const mnn::ModelFile& opened) {
@@ -191,7 +191,7 @@ std::shared_ptr<llm::MediaEncoder> open_tile_vision(const Bundle& bundle, const 
       });
   const vision::TileFacts facts{.format = {.side = side,
                                            .rows = vision::rows_per_tile(graph),
-                                           .pixels = read_pixel_scale(bundle),
+                                           .pixels = pixel_scale_keys(bundle),
                                            .decoder_scale = host.decoder_scale},
                                 .tokenizer = host.tokenizer.get(),
                                 .budget = host.budget};
