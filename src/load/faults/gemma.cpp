@@ -172,29 +172,20 @@ void restore_gemma4_pairs(ExportedDecoder& decoder) {
 void restore_gemma4_projection(ExportedDecoder& decoder) {
   const Graph& graph = decoder.graph();
   const ValueId embeddings = graph.inputs[graph.find_input(llm::kEmbeddingsInput)].value;
-  std::optional<float> scale;
+  const float factor = llm::embedding_scale(graph);
   std::optional<int> projection;
   const Readers readers(graph);
   for (const int reader : readers.of(embeddings)) {
-    if (reader < 0) continue;
-    const Node& node = graph.nodes[reader];
-    if (node.as<op::Linear>() != nullptr) projection = reader;
-    const auto* binary = node.as<op::Binary>();
-    if (binary == nullptr || binary->fn != BinaryFn::kMul) continue;
-    for (const ValueId operand : node.inputs) {
-      const auto factor = graph.constant_floats(operand);
-      if (factor && factor->size() == 1) scale = factor->front();
-    }
+    if (reader >= 0 && graph.nodes[reader].as<op::Linear>() != nullptr) projection = reader;
   }
-  if (!scale || !projection) return;
-  decoder.repair("scaled the embeddings before the per-layer projection",
-                 [&, factor = *scale](Rewriter& pass, const Node& node) {
-                   if (pass.index_of(node) != projection) return;
-                   GraphBuilder& builder = pass.builder();
-                   const ValueId scaled =
-                       builder.mul(pass.translated(node.inputs[0]), builder.scalar(factor));
-                   pass.replace_by(*node.op, {scaled}, node.outputs);
-                 });
+  if (factor == 1 || !projection) return;
+  decoder.repair("scaled the embeddings before the per-layer projection", [&](Rewriter& pass,
+                                                                              const Node& node) {
+    if (pass.index_of(node) != projection) return;
+    GraphBuilder& builder = pass.builder();
+    const ValueId scaled = builder.mul(pass.translated(node.inputs[0]), builder.scalar(factor));
+    pass.replace_by(*node.op, {scaled}, node.outputs);
+  });
 }
 
 }  // namespace
