@@ -45,6 +45,14 @@ Kernel kernel_of(Filter filter) {
   return filter == Filter::kBicubic ? Kernel{cubic, 2} : Kernel{lanczos, 3};
 }
 
+// Pillow goes across first, unless the height loses over twice as many pixels as the width.
+bool goes_down_first(Size from, Size to, bool lies_on_side) {
+  int lost_across = from.width - to.width;
+  int lost_down = from.height - to.height;
+  if (lies_on_side) std::swap(lost_across, lost_down);
+  return (lost_down > 0 && lost_down > 2 * lost_across) != lies_on_side;
+}
+
 int round_half_away(double value) {
   return static_cast<int>(std::trunc(value + std::copysign(0.5, value)));
 }
@@ -55,12 +63,13 @@ uint8_t to_byte(int32_t sum) {
 
 }  // namespace
 
-Scaler::Scaler(Size from, Scaling to, int channels, Order order)
-    : order_(order),
+Scaler::Scaler(Size from, Scaling to, int channels, bool lies_on_side)
+    : order_(goes_down_first(from, to.size, lies_on_side) ? Order::kDownFirst
+                                                          : Order::kAcrossFirst),
       result_(make_image(to.size.width, to.size.height, channels)),
       across_(make_windows(from.width, to.size.width, to.filter)),
       down_(make_windows(from.height, to.size.height, to.filter)),
-      between_(static_cast<size_t>(order == Order::kAcrossFirst ? to.size.width : from.width) *
+      between_(static_cast<size_t>(order_ == Order::kAcrossFirst ? to.size.width : from.width) *
                channels) {}
 
 std::vector<Scaler::Window> Scaler::make_windows(int from, int to, Filter filter) {

@@ -11,11 +11,9 @@ namespace minnow::image {
 /// Does what resize() does to a picture that arrives row by row, holding only the result.
 class Scaler {
  public:
-  /// Each pass rounds to 8 bits, so their order shows in the last bit. Pillow goes across first,
-  /// which is down first for a picture that is stored on its side.
-  enum class Order : uint8_t { kAcrossFirst, kDownFirst };
-
-  Scaler(Size from, Scaling to, int channels, Order order = Order::kAcrossFirst);
+  /// Each pass rounds to 8 bits, so their order shows in the last bit. It is the one that Pillow
+  /// would take for the upright picture, whose axes are swapped if it `lies_on_side`.
+  Scaler(Size from, Scaling to, int channels, bool lies_on_side = false);
 
   /// The source's next rows, from the top.
   void add(const Image& rows);
@@ -24,6 +22,8 @@ class Scaler {
   [[nodiscard]] Image finish();
 
  private:
+  enum class Order : uint8_t { kAcrossFirst, kDownFirst };
+
   /// The source pixels that make one output pixel, along one axis.
   struct Window {
     int first = 0;

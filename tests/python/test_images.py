@@ -182,7 +182,8 @@ def test_scaling_while_decoding_gives_pillows_bytes(driver, orientation):
     data = saved(picture("RGBA", (301, 170)), "PNG", exif=exif)
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
     flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
-    for size in [(flat.width // 3, flat.height // 3), (flat.width + 9, flat.height + 20)]:
+    width, height = flat.size
+    for size in [(width // 3, height // 3), (width + 9, height + 20), (width - 9, height // 2)]:
         assert_same(
             driver.pixels(data, "scaled", *size), flat.resize(size, Image.Resampling.BICUBIC)
         )
@@ -250,6 +251,7 @@ def test_transparency_is_laid_over_white(driver):
         ((1008, 756), (96, 64)),
         ((37, 23), (37, 50)),
         ((37, 23), (5, 23)),
+        ((50, 200), (8, 32)),
         ((37, 23), (37, 23)),
     ],
 )

@@ -41,7 +41,7 @@ Image read_whole(Reader& reader) {
 
 Image read_scaled(Reader& reader, Scaling scaling) {
   Scaler scaler(reader.stored_size(), {reader.turned(scaling.size), scaling.filter}, 3,
-                reader.lies_on_side() ? Scaler::Order::kDownFirst : Scaler::Order::kAcrossFirst);
+                reader.lies_on_side());
   reader.read([&](Image&& rows) { scaler.add(over_white(std::move(rows))); });
   Image picture = reader.upright(scaler.finish());
   picture.scaled_from = reader.turned(reader.stored_size());
