@@ -10,6 +10,7 @@
 
 #include "convert/tensor_cache.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
@@ -43,6 +44,9 @@ bool is_tensor_file(const fs::path& file) {
   }
 }
 
+// Sampling defaults and stop ids do not, so editing them costs little.
+bool bears_on_tensors(const fs::path& file) { return file.filename() != "generation_config.json"; }
+
 class TensorCache {
  public:
   TensorCache(const fs::path& source, const Monitor& monitor)
@@ -75,10 +79,10 @@ class TensorCache {
     try {
       return renew_under_lock(threads);
     } catch (const Error& error) {
-      // A read-only cache cannot take a new stamp, but its tensors may be right.
+      // A read-only cache cannot take a new stamp, but its files may be right.
       if (error.code() != ErrorCode::kIo) throw;
       load::QuantisedFiles made = files_for(content());
-      if (!is_tensor_file(made.tensors)) throw;
+      if (!is_tensor_file(made.tensors) || !has_current_stop_ids(made.tokenizer)) throw;
       return made;
     }
   }
@@ -95,13 +99,11 @@ class TensorCache {
                        fs::file_size(folder_ / kTokenizerFile, ignored));
   }
 
-  // Sampling defaults and stop ids have no bearing on the tensors, so editing them costs little.
   [[nodiscard]] std::string content() const {
     uint64_t hash = kTensorCacheVersion;
     for (const fs::path& file : files_) {
-      const std::string name = file.filename().string();
-      if (name == "generation_config.json") continue;
-      hash = hash_file(file, hash_text(name, hash), monitor_.cancel);
+      if (!bears_on_tensors(file)) continue;
+      hash = hash_file(file, hash_text(file.filename().string(), hash), monitor_.cancel);
     }
     return hash_digits(hash);
   }
@@ -128,6 +130,40 @@ class TensorCache {
     fs::permissions(file, kOwnerOnlyFile, ignored);
   }
 
+  [[nodiscard]] bool has_current_stop_ids(const fs::path& tokenizer_file) const {
+    try {
+      const load::Checkpoint checkpoint(source_);
+      return std::ranges::equal(
+          text::Tokenizer::load(tokenizer_file).stop_ids(),
+          load::read_chat_settings(checkpoint, checkpoint.load_tokenizer()).stop_ids);
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  // If the source has changed meanwhile, they are not those of the contents that name them.
+  void write_tensors(const fs::path& file, int threads, FileWatch& watch) const {
+    try {
+      watch.use([&] { write_quantised_tensors(source_, file, threads, monitor_); });
+      if (watch.is_current()) return;
+      throw Error(ErrorCode::kBadModel, "{}: it changed while it was being read; try again",
+                  source_.string());
+    } catch (const Error&) {
+      std::error_code ignored;
+      fs::remove(file, ignored);
+      throw;
+    }
+  }
+
+  void warn_of_earlier_bundle() const {
+    if (const auto bundle = earlier_bundle(source_)) {
+      monitor_.warn(fmt::format(
+          "{} may have changed since it was converted into {}. That bundle is not used, nor are "
+          "any settings that you edited there; run it by its path, or delete it",
+          source_.string(), bundle->string()));
+    }
+  }
+
   [[nodiscard]] load::QuantisedFiles renew_under_lock(int threads) const {
     make_folders(folder_.parent_path(), FileAccess::kOwnerOnly);
     make_folders(folder_, FileAccess::kOwnerOnly);
@@ -137,34 +173,21 @@ class TensorCache {
 
     // A trainer may save its next step while this one is being read.
     FileWatch watch;
-    for (const fs::path& file : files_) watch.note(file);
+    for (const fs::path& file : files_) {
+      if (bears_on_tensors(file)) watch.note(file);
+    }
     const std::string hash = watch.use([&] { return content(); });
     load::QuantisedFiles made = files_for(hash);
-    const bool is_new = !is_tensor_file(made.tensors) && !link_twin(made.tensors);
-    std::error_code ignored;
-    try {
-      watch.use([&] {
-        if (is_new) write_quantised_tensors(source_, made.tensors, threads, monitor_);
-        write_tokenizer(made.tokenizer);
-      });
-      if (!watch.is_current()) {
-        throw Error(ErrorCode::kBadModel, "{}: it changed while it was being read; try again",
-                    source_.string());
-      }
-    } catch (const Error&) {
-      if (is_new) fs::remove(made.tensors, ignored);
-      throw;
+    watch.use([&] { write_tokenizer(made.tokenizer); });
+    if (!is_tensor_file(made.tensors)) {
+      if (!link_twin(made.tensors)) write_tensors(made.tensors, threads, watch);
+      warn_of_earlier_bundle();
     }
+    std::error_code ignored;
     for (const fs::path& file : files_with(folder_, {kTensorsExtension})) {
       if (file != made.tensors) fs::remove(file, ignored);
     }
     write_file(folder_ / "stamp", stamp_start() + hash, FileAccess::kOwnerOnly);
-    if (const auto bundle = is_new ? earlier_bundle(source_) : std::nullopt) {
-      monitor_.warn(fmt::format(
-          "{} has changed since it was converted into {}. That bundle is not used, nor are any "
-          "settings that you edited there; delete it unless you need it",
-          source_.string(), bundle->string()));
-    }
     return made;
   }
 

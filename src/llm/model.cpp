@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory.h"
+#include "llm/vocabulary.h"
 
 namespace minnow::llm {
 
@@ -57,19 +58,6 @@ void check_embeddings(const Matrix& table, const Architecture& architecture) {
               table.name, table.rows, table.columns, architecture.vocabulary, architecture.width);
 }
 
-// Some models leave placeholders for pictures or sound past the end of their matrices.
-void check_vocabulary(const text::Tokenizer& tokenizer, int64_t vocabulary,
-                      const ModelFiles& paths) {
-  TokenId needed = tokenizer.size();
-  while (needed > vocabulary && tokenizer.is_control(needed - 1)) --needed;
-  for (const TokenId stop : tokenizer.stop_ids()) needed = std::max(needed, stop + 1);
-  if (needed > vocabulary) {
-    throw Error(ErrorCode::kBadModel,
-                "{}: has {} tokens, but the model knows only {}; it is another model's tokenizer",
-                paths.tokenizer.string(), tokenizer.size(), vocabulary);
-  }
-}
-
 // Takes the decoder out of `parts`.
 CompiledModel compile_parts(ModelParts& parts, const Settings& settings, const Backend& backend) {
   MINNOW_ASSERT(parts.layer_embeddings || parts.decoder.find_input(kLayerEmbeddingsInput) < 0);
@@ -95,7 +83,7 @@ CompiledModel compile_parts(ModelParts& parts, const Settings& settings, const B
   check_embeddings(*parts.embeddings, facts.architecture);
 
   const text::Tokenizer& tokenizer = parts.tokenizer.get();
-  check_vocabulary(tokenizer, facts.architecture.vocabulary, parts.paths);
+  check_vocabulary(tokenizer, facts.architecture.vocabulary, parts.paths.tokenizer);
   facts.warnings = parts.warnings;
   facts.repairs = parts.repairs;
   facts.repairs.insert(facts.repairs.end(), tokenizer.repairs().begin(), tokenizer.repairs().end());

@@ -1,4 +1,5 @@
 #include "convert/convert.h"
+#include "convert/tensor_cache.h"
 
 #include <gmock/gmock.h>
 
@@ -210,23 +211,25 @@ TEST_F(Convert, OnFirstUseConvertsOnceAndAgainOnlyWhenItMust) {
   options.monitor.on_progress = [&](const Progress& progress) {
     if (progress.task == "Converting" && progress.done == progress.total) ++conversions;
   };
-  std::jthread rival([&] { std::ignore = converted_bundle(source / "config.json", options); });
-  const fs::path bundle = converted_bundle(source, options);
+  const auto tensors_of = [&](const fs::path& path) {
+    return open_quantised(path, 1, options.monitor)->files().weights;
+  };
+  std::jthread rival([&] { std::ignore = tensors_of(source / "config.json"); });
+  const fs::path tensors = tensors_of(source);
   rival.join();
   EXPECT_EQ(conversions, 1);
 
-  fs::resize_file(bundle / "llm.mnn.weight", 100);
-  EXPECT_EQ(converted_bundle(source, options), bundle);
+  fs::resize_file(tensors, 100);
+  EXPECT_EQ(tensors_of(source), tensors);
   EXPECT_EQ(conversions, 2);
 
-  const std::string before = read_file(bundle / "llm.mnn.weight");
+  const std::string before = read_file(tensors);
   test::write_tiny_checkpoint(source, {.seed = 2});
-  EXPECT_NE(read_file(converted_bundle(source, options) / "llm.mnn.weight"), before);
+  EXPECT_NE(read_file(tensors_of(source)), before);
+  EXPECT_FALSE(fs::exists(tensors));
 
-  options.bits = 8;
-  EXPECT_NE(converted_bundle(source, options), bundle);
   remove_conversions(source);
-  EXPECT_FALSE(fs::exists(bundle.parent_path()));
+  EXPECT_FALSE(fs::exists(tensors.parent_path()));
 }
 
 }  // namespace

@@ -225,7 +225,8 @@ def test_longrope_follows_the_context(minnow, make):
     source = make(LONGROPE)
     ids = PROMPT * 2
     words = ["--prompt-ids", ",".join(map(str, ids))]
-    assert "context" in minnow("run", source, *words, expect=1).stderr
+    refusal = minnow("run", source, *words, expect=1).stderr
+    assert "--context" in refusal and "trained" not in refusal
     reply, logits = run_exactly(minnow, source, *words, "--context", 128)
     expected = transformers_logits(source, ids + reply["ids"][:-1])
     assert relative_error(logits, expected[-len(logits) :]) < 1e-4

@@ -232,6 +232,14 @@ def test_such_a_bundle_is_left_alone_once_its_checkpoint_changes(home, make):
     assert files_of(bundle) == files
 
 
+def test_such_a_bundle_is_not_passed_over_in_silence(home, make):
+    source = make()
+    bundle = convert_as_the_first_release(home, source)
+    home.use(make("twin"))
+    (source / "config.json").touch()
+    assert str(bundle) in home.use(source)
+
+
 def test_one_that_dropped_an_output_matrix_is_not_used(home, make):
     bundle = convert_as_the_first_release(home, make())
     source = make(tied=False, config_patch={"tie_word_embeddings": True})

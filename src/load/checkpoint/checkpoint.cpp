@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "llm/vocabulary.h"
 #include "load/checkpoint/tensor_names.h"
 #include "load/checkpoint/tokenizer_config.h"
 #include "load/checkpoint/tower_kind.h"
@@ -186,17 +187,7 @@ text::Tokenizer Checkpoint::load_tokenizer(const fs::path& file,
                 file.string());
   }
   text::Tokenizer tokenizer = text::Tokenizer::load(file, {std::string(family.model_type)}, extra);
-  // Gemma 3's small models have the tokenizer of the large ones, which ends in a picture's token.
-  const auto is_placeholder = [&](text::TokenId id) {
-    return tokenizer.is_control(id) && std::ranges::count(tokenizer.stop_ids(), id) == 0 &&
-           std::ranges::count(tokenizer.prefix_ids(), id) == 0;
-  };
-  text::TokenId needed = tokenizer.size();
-  while (needed > vocabulary && is_placeholder(needed - 1)) --needed;
-  if (needed > vocabulary) {
-    throw Error(ErrorCode::kBadModel, "{}: it has {} tokens, but the model has only {}",
-                file.string(), tokenizer.size(), vocabulary);
-  }
+  llm::check_vocabulary(tokenizer, vocabulary, file);
   return tokenizer;
 }
 

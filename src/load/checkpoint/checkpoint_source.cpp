@@ -41,6 +41,15 @@ auto chat_format_reader(const Checkpoint& checkpoint) {
   };
 }
 
+// With LongRoPE, the default context is as long as the frequencies for short texts allow.
+llm::StoredSettings context_settings(const Checkpoint& checkpoint) {
+  llm::StoredSettings settings;
+  for (const Rotary& rotary : checkpoint.spec().rotaries) {
+    if (!rotary.long_frequencies.empty()) settings.overrides.context = rotary.short_length;
+  }
+  return settings;
+}
+
 // Fills in all but the paths, the tokenizer, the head and the tower.
 void add_text_parts(const Checkpoint& checkpoint, const TensorSource& tensors,
                     const llm::Settings& settings, llm::ModelParts& parts) {
@@ -48,12 +57,9 @@ void add_text_parts(const Checkpoint& checkpoint, const TensorSource& tensors,
   parts.model_type = checkpoint.family.model_type;
   parts.trained_length = trained_length(checkpoint.text_config);
   for (Rotary& rotary : spec.rotaries) {
-    if (rotary.long_frequencies.empty()) continue;
     // One set must serve a whole conversation, or its cached keys would go stale as it grew.
-    if (settings.context > rotary.short_length) {
+    if (!rotary.long_frequencies.empty() && settings.context > rotary.short_length) {
       rotary.frequencies = rotary.long_frequencies;
-    } else {
-      parts.trained_length = rotary.short_length;
     }
   }
   parts.decoder = build_decoder(spec, tensors, Host::kMinnow);
@@ -96,7 +102,7 @@ class StoredCheckpoint final : public CheckpointSource {
   }
 
   [[nodiscard]] llm::StoredSettings read_settings(const Monitor& /*monitor*/) const override {
-    return {};
+    return context_settings(Checkpoint(folder()));
   }
 
   [[nodiscard]] text::Tokenizer read_tokenizer() const override {
@@ -162,7 +168,7 @@ class QuantisedCheckpoint final : public CheckpointSource {
 
   [[nodiscard]] llm::StoredSettings read_settings(const Monitor& /*monitor*/) const override {
     const GenerationDefaults asked = read_generation_defaults(folder());
-    llm::StoredSettings settings;
+    llm::StoredSettings settings = context_settings(Checkpoint(folder()));
     llm::Sampling& sampling = settings.sampling;
     sampling.repeat_penalty =
         static_cast<float>(std::clamp<double>(asked.repeat_penalty, 1, llm::kMaxPenalty));
