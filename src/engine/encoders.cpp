@@ -74,7 +74,9 @@ std::shared_ptr<const embed::Encoder> load_encoder(const ModelRequest& request, 
   apply_context_flag(request.flags, parts);
   const std::shared_ptr<FileWatch> files = parts.files;
   return files->use([&] {
+    LoadOptions loading = llm::load_options_of(settings, monitor);
     if (is_checkpoint && rounds_weights(parts, request.flags)) {
+      loading.coarser_inputs = true;
       ThreadPool pool(std::max(backend->threads(), 1));
       const auto round = [&](const Matrix& matrix) {
         return convert::quantise(matrix, kEncoderWeights, nullptr, pool, monitor.cancel);
@@ -82,7 +84,7 @@ std::shared_ptr<const embed::Encoder> load_encoder(const ModelRequest& request, 
       embed::quantise_body(parts, round, monitor);
     }
     const int64_t usual_rows = std::max(settings.chunk, kStreamPerPass / parts.embeddings->columns);
-    const embed::NetworkOptions options{llm::load_options_of(settings, monitor), settings.fuse,
+    const embed::NetworkOptions options{loading, settings.fuse,
                                         request.flags.chunk.value_or(usual_rows)};
     return std::make_shared<const embed::Encoder>(std::move(parts), backend, options);
   });

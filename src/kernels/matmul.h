@@ -60,6 +60,8 @@ struct PanelFormat {
   int zero = 0;
   HeaderCode header = HeaderCode::kF32;
   bool has_offset = false;
+  /// Only for kBytes: the activations come from quantise_bounded(). It changes no byte of a panel.
+  bool bounded_pairs = false;
 };
 
 /// From 1 to kStripPanels panels that follow one another in memory.
@@ -81,6 +83,9 @@ struct MatmulKernels {
   /// quantised_row_bytes(). A non-finite input makes all the sums of its row non-finite.
   void (*quantise)(const float* x, int64_t rows, int64_t depth, int group, PanelCode code,
                    std::byte* out);
+  /// The same. But where that makes the product faster, as on AVX2, the scale is up to twice as
+  /// coarse, so that each pair of neighbours adds up to no more than a byte holds.
+  decltype(quantise) quantise_bounded;
 
   /// Quantised activations times quantised weights.
   void (*multiply_int8)(const Strip& strip, const std::byte* x, int64_t rows, int group,

@@ -37,12 +37,14 @@ struct PackedGroup {
         position(cursor.header),
         plane(which_plane) {}
 
+  /// With one plane, bytes stay whole.
+  template <int kPlaneCount = kPlanes<kCode>>
   [[nodiscard]] Ints levels(int step, int vector) const {
     constexpr bool kNibbles = kCode == PanelCode::kNibbles;
     const int line = kNibbles ? step / 2 : step;
     const auto bits = read_as<Unsigneds>(lines.lanes(vector, 4) + line * kLineBytes);
     if constexpr (kNibbles) return Ints((step % 2 == 0 ? bits >> 4 : bits) & 0x0F0F0F0FU);
-    if constexpr (kPlanes<kCode> == 2) return Ints(bits >> (4 - 4 * plane) & 0x0F0F0F0FU);
+    if constexpr (kPlaneCount == 2) return Ints(bits >> (4 - 4 * plane) & 0x0F0F0F0FU);
     return Ints(bits);
   }
 
@@ -236,12 +238,12 @@ template <PanelCode kCode, typename Tiles>
 GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int64_t groups,
                           int cells, Ints* out) {
   for (int64_t index = 0; index < groups; ++index, cursor.advance<kCode>(*strip.format, cells)) {
-    for (int plane = 0; plane < kPlanes<kCode>; ++plane) {
+    for (int plane = 0; plane < Tiles::kPlaneCount; ++plane) {
       PackedGroup<kCode, kTileVectors> weights(strip, panel, cursor, plane);
       for (int cell = 0; cell < cells; ++cell, weights.next_cell()) {
         MINNOW_UNROLL
         for (int i = 0; i < kStepsPerCell * kTileVectors; ++i) {
-          *out++ = weights.levels(i / kTileVectors, i % kTileVectors);
+          *out++ = weights.template levels<Tiles::kPlaneCount>(i / kTileVectors, i % kTileVectors);
         }
       }
     }
@@ -295,6 +297,8 @@ template <int kRows, int kPlaneCount>
 /// The tile that runs over decoded weights. An instruction set may have a faster one.
 template <PanelCode kCode>
 struct DecodedTiles {
+  static constexpr int kPlaneCount = kPlanes<kCode>;
+
   static Floats prepare_scale(Floats scale) { return scale; }
 
   template <int kRows>
@@ -308,7 +312,7 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
   // 16 KiB of levels, and their scalings.
   constexpr int kCapacity = (18 << 10) / sizeof(Ints);
   Ints decoded[kCapacity];
-  const int64_t piece_groups = kCapacity / DecodedGroup::vectors(kPlanes<kCode>, x.cells);
+  const int64_t piece_groups = kCapacity / DecodedGroup::vectors(Tiles::kPlaneCount, x.cells);
   GroupCursor start(format);
   for (int64_t first = 0; first < x.groups; first += piece_groups) {
     const DecodedPiece piece{decoded, least(piece_groups, x.groups - first), x.cells};
@@ -317,7 +321,7 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
       end = decode_groups<kCode, Tiles>(strip, panel, start, piece.groups, x.cells, decoded);
       const int64_t position = start.position(format);
       NextPiece next(strip, panel, position, end.position(format) - position,
-                     row_tiles * piece.groups * kPlanes<kCode> * x.cells);
+                     row_tiles * piece.groups * Tiles::kPlaneCount * x.cells);
       for (int64_t row = 0; row < x.rows; row += kTileRows) {
         with_rows(x.rows - row, [&]<int kRows>() {
           Tiles::template kAddPiece<kRows>(piece, x.tile(row, kRows, first), kRows * x.row_bytes(),

@@ -77,11 +77,17 @@ float largest_magnitude(Ints bits) {
   }
 }
 
-inline float group_scale(const float* x, int group) {
+/// If kBounded, the sum of each even input and the next must fit a byte too.
+template <bool kBounded = false>
+float group_scale(const float* x, int group) {
   // The floor keeps the scale's reciprocal finite.
   Ints largest = bits_of(splat(1e-30F));
   for (int i = 0; i < group; i += kLanes) {
-    largest = larger_ints(largest, bits_of(magnitude(load(x + i))));
+    const Floats inputs = load(x + i);
+    largest = larger_ints(largest, bits_of(magnitude(inputs)));
+    if constexpr (kBounded) {
+      largest = larger_ints(largest, bits_of(magnitude(inputs + swap_lanes<1>(inputs))));
+    }
   }
   // Two spare bits make its product with kMagic exact.
   const float scale = largest_magnitude(largest) * (1.0F / 127);
@@ -101,10 +107,10 @@ inline Cell round_cell(const float* x, float inverse, PanelCode code) {
   return __builtin_shufflevector(cell, cell, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
 }
 
-inline void quantise_group(const float* x, int group, PanelCode code, std::byte* out,
-                           int64_t stride) {
+template <bool kBounded = false>
+void quantise_group(const float* x, int group, PanelCode code, std::byte* out, int64_t stride) {
   using Words = int16_t __attribute__((vector_size(kCellBytes)));
-  const float scale = group_scale(x, group);
+  const float scale = group_scale<kBounded>(x, group);
   const float inverse = 1 / scale;
   Words pairs{};
   for (int i = 0; i < group / kCellBytes; ++i) {
@@ -123,18 +129,24 @@ inline void quantise_group(const float* x, int group, PanelCode code, std::byte*
   __builtin_memcpy(out, &header, sizeof header);
 }
 
-inline void quantise(const float* x, int64_t rows, int64_t depth, int group, PanelCode code,
-                     std::byte* out) {
+template <bool kBounded>
+void quantise_rows(const float* x, int64_t rows, int64_t depth, int group, PanelCode code,
+                   std::byte* out) {
   for (int64_t first = 0; first < rows; first += kTileRows) {
     const int64_t count = least(kTileRows, rows - first);
     for (int64_t k = 0; k < depth; k += group) {
       for (int64_t row = 0; row < count; ++row) {
-        quantise_group(x + (first + row) * depth + k, group, code, out + row * kCellBytes,
-                       count * kCellBytes);
+        quantise_group<kBounded>(x + (first + row) * depth + k, group, code, out + row * kCellBytes,
+                                 count * kCellBytes);
       }
       out += count * (kCellBytes + group);
     }
   }
+}
+
+inline void quantise(const float* x, int64_t rows, int64_t depth, int group, PanelCode code,
+                     std::byte* out) {
+  quantise_rows<false>(x, rows, depth, group, code, out);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #if defined(MINNOW_NEON)
 #include "kernels/arm/matmul_int8_arm.h"
 #elif defined(MINNOW_NIBBLE_TILES)
+#include "kernels/x86/matmul_bytes.h"
 #include "kernels/x86/matmul_nibbles.h"
 #else
 #include "kernels/matmul_int8.h"
@@ -58,6 +59,11 @@ inline constexpr IntegerProducts kProducts{multiply_few_rows<kCode, Tiles...>,
 
 inline IntegerProducts choose_products(const PanelFormat& format) {
   using enum PanelCode;
+#if defined(MINNOW_NIBBLE_TILES)
+  if (format.code == kBytes && format.bounded_pairs) {
+    return {multiply_few_rows<kBytes>, multiply_many_rows<kBytes, WholeByteTiles>};
+  }
+#endif
   if (format.code == kBytes) return kProducts<kBytes>;
 #if defined(MINNOW_NIBBLE_TILES)
   if (format.header == HeaderCode::kWords) return kProducts<kNibbles, NibbleTiles<true>>;
@@ -81,9 +87,15 @@ inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, 
   apply_units(strip, rows, sums);
 }
 
-inline constexpr MatmulKernels kMatmulRow{kMatmulIsa,      kTileRows,       kQuantise,
-                                          multiply_int8,   multiply_floats, add_products,
-                                          winograd_filter, winograd_input,  winograd_output};
+#if defined(MINNOW_NIBBLE_TILES)
+inline constexpr auto kQuantiseBounded = quantise_rows<true>;
+#else
+inline constexpr auto kQuantiseBounded = kQuantise;
+#endif
+
+inline constexpr MatmulKernels kMatmulRow{
+    kMatmulIsa,      kTileRows,    kQuantise,       kQuantiseBounded, multiply_int8,
+    multiply_floats, add_products, winograd_filter, winograd_input,   winograd_output};
 
 }  // namespace
 }  // namespace minnow::kernels::simd

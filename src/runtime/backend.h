@@ -150,6 +150,9 @@ struct LoadOptions {
   std::filesystem::path cache_dir;
   /// Keep no packed copy: pack from the source's mapping during each pass. For passes of many rows.
   bool stream_weights = false;
+  /// At low precision, let the CPU round the inputs of 8-bit weights a little more coarsely where
+  /// that is faster. It costs nothing where a few large inputs set the scale anyway.
+  bool coarser_inputs = false;
   Monitor monitor;
 };
 

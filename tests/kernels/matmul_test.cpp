@@ -152,7 +152,8 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
     const AlignedBuffer sums(rows * kStripColumns * sizeof(float));
     if (group > 0) {
       const AlignedBuffer quantised(rows * quantised_row_bytes(depth, group));
-      kernels.quantise(x, rows, depth, group, w.format.code, quantised.data());
+      const auto quantise = w.format.bounded_pairs ? kernels.quantise_bounded : kernels.quantise;
+      quantise(x, rows, depth, group, w.format.code, quantised.data());
       kernels.multiply_int8(strip, quantised.data(), rows, group, sums.as<float>());
     } else {
       kernels.multiply_floats(strip, x, rows, depth, sums.as<float>());
@@ -220,6 +221,25 @@ PanelFormat in_words(PanelFormat format) {
   format.header = HeaderCode::kWords;
   format.has_offset = true;
   return format;
+}
+
+// Equal neighbours times the highest level are what could overflow a sum of two products.
+TEST_P(MatmulTest, BoundedPairsDoNotSaturate) {
+  constexpr int64_t kRows = 29;
+  for (const int64_t block : {16, 64, 128}) {
+    for (const int level : {-1, 0, 255}) {
+      PanelFormat format = blocks(kBytes, block, 7, 1);
+      format.bounded_pairs = true;
+      const Weights w = quantised_weights(format, 3, level);
+      std::vector<float> x(kRows * format.depth);
+      for (int64_t i = 0; i < std::ssize(x); ++i) {
+        const int64_t row = i / format.depth;
+        x[i] = row % 3 == 2 ? std::sin(static_cast<float>(i)) : row % 3 == 0 ? 1.0F : -1.0F;
+      }
+      expect_near(w, x, group_for(w), [](int64_t /*input*/) { return 1.01 / 127; });
+      expect_invariant(w, group_for(w));
+    }
+  }
 }
 
 TEST_P(MatmulTest, QuantisedWeightsMatchDoublePrecision) {

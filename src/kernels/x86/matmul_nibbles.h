@@ -149,6 +149,8 @@ template <int kRows, bool kWhole, bool kPacked>
 /// Stands in for PackedTiles and DecodedTiles.
 template <bool kWhole>
 struct NibbleTiles {
+  static constexpr int kPlaneCount = 1;
+
   /// A whole scale goes into both halves of its lane.
   static Floats prepare_scale(Floats scale) {
     if constexpr (!kWhole) return scale;

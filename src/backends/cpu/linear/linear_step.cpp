@@ -29,6 +29,7 @@ constexpr int64_t kNextLayerBytes = 64 << 10;
 struct InputForm {
   int group = 0;
   kernels::PanelCode code{};
+  bool bounded_pairs = false;
   int64_t row_bytes = 0;
   int64_t earlier_row_bytes = 0;  // Of all the forms before it.
 };
@@ -64,11 +65,14 @@ struct Layer {
   // The parts that make one output.
   [[nodiscard]] int operands() const { return gated ? 2 : 1; }
 
-  InputForm share_form(int group, kernels::PanelCode code) {
+  InputForm share_form(int group, const kernels::PanelFormat& format) {
     for (const InputForm& form : forms) {
-      if (form.group == group && form.code == code) return form;
+      if (form.group == group && form.code == format.code &&
+          form.bounded_pairs == format.bounded_pairs)
+        return form;
     }
-    forms.push_back({group, code, kernels::quantised_row_bytes(depth(), group), form_row_bytes()});
+    forms.push_back({group, format.code, format.bounded_pairs,
+                     kernels::quantised_row_bytes(depth(), group), form_row_bytes()});
     return forms.back();
   }
 
@@ -189,8 +193,9 @@ class LayerPass {
     const int64_t grain = round_up(ceil_div(kQuantiseGrain, depth), matmul.tile_rows);
     call_.pool.run_ranges(rows_, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (const InputForm& form : layer_.forms) {
-        matmul.quantise(float_rows(begin), end - begin, depth, form.group, form.code,
-                        quantised_rows(form, begin));
+        const auto quantise = form.bounded_pairs ? matmul.quantise_bounded : matmul.quantise;
+        quantise(float_rows(begin), end - begin, depth, form.group, form.code,
+                 quantised_rows(form, begin));
       }
     });
   }
@@ -222,7 +227,7 @@ class LayerPass {
     });
   }
 
-  // Returns the thread's sums for that operand.
+  // Returns the thread's sums for that operand, without its bias.
   [[nodiscard]] float* multiply(int64_t strip, const StripPlace& place, int operand, Range rows,
                                 int thread) const {
     const Part& part = layer_.parts[place.output + operand];
@@ -241,22 +246,22 @@ class LayerPass {
     } else {
       matmul.multiply_floats(weights, float_rows(rows.first), rows.count, layer_.depth(), sums);
     }
-    if (!part.source->bias.empty()) {
-      for (float* row = sums; row < sums + rows.count * kStripColumns; row += kStripColumns) {
-        layer_.kernels.add(row, &part.source->bias[place.columns.first], row, place.columns.count);
-      }
-    }
     return sums;
   }
 
   void run_task(int64_t strip, Range rows, int thread) const {
     const StripPlace place = layer_.locate(strip, width_);
     float* sums = multiply(strip, place, 0, rows, thread);
-    const float* second = layer_.gated ? multiply(strip, place, 1, rows, thread) : nullptr;
+    float* second = layer_.gated ? multiply(strip, place, 1, rows, thread) : nullptr;
     const float* residual = call_.inputs.size() > 1 ? call_.input(1).as<const float>() : nullptr;
     const kernels::VectorKernels& vector = layer_.kernels.vector;
     const int64_t count = place.columns.count;
     const int64_t stride = layer_.parts[place.output].columns();
+    const auto bias_of = [&](int operand) {
+      const std::vector<float>& all = layer_.parts[place.output + operand].source->bias;
+      return all.empty() ? nullptr : &all[place.columns.first];
+    };
+    const float* bias = bias_of(0);
     for (int64_t row = 0; row < rows.count; ++row) {
       float* first = sums + row * kStripColumns;
       const int64_t at = (rows.first + row) * stride + place.columns.first;
@@ -266,10 +271,16 @@ class LayerPass {
         if (residual != nullptr) prefetch_floats(residual + at + kRowsAhead * stride, count);
       }
       if (layer_.gated) {
+        float* other = second + row * kStripColumns;
+        layer_.kernels.add(first, bias, first, count);
+        layer_.kernels.add(other, bias_of(1), other, count);
         vector.unary(layer_.gate, first, first, count);
-        vector.binary(BinaryFn::kMul, first, 1, second + row * kStripColumns, 1, out, count);
+        vector.binary(BinaryFn::kMul, first, 1, other, 1, out, count);
+      } else if (residual != nullptr) {
+        layer_.kernels.add(first, bias, first, count);
+        layer_.kernels.add(first, residual + at, out, count);
       } else {
-        layer_.kernels.add(first, residual != nullptr ? residual + at : nullptr, out, count);
+        layer_.kernels.add(first, bias, out, count);
       }
     }
   }
@@ -296,7 +307,7 @@ Layer make_layer(const op::Linear& linear, Isa isa, Precision precision,
     Part& part = layer.parts.emplace_back(Part{&source, packed.format, packed.panels});
     const int group = kernels::activation_group(part.format);
     if (precision == Precision::kLow && group > 0) {
-      part.input = layer.share_form(group, part.format.code);
+      part.input = layer.share_form(group, part.format);
     }
   }
   return layer;
