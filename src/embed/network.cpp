@@ -15,6 +15,10 @@ namespace {
 
 constexpr const char* kPooledRows = "pooled_rows";
 
+// In a body that caches keys, each text of a pass holds at least a page, however short it is.
+constexpr int64_t kMostCachedTexts = 16;
+constexpr int64_t kRowsOfPage = 64;
+
 bool only_attention_mixes_rows(const Graph& body, const Dim& rows) {
   return std::ranges::all_of(body.nodes, [&](const Node& node) {
     if (node.as<op::Attention>() == nullptr) {
@@ -93,6 +97,7 @@ Network::Network(EncoderParts& parts, Backend& backend, const NetworkOptions& op
                      return node.as<op::Attention>() != nullptr && !is_stateful(*node.op);
                    });
   state_bytes_per_row_ = state_size(body, options.load.cache_type).per_row;
+  if (joins_texts_) most_texts_ = state_bytes_per_row_ > 0 ? kMostCachedTexts : pass_rows_;
   const Graph& last = parts.head ? *parts.head : body;
   result_size_ = last.values[last.outputs[0].value].elements().substitute(0, Dim(1)).constant();
   if (picks_one_row()) select_rows(body, std::array{std::string(kStatesOutput)}, rows, kPooledRows);
@@ -100,7 +105,9 @@ Network::Network(EncoderParts& parts, Backend& backend, const NetworkOptions& op
   const CompileOptions compiling{.fuse = options.fuse, .targets = backend.targets()};
   Program program = compile(std::move(body), compiling);
   const std::vector<int64_t> full_pass(program.graph.symbols.size(), pass_rows_);
-  bytes_ = matrix_bytes(program.graph) + program.arena_bytes(full_pass);
+  // With no folder for the packed copy, it stays in memory beside the matrices.
+  const bool holds_both = !options.load.stream_weights && options.load.cache_dir.empty();
+  bytes_ = (holds_both ? 2 : 1) * matrix_bytes(program.graph) + program.arena_bytes(full_pass);
   body_ = backend.load(std::move(program), options.load);
   body_runner_ = body_->new_runner();
   if (!parts.head) return;
@@ -116,7 +123,11 @@ std::vector<float> Network::run(std::span<const Sequence> texts, const Monitor& 
     progress.total += std::ssize(text.ids);
     longest = std::max(longest, std::ssize(text.ids));
   }
-  if (longest > pass_rows_) require_memory(longest * state_bytes_per_row_, "the longest text");
+  if (state_bytes_per_row_ > 0) {
+    const int64_t at_once = std::min(std::ssize(texts), most_texts_);
+    const int64_t rows = longest + at_once * kRowsOfPage + (at_once > 1 ? pass_rows_ : 0);
+    require_memory(rows * state_bytes_per_row_, "the texts' keys and values");
+  }
   Job job{texts, Pooler(pooling_)};
   job.results.reserve(texts.size() * result_size_);
   while (!job.waiting.empty()) {
@@ -141,7 +152,7 @@ void Network::plan_pass(Job& job) const {
   job.positions.clear();
   job.types.clear();
   job.picked_rows.clear();
-  while (!job.waiting.empty() && (joins_texts_ || job.parts.empty())) {
+  while (!job.waiting.empty() && std::ssize(job.parts) < most_texts_) {
     const Sequence& text = job.waiting.front();
     const int64_t length = std::ssize(text.ids);
     const int64_t first_row = std::ssize(job.positions);

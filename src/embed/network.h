@@ -58,6 +58,7 @@ class Network {
   int64_t pass_rows_;
   bool joins_texts_ = false;
   bool carries_texts_ = false;  // Whether a text may go on in the next pass.
+  int64_t most_texts_ = 1;      // In one pass.
   int64_t state_bytes_per_row_ = 0;
   int64_t result_size_ = 0;
   int64_t bytes_ = 0;

@@ -204,7 +204,7 @@ std::shared_ptr<const embed::Encoder> Engine::acquire_encoder(PooledModel& model
   const auto load_again = [&] {
     // Only whoever holds `loading_` replaces it.
     if (model.encoder_) await_stillness(model.encoder_->parts().folder);
-    if (model.kind != ModelKind::kChat) unload_for(model.bytes, 0);
+    unload_for(model.bytes, 0);
     ModelRequest request = model.request;
     request.offline = true;  // No client's request starts a download.
     load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_});
@@ -222,7 +222,9 @@ void Engine::load_as_encoder(PooledModel& model, const ModelRequest& request,
   const bool embeds = model.kind == ModelKind::kEmbedding;
   auto encoder =
       load_encoder(request, embeds ? embed::Task::kEmbed : embed::Task::kRerank, monitor);
-  if (model.kind != ModelKind::kChat) {
+  if (model.kind == ModelKind::kChat) {
+    model.reranker_bytes = encoder->network().bytes();
+  } else {
     model.context = encoder->parts().form.max_tokens;
     model.bytes = encoder->network().bytes();
   }
@@ -317,7 +319,7 @@ void Engine::unload_for(int64_t bytes, int keep) {
     for (const PooledModel& model : models_) {
       if (!model.is_loaded) continue;
       ++count;
-      needed += model.bytes;
+      needed += model.bytes + model.reranker_bytes;
     }
     return count > keep && needed > options_.free_memory();
   };
@@ -341,6 +343,7 @@ bool Engine::unload_oldest(Clock::time_point unused_since, std::string_view reas
     if (oldest == nullptr) return false;
     loaded = std::move(oldest->loaded_);
     encoder = std::move(oldest->encoder_);
+    oldest->reranker_bytes = 0;
   }
   loaded.reset();
   encoder.reset();

@@ -53,7 +53,8 @@ struct PooledModel {
 
   // Of any but an image model.
   std::atomic<int64_t> context{0};
-  std::atomic<int64_t> bytes{0};  // That it takes once loaded, without any conversation.
+  std::atomic<int64_t> bytes{0};           // That it takes once loaded, without any conversation.
+  std::atomic<int64_t> reranker_bytes{0};  // Of a chat model's second copy, while that is loaded.
   std::atomic<bool> sees_images{false};
   std::atomic<bool> thinks{false};
   SchedulerCounters counters;

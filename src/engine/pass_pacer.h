@@ -18,13 +18,14 @@ class PassPacer {
   /// Of a pass that only decoded.
   void note_decoding(double seconds) {
     // It falls at once and rises slowly, since a slow pass has usually only waited for the cores.
-    usual_seconds_ = usual_seconds_ == 0 ? seconds : std::min(seconds, usual_seconds_ * kMostRise);
+    usual_seconds_ = has_decoded_ ? std::min(seconds, usual_seconds_ * kMostRise) : seconds;
+    has_decoded_ = true;
   }
 
   /// Of a pass that decoded, and had more of a prompt to read than it could take.
   void note_reading(double seconds) {
-    // Where no pass only decodes, the shortest kind of these shows what a token takes.
-    if (rows_ == kFewestRows) usual_seconds_ = std::max(usual_seconds_, seconds / 2);
+    // Until a pass has only decoded, the shortest kind of these shows what a token takes.
+    if (!has_decoded_ && rows_ == kFewestRows) usual_seconds_ = seconds / 2;
     const double allowed = std::max(usual_seconds_ * kAllowedSteps, kUnnoticedSeconds);
     rows_ = std::clamp(rows_ * std::min(allowed / seconds, kMostGrowth), kFewestRows, kMostRows);
   }
@@ -37,6 +38,7 @@ class PassPacer {
   static constexpr double kFewestRows = 8;  // With fewer, a pass is nearly all reading of weights.
   static constexpr double kMostRows = 128;
 
+  bool has_decoded_ = false;
   double usual_seconds_ = 0;
   double rows_ = kFewestRows;
 };

@@ -128,7 +128,10 @@ fs::path download(const Plan& plan, const Settings& settings, const Monitor& mon
     // An earlier snapshot keeps the name, and stays usable, until this one is whole.
     if (!cache.commit_of(revision)) cache.set_ref(revision, plan.commit);
     download_files(parsed.repository, plan, settings, monitor);
-    cache.set_ref(revision, plan.commit);
+    // Nor does a few files' snapshot take the name from a whole model.
+    if (settings.only_prefix.empty() || !find_cached(plan.name, {.cache = settings.cache})) {
+      cache.set_ref(revision, plan.commit);
+    }
     return cache.snapshot(plan.commit);
   });
 }

@@ -210,9 +210,16 @@ PassSegment Generation::prefill_segment(int64_t max_rows) {
   const int64_t length = reading_end();
   int64_t end =
       std::min(first_row_ + max_rows, checkpoints_.empty() ? length : checkpoints_.back());
-  // Rows that see each other cannot be cut, so the segment ends with them, however long it gets.
-  const std::optional<RowRange> mutual = prompt_.transcript.mutual_rows(first_row_, end);
-  if (mutual) end = mutual->first + mutual->count;
+  // Rows that see each other cannot be cut, so the segment ends with them. If they would make it
+  // too long, they get the next one to themselves.
+  std::optional<RowRange> mutual = prompt_.transcript.mutual_rows(first_row_, end);
+  if (mutual) {
+    end = mutual->first + mutual->count;
+    if (mutual->first > first_row_ && end > first_row_ + max_rows) {
+      end = mutual->first;
+      mutual.reset();
+    }
+  }
   while (!checkpoints_.empty() && checkpoints_.back() < end) checkpoints_.pop_back();
   tokens_.assign(prompt_.ids().begin() + first_row_, prompt_.ids().begin() + end);
   PassSegment segment = segment_of(tokens_);

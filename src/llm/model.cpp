@@ -75,6 +75,7 @@ CompiledModel compile_parts(ModelParts& parts, const Settings& settings, const B
     if (file != parts.paths.graph) facts.sources.push_back(std::move(file));
   }
   facts.trained_length = parts.trained_length;
+  facts.has_long_frequencies = parts.has_long_frequencies;
   facts.context = settings.context > 0 ? settings.context
                                        : std::min(affordable_context(facts),
                                                   facts.trained_length.value_or(INT64_MAX));

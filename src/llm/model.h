@@ -26,6 +26,7 @@ struct ModelFacts {
   int64_t arena_bytes = 0;  // For a pass of a whole chunk.
   int64_t context = 0;      // In force: the setting, or what training and memory allow.
   std::optional<int64_t> trained_length;  // In tokens, if it is recorded or the family is known.
+  bool has_long_frequencies = false;      // Whether the context chose LongRoPE's second set.
   bool sees_images = false;
   std::string tower_fault;            // Why pictures are refused, if it is meant to take them.
   std::vector<std::string> repairs;   // Of what the exporter lost or broke.

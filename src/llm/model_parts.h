@@ -46,6 +46,7 @@ struct ModelParts {
   std::vector<std::filesystem::path> config_files;  // Those that say how its files are to be read.
   std::string model_type;                           // Hugging Face's name; may be empty.
   std::optional<int64_t> trained_length;            // In tokens.
+  bool has_long_frequencies = false;                // Whether the context chose LongRoPE's set.
   std::vector<std::string> repairs;                 // Of what an exporter lost or broke.
   std::vector<std::string> warnings;                // For whoever runs the model.
 

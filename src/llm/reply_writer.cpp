@@ -8,9 +8,11 @@
 namespace minnow::llm {
 namespace {
 
-std::unique_ptr<text::ReplySplitter> splitter_for(const Prompt& prompt) {
+std::unique_ptr<text::ReplySplitter> splitter_for(const Prompt& prompt, bool may_call) {
   const text::ReasoningForm& form = *prompt.form.reasoning;
-  if (form.has_channels()) return std::make_unique<text::ChannelSplitter>(!prompt.starts_turn);
+  if (form.has_channels()) {
+    return std::make_unique<text::ChannelSplitter>(!prompt.starts_turn, may_call);
+  }
   if (!prompt.starts_turn && !prompt.starts_in_reasoning) return nullptr;
   auto splitter = std::make_unique<text::ReasoningSplitter>(prompt.starts_in_reasoning, form);
   if (prompt.starts_in_reasoning && !text::opens_reasoning(prompt.text, form)) {
@@ -31,7 +33,7 @@ ReplyWriter::ReplyWriter(const text::Tokenizer& tokenizer, const Prompt& prompt,
     : decoder_(tokenizer, {.starts_text = prompt.starts_turn}),
       form_(prompt.form),
       may_call_(options.may_call),
-      splitter_(splitter_for(prompt)),
+      splitter_(splitter_for(prompt, options.may_call)),
       stop_filter_(options.stop),
       stop_ids_(options.stop_ids),
       on_delta_(options.on_delta) {

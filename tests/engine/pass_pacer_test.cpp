@@ -22,6 +22,13 @@ TEST(PassPacer, FillsAFewTokensTime) {
   EXPECT_LE(rows, 58);
 }
 
+TEST(PassPacer, IsNotMisledByOneLongPass) {
+  PassPacer pacer;
+  pacer.note_decoding(0.040);
+  pacer.note_reading(4);  // It had to take a whole picture.
+  EXPECT_LE(settled_rows(pacer, 0.040, 0.002), 50);
+}
+
 TEST(PassPacer, ReadsMostOnASmallModel) {
   PassPacer pacer;
   pacer.note_decoding(0.001);

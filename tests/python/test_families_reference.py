@@ -221,6 +221,17 @@ def test_chunks_and_drafts_change_no_logit(minnow, make, name):
     assert np.array_equal(continue_prompt(minnow, source, *flags, tokens=12)[1], plain)
 
 
+def test_longrope_shares_no_stored_state_between_its_two_sets(minnow, make, tmp_path):
+    words = ["run", make(LONGROPE), "--prompt-ids", ",".join(map(str, PROMPT)), "--max-tokens", 1]
+
+    def cached_tokens(*flags):
+        return minnow.json(*words, "--prompt-cache", tmp_path, *flags)["stats"]["cached_tokens"]
+
+    assert cached_tokens() == 0
+    assert cached_tokens("--context", 128) == 0
+    assert cached_tokens("--context", 120) > 0
+
+
 def test_longrope_follows_the_context(minnow, make):
     source = make(LONGROPE)
     ids = PROMPT * 2

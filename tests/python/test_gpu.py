@@ -11,6 +11,7 @@ from picture_files import pixels, psnr
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
 from test_picture_conformance import check_picture_cases
+from tiny_encoders import tiny_bert
 
 HIGH = ["--precision", "high"]
 
@@ -122,3 +123,9 @@ def test_a_real_model_answers(minnow, shared, tmp_path, backend):
 
 def test_a_gemma_pictures_rows_see_each_other(minnow, shared, tmp_path, backend):
     check_picture_cases(minnow, shared / "families" / "gemma3", tmp_path, "--backend", backend)
+
+
+def test_embeddings_are_the_cpus(minnow, tmp_path, backend):
+    arguments = ["embed", tiny_bert(tmp_path / "bert"), "The fish.", "a b " * 40, *HIGH]
+    on_device = minnow.json(*arguments, "--backend", backend)["embeddings"]
+    np.testing.assert_allclose(on_device, minnow.json(*arguments)["embeddings"], atol=1e-4)

@@ -168,3 +168,14 @@ def test_of_a_published_head_only_the_head_is_fetched(minnow, bin_dir, hub, env,
     again, warnings = run(minnow, env, model=model)
     assert again == ids
     assert "another model's head" in warnings
+
+
+def test_fetching_a_newer_head_leaves_its_whole_model_usable(minnow, bin_dir, hub, env, tmp_path):
+    model, donor = "taobao-mnn/Qwen3.5-2B-MNN", "darkmaniac7/Qwen3.5-2B-MNN"
+    files = files_of(tiny_bundle(bin_dir, tmp_path / "whole", family="qwen3_5", head=True))
+    hub.publish(model, {name: data for name, data in files.items() if not name.startswith("mtp")})
+    hub.publish(donor, files)
+    ids, _ = run(minnow, env, model=donor)
+    hub.publish(donor, files | {"README.md": b"Revised."})
+    minnow("pull", model, env=env)
+    assert run(minnow, env, "--offline", model=donor)[0] == ids

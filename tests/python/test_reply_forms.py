@@ -290,6 +290,11 @@ def test_channels_have_many_spellings(server):
     assert reply(server, "gpt-oss", say=typed)["content"] == "It is <|end|>, as text."
 
 
+def test_with_no_tools_a_recipient_is_ignored(server):
+    say = "<|channel|>analysis to=python code<|message|>print(1)<|call|>"
+    assert streamed(server, "gpt-oss", say=say) == ("print(1)", "", [])
+
+
 def test_thinking_off_closes_the_analysis_at_once(server):
     fields = {"begin": "<|channel|>analysis<|message|>", "logit_bias": {120: 100}, "max_tokens": 60}
     message = reply(server, "gpt-oss", enable_thinking=False, **fields)

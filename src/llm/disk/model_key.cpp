@@ -55,9 +55,8 @@ ModelKey::ModelKey(const Model& model) {
   facts_ = fmt::format("{} {} {} {} {}\n{}\n", source_digest(), backend.name(), backend.device(),
                        cpu_is_amd(), model.settings().stream_weights,
                        fmt::join(model.facts().repairs, "\n"));
-  // Of the context, only this matters: past its trained length a model may change its frequencies.
-  const int64_t trained = model.facts().trained_length.value_or(INT64_MAX);
-  facts_ += fmt::format("{} {}\n", trained, model.context() > trained);
+  // The context changes a state only through this.
+  facts_ += fmt::format("{}\n", model.facts().has_long_frequencies);
   for (const Setting& setting : model.settings().report) {
     if (std::ranges::count(kSettingsWithNoEffectOnStates, setting.name) > 0) continue;
     facts_ += fmt::format("{}={}\n", setting.name, setting.value);

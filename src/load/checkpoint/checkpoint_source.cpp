@@ -60,6 +60,7 @@ void add_text_parts(const Checkpoint& checkpoint, const TensorSource& tensors,
     // One set must serve a whole conversation, or its cached keys would go stale as it grew.
     if (!rotary.long_frequencies.empty() && settings.context > rotary.short_length) {
       rotary.frequencies = rotary.long_frequencies;
+      parts.has_long_frequencies = true;
     }
   }
   parts.decoder = build_decoder(spec, tensors, Host::kMinnow);

@@ -82,7 +82,7 @@ void ChannelSplitter::end_words() {
 
 SplitText ChannelSplitter::begin_body() {
   const Header header = std::exchange(header_, {});
-  if (header.recipient.empty()) {
+  if (header.recipient.empty() || !may_call_) {
     place_ = header.is_analysis ? Place::kReasoning : Place::kAnswer;
     return {};
   }

@@ -20,9 +20,10 @@ namespace minnow::text {
 /// Only tags that are tokens frame a message. Text that cannot be part of a header is the answer.
 class ChannelSplitter final : public ReplySplitter {
  public:
-  /// `starts_in_answer` is for a reply that goes on with a message.
-  explicit ChannelSplitter(bool starts_in_answer)
-      : place_(starts_in_answer ? Place::kAnswer : Place::kHeader) {}
+  /// `starts_in_answer` is for a reply that goes on with a message. Unless `may_call`, a message's
+  /// recipient is ignored, and its channel says what it is.
+  ChannelSplitter(bool starts_in_answer, bool may_call)
+      : place_(starts_in_answer ? Place::kAnswer : Place::kHeader), may_call_(may_call) {}
 
   [[nodiscard]] SplitText push(std::string_view text) override;
   [[nodiscard]] SplitText push_tag(std::string_view tag) override;
@@ -44,6 +45,7 @@ class ChannelSplitter final : public ReplySplitter {
   SplitText begin_body();
 
   Place place_;
+  bool may_call_;
   Header header_;
   bool body_has_text_ = false;
   // Whether there has been any, so that another message's is set off by a blank line.
