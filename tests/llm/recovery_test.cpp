@@ -25,7 +25,9 @@ TEST_P(EachFamily, ASuspendedReplyGoesOnExactlyAsItWouldHave) {
   const Recorded wanted = cold(model, prompt, options);
   for (const int64_t budget : {0, 1 << 30}) {
     for (const int pass : {1, 4, 8}) {
-      PrefixCache cache(model, make_fixed_drafter(make_lookup_draft_source(), 3), budget);
+      DraftSources lookup;
+      lookup.push_back(make_lookup_draft_source());
+      PrefixCache cache(model, make_fixed_drafter(std::move(lookup), 3), budget);
       Batch batch(model);
       Recorded found;
       Generation generation(cache, prompt, recording(found, options));
