@@ -145,7 +145,9 @@ def test_token_ids_and_prompt_text(minnow, export, tmp_path, name):
 
 @pytest.mark.parametrize("name", [*BUNDLES, *GENERATIONS, *OLD_EXPORTS])
 def test_exporters_own_keys_draw_no_warning(minnow, export, name):
-    assert minnow("show", export(name)[0]).stderr == ""
+    warnings = minnow("show", export(name)[0]).stderr.splitlines()
+    # test_repairs.py checks which exports have a fault in their graph.
+    assert [line for line in warnings if "cannot be repaired" not in line] == []
 
 
 @pytest.mark.parametrize("name", ["llama32-tiny-v34", "llama32-tiny-v36", "llama-flat-logits"])

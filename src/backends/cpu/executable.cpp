@@ -43,7 +43,9 @@ CpuExecutable::CpuExecutable(Program program, const LoadOptions& options, Isa is
   // Packing can take seconds, so it has threads of its own rather than stalling other models'
   // passes.
   ThreadPool packers(workers_->size());
-  steps_ = make_linear_steps(graph, isa, options, packers);
+  const bool decodes =
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return is_stateful(*node.op); });
+  steps_ = make_linear_steps(graph, isa, options, decodes, packers);
   auto experts = make_experts_steps(graph, isa, options, packers);
   for (const int index : program_.steps) {
     const Node& node = graph.nodes[index];

@@ -119,7 +119,7 @@ LinearLayers::LinearLayers(const std::vector<op::Linear>& ops, const LoadOptions
                            int threads) {
   for (const op::Linear& op : ops) graph_.nodes.push_back({std::make_shared<Op>(op)});
   ThreadPool pool(threads);
-  steps_ = cpu::make_linear_steps(graph_, isa, options, pool);
+  steps_ = cpu::make_linear_steps(graph_, isa, options, /*decodes=*/true, pool);
 }
 
 std::vector<Array> LinearLayers::run(std::vector<Array> inputs, int threads, size_t op) const {

@@ -34,14 +34,15 @@ bool is_minor_layer(const Graph& graph, const Node& node, int64_t largest_matrix
 }  // namespace
 
 std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa,
-                                                     const LoadOptions& options, ThreadPool& pool) {
+                                                     const LoadOptions& options, bool decodes,
+                                                     ThreadPool& pool) {
   std::vector<const Matrix*> kept;
   for (const Node& node : graph.nodes) {
     const auto* linear = node.as<op::Linear>();
     if (linear == nullptr || options.stream_weights) continue;
     for (const Projection& part : linear->parts) kept.push_back(part.weight.get());
   }
-  PackingPlan plan(kept, options.precision == Precision::kLow);
+  PackingPlan plan(kept, decodes && options.precision == Precision::kLow);
   const std::shared_ptr<const std::byte> packed =
       kept.empty() ? nullptr : load_packed(plan, options.cache_dir, pool, options.monitor);
   const auto panels_of = [&](const Matrix& matrix) -> PackedMatrix {
