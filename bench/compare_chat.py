@@ -78,10 +78,12 @@ class Minnow:
         result = self.run("bench", "-p", 0, "-n", 0, "--repeat", 1, "--image-size", IMAGE_SIDE)
         return {"image_s": result["image_s"]}
 
-    def divergence(self, reference: Path) -> float:
-        """The mean KL of the default precision from `reference` at high precision."""
+    def divergence(self) -> float:
+        """The mean KL of the default precision from the checkpoint, or else from high precision."""
+        checkpoint = self.options.checkpoint
+        reference = ["--against", checkpoint] if checkpoint else ["--exact-reference"]
         text = ["--text", self.options.kl_text, "--max-tokens", KL_TOKENS, "--window", KL_WINDOW]
-        return float(self.run("eval", *text, "--against", reference)["kl"])
+        return float(self.run("eval", *text, *reference)["kl"])
 
     def packed_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.home.rglob("*.packed"))
@@ -137,8 +139,8 @@ def measure_long_chat(name: str, minnow: Minnow) -> str:
 
 def measure_divergences(minnows: dict[str, Minnow], ggufs: list[Path], scratch: Path) -> str:
     options = minnows[MINNOW].options
-    reference = options.checkpoint or minnows[MINNOW].bundle
-    found = {name: minnow.divergence(reference) for name, minnow in minnows.items()}
+    compared = minnows if options.checkpoint else [MINNOW]
+    found = {name: minnows[name].divergence() for name in compared}
     if ggufs and options.exact_gguf:
         found |= gguf_divergences(ggufs, options, scratch)
     source = "the unquantised model" if options.checkpoint else "`--precision high`"

@@ -3,10 +3,14 @@
 namespace minnow::engine {
 
 Evaluator::Evaluator(ModelRequest request, const std::optional<std::string>& reference,
-                     const Monitor& monitor)
+                     bool exact_reference, const Monitor& monitor)
     : model_(load_as_stored(request, monitor)) {
   if (!reference) return;
   request.model = *reference;
+  if (exact_reference) {
+    request.flags.precision = "high";
+    request.flags.kv = "f32";
+  }
   reference_ = load_as_stored(request, monitor);
 }
 

@@ -14,8 +14,9 @@ namespace minnow::engine {
 /// not converted: it runs unquantised, at high precision.
 class Evaluator {
  public:
-  /// `reference` names another model, which is loaded with the same flags.
-  Evaluator(ModelRequest request, const std::optional<std::string>& reference,
+  /// `reference` names another model, which is loaded with the same flags, or at high precision if
+  /// `exact_reference`.
+  Evaluator(ModelRequest request, const std::optional<std::string>& reference, bool exact_reference,
             const Monitor& monitor = {});
 
   /// If so, flags that ask for rounding have no effect.

@@ -41,7 +41,7 @@ def test_the_page_gets_each_peers_ratio_and_keeps_its_other_text(bin_dir, text_b
     )
     assert f"| Decode, tokens/s | {ours:,.1f} | llama.cpp q | 10.0 | {ours / 10:.2f} |" in text
     assert "| ik_llama.cpp q | 40.0 |" in text and "| Minnow's last release |" in text
-    assert re.search(r"tokens:\sMinnow,\s(0\.\d+);\sMinnow's\slast\srelease,\s\1", text)
+    assert re.search(r"high`,\sover\s[\d,]+\stokens:\sMinnow,\s0\.\d*[1-9]", text)
     assert "mnn 3.6.1 wheel" in text
     assert Image.open(tmp_path / f"p-{isa}.png").format == "PNG"
 

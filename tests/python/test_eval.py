@@ -69,6 +69,15 @@ def test_kl_and_agreement(minnow, bin_dir, tmp_path, text_file):
     assert (same["kl"], same["top1"]) == (0, 1)
 
 
+def test_a_bundle_against_itself_at_high_precision(minnow, text_bundle, text_file):
+    words = ["eval", text_bundle, "--text", text_file]
+    result = minnow.json(*words, "--exact-reference")
+    assert result["kl"] > 0
+    assert result["perplexity"] == minnow.json(*words)["perplexity"]
+    exact = minnow.json(*words, "--precision", "high", "--kv", "f32")
+    assert result["reference_perplexity"] == exact["perplexity"]
+
+
 def test_refusals(minnow, bin_dir, tmp_path, text_file):
     model = tiny_checkpoint(bin_dir, tmp_path / "model", family="qwen2")
     wider = tiny_checkpoint(bin_dir, tmp_path / "wider", family="qwen2", vocabulary=400)

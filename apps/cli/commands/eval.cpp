@@ -49,6 +49,8 @@ class EvalCommand final : public Command {
         .required();
     options.text("--encoding", "NAME", encoding_, "Of a text that is not UTF-8 and has no BOM");
     options.text("--against", "MODEL", reference_, "A reference, for KL and top-token agreement");
+    options.flag("--exact-reference", exact_reference_,
+                 "Run the reference at high precision; by default it is MODEL itself");
     options.number("--window", options_.window,
                    "The text is scored in separate runs of this many tokens (default: 512)", 2);
     options.number("--max-tokens", options_.max_tokens, "Score no more than this many", 1);
@@ -60,7 +62,9 @@ class EvalCommand final : public Command {
         text_file_ == "-" ? decode_text(console.read_input(kMaxEvalBytes), encoding_)
                           : read_text_file(text_file_, kMaxEvalBytes, encoding_));
     options_.monitor = console.monitor();
-    const engine::Evaluator evaluator(shared.request(model_), reference_, console.monitor());
+    if (exact_reference_ && !reference_) reference_ = model_;
+    const engine::Evaluator evaluator(shared.request(model_), reference_, exact_reference_,
+                                      console.monitor());
     if (evaluator.has_only_checkpoints()) refuse_rounding(shared.settings);
     const convert::Evaluation result = evaluator.score(text, options_);
     if (shared.json) return console.print_json(as_json(result));
@@ -72,6 +76,7 @@ class EvalCommand final : public Command {
   std::string text_file_;
   std::string encoding_;
   std::optional<std::string> reference_;
+  bool exact_reference_ = false;
   convert::EvalOptions options_;
 };
 
