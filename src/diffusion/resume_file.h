@@ -15,7 +15,9 @@ constexpr int64_t kMaxResumeBytes = int64_t{1} << 31;
 /// Its file is the line "minnow-resume 1", a line of JSON with every member but the last, the
 /// latents as little-endian floats, and eight bytes that are the hash_bytes() of all before them.
 struct ResumePoint {
-  std::map<std::string, std::string> settings;  // All that determines the pictures.
+  /// All that determines the pictures, under any names. A feature adds its own only when it is in
+  /// use, so that files from before it still match, and a program that lacks it refuses the file.
+  std::map<std::string, std::string> settings;
   int pictures_done = 0;
   int steps_done = 0;  // Of the next picture.
   /// After the latest step; or after each step so far, if the job wants them all.
