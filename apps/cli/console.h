@@ -24,6 +24,7 @@ class Console {
 
   /// Leaves only results, warnings and errors.
   void set_quiet(bool quiet) { quiet_ = quiet; }
+  [[nodiscard]] bool is_quiet() const { return quiet_; }
 
   /// Throws OutputClosed, or kIo if the text cannot be written.
   void print(std::string_view text);

@@ -15,6 +15,10 @@ constexpr size_t kHelpColumn = 32;
 
 bool is_positional(const Option& option) { return !option.names.starts_with('-'); }
 
+bool is_digits(std::string_view word) {
+  return !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 /// Shows an option's placeholder, and none of CLI11's notes on its type and count.
 class HelpFormat : public CLI::Formatter {
  public:
@@ -124,7 +128,12 @@ std::vector<std::string> Options::spelt_out(std::span<const std::string> argumen
     }
     if (!matches.empty()) words[i].replace(0, std::exchange(name, matches[0]).size(), matches[0]);
     const Option* option = find(words[i]);
-    if (option != nullptr && !option->placeholder.empty()) ++i;  // Its value is only text.
+    if (option == nullptr || option->placeholder.empty()) continue;
+    if (option->implied_number && (i + 1 == words.size() || !is_digits(words[i + 1]))) {
+      words[i] += fmt::format("={}", *option->implied_number);
+    } else {
+      ++i;  // Its value is only text.
+    }
   }
   return words;
 }

@@ -28,6 +28,8 @@ struct Option {
   std::string group;
   bool is_required = false;
   bool repeats = false;  // Otherwise the last one given wins.
+  /// If set, the value is this unless the next word is made of digits.
+  std::optional<int> implied_number;
 
   Option& required() {
     is_required = true;

@@ -49,6 +49,21 @@ Json error_body(const Refusal& refusal, Dialect dialect) {
 
 }  // namespace
 
+Service::Service(const ServerOptions& given, const Monitor& monitor)
+    : options(given),
+      adapters(given.adapters,
+               std::ranges::any_of(given.pool.models, &engine::ModelRequest::offline), monitor),
+      models(given.pool, given.log, given.warn, monitor),
+      renders(given.render_queue) {
+  if (!given.adapters.adapters && !given.adapters.fast) return;
+  engine::PooledModel* painter = models.find("", engine::ModelKind::kImage);
+  if (painter == nullptr) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "--lora and --fast are for an image model, and none is served");
+  }
+  adapters.check(models.pipeline_of(*painter)->bundle());
+}
+
 engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKind kind) {
   const std::string_view word = name_of(kind);
   const auto encodes = [](engine::ModelKind of) {

@@ -21,16 +21,14 @@ namespace minnow::server {
 /// What the routes of one server share.
 struct Service {
   /// Opens the models. `given` must outlive it.
-  Service(const ServerOptions& given, const Monitor& monitor)
-      : options(given),
-        models(given.pool, given.log, given.warn, monitor),
-        renders(given.render_queue) {}
+  Service(const ServerOptions& given, const Monitor& monitor);
 
   /// As Engine::find, but where that finds none it throws a Refusal that lists the models.
   /// Between an encoder and any other kind, a model's own name never reaches another model.
   [[nodiscard]] engine::PooledModel& find_model(std::string_view name, engine::ModelKind kind);
 
   const ServerOptions& options;
+  const engine::AdapterShelf adapters;
   engine::Engine models;
   RenderQueue renders;
   Metrics metrics;

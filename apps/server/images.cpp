@@ -7,6 +7,7 @@
 #include "base/base64.h"
 #include "base/json.h"
 #include "base/mailbox.h"
+#include "engine/expected_time.h"
 #include "engine/image_files.h"
 #include "engine/messages.h"
 #include "engine/rendering.h"
@@ -22,6 +23,7 @@ constexpr size_t kMaxPicturePromptBytes = 32'000;
 struct PictureRequest {
   std::string model;
   engine::RenderRequest pictures;
+  engine::Shortcuts shortcuts;
   uint64_t seed = 0;  // Of the first picture, as a number for the response.
   std::string format;
   int quality = 0;
@@ -70,7 +72,8 @@ PictureRequest read_picture_request(const Field& body) {
   if (const auto given = scale.number(0, 100)) render.guidance = *given;
   render.validate_guidance("negative_prompt", scale ? scale.name() : "guidance_scale");
   const Field steps = body["steps"].or_else(body["num_inference_steps"]).or_else(body["num_steps"]);
-  render.steps = steps.integer(1, diffusion::kMaxSteps).value_or(render.steps);
+  request.shortcuts.steps = steps.integer(1, diffusion::kMaxSteps);
+  request.shortcuts.read_request([&](const char* key) { return body[key].json(); });
   read_size(body["size"], render);
   read_side(body["width"], render.width);
   read_side(body["height"], render.height);
@@ -128,7 +131,12 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
   };
   const Monitor monitor{report, call.service.options.warn, &cancel};
   Json picture;
-  auto work = in_background([&] { picture = picture_entry(pipeline, request, index, monitor); });
+  auto work = in_background([&] {
+    const std::string time =
+        index > 0 ? "" : engine::expected_time(pipeline, request.pictures, "'fast'", &cancel);
+    if (!time.empty()) call.service.options.log(time);
+    picture = picture_entry(pipeline, request, index, monitor);
+  });
   const CancelOnExit cancel_on_exit(cancel);
   for (bool ended = false; !ended;) {
     ended = work.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -150,6 +158,8 @@ void image_generations(Call& call, const Field& body) {
   const diffusion::Request& render = request.pictures.first;
   Service& service = call.service;
   engine::PooledModel& model = service.find_model(request.model, engine::ModelKind::kImage);
+  service.adapters.apply(request.shortcuts, service.models.pipeline_of(model)->bundle(),
+                         request.pictures.first, {.on_warning = service.options.warn});
   call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.pictures.count,
                              render.width, render.height, render.steps);
   const RenderQueue::Place place(service.renders);

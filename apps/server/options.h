@@ -6,6 +6,7 @@
 
 #include "base/json_fwd.h"
 #include "engine/engine.h"
+#include "engine/shortcuts.h"
 #include "server/access.h"
 #include "server/http.h"
 
@@ -17,6 +18,7 @@ struct ServerOptions {
   AccessOptions access;
   HttpLimits limits;
   engine::EngineOptions pool;
+  engine::Shortcuts adapters;      // For the image models. Requests can choose among them.
   int render_queue = 8;            // Requests for pictures that may wait for another.
   double keep_alive_seconds = 10;  // The longest silence in a stream.
 

@@ -6,24 +6,28 @@
 #include "base/per_process.h"
 #include "capi/arguments.h"
 #include "capi/boundary.h"
+#include "engine/expected_time.h"
 #include "engine/image_files.h"
+#include "engine/shortcuts.h"
 
 struct minnow_painter {
   std::shared_ptr<minnow::diffusion::Pipeline> pipeline;
+  minnow::engine::AdapterShelf adapters;
   std::atomic<bool> busy{false};
 };
 
 namespace minnow::capi {
 namespace {
 
-diffusion::Request read_render_request(Arguments arguments) {
+diffusion::Request read_render_request(Arguments arguments, engine::Shortcuts& shortcuts) {
   diffusion::Request request;
   arguments.read("prompt", request.prompt);
   arguments.read("negative_prompt", request.negative_prompt);
   arguments.read("guidance", request.guidance);
   arguments.read("width", request.width);
   arguments.read("height", request.height);
-  arguments.read("steps", request.steps);
+  arguments.read("steps", shortcuts.steps);
+  shortcuts.read_request([&](const char* key) { return arguments.find(key); });
   if (const Json* seed = arguments.find("seed")) {
     // JSON numbers stop at 64 bits, so a longer seed comes as a string of digits.
     request.seed =
@@ -45,12 +49,16 @@ minnow_status minnow_painter_load(const char* name, const char* options,
     capi::Arguments arguments(options, "options");
     minnow::engine::PictureModelRequest request{capi::read_model_request(name, arguments)};
     arguments.read("quant", request.quant);
+    minnow::engine::Shortcuts given;
+    given.read_adapters([&](const char* key) { return arguments.find(key); });
     arguments.finish();
     minnow::engine::validate(request.source.flags);
     const minnow::Monitor monitor = capi::make_monitor(capi::read_callbacks(callbacks));
     minnow::check_cancel(monitor.cancel);
-    made = new minnow_painter{
-        minnow::own_in_this_process(minnow::engine::open_pipeline(request, monitor))};
+    minnow::engine::AdapterShelf adapters(given, request.source.offline, monitor);
+    auto pipeline = minnow::own_in_this_process(minnow::engine::open_pipeline(request, monitor));
+    adapters.check(pipeline->bundle());
+    made = new minnow_painter{std::move(pipeline), std::move(adapters)};
   });
 }
 
@@ -61,9 +69,15 @@ minnow_status minnow_painter_render(minnow_painter* painter, const char* request
   return capi::guarded([&] {
     minnow_image& made = capi::result(picture, "picture");
     const capi::Exclusive turn(capi::required(painter, "painter").busy);
-    const minnow::engine::RenderRequest wanted{
-        capi::read_render_request({&capi::required(request, "request"), "request"})};
+    minnow::engine::Shortcuts shortcuts;
+    minnow::engine::RenderRequest wanted{
+        capi::read_render_request({&capi::required(request, "request"), "request"}, shortcuts)};
     const minnow::Monitor monitor = capi::make_monitor(capi::read_callbacks(callbacks));
+    painter->adapters.apply(shortcuts, painter->pipeline->bundle(), wanted.first, monitor);
+    painter->pipeline->check(wanted.first);
+    const std::string time =
+        minnow::engine::expected_time(*painter->pipeline, wanted, "'fast'", monitor.cancel);
+    if (!time.empty()) monitor.warn(time);
     made = capi::hand_over(
         minnow::engine::render_picture(*painter->pipeline, wanted, 0, monitor).render.picture);
   });

@@ -12,8 +12,10 @@
 #include "convert/bundle_config.h"
 #include "convert/conversion_home.h"
 #include "convert/convert.h"
+#include "convert/diffusion/own_schedule.h"
 #include "convert/output_folder.h"
 #include "convert/replacement.h"
+#include "diffusion/schedule.h"
 #include "load/checkpoint/chat_settings.h"
 
 namespace minnow::convert {
@@ -43,7 +45,8 @@ std::string describe_result(const fs::path& folder) {
   for (const fs::path& file : binary_files(folder)) {
     lines += fmt::format("{} {}\n", file.filename().string(), fs::file_size(file, error));
   }
-  for (const char* name : {"config.json", "llm_config.json", "tokenizer.json", "vae_config.json"}) {
+  for (const char* name : {"config.json", "llm_config.json", "tokenizer.json", "vae_config.json",
+                           diffusion::kScheduleFile}) {
     if (fs::exists(folder / name, error)) lines += fmt::format("{}\n", name);
   }
   if (fs::exists(folder / kRecordFile, error)) {
@@ -102,6 +105,9 @@ class StoredConversion {
     for (const fs::path& file : files_) {
       identity_ = hash_number(MappedFile::open(file)->identity(), identity_);
     }
+    if (fs::exists(source_ / "transformer", ignored))
+      schedule_ = own_schedule(source_ / "transformer");
+    if (!schedule_.empty()) identity_ = hash_text(schedule_, identity_);
   }
 
   /// Whether bundle() would have nothing to convert.
@@ -145,6 +151,7 @@ class StoredConversion {
                            std::ranges::count(kSourceSettings, name) > 0;
       if (is_read) hash = hash_file(file, hash_text(name, hash), options_.monitor.cancel);
     }
+    if (!schedule_.empty()) hash = hash_text(schedule_, hash);
     return fmt::format("content {:016x}\n", hash);
   }
 
@@ -227,6 +234,7 @@ class StoredConversion {
   Options options_;
   fs::path folder_;
   std::vector<fs::path> files_;  // All that the conversion may read.
+  std::string schedule_;         // Of an image model that has its own.
   uint64_t identity_ = 0;
 };
 

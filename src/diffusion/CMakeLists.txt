@@ -1,1 +1,1 @@
-minnow_library(diffusion PUBLIC minnow_runtime minnow_text minnow_image minnow_mnn)
+minnow_library(diffusion PUBLIC minnow_runtime minnow_text minnow_image minnow_mnn minnow_safetensors)

@@ -53,6 +53,7 @@ Bundle read_bundle(const fs::path& folder) {
   const Json config = read_json_file(path, ErrorCode::kBadModel);
   bundle.latent_mean = channel_statistic(config, path, "latents_mean", bundle.latent_channels);
   bundle.latent_deviation = channel_statistic(config, path, "latents_std", bundle.latent_channels);
+  bundle.schedule = Schedule::read(folder / kScheduleFile);
   return bundle;
 }
 
@@ -71,6 +72,7 @@ Bundle Bundle::open(const fs::path& folder) {
   }
   const auto files = std::make_shared<FileWatch>();
   for (const char* name : {"tokenizer.json", "vae_config.json"}) files->note(folder / name);
+  files->note(folder / kScheduleFile);
   Bundle bundle = files->use([&] { return read_bundle(folder); });
   bundle.files = files;
   return bundle;

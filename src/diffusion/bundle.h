@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "diffusion/schedule.h"
 #include "formats/mnn/model_file.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -47,6 +48,7 @@ struct Bundle {
   int64_t latent_channels = 0;
   std::vector<float> latent_mean;  // For each channel.
   std::vector<float> latent_deviation;
+  Schedule schedule;                 // That its transformer was trained for.
   std::shared_ptr<FileWatch> files;  // Check it before trusting anything computed from them.
 };
 

@@ -59,11 +59,12 @@ RotationTable text_rotation(int64_t rows) {
 
 }  // namespace
 
-Denoiser::Denoiser(const Bundle& bundle, Device device)
+Denoiser::Denoiser(const Bundle& bundle, Device device, SideBranches branches)
     : device_(std::move(device)),
       text_width_(bundle.text_width),
       channels_(bundle.latent_channels),
-      joint_(device_.compile(import_transformer(bundle, Rows::kBoth))) {
+      branches_(std::move(branches)),
+      joint_(device_.compile(branches_.added_to(import_transformer(bundle, Rows::kBoth)))) {
   facts_.add(joint_);
   try {
     if (device_.fuse) split_off_text(bundle);
@@ -75,8 +76,10 @@ Denoiser::Denoiser(const Bundle& bundle, Device device)
 
 void Denoiser::split_off_text(const Bundle& bundle) {
   std::vector<std::string> repeated_notes;
-  const Graph text = recognise(import_transformer(bundle, Rows::kText), repeated_notes);
-  const Graph picture = recognise(import_transformer(bundle, Rows::kPicture), repeated_notes);
+  const Graph text =
+      recognise(branches_.added_to(import_transformer(bundle, Rows::kText)), repeated_notes);
+  const Graph picture =
+      recognise(branches_.added_to(import_transformer(bundle, Rows::kPicture)), repeated_notes);
   for (const Graph* graph : {&text, &picture}) {
     if (const Node* obstacle =
             find_prefix_obstacle(*graph, Dim::symbol(0, {1, kDefaultSymbolMax}))) {
@@ -120,6 +123,16 @@ Conditioning Denoiser::condition(std::vector<float> states, const Monitor& monit
   return text;
 }
 
+int64_t Denoiser::widest_layer() const {
+  int64_t widest = 0;
+  for (const Node& node : joint_.graph.nodes) {
+    if (const auto* linear = node.as<op::Linear>()) {
+      widest = std::max(widest, linear->parts[0].weight->columns);
+    }
+  }
+  return widest;
+}
+
 int64_t Denoiser::memory_needed(const Grid& grid, int64_t text_rows) const {
   std::vector<int64_t> symbols{grid.pixels(), text_rows};
   symbols.resize(joint_.graph.symbols.size());
@@ -152,18 +165,24 @@ Denoiser::Steps::Steps(const Denoiser& denoiser, const Conditioning& text, const
 }
 
 std::vector<float> Denoiser::Steps::velocity(std::span<const float> latents, float level,
-                                             const CancelToken* cancel) {
+                                             const CancelToken* cancel, StepCache* cache) {
   MINNOW_ASSERT(std::ssize(latents) == pixels_ * denoiser_.channels_);
   const bool joint = text_.keys.empty();
-  if (!runner_)
-    runner_ = denoiser_.device_.load(joint ? denoiser_.joint_ : denoiser_.split_->picture);
+  const Program& program = joint ? denoiser_.joint_ : denoiser_.split_->picture;
   std::vector<const void*> inputs{&level, rotation_.cos.data(), rotation_.sin.data(),
                                   latents.data()};
   if (joint) inputs.push_back(text_.states.data());
   for (const std::vector<float>& keys : text_.keys) inputs.push_back(keys.data());
-  denoiser_.device_.run(
-      *runner_, {.symbols = std::array{pixels_, text_rows_}, .inputs = inputs, .cancel = cancel});
-  const std::span<const float> sample = runner_->floats(0);
+  const std::array symbols{pixels_, text_rows_};
+  const Pass pass{.symbols = symbols, .inputs = inputs, .cancel = cancel};
+  std::vector<float> sample;
+  if (cache != nullptr) {
+    sample = cache->run(program, program.graph.find_input("latents"), pass);
+  } else {
+    if (!runner_) runner_ = denoiser_.device_.load(program);
+    denoiser_.device_.run(*runner_, pass);
+    sample.assign(runner_->floats(0).begin(), runner_->floats(0).end());
+  }
   if (std::ssize(sample) != (pixels_ + (joint ? text_rows_ : 0)) * denoiser_.channels_) {
     throw Error(ErrorCode::kBadModel, "the transformer's output is not of the size of its input");
   }

@@ -9,6 +9,8 @@
 #include "diffusion/bundle.h"
 #include "diffusion/device.h"
 #include "diffusion/network.h"
+#include "diffusion/side_branches.h"
+#include "diffusion/step_cache.h"
 
 namespace minnow::diffusion {
 
@@ -25,14 +27,19 @@ struct Conditioning {
 class Denoiser {
  public:
   /// Checks the graph against its weight file, but loads nothing.
-  Denoiser(const Bundle& bundle, Device device);
+  Denoiser(const Bundle& bundle, Device device, SideBranches branches = {});
 
   [[nodiscard]] Conditioning condition(std::vector<float> states, const Monitor& monitor) const;
 
   /// The bytes that steps need beyond the mapped weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid, int64_t text_rows) const;
 
+  /// The most inputs that a layer has.
+  [[nodiscard]] int64_t widest_layer() const;
+
   [[nodiscard]] const NetworkFacts& facts() const { return facts_; }
+  /// Its symbols are the picture's rows and the text's.
+  [[nodiscard]] const Program& step_program() const { return split_ ? split_->picture : joint_; }
 
   /// The steps of one picture under one prompt. The network is resident while it lives.
   class Steps {
@@ -40,9 +47,10 @@ class Denoiser {
     /// `denoiser` and `text` must outlive it.
     Steps(const Denoiser& denoiser, const Conditioning& text, const Grid& grid);
 
-    /// The velocity for `latents`; both are [pixels, channels].
+    /// The velocity for `latents`; both are [pixels, channels]. `cache` may be null.
     [[nodiscard]] std::vector<float> velocity(std::span<const float> latents, float level,
-                                              const CancelToken* cancel);
+                                              const CancelToken* cancel,
+                                              StepCache* cache = nullptr);
 
     /// Gives the arena back until the next step, so that two prompts' steps need only one.
     void release() { runner_.reset(); }
@@ -71,6 +79,7 @@ class Denoiser {
   Device device_;
   int64_t text_width_;
   int64_t channels_;
+  SideBranches branches_;
   NetworkFacts facts_;
   Program joint_;
   std::optional<Split> split_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -30,6 +31,10 @@ void check_given(const std::vector<float>& values, std::string_view what, int64_
   }
 }
 
+void check_files(const std::vector<AppliedAdapter>& adapters) {
+  for (const AppliedAdapter& applied : adapters) applied.adapter->file->check();
+}
+
 }  // namespace
 
 void Request::validate_guidance(std::string_view prompt_name, std::string_view scale_name) const {
@@ -53,6 +58,10 @@ void Request::validate() const {
   if (prompt.find_first_not_of(" \t\r\n") == std::string::npos) throw fault("the prompt is empty");
   if (steps < 1 || steps > kMaxSteps) {
     throw fault(fmt::format("the number of steps must be from 1 to {}, not {}", kMaxSteps, steps));
+  }
+  schedule.validate("the sigmas");
+  if (!schedule.sigmas.empty() && std::ssize(schedule.sigmas) != steps) {
+    throw fault(fmt::format("{} sigmas do not make {} steps", schedule.sigmas.size(), steps));
   }
   if (std::min(width, height) < kSideStep || std::max(width, height) > kMaxPictureSide) {
     throw fault(fmt::format("each side must be from {} to {} pixels, not {} x {}", kSideStep,
@@ -78,7 +87,11 @@ int64_t Pipeline::memory_needed(const Request& request) const {
   bundle_.files->check();
   int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();
   if (request.is_guided()) text_rows += tokenize_prompt(bundle_, request.negative_prompt).rows();
-  return kMemoryMargin + std::max(denoiser_.memory_needed(request.grid(), text_rows),
+  // An adapter keeps the gate's two operands apart, with their updates. A step cache holds a few
+  // copies of the stream, which is a third as wide.
+  const int wide_values = (request.adapters.empty() ? 0 : 3) + (request.step_cache > 0 ? 2 : 0);
+  const int64_t shortcuts = wide_values * denoiser_.widest_layer() * request.grid().pixels() * 4;
+  return kMemoryMargin + std::max(denoiser_.memory_needed(request.grid(), text_rows) + shortcuts,
                                   decoder_.bands().memory_needed(request.grid()));
 }
 
@@ -88,6 +101,8 @@ void Pipeline::check(const Request& request) const {
               bundle_.latent_channels);
   check_given(request.prompt_states, "the given prompt embeddings",
               tokenize_prompt(bundle_, request.prompt).rows(), bundle_.text_width);
+  check_files(request.adapters);
+  std::ignore = SideBranches(bundle_, request.adapters);
   const int64_t needed = memory_needed(request);
   if (!make_memory_free(needed)) {
     throw Error(ErrorCode::kOutOfMemory,
@@ -95,6 +110,16 @@ void Pipeline::check(const Request& request) const {
                 "smaller size",
                 request.width, request.height, needed / 1'000'000, available_memory() / 1'000'000);
   }
+}
+
+// Adapters act on the text's rows too, so its keys and values are made again.
+void Pipeline::use_adapters(const std::vector<AppliedAdapter>& adapters) {
+  if (adapters == adapters_) return;
+  positive_ = negative_ = {};
+  adapters_.clear();
+  adapted_.reset();
+  if (!adapters.empty()) adapted_.emplace(bundle_, device_, SideBranches(bundle_, adapters));
+  adapters_ = adapters;
 }
 
 void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
@@ -107,32 +132,47 @@ void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::v
     return given.empty() ? encoder_.encode(tokenize_prompt(bundle_, prompt), monitor) : given;
   });
   monitor.report({kTask, 1, 2});
-  slot = {given.empty() ? prompt : "",
-          bundle_.files->use([&] { return denoiser_.condition(std::move(states), monitor); })};
+  slot = {given.empty() ? prompt : "", bundle_.files->use([&] {
+            return denoiser_in_use().condition(std::move(states), monitor);
+          })};
   monitor.report({kTask, 2, 2});
 }
 
 std::vector<float> Pipeline::denoise(const Request& request, const Monitor& monitor,
                                      const RenderHooks& hooks, Render& render) const {
   const Grid grid = request.grid();
-  const std::vector<float> levels = noise_levels(request.steps, grid.pixels());
+  const std::vector<float> levels = noise_levels(request.steps, grid.pixels(), request.schedule);
   std::vector<float> latents =
       request.latents.empty() ? normal_noise(request.seed, grid.pixels() * bundle_.latent_channels)
                               : request.latents;
-  Denoiser::Steps toward(denoiser_, positive_.text, grid);
+  Denoiser::Steps toward(denoiser_in_use(), positive_.text, grid);
   std::optional<Denoiser::Steps> away;
-  if (request.is_guided()) away.emplace(denoiser_, negative_.text, grid);
+  if (request.is_guided()) away.emplace(denoiser_in_use(), negative_.text, grid);
+  const std::unique_ptr<StepCache> cache =
+      request.step_cache > 0
+          ? std::make_unique<StepCache>(device_, request.step_cache, request.steps)
+          : nullptr;
+  int resume_steps = 0;
+  std::vector<float> resume_latents;
   monitor.report({"Denoising", request.steps_done, request.steps});
   for (int step = request.steps_done; step < request.steps; ++step) {
     const Stopwatch stopwatch;
-    std::vector<float> velocity = toward.velocity(latents, levels[step], monitor.cancel);
+    if (cache) cache->begin_step(step);
+    std::vector<float> velocity =
+        toward.velocity(latents, levels[step], monitor.cancel, cache.get());
     if (away) {
       toward.release();
-      const std::vector<float> base = away->velocity(latents, levels[step], monitor.cancel);
+      const std::vector<float> base =
+          away->velocity(latents, levels[step], monitor.cancel, cache.get());
       away->release();
       for (size_t i = 0; i < base.size(); ++i) {
         velocity[i] = base[i] + request.guidance * (velocity[i] - base[i]);
       }
+    }
+    if (cache && cache->skipped()) {
+      ++render.skipped_steps;
+    } else {
+      std::tie(resume_steps, resume_latents) = std::tie(step, latents);
     }
     std::vector<float> estimate(latents.size());
     for (size_t i = 0; i < latents.size(); ++i) {
@@ -140,9 +180,14 @@ std::vector<float> Pipeline::denoise(const Request& request, const Monitor& moni
       latents[i] += (levels[step + 1] - levels[step]) * velocity[i];
     }
     bundle_.files->check();
+    check_files(request.adapters);
     require_finite(latents, fmt::format("the latents after step {}", step + 1));
     render.step_seconds.push_back(stopwatch.seconds());
-    if (hooks.on_step) hooks.on_step({step + 1, latents, estimate});
+    if (!cache || cache->next_is_full()) {
+      resume_steps = step + 1;
+      resume_latents = latents;
+    }
+    if (hooks.on_step) hooks.on_step({step + 1, latents, estimate, resume_steps, resume_latents});
     monitor.report({"Denoising", step + 1, request.steps});
   }
   return latents;
@@ -152,6 +197,7 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   check(request);
   Render render;
   const Stopwatch encoding;
+  use_adapters(request.adapters);
   if (remembered_scope_ != request.cache_scope) positive_ = negative_ = {};
   remembered_scope_ = request.cache_scope;
   prepare(positive_, request.prompt, request.prompt_states, monitor);

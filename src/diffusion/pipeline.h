@@ -16,7 +16,6 @@ namespace minnow::diffusion {
 /// Sides are rounded down to a multiple of this.
 constexpr int64_t kSideStep = 32;
 constexpr int64_t kMaxPictureSide = 8192;
-constexpr int kMaxSteps = 1000;
 
 struct Request {
   std::string prompt;
@@ -24,7 +23,10 @@ struct Request {
   float guidance = 1;
   int64_t width = 1024;
   int64_t height = 1024;
-  int steps = 40;
+  int steps = 40;  // If the schedule has sigmas, their number.
+  Schedule schedule;
+  std::vector<AppliedAdapter> adapters;
+  float step_cache = 0;  // The threshold of a StepCache; 0 for none.
   Seed seed;
 
   /// If not empty, these replace the seed's noise. They are [pixels, channels], as they were after
@@ -51,6 +53,10 @@ struct StepResult {
   int steps_done = 0;
   std::span<const float> latents;
   std::span<const float> estimate;  // Of the final latents, for previews.
+  /// The latest point from which a render resumes to the same picture. A step cache is not stored,
+  /// so with one this may be before the last step that ran in full, which fills it again.
+  int resume_steps = 0;
+  std::span<const float> resume_latents;
 };
 
 struct RenderHooks {
@@ -63,6 +69,7 @@ struct Render {
   double encode_seconds = 0;  // All the work on the prompts.
   std::vector<double> step_seconds;
   double decode_seconds = 0;
+  int skipped_steps = 0;
 };
 
 /// Text to picture. One network is resident at a time, and none between renders. One thread at a
@@ -94,6 +101,8 @@ class Pipeline {
     Conditioning text;
   };
 
+  void use_adapters(const std::vector<AppliedAdapter>& adapters);
+  [[nodiscard]] const Denoiser& denoiser_in_use() const { return adapted_ ? *adapted_ : denoiser_; }
   void prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
                const Monitor& monitor) const;
   [[nodiscard]] std::vector<float> denoise(const Request& request, const Monitor& monitor,
@@ -104,6 +113,9 @@ class Pipeline {
   TextEncoder encoder_;
   Denoiser denoiser_;
   Decoder decoder_;
+  // Only render() touches these, since other threads may call check() meanwhile.
+  std::vector<AppliedAdapter> adapters_;
+  std::optional<Denoiser> adapted_;
   std::string remembered_scope_;
   Remembered positive_;
   Remembered negative_;

@@ -145,6 +145,23 @@ void pull_drafter(const std::string& name, std::string_view prefix, const Monito
   hub::download(plan, settings, monitor);
 }
 
+fs::path fetch_adapter_files(const std::string& name, const FileChoice& choose, bool offline,
+                             const Monitor& monitor) {
+  hub::Settings settings = download_settings(name, ModelUse::kPictures, offline, monitor);
+  settings.choose_files = choose;
+  settings.vet_plan = [&](const hub::Plan& plan) {
+    if (plan.missing_bytes == 0) return;
+    monitor.warn(fmt::format("downloading {} of the adapter {}; it is under its model's licence",
+                             missing_size(plan), name));
+  };
+  try {
+    if (auto folder = hub::find_cached(name, settings)) return *folder;
+  } catch (const Error&) {
+    if (settings.offline) throw;  // Otherwise a later commit may have the file.
+  }
+  return hub::download(hub::plan_download(name, settings, monitor), settings, monitor);
+}
+
 std::vector<hub::CachedModel> downloaded_models() { return hub::list_cached(hub_settings()); }
 
 int64_t remove_model(const std::string& name) {
@@ -173,6 +190,9 @@ std::optional<fs::path> find_download(const std::string&, std::string_view) { re
 fs::path fetch_model(const std::string&, ModelUse, bool, const Monitor&) { throw no_hub(); }
 fs::path pull_model(const std::string&, bool, const Monitor&) { throw no_hub(); }
 void pull_drafter(const std::string&, std::string_view, const Monitor&) { throw no_hub(); }
+fs::path fetch_adapter_files(const std::string&, const FileChoice&, bool, const Monitor&) {
+  throw no_hub();
+}
 std::vector<hub::CachedModel> downloaded_models() { throw no_hub(); }
 int64_t remove_model(const std::string&) { throw no_hub(); }
 

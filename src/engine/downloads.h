@@ -46,6 +46,14 @@ namespace minnow::engine {
 /// throws at once where it would otherwise wait for a hub in trouble.
 void pull_drafter(const std::string& name, std::string_view prefix, const Monitor& monitor);
 
+using FileChoice = decltype(hub::Settings::choose_files);
+
+/// The folder of a repository, with the files that `choose` picks. The network is used only if the
+/// cache lacks one, and a warning then states their size.
+[[nodiscard]] std::filesystem::path fetch_adapter_files(const std::string& name,
+                                                        const FileChoice& choose, bool offline,
+                                                        const Monitor& monitor);
+
 [[nodiscard]] std::vector<hub::CachedModel> downloaded_models();
 
 /// Deletes the download, and what was converted or packed from it. Returns the download's bytes.

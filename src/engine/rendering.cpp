@@ -1,5 +1,7 @@
 #include "engine/rendering.h"
 
+#include <fmt/format.h>
+
 #include "base/environment.h"
 #include "base/hash.h"
 #include "engine/backends.h"
@@ -9,6 +11,16 @@ namespace {
 
 std::string digest_of(const std::vector<float>& values) {
   return fmt::format("{:016x}", hash_bytes(std::as_bytes(std::span(values))));
+}
+
+// Fingerprints, since a file's name says little of it and may be private.
+std::string describe_adapters(const std::vector<diffusion::AppliedAdapter>& adapters) {
+  std::vector<std::string> words;
+  words.reserve(adapters.size());
+  for (const auto& [adapter, strength] : adapters) {
+    words.push_back(fmt::format("{}:{}", adapter->fingerprint, strength));
+  }
+  return fmt::to_string(fmt::join(words, ","));
 }
 
 std::vector<std::pair<std::string, std::string>> picture_settings(
@@ -23,6 +35,14 @@ std::vector<std::pair<std::string, std::string>> picture_settings(
       {"precision", pipeline.device().precision == Precision::kHigh ? "high" : "low"},
       {"weights", pipeline.denoiser().facts().weights},
       {"model_fingerprint", pipeline.bundle().fingerprint()}};
+  if (!request.adapters.empty()) settings.emplace_back("lora", describe_adapters(request.adapters));
+  if (request.schedule != diffusion::Schedule()) {
+    std::vector<float> levels = noise_levels(request.steps, grid.pixels(), request.schedule);
+    levels.pop_back();
+    settings.emplace_back("sigmas", fmt::to_string(fmt::join(levels, ",")));
+  }
+  if (request.step_cache > 0)
+    settings.emplace_back("step_cache", fmt::to_string(request.step_cache));
   if (with_prompts) settings.emplace_back("prompt", request.prompt);
   if (request.is_guided()) {
     if (with_prompts) settings.emplace_back("negative_prompt", request.negative_prompt);

@@ -199,8 +199,7 @@ class Downloader {
 
 void download_files(const std::string& repository, const Plan& plan, const Settings& settings,
                     const Monitor& monitor) {
-  Downloader(repository, plan, settings, monitor)
-      .run(needed_files(plan.listing, settings.only_prefix));
+  Downloader(repository, plan, settings, monitor).run(files_to_fetch(plan.listing, settings));
 }
 
 }  // namespace minnow::hub

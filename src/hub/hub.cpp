@@ -92,7 +92,7 @@ std::optional<fs::path> find_cached(std::string_view name, const Settings& setti
   const RepositoryCache cache(settings.cache, parsed.repository);
   const auto commit = cache.commit_of(parsed.revision_or_main());
   const auto listing = commit ? cache.listing(*commit) : std::nullopt;
-  if (!listing || !holds_all(cache, *commit, needed_files(*listing, settings.only_prefix))) {
+  if (!listing || !holds_all(cache, *commit, files_to_fetch(*listing, settings))) {
     return std::nullopt;
   }
   return cache.snapshot(*commit);
@@ -106,7 +106,7 @@ Plan plan_download(std::string_view name, const Settings& settings, const Monito
     Plan plan{std::string(name), remote.commit_of(parsed.revision_or_main())};
     plan.listing = remote.listing(plan.commit);
     plan.token_refusal = remote.http().token_refusal();
-    const Listing files = needed_files(plan.listing, settings.only_prefix);
+    const Listing files = files_to_fetch(plan.listing, settings);
     if (files.empty()) refuse_listing(plan.listing);
     for (const RemoteFile& file : files) {
       plan.total_bytes += file.size;

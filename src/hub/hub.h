@@ -32,6 +32,9 @@ struct Settings {
   double first_retry_s = 0.5;      // Each further wait is twice as long.
   bool patient = true;      // If not, it tries again only after a failure that brought new bytes.
   std::string only_prefix;  // Of the needed files, those whose paths begin otherwise are left out.
+  /// If set, the needed files are those that it picks from all the commit's paths, and not a
+  /// model's.
+  std::function<std::vector<std::string>(const std::vector<std::string>&)> choose_files;
   /// Called before any file is fetched or written. What it throws ends the download.
   std::function<void(const Plan&)> vet_plan;
   /// Given the snapshot's folder, which by then has its config.json or model_index.json, before the

@@ -151,6 +151,17 @@ Listing needed_files(const Listing& listing, std::string_view prefix) {
   return needed;
 }
 
+Listing files_to_fetch(const Listing& listing, const Settings& settings) {
+  if (!settings.choose_files) return needed_files(listing, settings.only_prefix);
+  std::vector<std::string> paths;
+  for (const RemoteFile& file : listing) paths.push_back(file.path);
+  paths = settings.choose_files(paths);
+  Listing chosen = listing;
+  std::erase_if(chosen,
+                [&](const RemoteFile& file) { return std::ranges::count(paths, file.path) == 0; });
+  return chosen;
+}
+
 bool is_supplement(std::string_view path) {
   return path == "added_tokens.json" || name_of(path) == "sampling_config.json" ||
          (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));

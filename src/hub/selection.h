@@ -8,6 +8,9 @@ namespace minnow::hub {
 /// smallest first. Empty if the listing holds neither. Their paths begin with `prefix`.
 [[nodiscard]] Listing needed_files(const Listing& listing, std::string_view prefix = {});
 
+/// The same, or whichever others the settings ask for.
+[[nodiscard]] Listing files_to_fetch(const Listing& listing, const Settings& settings);
+
 /// Whether the needed file at `path` only adds to a model. A download fetches it, but a snapshot
 /// that has all the others is whole without it.
 [[nodiscard]] bool is_supplement(std::string_view path);

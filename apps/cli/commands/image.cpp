@@ -1,3 +1,4 @@
+#include <random>
 #include <system_error>
 
 #include "base/environment.h"
@@ -5,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/render/job.h"
+#include "cli/shortcut_flags.h"
 #include "engine/rendering.h"
 
 namespace minnow::cli {
@@ -24,6 +26,9 @@ class ImageCommand final : public Command {
   void declare(Options& options, SharedFlags& /*shared*/) override {
     options.text("PROMPT", "", prompt_, "What the picture shows");
     declare_picture(options);
+    options.group("Adapters and fewer steps");
+    declare_adapters(options, shortcuts_);
+    declare_step_shortcuts(options, shortcuts_);
     declare_files(options);
     declare_model_choice(options);
     options.group("Options");
@@ -38,7 +43,8 @@ class ImageCommand final : public Command {
                         "--dump-latents",   "--dump-embeds", "--quiet",
                         "--version",        "--help"});
     options.examples(
-        "Example:\n  minnow image \"a red panda riding a bicycle\" --steps 40 --out panda.png\n\n"
+        "Examples:\n  minnow image \"a red panda riding a bicycle\" --steps 40 --out panda.png\n"
+        "  minnow image \"a red panda riding a bicycle\" --fast --size 768x512 -o panda.png\n\n"
         "Qwen-Image 2.1 is downloaded on first use. Its licence is for research only.");
   }
 
@@ -47,7 +53,11 @@ class ImageCommand final : public Command {
     settle_request(console);
     job_.check_outputs();
     const Stopwatch loading;
-    const auto pipeline = engine::open_pipeline(model_request(shared), console.monitor());
+    const engine::PictureModelRequest model = model_request(shared);
+    const engine::AdapterShelf adapters(shortcuts_, model.source.offline, console.monitor());
+    const auto pipeline = engine::open_pipeline(model, console.monitor());
+    shortcuts_.adapters.reset();  // All that the shelf has.
+    adapters.apply(shortcuts_, pipeline->bundle(), job_.request.first, console.monitor());
     const double load_seconds = loading.seconds();
     read_arrays(pipeline->bundle());
     const JobResult result = run_job(job_, *pipeline, console, shared.json);
@@ -59,22 +69,41 @@ class ImageCommand final : public Command {
     constexpr int64_t kMost = diffusion::kMaxPictureSide;
     diffusion::Request& request = job_.request.first;
     options.group("Picture");
-    options.number("--size", size_, "Each side in pixels, a multiple of 32 (default: 1024)", 0,
-                   kMost);
+    options.custom("--size", "N|WxH", "Each side in pixels, a multiple of 32 (default: 1024)",
+                   [this](std::string_view word) { read_size(word); });
     options.number("--width", width_, "The width, if it is not --size", 0, kMost);
     options.number("--height", height_, "The height, if it is not --size", 0, kMost);
-    options.number("--steps", request.steps, "Denoising steps (default: 40)", 1,
+    options.number("--steps", shortcuts_.steps, "Denoising steps (default: 40)", 1,
                    diffusion::kMaxSteps);
-    options.custom("--seed", "N", "Picks the noise (default: 0)",
-                   [&request](const std::string& word) {
-                     check_usage([&] { request.seed = diffusion::Seed::parse(word); });
-                   });
+    options.custom("--seed", "N|random", "Picks the noise (default: 0)",
+                   [this](const std::string& word) { read_seed(word); });
     options.number("--count", job_.request.count, "Pictures to make, with consecutive seeds", 1,
                    kMaxPictureCount);
     options.text("--negative-prompt", "TEXT", request.negative_prompt,
                  "What to steer away from; it needs --true-cfg-scale");
     options.number("--true-cfg-scale", request.guidance,
                    "How far to steer; above 1, a step takes twice as long");
+    options.custom("--cfg-scale", "X", "The same", [this, &request](const std::string& word) {
+      request.guidance = parse_number(word, 0.0F, std::numeric_limits<float>::max());
+      scale_flag_ = "--cfg-scale";
+    });
+  }
+
+  void read_size(std::string_view word) {
+    const size_t cross = word.find_first_of("xX");
+    const auto side = [&](std::string_view digits) {
+      return parse_number<int64_t>(digits, cross == std::string_view::npos ? 0 : 1,
+                                   diffusion::kMaxPictureSide);
+    };
+    size_ = {side(word.substr(0, cross)), side(word.substr(cross + 1))};
+  }
+
+  void read_seed(const std::string& word) {
+    job_.seed_is_random = word == "random";
+    check_usage([&] {
+      job_.request.first.seed = job_.seed_is_random ? diffusion::Seed(std::random_device()())
+                                                    : diffusion::Seed::parse(word);
+    });
   }
 
   void declare_files(Options& options) {
@@ -84,7 +113,7 @@ class ImageCommand final : public Command {
       });
     };
     options.group("Files");
-    options.text("--out", "FILE", job_.out,
+    options.text("-o,--out", "FILE", job_.out,
                  "A .png, .jpg or .webp (default: qwen_image_mnn.png, or the next free name)");
     options.flag("--embed-prompt", job_.request.embed_prompt,
                  "Store the prompt in the picture's file");
@@ -114,10 +143,11 @@ class ImageCommand final : public Command {
     }
     diffusion::Request& request = job_.request.first;
     request.prompt = *prompt_;
-    request.width = width_ > 0 ? width_ : size_;
-    request.height = height_ > 0 ? height_ : size_;
+    request.width = width_ > 0 ? width_ : size_[0];
+    request.height = height_ > 0 ? height_ : size_[1];
     check_usage([&] {
-      request.validate_guidance("--negative-prompt", "--true-cfg-scale");
+      request.validate_guidance("--negative-prompt", scale_flag_);
+      shortcuts_.validate();
       request.validate();
     });
     if (job_.request.count > 1 && !latents_.empty()) {
@@ -165,12 +195,15 @@ class ImageCommand final : public Command {
                        {"threads", backend.threads()},      {"load_s", load_seconds},
                        {"encode_s", result.encode_seconds}, {"step_s", result.step_seconds},
                        {"decode_s", result.decode_seconds}, {"peak_rss_mb", peak_resident_mb()}};
+    object["stats"]["skipped_steps"] = result.skipped_steps;
     return object;
   }
 
   PictureJob job_;
   std::optional<std::string> prompt_;
-  int64_t size_ = 1024;
+  engine::Shortcuts shortcuts_;
+  const char* scale_flag_ = "--true-cfg-scale";
+  std::array<int64_t, 2> size_{1024, 1024};  // Width and height.
   int64_t width_ = 0;
   int64_t height_ = 0;
   fs::path latents_;

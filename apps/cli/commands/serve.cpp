@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
+#include "cli/shortcut_flags.h"
 #include "server/server.h"
 
 namespace minnow::cli {
@@ -34,6 +35,7 @@ class ServeCommand final : public Command {
     declare_network(options);
     declare_capacity(options);
     declare_defaults(options, shared.settings);
+    declare_adapters(options, server_.adapters);
     declare_drafting(options, shared.settings);
     declare_prompt_cache(options, shared.settings);
     options.examples(
@@ -45,6 +47,7 @@ class ServeCommand final : public Command {
   void run(const SharedFlags& shared, Console& console) override {
     settle_keys();
     for (const std::string& model : models_) server_.pool.models.push_back(shared.request(model));
+    check_usage([&] { server_.adapters.validate(); });
     server_.log = [&console](std::string_view line) { console.note(line); };
     server_.warn = [&console](std::string_view line) { console.warn(line); };
 

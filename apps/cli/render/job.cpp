@@ -7,6 +7,7 @@
 #include "cli/npy.h"
 #include "cli/options.h"
 #include "cli/render/job_files.h"
+#include "engine/expected_time.h"
 #include "engine/image_files.h"
 #include "engine/rendering.h"
 
@@ -24,7 +25,7 @@ class JobRun {
       : job_(job),
         pipeline_(pipeline),
         console_(console),
-        files_(job, console),
+        files_(job_, console),
         grid_(job.request.first.grid()),
         step_values_(grid_.pixels() * pipeline.bundle().latent_channels) {}
 
@@ -38,6 +39,7 @@ class JobRun {
     check_dump_size();
     pipeline_.check(job_.request.first);
     find_start();
+    state_expected_time();
     for (int index = 0; index < job_.request.count; ++index) {
       result_.pictures.push_back({files_.picture(index), job_.request.seed_of(index)});
       if (index < point_.pictures_done) continue;
@@ -80,13 +82,25 @@ class JobRun {
     files_.take_free_place([this] { save_point(); });
   }
 
+  void state_expected_time() const {
+    if (console_.is_quiet()) return;
+    const std::string text = engine::expected_time(pipeline_, job_.request, "--fast",
+                                                   console_.monitor().cancel, &point_);
+    if (!text.empty()) console_.note(text);
+  }
+
   void go_on_from(diffusion::ResumePoint saved) {
     const int64_t kept = keeps_every_step() ? saved.steps_done : std::min(saved.steps_done, 1);
+    // With a step cache, the last steps that were kept may be ones that run again.
+    if (job_.request.first.step_cache > 0 && std::ssize(saved.latents) > kept * step_values_) {
+      saved.latents.resize(kept * step_values_);
+    }
     if (std::ssize(saved.latents) != kept * step_values_ ||
         saved.pictures_done >= job_.request.count) {
       throw Error(ErrorCode::kInvalidArgument, "{}: it is damaged", files_.resume_file().string());
     }
     point_ = std::move(saved);
+    job_.request.first.seed = diffusion::Seed::parse(point_.settings["seed"]);
     can_resume_ = true;
   }
 
@@ -102,6 +116,7 @@ class JobRun {
     diffusion::Render& render = made.render;
     const image::EncodeOptions options{.text = std::move(made.settings)};
     result_.encode_seconds += render.encode_seconds;
+    result_.skipped_steps += render.skipped_steps;
     result_.decode_seconds += render.decode_seconds;
     for (const double seconds : render.step_seconds) result_.step_seconds.push_back(seconds);
 
@@ -145,8 +160,9 @@ class JobRun {
 
   void record(const diffusion::StepResult& step) {
     if (!keeps_every_step()) point_.latents.clear();
-    point_.latents.insert(point_.latents.end(), step.latents.begin(), step.latents.end());
-    point_.steps_done = step.steps_done;
+    const std::span<const float> latents = keeps_every_step() ? step.latents : step.resume_latents;
+    point_.latents.insert(point_.latents.end(), latents.begin(), latents.end());
+    point_.steps_done = step.resume_steps;
     save_point();
     if (job_.preview.empty()) return;
     const image::Image preview = previews_.draw(step, console_.monitor().cancel);
@@ -176,7 +192,7 @@ class JobRun {
     }
   }
 
-  const PictureJob& job_;
+  PictureJob job_;
   diffusion::Pipeline& pipeline_;
   Console& console_;
   JobFiles files_;

@@ -15,6 +15,7 @@ namespace minnow::cli {
 struct PictureJob {
   engine::RenderRequest request;
   bool resume = false;
+  bool seed_is_random = false;  // Then `resume` takes that of the unfinished render.
   // With several pictures, `out` and `dump_latents` get a number. Any may be empty; for `out`, a
   // free name is then found.
   std::filesystem::path out;
@@ -36,6 +37,7 @@ struct JobResult {
   double encode_seconds = 0;
   std::vector<double> step_seconds;
   double decode_seconds = 0;
+  int skipped_steps = 0;
 };
 
 /// Renders and saves the pictures. Unless `silent`, it prints a line for each.

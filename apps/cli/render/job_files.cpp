@@ -50,9 +50,10 @@ int last_number(std::string_view name) {
   return number;
 }
 
-diffusion::ResumePoint load_own(const fs::path& path,
-                                const std::map<std::string, std::string>& settings) {
+diffusion::ResumePoint load_own(const fs::path& path, std::map<std::string, std::string> settings,
+                                bool any_seed) {
   diffusion::ResumePoint saved = diffusion::ResumePoint::load(path);
+  if (any_seed && saved.settings.contains("seed")) settings["seed"] = saved.settings["seed"];
   try {
     saved.require_settings(settings);
   } catch (const Error& error) {
@@ -86,7 +87,7 @@ std::optional<diffusion::ResumePoint> JobFiles::take_unfinished(
   std::optional<Error> refusal;
   for (const int place : places_with_work()) {
     try {
-      diffusion::ResumePoint saved = load_own(resume_file_at(place), settings);
+      diffusion::ResumePoint saved = load_own(resume_file_at(place), settings, job_.seed_is_random);
       if (furthest && progress(saved) <= progress(*furthest)) continue;
       furthest = std::move(saved);
       place_ = place;

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from typing import Literal
 
 from PIL import Image
@@ -9,9 +10,29 @@ from PIL import Image
 from . import _native
 from ._call import Call, OnProgress, model_name, to_json
 
+Name = str | os.PathLike[str]
+Adapters = Name | Sequence[Name | tuple[Name, float]]
+
+
+def _adapters(lora: Adapters | None) -> list[object] | None:
+    if lora is None:
+        return None
+    if isinstance(lora, str | os.PathLike):
+        return [os.fspath(lora)]
+    return [
+        {"name": os.fspath(one[0]), "strength": one[1]}
+        if isinstance(one, tuple)
+        else os.fspath(one)
+        for one in lora
+    ]
+
 
 class Painter:
-    """Text to picture. With no `name`, the published Qwen-Image 2.1, which is downloaded."""
+    """Text to picture. With no `name`, the published Qwen-Image 2.1, which is downloaded.
+
+    `lora` has adapters' files or hub names, each alone or with its strength. `fast` loads a
+    published few-step adapter. Both apply to every render that does not choose among them.
+    """
 
     def __init__(
         self,
@@ -22,6 +43,8 @@ class Painter:
         threads: int | None = None,
         precision: Literal["high", "low"] | None = None,
         offline: bool = False,
+        lora: Adapters | None = None,
+        fast: bool | int | None = None,
         on_progress: OnProgress = None,
     ) -> None:
         options = to_json(
@@ -31,6 +54,8 @@ class Painter:
                 "threads": threads,
                 "precision": precision,
                 "offline": offline,
+                "lora": _adapters(lora),
+                "fast": fast,
             }
         )
         path = model_name(name)
@@ -45,10 +70,14 @@ class Painter:
         *,
         width: int = 1024,
         height: int = 1024,
-        steps: int = 40,
+        steps: int | None = None,
         seed: int = 0,
         negative_prompt: str = "",
         guidance: float = 1.0,
+        lora: Adapters | None = None,
+        fast: bool | int | None = None,
+        sigmas: Sequence[float] | None = None,
+        step_cache: float = 0.0,
         on_progress: OnProgress = None,
     ) -> Image.Image:
         """An RGBA picture, its sides rounded down to multiples of 32. Threads take turns."""
@@ -61,6 +90,10 @@ class Painter:
                 "seed": str(seed),
                 "negative_prompt": negative_prompt,
                 "guidance": guidance,
+                "lora": _adapters(lora),
+                "fast": fast,
+                "sigmas": None if sigmas is None else [float(level) for level in sigmas],
+                "step_cache": step_cache,
             }
         )
         with self._turn:

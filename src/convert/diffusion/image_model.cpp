@@ -5,12 +5,14 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "convert/diffusion/image_graphs.h"
+#include "convert/diffusion/own_schedule.h"
 #include "convert/diffusion/probe.h"
 #include "convert/output_folder.h"
 #include "convert/quantiser.h"
 #include "convert/replacement.h"
 #include "convert/source_files.h"
 #include "convert/verify.h"
+#include "diffusion/schedule.h"
 #include "formats/mnn/write_graph.h"
 #include "load/checkpoint/decoder_graph.h"
 #include "load/checkpoint/rotary.h"
@@ -39,12 +41,6 @@ load::Component open_part(const fs::path& folder, const char* key, std::string_v
     throw config.unsupported(key, "the only image model that can is Qwen-Image 2.1");
   }
   return {folder, std::move(config)};
-}
-
-void refuse_own_schedule(const load::Config& config) {
-  if (!config.has("sample_sigmas")) return;
-  throw config.unsupported("sample_sigmas",
-                           "a bundle holds no noise levels, and a distilled model needs its own");
 }
 
 struct Network {
@@ -83,6 +79,7 @@ class ImageConversion {
         options_.force);
     OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : widest_mode_);
     for (const auto& [name, from] : copies_) write_file(folder.path() / name, read_file(from));
+    if (!schedule_.empty()) write_file(folder.path() / diffusion::kScheduleFile, schedule_);
     Tally written(options_.monitor, "Converting", report_.weights);
     for (const Network& network : networks_) write(network, folder.path(), written);
 
@@ -99,7 +96,10 @@ class ImageConversion {
         throw error.within(network.file);
       }
     }
-    report_.bytes = folder.commit(replacement.prepare(folder.path(), options_.monitor));
+    std::vector<std::string> leaving = replacement.prepare(folder.path(), options_.monitor);
+    // A schedule belongs to its transformer.
+    if (text_width_ != 0) leaving.emplace_back(diffusion::kScheduleFile);
+    report_.bytes = folder.commit(leaving);
     return report_;
   }
 
@@ -137,7 +137,7 @@ class ImageConversion {
 
   void plan_transformer(const fs::path& folder) {
     load::Component part = open_part(folder, kClassKey, kTransformerClass);
-    refuse_own_schedule(load::Config::read_if_present(folder / "sampling_config.json"));
+    schedule_ = own_schedule(folder);
     load::unwrap_network(part.tensors, "img_in.weight");
     Graph graph = build_transformer(part);
     account_for(part, [](std::string_view /*name*/) { return false; });
@@ -210,6 +210,7 @@ class ImageConversion {
   std::vector<Network> networks_;
   std::map<std::string, fs::path> copies_;  // By their names in the bundle.
   int64_t text_width_ = 0;                  // That the transformer takes, if there is one.
+  std::string schedule_;                    // As own_schedule() gives it.
   size_t parts_ = 0;
   uint64_t weights_hash_ = 0;
   fs::perms widest_mode_ = fs::perms::all;
@@ -237,7 +238,6 @@ void check_pipeline_class(const fs::path& folder) {
   if (!index.text(kClassKey, "QwenImage21").starts_with("QwenImage21")) {
     throw index.unsupported(kClassKey, "the only image model that can is Qwen-Image 2.1");
   }
-  refuse_own_schedule(index);
 }
 
 Report convert_image_model(const fs::path& source, const fs::path& out, const Options& options) {

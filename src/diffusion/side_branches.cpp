@@ -1,0 +1,73 @@
+#include "diffusion/side_branches.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "compile/rewriter.h"
+#include "diffusion/layer_names.h"
+
+namespace minnow::diffusion {
+namespace {
+
+Error misfit(const Adapter& adapter, const LowRankUpdate& update, std::string_view reason) {
+  return {ErrorCode::kInvalidArgument,
+          "{}: the tensor '{:.200}' {}; the adapter may be for another model", adapter.name,
+          update.tensor, reason};
+}
+
+}  // namespace
+
+SideBranches::SideBranches(const Bundle& bundle, std::span<const AppliedAdapter> adapters) {
+  if (adapters.empty()) return;
+  const auto layers = name_layers(bundle);
+  // Layers that the file stores as one could not be told apart in another import.
+  std::map<MatrixKey, std::set<std::string>> names;
+  std::multimap<std::string, std::pair<MatrixKey, const Matrix*>> keyed;
+  for (const auto& [name, matrix] : layers) {
+    const MatrixKey key = key_of(*matrix);
+    if (names[key].insert(name).second) keyed.emplace(name, std::pair(key, matrix.get()));
+  }
+  for (const auto& [adapter, strength] : adapters) {
+    for (LowRankUpdate update : adapter->updates) {
+      update.scale *= strength;
+      const auto [first, end] = keyed.equal_range(update.layer);
+      if (first == end) throw misfit(*adapter, update, "finds no layer in the transformer");
+      for (auto layer = first; layer != end; ++layer) {
+        const auto& [key, matrix] = layer->second;
+        if (names[key].size() > 1) throw misfit(*adapter, update, "is for a shared matrix");
+        if (update.down->columns != matrix->columns || update.up->rows != matrix->rows) {
+          throw misfit(
+              *adapter, update,
+              fmt::format("is for a matrix of {} x {}, but the layer's is {} x {}", update.up->rows,
+                          update.down->columns, matrix->rows, matrix->columns));
+        }
+        if (update.scale != 0) updates_[key].push_back(update);
+      }
+    }
+  }
+}
+
+// Fusion then joins each `down` to the layers that read the same input, and adds the layer's own
+// result as `up` stores its own.
+Graph SideBranches::added_to(Graph graph) const {
+  if (updates_.empty()) return graph;
+  std::vector<std::string> notes;
+  return Rewriter::apply(graph, notes, [&](Rewriter& pass, const Node& node) {
+    const auto* linear = node.as<op::Linear>();
+    if (linear == nullptr) return;
+    MINNOW_ASSERT(linear->parts.size() == 1 && node.inputs.size() == 1);
+    const auto found = updates_.find(key_of(*linear->parts[0].weight));
+    if (found == updates_.end()) return;
+    GraphBuilder& b = pass.builder();
+    const ValueId x = pass.translated(node.inputs[0]);
+    ValueId sum = b.linear(x, linear->parts[0]);
+    for (const LowRankUpdate& update : found->second) {
+      ValueId narrow = b.linear(x, {update.down});
+      if (update.scale != 1) narrow = b.mul(narrow, b.scalar(update.scale));
+      sum = b.add(sum, b.linear(narrow, {update.up}));
+    }
+    pass.replace(node.outputs[0], sum);
+  });
+}
+
+}  // namespace minnow::diffusion
