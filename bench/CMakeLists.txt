@@ -7,6 +7,9 @@ target_link_libraries(minnow-attention PRIVATE minnow_cpu)
 add_executable(minnow-image image.cpp)
 target_link_libraries(minnow-image PRIVATE minnow_cpu minnow_diffusion)
 
+add_executable(minnow-random-weights random_weights.cpp)
+target_link_libraries(minnow-random-weights PRIVATE minnow_convert minnow_mnn)
+
 add_executable(minnow-grammar grammar.cpp)
 target_link_libraries(minnow-grammar PRIVATE minnow_text)
 

@@ -177,6 +177,30 @@ def test_a_picture_equals_that_of_the_installed_command(image_bundle):
         painter.render("a fish", negative_prompt="a net")
 
 
+def test_adapters_and_schedules_are_those_of_the_command(image_bundle, tmp_path):
+    random = np.random.default_rng(0)
+    pair = random.standard_normal((2, 64), np.float32), random.standard_normal((32, 2), np.float32)
+    header = json.dumps(
+        {
+            "img_in.lora_down": {"dtype": "F32", "shape": [2, 64], "data_offsets": [0, 512]},
+            "img_in.lora_up": {"dtype": "F32", "shape": [32, 2], "data_offsets": [512, 768]},
+        }
+    ).encode()
+    file = tmp_path / "ink.safetensors"
+    file.write_bytes(len(header).to_bytes(8, "little") + header + b"".join(map(bytes, pair)))
+    painter = minnow.Painter(image_bundle, lora=[(file, 0.5)])
+    for request, flags in [
+        ({"sigmas": [1, 0.5]}, ["--sigmas", "1,0.5", "--lora", f"{file}:0.5"]),
+        ({"steps": 2, "lora": "ink:2"}, ["--steps", "2", "--lora", f"{file}:2"]),
+        ({"steps": 4, "lora": [], "step_cache": 9}, ["--steps", "4", "--step-cache", "9"]),
+    ]:
+        command("image", "a fish", "--model", image_bundle, "--size", "32", "-o", "a.png", *flags)
+        picture = painter.render("a fish", width=32, height=32, **request)
+        assert np.array_equal(picture, Image.open("a.png"))
+    with pytest.raises(minnow.InvalidArgumentError, match="opens no file"):
+        painter.render("a fish", lora=tmp_path / "other.safetensors")
+
+
 def test_the_example_chats_and_paints(examples, chat_bundle, image_bundle):
     script = examples / "chat_and_paint.py"
     subprocess.run([sys.executable, script, chat_bundle, image_bundle, "out.png", "32"], check=True)

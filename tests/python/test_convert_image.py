@@ -158,8 +158,8 @@ def test_a_lone_vae_replaces_that_of_a_bundle(minnow, source, tmp_path):
     ("file", "change", "reason"),
     [
         ("model_index.json", {"_class_name": "FluxPipeline"}, "FluxPipeline"),
-        ("model_index.json", {"sample_sigmas": [1, 0.5]}, "sample_sigmas"),
-        ("transformer/sampling_config.json", {"sample_sigmas": [1, 0.5]}, "sample_sigmas"),
+        ("model_index.json", {"sample_sigmas": [0.5, 1]}, "sample_sigmas"),
+        ("transformer/sampling_config.json", {"sample_sigmas": [1000, 500]}, "sample_sigmas"),
         ("vae/config.json", {"_class_name": "AutoencoderKL"}, "AutoencoderKL"),
         ("vae/config.json", {"dim_mult": [1, 2]}, "dim_mult"),
         ("vae/config.json", {"latents_std": [1]}, "latents_std"),

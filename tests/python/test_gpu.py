@@ -12,6 +12,7 @@ from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
 from test_picture_conformance import check_picture_cases
 from tiny_encoders import tiny_bert
+from tiny_adapters import random_pairs, write_adapter
 
 HIGH = ["--precision", "high"]
 
@@ -110,6 +111,16 @@ def test_a_picture(minnow, shared, tmp_path, backend):
     on_cpu = ops_on_cpu(minnow, bundle, backend)
     assert "Gather" in on_cpu  # Of the text encoder's embeddings.
     assert not {"Linear", "MatMul", "Attention", "Conv2d"} & on_cpu
+
+
+def test_an_adapter_and_the_step_cache(minnow, shared, tmp_path, backend):
+    pairs = random_pairs(shared / "images/qwen-image-tiny-hf")
+    flags = ["a fox", "--model", shared / "images/qwen-image-tiny-int4", "--size", 64, *HIGH]
+    flags += ["--lora", write_adapter(tmp_path / "a.safetensors", pairs)]
+    flags += ["--steps", 3, "--step-cache", 1000]
+    for name in ("cpu", backend):
+        minnow("image", *flags, "--backend", name, "--out", tmp_path / f"{name}.png")
+    assert psnr(pixels(tmp_path / f"{backend}.png"), pixels(tmp_path / "cpu.png")) >= 50
 
 
 def test_a_real_model_answers(minnow, shared, tmp_path, backend):
