@@ -4,7 +4,7 @@
     python bench/few_steps.py make SLICE FULL
     python bench/few_steps.py render SLICE FULL
 
-SLICE is an int4 bundle with two blocks of the real width. `make` writes FULL, a bundle of 12 GB with
+SLICE is an int4 bundle with two blocks of the real width. `make` writes FULL, 12 GB with
 the real depth and width and random int4 weights; only its vocabulary is that of SLICE. `render`
 compares 4 steps of it with the 40 of `qwen-image-mnn`, which are derived from a step of SLICE.
 Every adapter has rank 64, and covers all layers.
@@ -158,9 +158,7 @@ def render(options: argparse.Namespace, scratch: Path) -> None:
     peer = statistics.mean(peer_steps) * BLOCKS / SLICE_BLOCKS * BASE_STEPS
     print(json.dumps(stats))
     print(f"Minnow, start to finish: {seconds:.1f} s, in {stats['peak_rss_mb']:.0f} MB.")
-    print(
-        f"The peer's step of the slice, before and after: {peer_steps[0]:.1f} and {peer_steps[1]:.1f} s."
-    )
+    print("The peer's step of the slice: {:.1f} s before, and {:.1f} s after.".format(*peer_steps))
     print(
         f"Its {BASE_STEPS} steps alone (derived): {peer:.0f} s, {peer / seconds:.1f} times as long."
     )

@@ -17,14 +17,14 @@ ENDINGS = {
 
 
 def random_pairs(checkpoint, seed=0, rank=4, size=0.2, only=""):
-    """(A, B) for each matrix whose name holds `only`. B·A is `size` times as large as the matrix."""
+    """(A, B) for each matrix whose name holds `only`. B·A is `size` times the matrix's size."""
     random = np.random.default_rng(seed)
     pairs = {}
     for name, weight in sorted(read_tensors(checkpoint / "transformer").items()):
         if weight.ndim != 2 or only not in name:
             continue
         down = random.standard_normal((rank, weight.shape[1])) / np.sqrt(rank)
-        # Some rows are far larger than others, and an update that ignored that would swamp the rest.
+        # Some rows are far larger than others, so each gets an update of its own size.
         up = random.standard_normal((len(weight), rank)) * weight.std(1, keepdims=True) * size
         pairs[name.removesuffix(".weight")] = (down.astype("f4"), up.astype("f4"))
     return pairs
