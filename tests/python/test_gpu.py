@@ -11,8 +11,8 @@ from picture_files import pixels, psnr
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
 from test_picture_conformance import check_picture_cases
-from tiny_encoders import tiny_bert
 from tiny_adapters import random_pairs, write_adapter
+from tiny_encoders import tiny_bert
 
 HIGH = ["--precision", "high"]
 
