@@ -111,7 +111,7 @@ def test_an_adapter_on_mnns_export_matches_the_merged_checkpoint(
     minnow, shared, tmp_path, variant, least
 ):
     checkpoint = shared / "images/qwen-image-tiny-hf"
-    pairs = random_pairs(checkpoint)
+    pairs = random_pairs(checkpoint, only="blocks")
     merged = merged_checkpoint(checkpoint, Path("merged"), (pairs, 1))
     flags = ["image", "a fox", "--size", 64, "--steps", 3, "--precision", "high"]
     minnow(*flags, "--model", merged, "--quant", "fp16", "-o", "merged.png")
@@ -120,6 +120,28 @@ def test_an_adapter_on_mnns_export_matches_the_merged_checkpoint(
     minnow(*flags, "--lora", write_adapter("a.safetensors", pairs), "-o", "adapted.png")
     assert psnr(pixels("base.png"), pixels("merged.png")) < 25
     assert psnr(pixels("adapted.png"), pixels("merged.png")) >= least
+
+
+@pytest.mark.parametrize("variant", ["fp16", "alt"])
+def test_every_layer_of_mnns_export_is_found(minnow, shared, tmp_path, variant):
+    """The export's frequencies of time are truncated, and an update to the layers that read them
+    magnifies that. Near a noise level of 0 they do not matter."""
+    checkpoint = shared / "images/qwen-image-tiny-hf"
+    pairs = random_pairs(checkpoint)
+    noise = np.random.default_rng(0).standard_normal((16, 64), dtype=np.float32)
+
+    def change(*flags):
+        words = ["image", "a fox", "--size", 64, "--sigmas", 0.001, "--precision", "high"]
+        minnow(*words, *flags, "--dump-latents", "z", "-o", "out.png")
+        return np.load("z.npy")[0] - noise
+
+    merged = merged_checkpoint(checkpoint, Path("merged"), (pairs, 1))
+    expected = change("--model", merged, "--quant", "fp16")
+    export = ["--model", Case(shared, variant, tmp_path).bundle]
+    assert relative_error(change(*export), expected) > 0.2
+    adapted = change(*export, "--lora", write_adapter("a.safetensors", pairs))
+    # What is left is of the size of the export's truncation of the attention's scale.
+    assert relative_error(adapted, expected) < 5e-3
 
 
 def test_an_adapter_keeps_its_effect_beside_int4_weights(minnow, shared):
