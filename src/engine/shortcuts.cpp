@@ -39,8 +39,9 @@ AdapterChoice read_adapter_choice(const Json& item) {
 
 // Clients of other servers send these for a setting that they do not use.
 bool means_none(const Json& value) {
-  return value == false || value == 0 || value == "none" || (value.is_string() && value == "") ||
-         (value.is_structured() && value.empty());
+  if (!value.is_string()) return value == false || value == 0 || value.empty();
+  const auto& word = value.get_ref<const std::string&>();
+  return word.empty() || word == "none" || word == "auto";
 }
 
 // What a request calls an adapter that was given as `name`: no folder, and no ending.
