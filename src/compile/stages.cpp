@@ -58,9 +58,12 @@ Stage extract(Graph graph, ValueId from, ValueId to, const Dim& rows) {
 
 std::vector<Stage> split_into_stages(const Graph& graph, const Dim& rows) {
   MINNOW_ASSERT(graph.inputs.size() == 1 && graph.outputs.size() == 1);
+  auto first_global = static_cast<int>(graph.nodes.size());
   int last_global = -1;
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
-    if (!row_halo(graph, graph.nodes[index], rows)) last_global = index;
+    if (row_halo(graph, graph.nodes[index], rows)) continue;
+    first_global = std::min(first_global, index);
+    last_global = index;
   }
   const auto height = [&](ValueId value) {
     const Shape& shape = graph.values[value].shape;
@@ -69,8 +72,9 @@ std::vector<Stage> split_into_stages(const Graph& graph, const Dim& rows) {
   std::vector<Stage> stages;
   ValueId from = graph.inputs[0].value;
   for (const ValueId cut : find_cuts(graph, rows)) {
-    if (graph.values[cut].producer < last_global) continue;
-    const bool ends_global_part = graph.values[from].producer < last_global;
+    const int place = graph.values[cut].producer;
+    if (place >= first_global && place < last_global) continue;
+    const bool ends_global_part = graph.values[from].producer < last_global && place >= last_global;
     if (!ends_global_part && height(cut) == height(from)) continue;
     stages.push_back(extract(graph, from, cut, rows));
     from = cut;

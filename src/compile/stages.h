@@ -17,8 +17,8 @@ struct Stage {
 
 /// Cuts a graph of one input and one output, which has been through recognise(), into stages that
 /// run one after another. `rows` is the symbol that its pictures' heights are multiples of. There
-/// is a cut after the last op that needs every row, and then wherever the tensor that is passed on
-/// changes size, so that each stage has a small halo.
+/// is a cut after the last op that needs every row, and outside the run of such ops wherever the
+/// tensor that is passed on changes size, so that each stage has a small halo.
 [[nodiscard]] std::vector<Stage> split_into_stages(const Graph& graph, const Dim& rows);
 
 }  // namespace minnow

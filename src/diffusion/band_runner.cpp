@@ -28,7 +28,7 @@ struct Planes {
     const Shape& shape = graph.values[port.value].shape;
     const auto layout = row_layout(shape, height_symbol());
     if (!layout) {
-      throw Error(ErrorCode::kUnsupported, "the decoder's tensor {} is not a picture",
+      throw Error(ErrorCode::kUnsupported, "the VAE's tensor {} is not a picture",
                   to_string(shape));
     }
     const std::array symbols{grid.height, grid.width};
@@ -169,10 +169,10 @@ int64_t BandRunner::memory_needed(const Grid& grid) const {
   return most;
 }
 
-void BandRunner::run(std::span<const float> input, const Grid& grid, const Monitor& monitor,
+void BandRunner::run(std::string_view task, std::span<const float> input, const Grid& grid, const Monitor& monitor,
                      TakeRow take) const {
   Flow flow(*this, input, grid);
-  Progress progress{"Decoding", 0, grid.height * std::ssize(parts_)};
+  Progress progress{task, 0, grid.height * std::ssize(parts_)};
   monitor.report(progress);
   for (const Band& band : schedule(grid)) {
     flow.run(band, monitor.cancel, take);

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -23,8 +24,9 @@ class BandRunner {
   BandRunner(Graph graph, Device device, int64_t arena_bytes);
 
   /// Gives `take` each row of the grid in order, as [planes, elements of a plane in that row].
-  void run(std::span<const float> input, const Grid& grid, const Monitor& monitor,
-           TakeRow take) const;
+  /// `task` names the work in reports of progress.
+  void run(std::string_view task, std::span<const float> input, const Grid& grid,
+           const Monitor& monitor, TakeRow take) const;
 
   /// The most bytes that run() holds at once, beyond the weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid) const;

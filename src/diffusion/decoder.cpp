@@ -46,7 +46,7 @@ image::Image Decoder::decode(std::span<const float> latents, const Grid& grid,
                              const Monitor& monitor) const {
   image::Image picture =
       image::make_image(grid.width * kLatentScale, grid.height * kLatentScale, kColours);
-  bands_.run(latents, grid, monitor, [&](int64_t row, std::span<const float> values) {
+  bands_.run("Decoding", latents, grid, monitor, [&](int64_t row, std::span<const float> values) {
     require_finite(values, "the decoded pixels");
     std::ranges::transform(values, picture.row(static_cast<int>(row * kLatentScale)),
                            [](float value) {

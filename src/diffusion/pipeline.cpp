@@ -35,6 +35,12 @@ void check_files(const std::vector<AppliedAdapter>& adapters) {
   for (const AppliedAdapter& applied : adapters) applied.adapter->file->check();
 }
 
+std::vector<float> noise_of(const Request& request, int64_t channels) {
+  const std::vector<float>& given =
+      request.steps_done > 0 ? request.first_latents : request.latents;
+  return given.empty() ? normal_noise(request.seed, request.grid().pixels() * channels) : given;
+}
+
 }  // namespace
 
 void Request::validate_guidance(std::string_view prompt_name, std::string_view scale_name) const {
@@ -69,7 +75,8 @@ void Request::validate() const {
   }
   if (!std::isfinite(guidance)) throw fault("the guidance scale is not a finite number");
   validate_guidance("negative_prompt", "guidance");
-  if (steps_done < 0 || steps_done > steps || (steps_done > 0 && latents.empty())) {
+  sources.validate(grid());
+  if (steps_done < 0 || steps_done > steps_to_run() || (steps_done > 0 && latents.empty())) {
     throw fault(fmt::format("a render of {} steps cannot resume after step {}", steps, steps_done));
   }
 }
@@ -91,8 +98,8 @@ int64_t Pipeline::memory_needed(const Request& request) const {
   // copies of the stream, which is a third as wide.
   const int wide_values = (request.adapters.empty() ? 0 : 3) + (request.step_cache > 0 ? 2 : 0);
   const int64_t shortcuts = wide_values * denoiser_.widest_layer() * request.grid().pixels() * 4;
-  return kMemoryMargin + std::max(denoiser_.memory_needed(request.grid(), text_rows) + shortcuts,
-                                  decoder_.bands().memory_needed(request.grid()));
+  return kMemoryMargin + std::max({source_reader_.memory_needed(request.sources), denoiser_.memory_needed(request.grid(), text_rows) + shortcuts,
+                                  decoder_.bands().memory_needed(request.grid())});
 }
 
 void Pipeline::check(const Request& request) const {
@@ -138,24 +145,24 @@ void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::v
   monitor.report({kTask, 2, 2});
 }
 
-std::vector<float> Pipeline::denoise(const Request& request, const Monitor& monitor,
+std::vector<float> Pipeline::denoise(const Request& request, const Canvas& canvas, const Monitor& monitor,
                                      const RenderHooks& hooks, Render& render) const {
   const Grid grid = request.grid();
-  const std::vector<float> levels = noise_levels(request.steps, grid.pixels(), request.schedule);
-  std::vector<float> latents =
-      request.latents.empty() ? normal_noise(request.seed, grid.pixels() * bundle_.latent_channels)
-                              : request.latents;
+  const int steps = request.steps_to_run();
+  std::vector<float> levels = noise_levels(request.steps, grid.pixels(), request.schedule);
+  levels.erase(levels.begin(), levels.end() - (steps + 1));
+  std::vector<float> latents = request.steps_done > 0 ? request.latents : canvas.at(levels[0]);
   Denoiser::Steps toward(denoiser_in_use(), positive_.text, grid);
   std::optional<Denoiser::Steps> away;
   if (request.is_guided()) away.emplace(denoiser_in_use(), negative_.text, grid);
   const std::unique_ptr<StepCache> cache =
       request.step_cache > 0
-          ? std::make_unique<StepCache>(device_, request.step_cache, request.steps)
+          ? std::make_unique<StepCache>(device_, request.step_cache, steps)
           : nullptr;
   int resume_steps = 0;
   std::vector<float> resume_latents;
-  monitor.report({"Denoising", request.steps_done, request.steps});
-  for (int step = request.steps_done; step < request.steps; ++step) {
+  monitor.report({"Denoising", request.steps_done, steps});
+  for (int step = request.steps_done; step < steps; ++step) {
     const Stopwatch stopwatch;
     if (cache) cache->begin_step(step);
     std::vector<float> velocity =
@@ -179,6 +186,8 @@ std::vector<float> Pipeline::denoise(const Request& request, const Monitor& moni
       estimate[i] = latents[i] - levels[step] * velocity[i];
       latents[i] += (levels[step + 1] - levels[step]) * velocity[i];
     }
+    canvas.hold_unmasked(latents, levels[step + 1]);
+    canvas.hold_unmasked(estimate, 0);
     bundle_.files->check();
     check_files(request.adapters);
     require_finite(latents, fmt::format("the latents after step {}", step + 1));
@@ -188,7 +197,7 @@ std::vector<float> Pipeline::denoise(const Request& request, const Monitor& moni
       resume_latents = latents;
     }
     if (hooks.on_step) hooks.on_step({step + 1, latents, estimate, resume_steps, resume_latents});
-    monitor.report({"Denoising", step + 1, request.steps});
+    monitor.report({"Denoising", step + 1, steps});
   }
   return latents;
 }
@@ -202,14 +211,18 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   remembered_scope_ = request.cache_scope;
   prepare(positive_, request.prompt, request.prompt_states, monitor);
   if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
+  const Canvas canvas(request.sources, request.grid(),
+                      source_reader_.start_latents(request.sources, monitor),
+                      noise_of(request, bundle_.latent_channels));
   render.encode_seconds = encoding.seconds();
   if (hooks.on_prompt_states) hooks.on_prompt_states(positive_.text.states);
 
   const std::vector<float> latents =
-      bundle_.files->use([&] { return denoise(request, monitor, hooks, render); });
+      bundle_.files->use([&] { return denoise(request, canvas, monitor, hooks, render); });
   const Stopwatch decoding;
   render.picture =
       bundle_.files->use([&] { return decoder_.decode(latents, request.grid(), monitor); });
+  copy_unmasked(request.sources, render.picture);
   render.decode_seconds = decoding.seconds();
   return render;
 }

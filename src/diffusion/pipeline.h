@@ -6,9 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "diffusion/canvas.h"
 #include "diffusion/decoder.h"
 #include "diffusion/denoiser.h"
 #include "diffusion/noise.h"
+#include "diffusion/source_reader.h"
 #include "diffusion/text_encoder.h"
 
 namespace minnow::diffusion {
@@ -28,17 +30,22 @@ struct Request {
   std::vector<AppliedAdapter> adapters;
   float step_cache = 0;  // The threshold of a StepCache; 0 for none.
   Seed seed;
+  Sources sources;
 
   /// If not empty, these replace the seed's noise. They are [pixels, channels], as they were after
   /// `steps_done` steps: so a render resumes, and ends with the same picture.
   std::vector<float> latents;
-  int steps_done = 0;
+  int steps_done = 0;  // Of those that run.
+  /// For a render that resumes: any `latents` that it began with, which a mask still needs.
+  std::vector<float> first_latents;
   /// If not empty, these replace the text encoder's states for `prompt`: [rows, text width].
   std::vector<float> prompt_states;
   /// Work on a prompt is reused only within one scope, since the progress shows that it was.
   std::string cache_scope;
 
   [[nodiscard]] Grid grid() const { return {height / kSideStep * 2, width / kSideStep * 2}; }
+  /// Fewer than `steps` if the render starts from a picture.
+  [[nodiscard]] int steps_to_run() const { return steps - sources.steps_left_out(steps); }
   [[nodiscard]] bool is_guided() const { return guidance > 1 && !negative_prompt.empty(); }
 
   /// Throws kInvalidArgument if there is one of a negative prompt and a scale above 1 without the
@@ -66,7 +73,7 @@ struct RenderHooks {
 
 struct Render {
   image::Image picture;       // RGBA.
-  double encode_seconds = 0;  // All the work on the prompts.
+  double encode_seconds = 0;  // All the work on the prompts and on given pictures.
   std::vector<double> step_seconds;
   double decode_seconds = 0;
   int skipped_steps = 0;
@@ -105,14 +112,16 @@ class Pipeline {
   [[nodiscard]] const Denoiser& denoiser_in_use() const { return adapted_ ? *adapted_ : denoiser_; }
   void prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
                const Monitor& monitor) const;
-  [[nodiscard]] std::vector<float> denoise(const Request& request, const Monitor& monitor,
-                                           const RenderHooks& hooks, Render& render) const;
+  [[nodiscard]] std::vector<float> denoise(const Request& request, const Canvas& canvas,
+                                           const Monitor& monitor, const RenderHooks& hooks,
+                                           Render& render) const;
 
   Bundle bundle_;
   Device device_;
   TextEncoder encoder_;
   Denoiser denoiser_;
   Decoder decoder_;
+  SourceReader source_reader_{bundle_, device_};
   // Only render() touches these, since other threads may call check() meanwhile.
   std::vector<AppliedAdapter> adapters_;
   std::optional<Denoiser> adapted_;

@@ -38,10 +38,19 @@ std::optional<fs::path> find_in_peer_cache(std::string_view variant, const Monit
   }
 }
 
+fs::path completed(const std::string& name, fs::path download, const PictureModelRequest& request,
+                   const Monitor& monitor) {
+  if (request.reads_pictures && diffusion::Bundle::is_at(download)) {
+    complete_picture_model(name, download, request.source.offline, monitor);
+  }
+  return download;
+}
+
 fs::path locate_published(const PictureModelRequest& request, const Monitor& monitor) {
   for (const std::string_view variant : kVariants) {
     if (!request.quant.empty() && request.quant != variant) continue;
-    if (auto folder = find_download(published_picture_model(variant))) return *folder;
+    const std::string name = published_picture_model(variant);
+    if (auto folder = find_download(name)) return completed(name, *folder, request, monitor);
     if (auto folder = find_in_peer_cache(variant, monitor)) return *folder;
   }
   return fetch_model(published_picture_model(request.quant.empty() ? kVariants[0] : request.quant),
@@ -66,6 +75,9 @@ fs::path locate_picture_model(const PictureModelRequest& request, const Monitor&
   }
   if (request.source.model.empty()) return locate_published(request, monitor);
   fs::path source = locate(request.source, monitor, ModelUse::kPictures);
+  if (names_download(request.source.model)) {
+    source = completed(request.source.model, source, request, monitor);
+  }
   if (diffusion::Bundle::is_at(source) || !convert::is_image_checkpoint(source)) return source;
   const int bits = request.quant == "fp16" ? convert::kHalfBits : request.quant == "int4" ? 4 : 8;
   return convert::converted_bundle(source, {.bits = bits,

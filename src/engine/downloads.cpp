@@ -5,6 +5,7 @@
 #include "base/environment.h"
 #include "base/hash.h"
 #include "convert/convert.h"
+#include "diffusion/picture_encoder.h"
 #include "embed/encoder.h"
 #include "load/encoder/encoder_source.h"
 
@@ -130,6 +131,19 @@ fs::path pull_model(const std::string& name, bool offline, const Monitor& monito
   return hub::download(hub::plan_download(name, settings, monitor), settings, monitor);
 }
 
+void complete_picture_model(const std::string& name, const fs::path& folder, bool offline,
+                            const Monitor& monitor) {
+  std::error_code ignored;
+  if (fs::exists(folder / diffusion::kPictureEncoderFile, ignored) || is_offline(offline)) return;
+  // A snapshot's folder is named by its commit, which the file must come from too.
+  const std::string pinned =
+      fmt::format("{}@{}", name.substr(0, name.find('@')), folder.filename().string());
+  hub::Settings settings = download_settings(name, ModelUse::kPictures, offline, monitor);
+  if (!hub::plan_download(pinned, settings, monitor).has(diffusion::kPictureEncoderFile)) return;
+  settings.only_prefix = diffusion::kPictureEncoderFile;
+  hub::download(hub::plan_download(pinned, settings, monitor), settings, monitor);
+}
+
 void pull_drafter(const std::string& name, std::string_view prefix, const Monitor& monitor) {
   hub::Settings settings = hub_settings();
   settings.patient = false;
@@ -189,6 +203,7 @@ bool is_offline(bool) { return true; }
 std::optional<fs::path> find_download(const std::string&, std::string_view) { return std::nullopt; }
 fs::path fetch_model(const std::string&, ModelUse, bool, const Monitor&) { throw no_hub(); }
 fs::path pull_model(const std::string&, bool, const Monitor&) { throw no_hub(); }
+void complete_picture_model(const std::string&, const fs::path&, bool, const Monitor&) {}
 void pull_drafter(const std::string&, std::string_view, const Monitor&) { throw no_hub(); }
 fs::path fetch_adapter_files(const std::string&, const FileChoice&, bool, const Monitor&) {
   throw no_hub();

@@ -42,6 +42,11 @@ namespace minnow::engine {
 [[nodiscard]] std::filesystem::path pull_model(const std::string& name, bool offline,
                                                const Monitor& monitor);
 
+/// Fetches the VAE's encoder into `folder`, the downloaded bundle `name`, if it lacks one that the
+/// hub has. Offline it does nothing.
+void complete_picture_model(const std::string& name, const std::filesystem::path& folder,
+                            bool offline, const Monitor& monitor);
+
 /// Pulls those files of a model that the user did not name. So a warning states their size, and it
 /// throws at once where it would otherwise wait for a hub in trouble.
 void pull_drafter(const std::string& name, std::string_view prefix, const Monitor& monitor);

@@ -15,6 +15,11 @@ image::Image decode_picture(std::string_view bytes, std::string_view name, image
   return image::decode_scaled(bytes, name, scaling);
 }
 
+image::Image decode_picture_with_alpha(std::string_view bytes, std::string_view name,
+                                       image::Scaling scaling) {
+  return image::decode_with_alpha(bytes, name, scaling);
+}
+
 image::Size measure_picture(std::string_view bytes, std::string_view name) {
   return image::measure(bytes, name);
 }
@@ -47,6 +52,10 @@ Error no_decoder(std::string_view name) {
 image::Image decode_picture(std::string_view, std::string_view name) { throw no_decoder(name); }
 
 image::Image decode_picture(std::string_view, std::string_view name, image::Scaling) {
+  throw no_decoder(name);
+}
+
+image::Image decode_picture_with_alpha(std::string_view, std::string_view name, image::Scaling) {
   throw no_decoder(name);
 }
 

@@ -15,6 +15,8 @@ namespace minnow::engine {
 [[nodiscard]] image::Image decode_picture(std::string_view bytes, std::string_view name);
 [[nodiscard]] image::Image decode_picture(std::string_view bytes, std::string_view name,
                                           image::Scaling scaling);
+[[nodiscard]] image::Image decode_picture_with_alpha(std::string_view bytes, std::string_view name,
+                                                     image::Scaling scaling);
 [[nodiscard]] image::Size measure_picture(std::string_view bytes, std::string_view name);
 [[nodiscard]] std::string_view verified_picture_type(std::string_view bytes, std::string_view name);
 [[nodiscard]] image::EncodedPicture picture_without_metadata(std::string_view bytes,

@@ -48,6 +48,7 @@ std::vector<std::pair<std::string, std::string>> picture_settings(
     if (with_prompts) settings.emplace_back("negative_prompt", request.negative_prompt);
     settings.emplace_back("true_cfg_scale", fmt::format("{}", request.guidance));
   }
+  for (auto& setting : request.sources.settings()) settings.push_back(std::move(setting));
   if (!pipeline.device().fuse) settings.emplace_back("fusion", "off");
   if (!request.latents.empty()) settings.emplace_back("latents", digest_of(request.latents));
   if (!request.prompt_states.empty()) {
@@ -92,6 +93,7 @@ RenderedPicture render_picture(diffusion::Pipeline& pipeline, const RenderReques
     const int64_t step_values = one.grid().pixels() * pipeline.bundle().latent_channels;
     MINNOW_ASSERT(std::ssize(resumed->latents) >= step_values);
     one.steps_done = resumed->steps_done;
+    one.first_latents.swap(one.latents);
     one.latents.assign(resumed->latents.end() - step_values, resumed->latents.end());
   }
   made.render = pipeline.render(one, monitor, hooks);

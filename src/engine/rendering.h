@@ -10,6 +10,7 @@
 #include "diffusion/pipeline.h"
 #include "diffusion/preview.h"
 #include "diffusion/resume_file.h"
+#include "engine/given_pictures.h"
 #include "engine/models.h"
 
 // From what a user calls an image model to a pipeline, and from a request to pictures.
@@ -23,6 +24,8 @@ struct PictureModelRequest {
   /// "fp16", "int8" or "int4": which of the published bundles, or what a checkpoint is converted
   /// to. If empty, a published one that is already on this machine, or else int8.
   std::string quant;
+  /// Whether pictures will be given to it. A download that lacks the VAE's encoder then gets it.
+  bool reads_pictures = false;
 };
 
 /// Whether a path from locate() is meant as an image model, whole or not, rather than a chat model.

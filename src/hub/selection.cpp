@@ -89,7 +89,6 @@ class Selector {
     const std::string_view name = name_of(path);
     if (in_other_model(path) || ends_with_any(name, {".mnn.json", "export_args.json"}))
       return false;
-    if (name.starts_with("vae_encoder.")) return false;  // No picture is an input to diffusion.
     if (ends_with_any(name, {".mnn", ".weight", ".vocab", ".mtok", "tokenizer.txt"})) return true;
     if (name.find("embed") != std::string_view::npos && name.ends_with(".bin")) return true;
     // The configuration can rename any file, so at the top only foreign formats are left out.
@@ -164,6 +163,7 @@ Listing files_to_fetch(const Listing& listing, const Settings& settings) {
 
 bool is_supplement(std::string_view path) {
   return path == "added_tokens.json" || name_of(path) == "sampling_config.json" ||
+         path.starts_with("vae_encoder.mnn") ||
          (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));
 }
 

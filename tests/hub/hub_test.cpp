@@ -53,8 +53,8 @@ TEST(Selection, AChatBundleBringsEveryWeightAndHead) {
 
 TEST(Selection, AnImageBundle) {
   expect_selection({"dit.mnn", "dit.mnn.weight", "text_encoder.mnn", "text_encoder.mnn.weight",
-                    "vae_decoder.mnn", "tokenizer.json", "vae_config.json"},
-                   {"vae_encoder.mnn", "README.md", "samples/fox.png", "samples/prompts.txt"});
+                    "vae_decoder.mnn", "vae_encoder.mnn", "tokenizer.json", "vae_config.json"},
+                   {"README.md", "samples/fox.png", "samples/prompts.txt"});
 }
 
 TEST(Selection, ACheckpointLeavesOtherFormats) {

@@ -61,7 +61,7 @@ def test_first_use_states_size_and_licence_and_then_needs_no_network(user, hub):
     assert f"downloading 0.6 MB of {PUBLISHED}int8" in messages
     assert "research only" in messages
     assert user.variant_used() == "int8"
-    assert hub.sent["vae_encoder.mnn"] == 0
+    assert hub.sent["vae_encoder.mnn"] > 0
     hub.requests.clear()
     assert user.run("--quiet") == ""
     assert hub.requests == []

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/render/job.h"
+#include "cli/render/picture_flags.h"
 #include "cli/shortcut_flags.h"
 #include "engine/rendering.h"
 
@@ -26,6 +27,7 @@ class ImageCommand final : public Command {
   void declare(Options& options, SharedFlags& /*shared*/) override {
     options.text("PROMPT", "", prompt_, "What the picture shows");
     declare_picture(options);
+    picture_flags_.declare(options);
     options.group("Adapters and fewer steps");
     declare_adapters(options, shortcuts_);
     declare_step_shortcuts(options, shortcuts_);
@@ -52,13 +54,16 @@ class ImageCommand final : public Command {
     if (shows_version_) return console.print(fmt::format("minnow {}\n", version()));
     settle_request(console);
     job_.check_outputs();
+    engine::PictureModelRequest model = model_request(shared);
+    engine::GivenPictures given = picture_flags_.read(stated_side(width_, 0).value_or(0), stated_side(height_, 1).value_or(0));
+    model.reads_pictures = !given.empty();
     const Stopwatch loading;
-    const engine::PictureModelRequest model = model_request(shared);
     const engine::AdapterShelf adapters(shortcuts_, model.source.offline, console.monitor());
     const auto pipeline = engine::open_pipeline(model, console.monitor());
     shortcuts_.adapters.reset();  // All that the shelf has.
     adapters.apply(shortcuts_, pipeline->bundle(), job_.request.first, console.monitor());
     const double load_seconds = loading.seconds();
+    engine::fit_pictures(std::exchange(given, {}), *pipeline, job_.request.first, console.monitor());
     read_arrays(pipeline->bundle());
     const JobResult result = run_job(job_, *pipeline, console, shared.json);
     if (shared.json) console.print_json(as_json(result, load_seconds, *pipeline->device().backend));
@@ -96,6 +101,11 @@ class ImageCommand final : public Command {
                                    diffusion::kMaxPictureSide);
     };
     size_ = {side(word.substr(0, cross)), side(word.substr(cross + 1))};
+  }
+
+  /// `own` is from the side's own flag, or 0.
+  [[nodiscard]] std::optional<int64_t> stated_side(int64_t own, int axis) const {
+    return own > 0 ? own : size_[axis];
   }
 
   void read_seed(const std::string& word) {
@@ -143,8 +153,8 @@ class ImageCommand final : public Command {
     }
     diffusion::Request& request = job_.request.first;
     request.prompt = *prompt_;
-    request.width = width_ > 0 ? width_ : size_[0];
-    request.height = height_ > 0 ? height_ : size_[1];
+    request.width = stated_side(width_, 0).value_or(request.width);
+    request.height = stated_side(height_, 1).value_or(request.height);
     check_usage([&] {
       request.validate_guidance("--negative-prompt", scale_flag_);
       shortcuts_.validate();
@@ -203,7 +213,8 @@ class ImageCommand final : public Command {
   std::optional<std::string> prompt_;
   engine::Shortcuts shortcuts_;
   const char* scale_flag_ = "--true-cfg-scale";
-  std::array<int64_t, 2> size_{1024, 1024};  // Width and height.
+  PictureFlags picture_flags_;
+  std::array<std::optional<int64_t>, 2> size_;  // Width and height.
   int64_t width_ = 0;
   int64_t height_ = 0;
   fs::path latents_;

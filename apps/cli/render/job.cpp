@@ -65,7 +65,7 @@ class JobRun {
   [[nodiscard]] bool keeps_every_step() const { return !job_.dump_latents.empty(); }
 
   void check_dump_size() const {
-    if (keeps_every_step() && job_.request.first.steps * step_values_ * 4 > kMaxDumpBytes) {
+    if (keeps_every_step() && job_.request.first.steps_to_run() * step_values_ * 4 > kMaxDumpBytes) {
       throw UsageError(fmt::format("--dump-latents: the latents would be over the limit of {} MiB",
                                    kMaxDumpBytes >> 20));
     }
@@ -129,7 +129,7 @@ class JobRun {
     engine::save_picture(path, picture, options);
     if (keeps_every_step()) {
       write_npy(numbered(job_.dump_latents, job_, index),
-                {job_.request.first.steps, grid_.pixels(), step_values_ / grid_.pixels()},
+                {job_.request.first.steps_to_run(), grid_.pixels(), step_values_ / grid_.pixels()},
                 point_.latents);
     }
     if (!job_.preview.empty())
@@ -140,7 +140,7 @@ class JobRun {
   }
 
   void announce(int index) const {
-    const int steps = job_.request.first.steps;
+    const int steps = job_.request.first.steps_to_run();
     const std::string which = job_.request.count > 1
                                   ? fmt::format("Picture {} of {}: ", index + 1, job_.request.count)
                                   : "";

@@ -22,6 +22,10 @@ namespace minnow::image {
 /// unless the format's decoder does. The result has `scaled_from`.
 [[nodiscard]] Image decode_scaled(std::string_view bytes, std::string_view name, Scaling scaling);
 
+/// The same for decode() and resize_with_alpha().
+[[nodiscard]] Image decode_with_alpha(std::string_view bytes, std::string_view name,
+                                      Scaling scaling);
+
 /// The size that decode() would give, from the header alone.
 [[nodiscard]] Size measure(std::string_view bytes, std::string_view name);
 

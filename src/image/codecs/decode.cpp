@@ -1,6 +1,7 @@
 #include <string>
 #include <utility>
 
+#include "image/alpha.h"
 #include "image/codecs/codecs.h"
 #include "image/codecs/formats.h"
 #include "image/codecs/reader.h"
@@ -48,6 +49,20 @@ Image read_scaled(Reader& reader, Scaling scaling) {
   return picture;
 }
 
+Image read_with_alpha(Reader& reader, Scaling scaling) {
+  const Size size = reader.turned(scaling.size);
+  if (size == reader.stored_size()) return with_alpha(read_whole(reader));
+  Scaler scaler(reader.stored_size(), {size, scaling.filter}, 4, reader.lies_on_side());
+  reader.read([&](Image&& rows) {
+    Image weighted = with_alpha(std::move(rows));
+    premultiply(weighted);
+    scaler.add(weighted);
+  });
+  Image picture = reader.upright(scaler.finish());
+  unpremultiply(picture);
+  return picture;
+}
+
 }  // namespace
 
 Image decode(std::string_view bytes, std::string_view name) {
@@ -58,6 +73,12 @@ Image decode(std::string_view bytes, std::string_view name) {
 Image decode_scaled(std::string_view bytes, std::string_view name, Scaling scaling) {
   return naming(name, [&] {
     return read_mended(bytes, [&](Reader& reader) { return read_scaled(reader, scaling); });
+  });
+}
+
+Image decode_with_alpha(std::string_view bytes, std::string_view name, Scaling scaling) {
+  return naming(name, [&] {
+    return read_mended(bytes, [&](Reader& reader) { return read_with_alpha(reader, scaling); });
   });
 }
 

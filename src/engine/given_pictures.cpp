@@ -1,0 +1,162 @@
+#include "engine/given_pictures.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "base/files.h"
+#include "engine/image_files.h"
+#include "image/alpha.h"
+
+namespace minnow::engine {
+namespace {
+
+constexpr int64_t kUsualArea = int64_t{1024} * 1024;
+// At the usual area, a longer picture would have a side over diffusion::kMaxPictureSide.
+constexpr int kMostElongation = 64;
+// Shapes whose ratios differ by less than this factor count as the same.
+constexpr double kShapeTolerance = 1.1;
+
+image::Size size_of(const GivenPicture& picture) {
+  if (const auto* file = std::get_if<std::string>(&picture.content)) {
+    return measure_picture(*file, picture.name);
+  }
+  const auto& pixels = std::get<image::Image>(picture.content);
+  image::validate(pixels);
+  return {pixels.width, pixels.height};
+}
+
+image::Image scaled_to(const GivenPicture& picture, image::Size size) {
+  const image::Scaling scaling{size, image::Filter::kLanczos};
+  if (const auto* file = std::get_if<std::string>(&picture.content)) {
+    return decode_picture_with_alpha(*file, picture.name, scaling);
+  }
+  return image::resize_with_alpha(std::get<image::Image>(picture.content), scaling);
+}
+
+double ratio_of(image::Size size) { return static_cast<double>(size.width) / size.height; }
+
+bool have_one_shape(image::Size a, image::Size b) {
+  return std::abs(std::log(ratio_of(a) / ratio_of(b))) < std::log(kShapeTolerance);
+}
+
+// Its width over its height.
+double checked_ratio(const GivenPicture& picture) {
+  const image::Size size = size_of(picture);
+  if (std::max(size.width, size.height) > kMostElongation * std::min(size.width, size.height)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "{}: it is {} x {} pixels; one side may be at most {} times the other, so crop it",
+                picture.name, size.width, size.height, kMostElongation);
+  }
+  return ratio_of(size);
+}
+
+// Ties go to even, as in diffusers.
+int nearest_side(double side) {
+  const double steps = std::nearbyint(side / diffusion::kSideStep);
+  return static_cast<int>(std::clamp<double>(steps * diffusion::kSideStep, diffusion::kSideStep,
+                                             diffusion::kMaxPictureSide));
+}
+
+image::Size size_of_area(int64_t area, double ratio) {
+  const double width = std::sqrt(static_cast<double>(area) * ratio);
+  return {nearest_side(width), nearest_side(width / ratio)};
+}
+
+void settle_size(const GivenPictures& given, diffusion::Request& request) {
+  const double ratio = checked_ratio(*given.start);
+  const image::Size usual = size_of_area(std::min(size_of(*given.start).area(), kUsualArea), ratio);
+  const auto stated = [](int64_t side) {
+    return static_cast<double>(side - side % diffusion::kSideStep);
+  };
+  request.width = given.width != 0    ? given.width
+                  : given.height != 0 ? nearest_side(stated(given.height) * ratio)
+                                      : usual.width;
+  request.height = given.height != 0  ? given.height
+                   : given.width != 0 ? nearest_side(stated(given.width) / ratio)
+                                      : usual.height;
+}
+
+std::vector<uint8_t> marked_pixels(const image::Image& mask) {
+  // An alpha just short of opaque is an editor's rounding, not a mark.
+  constexpr int kNearlyOpaque = 240;
+  constexpr int kMiddle = 128;
+  std::vector<uint8_t> marked(mask.pixels.size() / 4);
+  bool has_holes = false;
+  for (size_t i = 0; i < marked.size(); ++i) has_holes |= mask.pixels[4 * i + 3] < kNearlyOpaque;
+  for (size_t i = 0; i < marked.size(); ++i) {
+    const uint8_t* pixel = &mask.pixels[4 * i];
+    const int lightness = (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
+    marked[i] = (has_holes ? pixel[3] < kMiddle : lightness >= kMiddle) ? 1 : 0;
+  }
+  return marked;
+}
+
+std::vector<uint8_t> fitted_mask(const GivenPicture& mask, image::Size start, image::Size size,
+                                 const diffusion::Grid& grid) {
+  const image::Size own = size_of(mask);
+  if (!have_one_shape(own, start) && !have_one_shape(own, size)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "{}: the mask is {} x {} pixels and the picture {} x {}; give both one shape",
+                mask.name, own.width, own.height, start.width, start.height);
+  }
+  std::vector<uint8_t> marked = marked_pixels(scaled_to(mask, size));
+  if (std::ranges::count(diffusion::latent_mask(marked, grid), 1) == 0) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "{0}: the mask marks nothing to paint; make that area white on black, or "
+                "transparent, and at least {1} x {1} pixels of the result",
+                mask.name, diffusion::kLatentScale);
+  }
+  return marked;
+}
+
+void fit_start(const GivenPictures& given, diffusion::Request& request, const Monitor& monitor) {
+  const diffusion::Grid grid = request.grid();
+  const image::Size size{static_cast<int>(grid.width * diffusion::kLatentScale),
+                         static_cast<int>(grid.height * diffusion::kLatentScale)};
+  const image::Size own = size_of(*given.start);
+  diffusion::Sources& sources = request.sources;
+  if (given.mask) sources.mask = fitted_mask(*given.mask, own, size, grid);
+  sources.start = std::make_shared<const image::Image>(scaled_to(*given.start, size));
+  sources.strength = given.strength.value_or(given.mask ? 1 : kDefaultStrength);
+  sources.copies_unmasked = given.keep_unmasked;
+  if (given.width != 0 && given.height != 0 && !have_one_shape(own, size)) {
+    monitor.warn(
+        fmt::format("{} is stretched from {} x {} to {} x {}; state only one side to keep its shape",
+                    given.start->name, own.width, own.height, size.width, size.height));
+  }
+}
+
+}  // namespace
+
+GivenPicture GivenPicture::read(const std::filesystem::path& path) {
+  GivenPicture picture{path.string(), read_file(path, image::kMaxFileBytes)};
+  std::ignore = size_of(picture);
+  return picture;
+}
+
+void GivenPictures::validate(bool as_flags) const {
+  const auto spelt = [&](std::string name) {
+    if (as_flags) std::ranges::replace(name, '_', '-');
+    return as_flags ? "--" + name : name;
+  };
+  const auto require = [&](bool is_given, const char* name, bool has_other, const char* other) {
+    if (!is_given || has_other) return;
+    throw Error(ErrorCode::kInvalidArgument, "{} has no effect without {}", spelt(name),
+                spelt(other));
+  };
+  require(strength.has_value(), "strength", start.has_value(), "init_image");
+  require(mask.has_value(), "mask", start.has_value(), "init_image");
+  require(keep_unmasked, "keep_unmasked", mask.has_value(), "mask");
+}
+
+void fit_pictures(const GivenPictures& given, const diffusion::Pipeline& pipeline,
+                  diffusion::Request& request, const Monitor& monitor) {
+  given.validate();
+  if (given.empty()) return;
+  settle_size(given, request);
+  request.validate();
+  if (given.start) fit_start(given, request, monitor);
+}
+
+}  // namespace minnow::engine
