@@ -26,8 +26,8 @@ LAYERS = {
     "vision": "graph compile runtime text image llm",
     "embed": "graph compile runtime text",
     "load": "graph compile runtime text formats/mnn formats/safetensors llm vision embed",
-    "diffusion": "graph compile runtime text image formats/mnn formats/safetensors",
-    "convert": "graph runtime kernels text formats/mnn backends/cpu llm load diffusion",
+    "diffusion": "graph compile runtime text image vision formats/mnn formats/safetensors",
+    "convert": "graph runtime kernels text formats/mnn backends/cpu llm vision load diffusion",
     "tune": "llm",
     "engine": "runtime text image hub backends/cpu backends/gpu backends/opencl backends/vulkan "
     "llm embed load diffusion convert tune",

@@ -1,6 +1,7 @@
 #include "compile/shared_prefix.h"
 
-#include "base/error.h"
+#include <utility>
+
 #include "compile/rewriter.h"
 #include "compile/rows.h"
 
@@ -34,12 +35,18 @@ Graph output_keys(Graph graph) {
 Graph input_keys(const Graph& graph) {
   std::vector<std::string> notes;
   std::optional<Dim> prefix;
+  ValueId mask = kNoValue;
   return Rewriter::apply(graph, notes, [&](Rewriter& pass, const Node& node) {
     GraphBuilder& builder = pass.builder();
     if (!prefix) prefix = builder.symbol("prefix rows");
     const auto* attention = node.as<op::Attention>();
     if (attention == nullptr) return;
-    MINNOW_ASSERT(!attention->rule.causal);
+    op::Attention options = *attention;
+    const bool is_masked = std::exchange(options.rule, {}).causal;
+    if (is_masked && mask == kNoValue) {
+      const Dim rows = pass.shape(node.inputs[0])[0];
+      mask = builder.input("mask", DType::kF32, {rows, *prefix + rows});
+    }
     const auto extended = [&](int input, const char* role) {
       Shape shape = pass.shape(node.inputs[input]);
       shape[0] = *prefix;
@@ -49,7 +56,8 @@ Graph input_keys(const Graph& graph) {
     const ValueId keys = extended(1, " keys");
     const ValueId values = extended(2, " values");
     pass.replace(node.outputs[0],
-                 builder.attention(pass.translated(node.inputs[0]), keys, values, *attention));
+                 builder.attention(pass.translated(node.inputs[0]), keys, values, options,
+ is_masked ? mask : kNoValue));
   });
 }
 

@@ -17,8 +17,9 @@ namespace minnow {
 /// The graph for the prefix alone. Its outputs become the keys, then the values, of each Attention.
 [[nodiscard]] Graph output_keys(Graph graph);
 
-/// The graph for the other rows, whose every Attention must be unmasked. It gains a symbol, the
-/// length of the prefix, and after its own inputs one for each output of output_keys().
+/// The graph for the other rows. It gains a symbol, the length of the prefix, and after its own
+/// inputs one for each output of output_keys(). If its Attention is causal, one more comes before
+/// those and replaces the rule: a mask [rows, prefix + rows].
 [[nodiscard]] Graph input_keys(const Graph& graph);
 
 }  // namespace minnow

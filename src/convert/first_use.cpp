@@ -12,10 +12,12 @@
 #include "convert/bundle_config.h"
 #include "convert/conversion_home.h"
 #include "convert/convert.h"
+#include "convert/diffusion/image_model.h"
 #include "convert/diffusion/own_schedule.h"
 #include "convert/output_folder.h"
 #include "convert/replacement.h"
 #include "diffusion/schedule.h"
+#include "diffusion/vision_tower.h"
 #include "load/checkpoint/chat_settings.h"
 
 namespace minnow::convert {
@@ -133,6 +135,25 @@ class StoredConversion {
     return folder_;
   }
 
+  /// An image model that an earlier version converted lacks its vision tower, which is quick to add.
+  void add_missing_tower() const {
+    const auto is_missing = [&] {
+      std::error_code ignored;
+      return !fs::exists(folder_ / diffusion::kVisionTowerFile, ignored) && is_current();
+    };
+    if (!is_image_checkpoint(source_) || !is_missing()) return;
+    try {
+      const FileLock lock(folder_.string() + ".lock");
+      wait_for(lock, options_.monitor);
+      const std::string stamped = stamped_source(folder_);
+      if (!is_missing() || !add_vision_tower(source_, folder_, options_)) return;
+      write_file(folder_ / kStampFile, stamped + describe_result(folder_), FileAccess::kOwnerOnly);
+    } catch (const Error& error) {
+      // A bundle in a read-only cache still does all else.
+      if (error.code() != ErrorCode::kIo) throw;
+    }
+  }
+
  private:
   [[nodiscard]] std::string identity_lines(int version) const {
     return fmt::format("version {}\nsource {:016x}\n", version, identity_);
@@ -242,7 +263,10 @@ class StoredConversion {
 
 fs::path converted_bundle(const fs::path& source, const Options& options) {
   options.validate();
-  return StoredConversion(source, options, conversions_of(source) / name_for(options)).bundle();
+  const StoredConversion stored(source, options, conversions_of(source) / name_for(options));
+  fs::path bundle = stored.bundle();
+  stored.add_missing_tower();
+  return bundle;
 }
 
 std::optional<fs::path> earlier_bundle(const fs::path& source) {

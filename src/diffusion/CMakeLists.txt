@@ -1,1 +1,2 @@
-minnow_library(diffusion PUBLIC minnow_runtime minnow_text minnow_image minnow_mnn minnow_safetensors)
+minnow_library(diffusion
+  PUBLIC minnow_runtime minnow_text minnow_image minnow_vision minnow_mnn minnow_safetensors)

@@ -6,12 +6,11 @@
 #include "base/error.h"
 #include "compile/recognise.h"
 #include "compile/shared_prefix.h"
+#include "diffusion/positions.h"
 
 namespace minnow::diffusion {
 namespace {
 
-constexpr float kRopeBase = 10'000;
-constexpr std::array kPairsByAxis{8, 28, 28};  // Frame, row, column.
 constexpr int kPairs = 64;
 
 enum class Rows : uint8_t { kText, kPicture, kBoth };
@@ -45,18 +44,6 @@ Graph import_transformer(const Bundle& bundle, Rows parts) {
   return import_network(bundle.transformer, b, inputs, "sample");
 }
 
-void append_position(RotationTable& table, const std::array<int64_t, 3>& position) {
-  for (size_t axis = 0; axis < position.size(); ++axis) {
-    table.append(position[axis], kRopeBase, kPairsByAxis[axis]);
-  }
-}
-
-RotationTable text_rotation(int64_t rows) {
-  RotationTable table;
-  for (int64_t row = 0; row < rows; ++row) append_position(table, {row, row, row});
-  return table;
-}
-
 }  // namespace
 
 Denoiser::Denoiser(const Bundle& bundle, Device device, SideBranches branches)
@@ -67,7 +54,7 @@ Denoiser::Denoiser(const Bundle& bundle, Device device, SideBranches branches)
       joint_(device_.compile(branches_.added_to(import_transformer(bundle, Rows::kBoth)))) {
   facts_.add(joint_);
   try {
-    if (device_.fuse) split_off_text(bundle);
+    split_off_text(bundle);
   } catch (const Error& error) {
     // A graph need not accept text without a picture, or a picture without text.
     facts_.notes.push_back(fmt::format("the text runs again in every step: {}", error.what()));
@@ -94,6 +81,7 @@ void Denoiser::split_off_text(const Bundle& bundle) {
   first_keys.outputs.resize(std::min<size_t>(keys.outputs.size(), 4));
   split_ = {device_.compile(std::move(keys)), device_.compile(std::move(first_keys)),
             device_.compile(input_keys(picture))};
+  halves_ = {text, picture};
 }
 
 std::vector<std::vector<float>> Denoiser::run_text(const Program& program,
@@ -114,12 +102,30 @@ std::vector<std::vector<float>> Denoiser::run_text(const Program& program,
 
 Conditioning Denoiser::condition(std::vector<float> states, const Monitor& monitor) const {
   Conditioning text{std::move(states)};
-  if (!split_) return text;
+  if (!split_ || !device_.fuse) return text;
   text.keys = run_text(split_->text, text.states, 1, monitor);
   // Dataflow cannot show that the text ignores the noise level, but one block at another level
   // does.
   const auto other = run_text(split_->first_blocks_of_text, text.states, 0.375F, monitor);
   if (!std::equal(other.begin(), other.end(), text.keys.begin())) text.keys.clear();
+  return text;
+}
+
+void Denoiser::require_reference_support() const {
+  if (split_) return;
+  throw Error(ErrorCode::kUnsupported,
+              "reference images need a transformer whose text can run apart from its picture, and "
+              "this one's cannot; `minnow show` says why");
+}
+
+Conditioning Denoiser::condition(IllustratedPrompt prompt, const Monitor& monitor) const {
+  require_reference_support();
+  Conditioning text{.keys = prefix_keys(halves_, device_, prompt, text_width_, monitor)};
+  text.states = std::move(prompt.states);
+  for (const PlacedReference& reference : prompt.references) {
+    text.reference_rows += reference.grid.pixels();
+    text.reference_positions += positions_taken(reference.grid);
+  }
   return text;
 }
 
@@ -154,14 +160,11 @@ int64_t Denoiser::memory_needed(const Grid& grid, int64_t text_rows) const {
 Denoiser::Steps::Steps(const Denoiser& denoiser, const Conditioning& text, const Grid& grid)
     : denoiser_(denoiser),
       text_(text),
-      text_rows_(std::ssize(text.states) / denoiser.text_width_),
+      text_rows_(std::ssize(text.states) / denoiser.text_width_ + text.reference_rows),
       pixels_(grid.pixels()),
       rotation_(text_rotation(text.keys.empty() ? text_rows_ : 0)) {
-  for (int64_t y = 0; y < grid.height; ++y) {
-    for (int64_t x = 0; x < grid.width; ++x) {
-      append_position(rotation_, {text_rows_, y - grid.height / 2, x - grid.width / 2});
-    }
-  }
+  append_picture_rotation(rotation_, grid,
+                          text_rows_ - text.reference_rows + text.reference_positions);
 }
 
 std::vector<float> Denoiser::Steps::velocity(std::span<const float> latents, float level,

@@ -8,6 +8,7 @@
 
 #include "diffusion/bundle.h"
 #include "diffusion/device.h"
+#include "diffusion/illustrated_prefix.h"
 #include "diffusion/network.h"
 #include "diffusion/side_branches.h"
 #include "diffusion/step_cache.h"
@@ -19,6 +20,9 @@ struct Conditioning {
   std::vector<float> states;  // [rows, text width].
   /// Each block's keys and values for those rows; empty if they must run again in every step.
   std::vector<std::vector<float>> keys;
+  /// What reference images add to the rows of the keys, and to the picture's position.
+  int64_t reference_rows = 0;
+  int64_t reference_positions = 0;
 };
 
 /// The diffusion transformer. Its graph takes the text's rows and then the picture's, but the text
@@ -30,6 +34,9 @@ class Denoiser {
   Denoiser(const Bundle& bundle, Device device, SideBranches branches = {});
 
   [[nodiscard]] Conditioning condition(std::vector<float> states, const Monitor& monitor) const;
+  [[nodiscard]] Conditioning condition(IllustratedPrompt prompt, const Monitor& monitor) const;
+  /// Throws kUnsupported if its graph cannot take an IllustratedPrompt.
+  void require_reference_support() const;
 
   /// The bytes that steps need beyond the mapped weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid, int64_t text_rows) const;
@@ -83,6 +90,7 @@ class Denoiser {
   NetworkFacts facts_;
   Program joint_;
   std::optional<Split> split_;
+  TransformerHalves halves_;  // Empty unless there is a split.
 };
 
 }  // namespace minnow::diffusion

@@ -33,8 +33,8 @@ void NetworkFacts::add(const Program& program) {
   notes.insert(notes.end(), program.notes.begin(), program.notes.end());
 }
 
-Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,
-                     const std::map<std::string, ValueId>& inputs, const std::string& output) {
+std::vector<ValueId> import_outputs(const mnn::ModelFile& file, GraphBuilder& builder,
+                     const std::map<std::string, ValueId>& inputs, std::span<const std::string> outputs) {
   const auto bind = [&](const mnn::InputInfo& input) {
     const auto found = inputs.find(input.name);
     if (found == inputs.end()) {
@@ -43,7 +43,12 @@ Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,
     }
     return found->second;
   };
-  builder.output(output, file.import_into(builder, bind, std::span(&output, 1))[0]);
+  return file.import_into(builder, bind, outputs);
+}
+
+Graph import_network(const mnn::ModelFile& file, GraphBuilder& builder,
+                     const std::map<std::string, ValueId>& inputs, const std::string& output) {
+  builder.output(output, import_outputs(file, builder, inputs, std::span(&output, 1))[0]);
   return builder.finish();
 }
 

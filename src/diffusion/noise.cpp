@@ -154,6 +154,14 @@ Seed Seed::next() const {
   return seed;
 }
 
+Seed Seed::spawn(uint32_t key) const {
+  constexpr size_t kPoolWords = 4;
+  Seed seed = *this;
+  seed.words_.resize(std::max(words_.size(), kPoolWords));
+  seed.words_.push_back(key);
+  return seed;
+}
+
 std::string Seed::to_string() const {
   std::string digits;
   for (std::vector<uint32_t> rest = words_; !rest.empty();) {

@@ -17,6 +17,8 @@ class Seed {
 
   /// The seed that is one greater.
   [[nodiscard]] Seed next() const;
+  /// Another stream for each `key`: that of NumPy's `SeedSequence(seed, spawn_key=[key])`.
+  [[nodiscard]] Seed spawn(uint32_t key) const;
   [[nodiscard]] std::string to_string() const;
   /// Least significant first; there is at least one.
   [[nodiscard]] std::span<const uint32_t> words() const { return words_; }

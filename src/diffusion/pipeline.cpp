@@ -38,7 +38,19 @@ void check_files(const std::vector<AppliedAdapter>& adapters) {
 std::vector<float> noise_of(const Request& request, int64_t channels) {
   const std::vector<float>& given =
       request.steps_done > 0 ? request.first_latents : request.latents;
-  return given.empty() ? normal_noise(request.seed, request.grid().pixels() * channels) : given;
+  if (!given.empty()) return given;
+  return normal_noise(request.sources.noise_seed(request.seed), request.grid().pixels() * channels);
+}
+
+// The rows whose keys and values are held at once. A reference's are held twice as they are made.
+int64_t reference_rows(const Request& request) {
+  int64_t all = 0;
+  int64_t largest = 0;
+  for (const SourcePicture& reference : request.sources.references) {
+    all += grid_of(*reference).pixels();
+    largest = std::max(largest, grid_of(*reference).pixels());
+  }
+  return all * (request.is_guided() ? 2 : 1) + largest;
 }
 
 }  // namespace
@@ -76,6 +88,9 @@ void Request::validate() const {
   if (!std::isfinite(guidance)) throw fault("the guidance scale is not a finite number");
   validate_guidance("negative_prompt", "guidance");
   sources.validate(grid());
+  if (!sources.references.empty() && !prompt_states.empty()) {
+    throw fault("given prompt embeddings cannot go with reference images, which they have not seen");
+  }
   if (steps_done < 0 || steps_done > steps_to_run() || (steps_done > 0 && latents.empty())) {
     throw fault(fmt::format("a render of {} steps cannot resume after step {}", steps, steps_done));
   }
@@ -94,6 +109,7 @@ int64_t Pipeline::memory_needed(const Request& request) const {
   bundle_.files->check();
   int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();
   if (request.is_guided()) text_rows += tokenize_prompt(bundle_, request.negative_prompt).rows();
+  text_rows += reference_rows(request);
   // An adapter keeps the gate's two operands apart, with their updates. A step cache holds a few
   // copies of the stream, which is a third as wide.
   const int wide_values = (request.adapters.empty() ? 0 : 3) + (request.step_cache > 0 ? 2 : 0);
@@ -110,12 +126,14 @@ void Pipeline::check(const Request& request) const {
               tokenize_prompt(bundle_, request.prompt).rows(), bundle_.text_width);
   check_files(request.adapters);
   std::ignore = SideBranches(bundle_, request.adapters);
+  if (!request.sources.references.empty()) denoiser_.require_reference_support();
   const int64_t needed = memory_needed(request);
   if (!make_memory_free(needed)) {
     throw Error(ErrorCode::kOutOfMemory,
                 "a picture of {} x {} needs about {} MB of memory, but {} MB are free; choose a "
-                "smaller size",
-                request.width, request.height, needed / 1'000'000, available_memory() / 1'000'000);
+                "smaller size{}",
+                request.width, request.height, needed / 1'000'000, available_memory() / 1'000'000,
+                request.sources.references.empty() ? "" : ", or fewer or smaller references");
   }
 }
 
@@ -131,7 +149,8 @@ void Pipeline::use_adapters(const std::vector<AppliedAdapter>& adapters) {
 
 void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
                        const Monitor& monitor) const {
-  if (given.empty() ? slot.prompt == prompt : slot.text.states == given) return;
+  const bool is_same = given.empty() ? slot.prompt == prompt : slot.text.states == given;
+  if (is_same && slot.references.empty()) return;
   constexpr std::string_view kTask = "Reading the prompt";
   slot = {};
   monitor.report({kTask, 0, 2});
@@ -143,6 +162,18 @@ void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::v
             return denoiser_in_use().condition(std::move(states), monitor);
           })};
   monitor.report({kTask, 2, 2});
+}
+
+void Pipeline::prepare_edit(Remembered& slot, const std::string& prompt, const Sources& sources,
+                            const Monitor& monitor) {
+  std::string references = sources.references_digest();
+  if (slot.prompt == prompt && slot.references == references) return;
+  slot = {};
+  slot.text = bundle_.files->use([&] {
+    return denoiser_in_use().condition(source_reader_.illustrate(prompt, sources, monitor), monitor);
+  });
+  slot.prompt = prompt;
+  slot.references = std::move(references);
 }
 
 std::vector<float> Pipeline::denoise(const Request& request, const Canvas& canvas, const Monitor& monitor,
@@ -209,8 +240,14 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   use_adapters(request.adapters);
   if (remembered_scope_ != request.cache_scope) positive_ = negative_ = {};
   remembered_scope_ = request.cache_scope;
-  prepare(positive_, request.prompt, request.prompt_states, monitor);
-  if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
+  if (!request.is_guided() && !negative_.references.empty()) negative_ = {};  // It is large.
+  if (request.sources.references.empty()) {
+    prepare(positive_, request.prompt, request.prompt_states, monitor);
+    if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
+  } else {
+    prepare_edit(positive_, request.prompt, request.sources, monitor);
+    if (request.is_guided()) prepare_edit(negative_, request.negative_prompt, request.sources, monitor);
+  }
   const Canvas canvas(request.sources, request.grid(),
                       source_reader_.start_latents(request.sources, monitor),
                       noise_of(request, bundle_.latent_channels));

@@ -101,17 +101,21 @@ class Pipeline {
   [[nodiscard]] const TextEncoder& encoder() const { return encoder_; }
   [[nodiscard]] const Decoder& decoder() const { return decoder_; }
   [[nodiscard]] const Denoiser& denoiser() const { return denoiser_; }
+  [[nodiscard]] const SourceReader& source_reader() const { return source_reader_; }
 
  private:
   struct Remembered {
     std::string prompt;  // Empty if the states were given.
     Conditioning text;
+    std::string references;  // Their digest.
   };
 
   void use_adapters(const std::vector<AppliedAdapter>& adapters);
   [[nodiscard]] const Denoiser& denoiser_in_use() const { return adapted_ ? *adapted_ : denoiser_; }
   void prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
                const Monitor& monitor) const;
+  void prepare_edit(Remembered& slot, const std::string& prompt, const Sources& sources,
+                    const Monitor& monitor);
   [[nodiscard]] std::vector<float> denoise(const Request& request, const Canvas& canvas,
                                            const Monitor& monitor, const RenderHooks& hooks,
                                            Render& render) const;

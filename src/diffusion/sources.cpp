@@ -12,6 +12,18 @@ std::string short_digest(const ContentId& id) { return to_hex(id).substr(0, 32);
 
 }  // namespace
 
+std::string Sources::references_digest() const {
+  if (references.empty()) return {};
+  ContentHasher all;
+  for (const SourcePicture& reference : references) all.add(to_hex(image::content_id(*reference)));
+  return short_digest(all.finish());
+}
+
+Seed Sources::noise_seed(const Seed& seed) const {
+  if (references.empty()) return seed;
+  return seed.spawn(static_cast<uint32_t>(std::stoul(references_digest().substr(0, 8), nullptr, 16)));
+}
+
 int Sources::steps_left_out(int steps) const {
   // The order of operations is diffusers', since a last bit can decide the count.
   return static_cast<int>(steps - steps * std::clamp(strength, 0.0, 1.0));
@@ -30,6 +42,16 @@ void Sources::validate(const Grid& grid) const {
     throw Error(ErrorCode::kInvalidArgument,
                 "a strength or a mask needs a starting picture, in RGBA and of the render's size");
   }
+  const auto fits = [](const SourcePicture& reference) {
+    constexpr int64_t kSlotSide = 2 * kLatentScale;
+    return reference && reference->channels == 4 && reference->width % kSlotSide == 0 &&
+           reference->height % kSlotSide == 0;
+  };
+  if (std::ssize(references) > kMaxReferences || !std::ranges::all_of(references, fits)) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "an edit takes up to {} references, in RGBA and with sides that are multiples of 32",
+                kMaxReferences);
+  }
 }
 
 std::vector<std::pair<std::string, std::string>> Sources::settings() const {
@@ -43,6 +65,7 @@ std::vector<std::pair<std::string, std::string>> Sources::settings() const {
                        short_digest(ContentHasher().add(std::as_bytes(std::span(mask))).finish()));
   }
   if (copies_unmasked) named.emplace_back("keep_unmasked", "on");
+  if (!references.empty()) named.emplace_back("images", references_digest());
   return named;
 }
 

@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "diffusion/bundle.h"
+#include "diffusion/noise.h"
 #include "image/image.h"
 
 namespace minnow::diffusion {
+
+constexpr int kMaxReferences = 10;
 
 /// RGBA, with sides that are multiples of 32.
 using SourcePicture = std::shared_ptr<const image::Image>;
@@ -24,6 +27,15 @@ struct Sources {
   std::vector<uint8_t> mask;
   /// Whether held pixels are copied from `start` at the end, rather than decoded with the rest.
   bool copies_unmasked = false;
+  /// The pictures that the prompt is about, for an edit.
+  std::vector<SourcePicture> references;
+
+  /// Empty if there are no references, and otherwise a cryptographic hash of them.
+  [[nodiscard]] std::string references_digest() const;
+
+  /// What the noise is drawn from. An edit that starts from the noise which made its reference only
+  /// sharpens that picture. So references choose another stream, and an edit of an edit yet another.
+  [[nodiscard]] Seed noise_seed(const Seed& seed) const;
 
   /// How many of a schedule's first `steps` the strength leaves out.
   [[nodiscard]] int steps_left_out(int steps) const;

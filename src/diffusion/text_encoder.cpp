@@ -9,16 +9,16 @@ namespace {
 
 constexpr std::string_view kSystemTurn =
     "<|im_start|>system\nComprehend and analyze the provided prompt.<|im_end|>\n";
-constexpr float kEncoderRopeBase = 5'000'000;
-constexpr int kHeadSize = 128;
 
-Graph import_encoder(const Bundle& bundle) {
+}  // namespace
+
+Graph import_text_encoder(const Bundle& bundle) {
   GraphBuilder b;
   const Dim rows = b.symbol("tokens");
   Graph graph = import_network(bundle.text_encoder, b,
                                {{"input_ids", b.input("ids", DType::kI32, {1, rows})},
-                                {"cos", b.input("cos", DType::kF32, {rows, kHeadSize})},
-                                {"sin", b.input("sin", DType::kF32, {rows, kHeadSize})},
+                                {"cos", b.input("cos", DType::kF32, {rows, kEncoderHeadSize})},
+                                {"sin", b.input("sin", DType::kF32, {rows, kEncoderHeadSize})},
                                 {"attn_bias", b.mask({{.causal = true}}, {1, 1, rows, rows})}},
                                "hidden");
   const Value& hidden = graph.values[graph.outputs[0].value];
@@ -31,10 +31,8 @@ Graph import_encoder(const Bundle& bundle) {
   return graph;
 }
 
-}  // namespace
-
-PromptTokens tokenize_prompt(const Bundle& bundle, std::string_view prompt) {
-  text::MarkedText filled{std::string(kSystemTurn) + "<|im_start|>user\n"};
+PromptTokens tokenize_prompt(const Bundle& bundle, std::string_view prompt, std::string_view lead) {
+  text::MarkedText filled{fmt::format("{}<|im_start|>user\n{}", kSystemTurn, lead)};
   filled.literal.push_back({filled.text.size(), filled.text.size() + prompt.size()});
   filled.text += fmt::format("{}<|im_end|>\n<|im_start|>assistant\n", prompt);
   PromptTokens tokens{bundle.tokenizer.encode(filled),
@@ -49,7 +47,7 @@ PromptTokens tokenize_prompt(const Bundle& bundle, std::string_view prompt) {
 TextEncoder::TextEncoder(const Bundle& bundle, Device device)
     : device_(std::move(device)),
       width_(bundle.text_width),
-      program_(device_.compile(import_encoder(bundle))) {}
+      program_(device_.compile(import_text_encoder(bundle))) {}
 
 NetworkFacts TextEncoder::facts() const {
   NetworkFacts facts;
@@ -62,7 +60,7 @@ std::vector<float> TextEncoder::encode(const PromptTokens& prompt, const Monitor
   RotationTable table;
   // Both halves of a head have the same angles.
   for (int64_t half = 0; half < 2 * rows[0]; ++half)
-    table.append(half / 2, kEncoderRopeBase, kHeadSize / 2);
+    table.append(half / 2, kEncoderRopeBase, kEncoderHeadSize / 2);
   const std::array<const void*, 3> inputs{prompt.ids.data(), table.cos.data(), table.sin.data()};
   const auto runner = device_.exact().load(program_);
   device_.run(*runner, {.symbols = rows, .inputs = inputs, .cancel = monitor.cancel});

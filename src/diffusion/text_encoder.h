@@ -10,6 +10,8 @@
 namespace minnow::diffusion {
 
 constexpr int64_t kMaxPromptTokens = 4096;
+constexpr float kEncoderRopeBase = 5'000'000;
+constexpr int kEncoderHeadSize = 128;
 
 /// A prompt within the model's fixed template.
 struct PromptTokens {
@@ -19,8 +21,13 @@ struct PromptTokens {
   [[nodiscard]] int64_t rows() const { return static_cast<int64_t>(ids.size()) - dropped; }
 };
 
-/// Control tokens typed in the prompt stay text. Throws if it is over kMaxPromptTokens.
-[[nodiscard]] PromptTokens tokenize_prompt(const Bundle& bundle, std::string_view prompt);
+/// Control tokens typed in the prompt stay text, unlike those of `lead`, which comes just before it.
+/// Throws if they are over kMaxPromptTokens.
+[[nodiscard]] PromptTokens tokenize_prompt(const Bundle& bundle, std::string_view prompt,
+                                           std::string_view lead = {});
+
+/// Its symbol counts the tokens, and its inputs are their ids, the cosines and the sines.
+[[nodiscard]] Graph import_text_encoder(const Bundle& bundle);
 
 class TextEncoder {
  public:

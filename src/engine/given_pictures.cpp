@@ -64,8 +64,9 @@ image::Size size_of_area(int64_t area, double ratio) {
 }
 
 void settle_size(const GivenPictures& given, diffusion::Request& request) {
-  const double ratio = checked_ratio(*given.start);
-  const image::Size usual = size_of_area(std::min(size_of(*given.start).area(), kUsualArea), ratio);
+  const double ratio = checked_ratio(given.start ? *given.start : given.references.back());
+  const image::Size usual = size_of_area(
+      given.start ? std::min(size_of(*given.start).area(), kUsualArea) : kUsualArea, ratio);
   const auto stated = [](int64_t side) {
     return static_cast<double>(side - side % diffusion::kSideStep);
   };
@@ -127,6 +128,32 @@ void fit_start(const GivenPictures& given, diffusion::Request& request, const Mo
   }
 }
 
+int64_t reference_area(const GivenPictures& given, const diffusion::Grid& grid) {
+  if (given.reference_size) return *given.reference_size * *given.reference_size;
+  if (!given.start && given.width == 0 && given.height == 0) return kUsualArea;
+  return std::min(grid.pixels() * diffusion::kLatentScale * diffusion::kLatentScale,
+                  kMaxReferenceSize * kMaxReferenceSize);
+}
+
+// The model's own processor would enlarge a picture under `least_pixels` for the vision tower
+// alone, whose slots would then not match the latents. Here both get the larger one.
+image::Size reference_size(const GivenPicture& reference, int64_t area, int64_t least_pixels) {
+  const double ratio = checked_ratio(reference);
+  area = std::max(area, least_pixels);
+  while (size_of_area(area, ratio).area() < least_pixels) area += area / 64 + 1;
+  return size_of_area(area, ratio);
+}
+
+void fit_references(const GivenPictures& given, int64_t least_pixels, diffusion::Request& request,
+                    const Monitor& monitor) {
+  const int64_t area = reference_area(given, request.grid());
+  for (const GivenPicture& reference : given.references) {
+    check_cancel(monitor.cancel);
+    request.sources.references.push_back(std::make_shared<const image::Image>(
+        scaled_to(reference, reference_size(reference, area, least_pixels))));
+  }
+}
+
 }  // namespace
 
 GivenPicture GivenPicture::read(const std::filesystem::path& path) {
@@ -148,6 +175,15 @@ void GivenPictures::validate(bool as_flags) const {
   require(strength.has_value(), "strength", start.has_value(), "init_image");
   require(mask.has_value(), "mask", start.has_value(), "init_image");
   require(keep_unmasked, "keep_unmasked", mask.has_value(), "mask");
+  require(reference_size.has_value(), "reference_size", !references.empty(), "image");
+  if (reference_size && (*reference_size < diffusion::kSideStep || *reference_size > kMaxReferenceSize)) {
+    throw Error(ErrorCode::kInvalidArgument, "{} must be from {} to {}, not {}",
+                spelt("reference_size"), diffusion::kSideStep, kMaxReferenceSize, *reference_size);
+  }
+  if (std::ssize(references) > diffusion::kMaxReferences) {
+    throw Error(ErrorCode::kInvalidArgument, "an edit takes at most {} reference images, not {}",
+                diffusion::kMaxReferences, references.size());
+  }
 }
 
 void fit_pictures(const GivenPictures& given, const diffusion::Pipeline& pipeline,
@@ -156,6 +192,9 @@ void fit_pictures(const GivenPictures& given, const diffusion::Pipeline& pipelin
   if (given.empty()) return;
   settle_size(given, request);
   request.validate();
+  if (!given.references.empty()) {
+    fit_references(given, pipeline.source_reader().vision_tower().least_pixels(), request, monitor);
+  }
   if (given.start) fit_start(given, request, monitor);
 }
 

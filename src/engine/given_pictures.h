@@ -16,6 +16,7 @@ namespace minnow::engine {
 
 /// The strength of picture to picture, unless one is given. With a mask it is 1.
 constexpr double kDefaultStrength = 0.6;
+constexpr int64_t kMaxReferenceSize = 2048;
 
 struct GivenPicture {
   std::string name;                                 // For errors.
@@ -31,11 +32,14 @@ struct GivenPictures {
   /// Its transparent pixels are painted anew; or if it has none, its light ones.
   std::optional<GivenPicture> mask;
   bool keep_unmasked = false;
+  std::vector<GivenPicture> references;
+  /// Each reference is scaled to the area of a square of this side; by default, to the render's.
+  std::optional<int64_t> reference_size;
   /// The render's sides, where the user has stated them. A side of 0 follows the pictures.
   int64_t width = 0;
   int64_t height = 0;
 
-  [[nodiscard]] bool empty() const { return !start; }
+  [[nodiscard]] bool empty() const { return !start && references.empty(); }
 
   /// Throws kInvalidArgument for a setting that would have no effect. The message spells the names
   /// as flags if `as_flags`, and otherwise as keys.

@@ -56,6 +56,9 @@ class ImageCommand final : public Command {
     job_.check_outputs();
     engine::PictureModelRequest model = model_request(shared);
     engine::GivenPictures given = picture_flags_.read(stated_side(width_, 0).value_or(0), stated_side(height_, 1).value_or(0));
+    if (!given.references.empty() && !(embeds_.empty() && job_.dump_embeds.empty())) {
+      throw UsageError("--prompt-embeds and --dump-embeds are for prompts without --image");
+    }
     model.reads_pictures = !given.empty();
     const Stopwatch loading;
     const engine::AdapterShelf adapters(shortcuts_, model.source.offline, console.monitor());

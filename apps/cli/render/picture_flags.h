@@ -20,6 +20,7 @@ class PictureFlags {
   [[nodiscard]] engine::GivenPictures read(int64_t width, int64_t height) const;
 
  private:
+  std::vector<std::string> references_;
   std::optional<std::filesystem::path> start_;
   std::optional<std::filesystem::path> mask_;
   engine::GivenPictures settings_;

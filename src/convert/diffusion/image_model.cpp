@@ -5,6 +5,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "convert/diffusion/image_graphs.h"
+#include "convert/diffusion/image_tower.h"
 #include "convert/diffusion/own_schedule.h"
 #include "convert/diffusion/probe.h"
 #include "convert/output_folder.h"
@@ -13,8 +14,10 @@
 #include "convert/source_files.h"
 #include "convert/verify.h"
 #include "diffusion/schedule.h"
+#include "diffusion/vision_tower.h"
 #include "formats/mnn/write_graph.h"
 #include "load/checkpoint/decoder_graph.h"
+#include "load/checkpoint/qwen_pictures.h"
 #include "load/checkpoint/rotary.h"
 #include "load/checkpoint/tensor_names.h"
 
@@ -27,8 +30,10 @@ constexpr const char* kClassKey = "_class_name";
 constexpr const char* kVaeClass = "AutoencoderKLQwenImage21";
 constexpr const char* kTransformerClass = "QwenImage21Transformer2DModel";
 constexpr std::array kParts{"text_encoder", "transformer", "vae"};
-// The language half of Qwen3-VL, given only text.
-constexpr load::Family kTextFamily{.model_type = "qwen3_vl", .describe = load::describe_qwen3};
+// Qwen3-VL, whose positions the host works out.
+constexpr load::Family kTextFamily{.model_type = "qwen3_vl", .describe = load::describe_qwen3, .tower = &load::kQwen3VlTower};
+// No name holds this, so all the matrices get 8 bits at least.
+constexpr const char* kNoBulk = " ";
 
 bool is_there(const fs::path& path) {
   std::error_code error;
@@ -72,6 +77,18 @@ class ImageConversion {
     for (const Network& network : networks_) report_.weights += count_weights(network.graph);
   }
 
+  /// Leaves only the vision tower to be written. False if there is none.
+  [[nodiscard]] bool keep_only_tower() {
+    std::erase_if(networks_, [](const Network& network) {
+      return std::string_view(network.file) != diffusion::kVisionTowerFile;
+    });
+    copies_.clear();
+    schedule_.clear();
+    parts_ = 0;
+    report_.weights = networks_.empty() ? 0 : count_weights(networks_[0].graph);
+    return !networks_.empty();
+  }
+
   Report write(const fs::path& out) {
     const bool is_whole = parts_ == kParts.size();
     const Replacement replacement(
@@ -80,6 +97,7 @@ class ImageConversion {
     OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : widest_mode_);
     for (const auto& [name, from] : copies_) write_file(folder.path() / name, read_file(from));
     if (!schedule_.empty()) write_file(folder.path() / diffusion::kScheduleFile, schedule_);
+    if (!tower_config_.empty()) write_file(folder.path() / diffusion::kVisionConfigFile, tower_config_);
     Tally written(options_.monitor, "Converting", report_.weights);
     for (const Network& network : networks_) write(network, folder.path(), written);
 
@@ -161,13 +179,30 @@ class ImageConversion {
     const fs::path tokenizer =
         source / (is_there(source / "processor") ? "processor" : "tokenizer") / "tokenizer.json";
     copies_["tokenizer.json"] = tokenizer;
-    networks_.push_back({"text_encoder.mnn", load::build_text_encoder(part.spec(), part),
+    // Other hosts give the graph only text, so it has no inputs for the tower's rows.
+    load::DecoderSpec text_only = part.spec();
+    text_only.deepstack_layers = 0;
+    networks_.push_back({"text_encoder.mnn", load::build_text_encoder(text_only, part),
                          text_encoder_probe(part.load_tokenizer(tokenizer)), "layers."});
-    // A prompt is only text, and its states are taken before the last norm.
+    // States are taken before the last norm. The tower does not count towards the model's identity,
+    // so that it can join a bundle that was converted without it.
     account_for(part, [&](std::string_view name) {
       return name.starts_with(load::kOutputPrefix) || name == part.trunk_prefix + "norm.weight" ||
              name.find("visual.") != std::string_view::npos;
     });
+    if (part.has_tower()) plan_tower(part, tokenizer.parent_path());
+  }
+
+  void plan_tower(const load::Checkpoint& encoder, const fs::path& processor) {
+    try {
+      ImageTower tower = build_image_tower(encoder, processor);
+      networks_.push_back(
+          {diffusion::kVisionTowerFile, std::move(tower.graph), vision_tower_probe(), kNoBulk});
+      tower_config_ = std::move(tower.config);
+    } catch (const Error& error) {
+      options_.monitor.warn(fmt::format(
+          "the bundle will have no vision tower, and so take no reference images: {}", error.what()));
+    }
   }
 
   void plan_vae(const fs::path& folder) {
@@ -209,6 +244,7 @@ class ImageConversion {
   ThreadPool pool_;
   std::vector<Network> networks_;
   std::map<std::string, fs::path> copies_;  // By their names in the bundle.
+  std::string tower_config_;
   int64_t text_width_ = 0;                  // That the transformer takes, if there is one.
   std::string schedule_;                    // As own_schedule() gives it.
   size_t parts_ = 0;
@@ -238,6 +274,15 @@ void check_pipeline_class(const fs::path& folder) {
   if (!index.text(kClassKey, "QwenImage21").starts_with("QwenImage21")) {
     throw index.unsupported(kClassKey, "the only image model that can is Qwen-Image 2.1");
   }
+}
+
+bool add_vision_tower(const fs::path& source, const fs::path& bundle, const Options& options) {
+  Options quiet = options;
+  quiet.monitor.on_warning = nullptr;  // They were given when the bundle was made.
+  ImageConversion conversion(load::checkpoint_folder(source), quiet);
+  if (!conversion.keep_only_tower()) return false;
+  conversion.write(bundle);
+  return true;
 }
 
 Report convert_image_model(const fs::path& source, const fs::path& out, const Options& options) {

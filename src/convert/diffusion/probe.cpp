@@ -6,6 +6,7 @@
 #include "convert/diffusion/image_graphs.h"
 #include "diffusion/bundle.h"
 #include "diffusion/network.h"
+#include "vision/patches.h"
 
 namespace minnow::convert {
 namespace {
@@ -94,6 +95,19 @@ Probe vae_decoder_probe() {
 Probe vae_encoder_probe() {
   constexpr int64_t kSide = kVaeSide * diffusion::kLatentScale;
   return {{kVaeSide, kVaeSide}, {{"image", noise(kColours * kSide * kSide)}}};
+}
+
+Probe vision_tower_probe() {
+  constexpr vision::PictureGrid kSlots{2, 2};
+  const int64_t patches = token_count(kSlots) * vision::kGroupPatches;
+  // Every table has the one cell that a table of that side has.
+  vision::TableBlend blend = vision::blend_table(kSlots, 1);
+  constexpr int64_t kPatchArea = diffusion::kLatentScale * diffusion::kLatentScale;
+  return {{token_count(kSlots)},
+          {{"patches", noise(patches * vision::kPatchPlanes * kPatchArea)},
+           {"position_ids", Bytes(vision::patch_positions(kSlots))},
+           {"idx_tensor", Bytes(std::move(blend.cells))},
+           {"weight_tensor", Bytes(std::move(blend.weights))}}};
 }
 
 double output_error(const Graph& source, const Graph& converted, const Probe& probe,

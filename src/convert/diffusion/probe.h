@@ -22,6 +22,7 @@ struct Probe {
 [[nodiscard]] Probe transformer_probe(int64_t text_width);
 [[nodiscard]] Probe vae_decoder_probe();
 [[nodiscard]] Probe vae_encoder_probe();
+[[nodiscard]] Probe vision_tower_probe();
 
 /// The distance between the two graphs' outputs at high precision, as a share of the length of
 /// `source`'s. Throws kNumeric if either is not finite.

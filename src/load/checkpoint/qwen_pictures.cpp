@@ -54,11 +54,15 @@ int64_t count_deepstack_blocks(const Config& config) {
 
 }  // namespace
 
+std::optional<int64_t> qwen_min_pixels(const Config& processor) {
+  return qwen_pixel_limit(processor, "min_pixels", "shortest_edge");
+}
+
 QwenPictures read_qwen_pictures(const Checkpoint& checkpoint) {
   const Config processor = image_processor(checkpoint);
   const char* const marker_key = "image_token_id";
   return {.pixels = read_pixel_scale(processor),
-          .min_pixels = qwen_pixel_limit(processor, "min_pixels", "shortest_edge"),
+          .min_pixels = qwen_min_pixels(processor),
           .max_pixels = qwen_pixel_limit(processor, "max_pixels", "longest_edge"),
           .marker = checked_token(checkpoint, checkpoint.config, marker_key,
                                   checkpoint.config.size(marker_key))};

@@ -17,6 +17,9 @@ struct QwenPictures {
 
 [[nodiscard]] QwenPictures read_qwen_pictures(const Checkpoint& checkpoint);
 
+/// From the settings of an image processor.
+[[nodiscard]] std::optional<int64_t> qwen_min_pixels(const Config& processor);
+
 extern const TowerKind kQwen3_5Tower;
 /// The same, but some of its blocks also give rows for the decoder's first layers.
 extern const TowerKind kQwen3VlTower;

@@ -15,11 +15,13 @@ std::vector<double> channel_values(const Config& processor, const char* key) {
 
 }  // namespace
 
-Config image_processor(const Checkpoint& checkpoint) {
-  const Config combined = Config::read_if_present(checkpoint.folder / "processor_config.json");
+Config image_processor(const Checkpoint& checkpoint) { return image_processor(checkpoint.folder); }
+
+Config image_processor(const std::filesystem::path& folder) {
+  const Config combined = Config::read_if_present(folder / "processor_config.json");
   return combined.has("image_processor")
              ? combined.section("image_processor")
-             : Config::read_if_present(checkpoint.folder / "preprocessor_config.json");
+             : Config::read_if_present(folder / "preprocessor_config.json");
 }
 
 vision::PixelScale read_pixel_scale(const Config& processor) {

@@ -38,6 +38,7 @@ struct TowerKind {
 
 /// The settings of its image processor, from either file that may hold them; empty if neither does.
 [[nodiscard]] Config image_processor(const Checkpoint& checkpoint);
+[[nodiscard]] Config image_processor(const std::filesystem::path& folder);
 
 /// From those settings. The mean and the deviation are each half of white unless they are stated.
 [[nodiscard]] vision::PixelScale read_pixel_scale(const Config& processor);
