@@ -8,6 +8,7 @@
 #include "base/content_id.h"
 #include "base/memory.h"
 #include "base/memory_claims.h"
+#include "server/form.h"
 #include "server/unread_fields.h"
 
 namespace minnow::server {
@@ -89,7 +90,7 @@ engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKin
       "model_not_found", "model");
 }
 
-Field Call::read_body() {
+Field Call::read_body(bool takes_forms) {
   if (exchange.head().method != "POST") return {body_, read_};
   const int64_t bytes = announced_bytes(exchange.head(), service.options.limits.body_bytes);
   if (bytes > kLargeBodyBytes) {
@@ -102,7 +103,8 @@ Field Call::read_body() {
   } else {
     bytes_share_.reset();
   }
-  body_ = parse_body(std::move(text));
+  const std::string_view type = exchange.head().header("content-type");
+  body_ = takes_forms && is_form(type) ? parse_form(type, text) : parse_body(std::move(text));
   return {body_, read_};
 }
 

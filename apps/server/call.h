@@ -47,8 +47,9 @@ class Call {
   Call(Exchange& exchange, Service& service, Dialect dialect)
       : exchange(exchange), service(service), dialect_(dialect) {}
 
-  /// Reads and parses the body, if the method has one. A large one waits for its turn.
-  [[nodiscard]] Field read_body();
+  /// Reads and parses the body, if the method has one. A large one waits for its turn. It is
+  /// JSON, unless the route `takes_forms` and it is said to be one.
+  [[nodiscard]] Field read_body(bool takes_forms = false);
   /// Waits for the model to load, if it must, while other large bodies take their turns.
   [[nodiscard]] engine::Engine::Lease acquire(engine::PooledModel& model);
   /// What this request may share cached work with: those of its key and `cache_salt`.
@@ -102,6 +103,7 @@ void responses(Call& call, const Field& body);
 void anthropic_messages(Call& call, const Field& body);
 void anthropic_count_tokens(Call& call, const Field& body);
 void image_generations(Call& call, const Field& body);
+void image_edits(Call& call, const Field& body);
 void embeddings(Call& call, const Field& body);
 void rerank(Call& call, const Field& body);
 

@@ -1,4 +1,4 @@
-// OpenAI's image generation.
+// OpenAI's image generation and editing.
 
 #include <charconv>
 #include <random>
@@ -12,12 +12,14 @@
 #include "engine/messages.h"
 #include "engine/rendering.h"
 #include "server/call.h"
+#include "server/edit_pictures.h"
 #include "server/waiting.h"
 
 namespace minnow::server {
 namespace {
 
 constexpr int kMaxPictures = 10;
+constexpr int kMaxPreviews = 50;
 constexpr size_t kMaxPicturePromptBytes = 32'000;
 
 struct PictureRequest {
@@ -29,9 +31,12 @@ struct PictureRequest {
   int quality = 0;
   bool as_url = false;
   bool stream = false;
+  int previews = 0;                                  // For each picture of a stream.
+  std::string_view event_kind = "image_generation";  // What the types of its events begin with.
+  engine::GivenPictures given;
 };
 
-void read_size(const Field& size, diffusion::Request& render) {
+void read_size(const Field& size, int64_t& width, int64_t& height) {
   const std::string text = size.text_or("auto");
   if (text == "auto") return;
   const auto parse_side = [&](std::string_view digits, int64_t& side) {
@@ -45,8 +50,8 @@ void read_size(const Field& size, diffusion::Request& render) {
     side -= side % diffusion::kSideStep;
   };
   const size_t cross = text.find('x');
-  parse_side(text.substr(0, cross), render.width);
-  parse_side(cross == std::string::npos ? "" : text.substr(cross + 1), render.height);
+  parse_side(text.substr(0, cross), width);
+  parse_side(cross == std::string::npos ? "" : text.substr(cross + 1), height);
 }
 
 void read_side(const Field& field, int64_t& side) {
@@ -74,9 +79,12 @@ PictureRequest read_picture_request(const Field& body) {
   const Field steps = body["steps"].or_else(body["num_inference_steps"]).or_else(body["num_steps"]);
   request.shortcuts.steps = steps.integer(1, diffusion::kMaxSteps);
   request.shortcuts.read_request([&](const char* key) { return body[key].json(); });
-  read_size(body["size"], render);
-  read_side(body["width"], render.width);
-  read_side(body["height"], render.height);
+  engine::GivenPictures& stated = request.given;
+  read_size(body["size"], stated.width, stated.height);
+  read_side(body["width"], stated.width);
+  read_side(body["height"], stated.height);
+  if (stated.width != 0) render.width = stated.width;
+  if (stated.height != 0) render.height = stated.height;
   request.seed = body["seed"].integer(0) ? *body["seed"].seed() : std::random_device()();
   render.seed = request.seed;
   request.pictures.count = body["n"].integer(1, kMaxPictures).value_or(1);
@@ -88,6 +96,7 @@ PictureRequest read_picture_request(const Field& body) {
   request.as_url = body["response_format"].word({"b64_json", "url"}) == "url";
   request.pictures.embed_prompt = body["embed_prompt"].flag().value_or(false);
   request.stream = body["stream"].flag().value_or(false);
+  request.previews = body["partial_images"].integer(0, kMaxPreviews).value_or(0);
   return request;
 }
 
@@ -102,11 +111,41 @@ void check_render(const diffusion::Pipeline& pipeline, const diffusion::Request&
   }
 }
 
+/// What a finished picture's event and a preview's have in common.
+Json picture_event(const PictureRequest& request, std::string_view type, int index) {
+  const diffusion::Request& render = request.pictures.first;
+  return {{"size", fmt::format("{}x{}", render.width, render.height)},
+          {"output_format", request.format},
+          {"type", fmt::format("{}.{}", request.event_kind, type)},
+          {"index", index},
+          {"created_at", unix_seconds()},
+          {"quality", "auto"},
+          {"background", request.pictures.opaque ? "opaque" : "auto"}};
+}
+
+/// Posts previews after steps that are evenly spread. The last step needs none.
+diffusion::RenderHooks preview_hooks(const PictureRequest& request, int index,
+                                     engine::Previews& previews, Mailbox<Json>& events,
+                                     const CancelToken& cancel) {
+  if (!request.stream || request.previews == 0) return {};
+  return {.on_step = [&, index, sent = 0](const diffusion::StepResult& step) mutable {
+    const int steps = request.pictures.first.steps_to_run();
+    if (step.steps_done == steps || step.steps_done * (request.previews + 1) < (sent + 1) * steps) {
+      return;
+    }
+    Json event = picture_event(request, "partial_image", index);
+    event["partial_image_index"] = sent++;
+    event["b64_json"] = encode_base64(
+        engine::encode_picture(previews.draw(step, &cancel), *image::format_named(request.format)));
+    events.post(std::move(event));
+  }};
+}
+
 /// The `index`th picture, as an entry of the response.
 Json picture_entry(diffusion::Pipeline& pipeline, const PictureRequest& request, int index,
-                   const Monitor& monitor) {
+                   const Monitor& monitor, const diffusion::RenderHooks& hooks) {
   const uint64_t seed = request.seed + index;
-  engine::RenderedPicture made = engine::render_picture(pipeline, request.pictures, index, monitor);
+  engine::RenderedPicture made = engine::render_picture(pipeline, request.pictures, index, monitor, hooks);
   const image::Format format = *image::format_named(request.format);
   const std::string file = engine::encode_picture(
       made.render.picture, format, {std::max(request.quality, 1), std::move(made.settings)});
@@ -123,19 +162,21 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
   CancelToken cancel;
   const auto report = [&](const Progress& progress) {
     if (!request.stream) return;
-    events.post({{"type", "image_generation.progress"},
+    events.post({{"type", fmt::format("{}.progress", request.event_kind)},
                  {"index", index},
                  {"task", progress.task},
                  {"done", progress.done},
                  {"total", progress.total}});
   };
   const Monitor monitor{report, call.service.options.warn, &cancel};
+  engine::Previews previews(pipeline, request.pictures);
+  const diffusion::RenderHooks hooks = preview_hooks(request, index, previews, events, cancel);
   Json picture;
   auto work = in_background([&] {
     const std::string time =
         index > 0 ? "" : engine::expected_time(pipeline, request.pictures, "'fast'", &cancel);
     if (!time.empty()) call.service.options.log(time);
-    picture = picture_entry(pipeline, request, index, monitor);
+    picture = picture_entry(pipeline, request, index, monitor, hooks);
   });
   const CancelOnExit cancel_on_exit(cancel);
   for (bool ended = false; !ended;) {
@@ -147,11 +188,7 @@ Json await_picture(Call& call, diffusion::Pipeline& pipeline, const PictureReque
   return picture;
 }
 
-}  // namespace
-
-void image_generations(Call& call, const Field& body) {
-  engine::require_picture_encoder();
-  PictureRequest request = read_picture_request(body);
+void answer_with_pictures(Call& call, PictureRequest request) {
   request.pictures.first.cache_scope = call.read_cache_scope();
   call.check_unread();
   call.release_body();
@@ -160,9 +197,11 @@ void image_generations(Call& call, const Field& body) {
   engine::PooledModel& model = service.find_model(request.model, engine::ModelKind::kImage);
   service.adapters.apply(request.shortcuts, service.models.pipeline_of(model)->bundle(),
                          request.pictures.first, {.on_warning = service.options.warn});
+  const RenderQueue::Place place(service.renders);
+  engine::fit_pictures(std::exchange(request.given, {}), *service.models.pipeline_of(model),
+                       request.pictures.first, {});
   call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.pictures.count,
                              render.width, render.height, render.steps);
-  const RenderQueue::Place place(service.renders);
   check_render(*service.models.pipeline_of(model), render, place.is_first());
 
   if (request.stream) call.start_stream();
@@ -171,26 +210,35 @@ void image_generations(Call& call, const Field& body) {
   service.models.make_room(pipeline->memory_needed(render));
   check_render(*pipeline, render, true);
 
-  const Json shape{{"size", fmt::format("{}x{}", render.width, render.height)},
-                   {"output_format", request.format}};
-  Json response{{"created", unix_seconds()}};
-  response.update(shape);
+  Json response{{"created", unix_seconds()},
+                {"size", fmt::format("{}x{}", render.width, render.height)},
+                {"output_format", request.format}};
   for (int index = 0; index < request.pictures.count; ++index) {
     Json picture = await_picture(call, *pipeline, request, index);
     if (!request.stream) {
       response["data"].push_back(std::move(picture));
       continue;
     }
-    picture.update(shape);
-    picture.update({{"type", "image_generation.completed"},
-                    {"index", index},
-                    {"created_at", unix_seconds()},
-                    {"quality", "auto"},
-                    {"background", request.pictures.opaque ? "opaque" : "auto"}});
+    picture.update(picture_event(request, "completed", index));
     call.send(std::move(picture));
     call.flush();
   }
   if (!request.stream) call.respond(response);
+}
+
+}  // namespace
+
+void image_generations(Call& call, const Field& body) {
+  engine::require_picture_encoder();
+  answer_with_pictures(call, read_picture_request(body));
+}
+
+void image_edits(Call& call, const Field& body) {
+  engine::require_picture_encoder();
+  PictureRequest request = read_picture_request(body);
+  request.event_kind = "image_edit";
+  read_edit_pictures(body, request.given);
+  answer_with_pictures(call, std::move(request));
 }
 
 }  // namespace minnow::server

@@ -20,6 +20,7 @@ struct Route {
   void (*serve)(Call&, const Field&);
   Dialect dialect = Dialect::kOpenAi;
   bool needs_key = true;
+  bool takes_forms = false;
 };
 
 constexpr auto kRoutes = std::to_array<Route>({
@@ -29,6 +30,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/messages", anthropic_messages, Dialect::kAnthropic},
     {"POST", "/v1/messages/count_tokens", anthropic_count_tokens, Dialect::kAnthropic},
     {"POST", "/v1/images/generations", image_generations},
+    {"POST", "/v1/images/edits", image_edits, Dialect::kOpenAi, true, true},
     {"POST", "/v1/embeddings", embeddings},
     {"POST", "/v1/rerank", rerank},
     {"GET", "/v1/models", list_models},
@@ -103,7 +105,7 @@ void dispatch(Call& call, const Route* route, const Access& access) {
   if (!encoding.empty() && encoding != "identity") {
     throw Refusal(415, "a compressed body is not supported");
   }
-  route->serve(call, call.read_body());
+  route->serve(call, call.read_body(route->takes_forms));
 }
 
 /// Returns the status that the request came to, even if a stream had begun with another.

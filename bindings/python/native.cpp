@@ -25,8 +25,7 @@ nb::ndarray<nb::numpy, uint8_t> to_array(Picture picture) {
           owner};
 }
 
-std::string reply(Chat& chat, const std::string& request, const std::vector<Pixels>& arrays,
-                  const Callbacks& callbacks) {
+std::vector<minnow_image> as_images(const std::vector<Pixels>& arrays) {
   std::vector<minnow_image> images;
   for (const Pixels& array : arrays) {
     const auto extent = [&](size_t axis) {
@@ -34,6 +33,12 @@ std::string reply(Chat& chat, const std::string& request, const std::vector<Pixe
     };
     images.push_back({extent(1), extent(0), extent(2), array.data()});
   }
+  return images;
+}
+
+std::string reply(Chat& chat, const std::string& request, const std::vector<Pixels>& arrays,
+                  const Callbacks& callbacks) {
+  const std::vector<minnow_image> images = as_images(arrays);
   const nb::gil_scoped_release release;
   return chat.reply(request, images, callbacks);
 }
@@ -98,7 +103,8 @@ NB_MODULE(_native, module) {
       .def("rerank", &Encoder::rerank, Released());
   nb::class_<Painter>(module, "Painter")
       .def(nb::init<Text, Text, const Callbacks&>(), Released())
-      .def("render", [](Painter& painter, Text request, const Callbacks& callbacks) {
-        return picture_without_gil([&] { return painter.render(request, callbacks); });
+      .def("render", [](Painter& painter, Text request, const std::vector<Pixels>& arrays, const Callbacks& callbacks) {
+        const std::vector<minnow_image> images = as_images(arrays);
+        return picture_without_gil([&] { return painter.edit(request, images, callbacks); });
       });
 }

@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 /* It grows when functions or fields are added. Nothing is ever removed or changed. */
-#define MINNOW_API_VERSION 3
+#define MINNOW_API_VERSION 4
 
 #if defined(__GNUC__)
 #define MINNOW_EXPORT __attribute__((visibility("default")))
@@ -162,6 +162,13 @@ MINNOW_EXPORT void minnow_painter_free(minnow_painter* painter);
 MINNOW_EXPORT minnow_status minnow_painter_render(minnow_painter* painter, const char* request,
                                                   const minnow_callbacks* callbacks,
                                                   minnow_image* picture);
+
+/* The same, from pictures of any size. The request's "init_image" and "mask" are indexes into
+ * `images`, and all the other images are references, in their order. */
+MINNOW_EXPORT minnow_status minnow_painter_edit(minnow_painter* painter, const char* request,
+                                                const minnow_image* images, size_t image_count,
+                                                const minnow_callbacks* callbacks,
+                                                minnow_image* picture);
 
 /* Unless the library was built without codecs. Decoding takes JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP
  * and TIFF, and gives an upright picture in sRGB; give its pixels to minnow_free. Saving writes

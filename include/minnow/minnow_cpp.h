@@ -261,11 +261,16 @@ class Painter {
             })) {}
 
   [[nodiscard]] Picture render(const std::string& request, const Callbacks& callbacks = {}) {
+    return edit(request, {}, callbacks);
+  }
+
+  [[nodiscard]] Picture edit(const std::string& request, const std::vector<minnow_image>& images,
+                             const Callbacks& callbacks = {}) {
     Picture picture;
     detail::Bridge(callbacks).run([&](const minnow_callbacks* plain) {
       minnow_image image{};
       const minnow_status status =
-          minnow_painter_render(handle_.get(), request.c_str(), plain, &image);
+          minnow_painter_edit(handle_.get(), request.c_str(), images.data(), images.size(), plain, &image);
       picture = Picture(image);
       return status;
     });

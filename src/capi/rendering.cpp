@@ -19,6 +19,33 @@ struct minnow_painter {
 namespace minnow::capi {
 namespace {
 
+engine::GivenPictures read_given_pictures(Arguments& arguments, const minnow_image* images,
+                                          size_t count) {
+  engine::GivenPictures given;
+  arguments.read("width", given.width);
+  arguments.read("height", given.height);
+  arguments.read("strength", given.strength);
+  arguments.read("keep_unmasked", given.keep_unmasked);
+  arguments.read("reference_size", given.reference_size);
+  const auto picture = [&](size_t index, std::string name) {
+    return engine::GivenPicture{std::move(name), copy_image((&required(images, "images"))[index])};
+  };
+  const auto take = [&](const char* key, std::optional<engine::GivenPicture>& target) {
+    std::optional<size_t> index;
+    arguments.read(key, index);
+    if (index && *index >= count) throw arguments.fault(key, "the index of one of the images");
+    if (index) target = picture(*index, key);
+    return index;
+  };
+  const std::optional<size_t> start = take("init_image", given.start);
+  const std::optional<size_t> mask = take("mask", given.mask);
+  for (size_t index = 0; index < count; ++index) {
+    if (index == start || index == mask) continue;
+    given.references.push_back(picture(index, fmt::format("images[{}]", index)));
+  }
+  return given;
+}
+
 diffusion::Request read_render_request(Arguments arguments, engine::Shortcuts& shortcuts) {
   diffusion::Request request;
   arguments.read("prompt", request.prompt);
@@ -66,14 +93,23 @@ void minnow_painter_free(minnow_painter* painter) { delete painter; }
 
 minnow_status minnow_painter_render(minnow_painter* painter, const char* request,
                                     const minnow_callbacks* callbacks, minnow_image* picture) {
+  return minnow_painter_edit(painter, request, nullptr, 0, callbacks, picture);
+}
+
+minnow_status minnow_painter_edit(minnow_painter* painter, const char* request,
+                                  const minnow_image* images, size_t image_count,
+                                  const minnow_callbacks* callbacks, minnow_image* picture) {
   return capi::guarded([&] {
     minnow_image& made = capi::result(picture, "picture");
     const capi::Exclusive turn(capi::required(painter, "painter").busy);
+    capi::Arguments arguments(&capi::required(request, "request"), "request");
+    minnow::engine::GivenPictures given = capi::read_given_pictures(arguments, images, image_count);
     minnow::engine::Shortcuts shortcuts;
     minnow::engine::RenderRequest wanted{
-        capi::read_render_request({&capi::required(request, "request"), "request"}, shortcuts)};
+        capi::read_render_request(std::move(arguments), shortcuts)};
     const minnow::Monitor monitor = capi::make_monitor(capi::read_callbacks(callbacks));
     painter->adapters.apply(shortcuts, painter->pipeline->bundle(), wanted.first, monitor);
+    minnow::engine::fit_pictures(std::exchange(given, {}), *painter->pipeline, wanted.first, monitor);
     painter->pipeline->check(wanted.first);
     const std::string time =
         minnow::engine::expected_time(*painter->pipeline, wanted, "'fast'", monitor.cancel);

@@ -53,6 +53,13 @@ def to_pixels(picture: Picture) -> Pixels:
     return np.ascontiguousarray(pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels)
 
 
+def listed_pixels(images: Sequence[Picture | str]) -> list[Pixels]:
+    """A string is a path."""
+    if isinstance(images, (str, *_PICTURE_TYPES)):
+        raise TypeError("images must be a list of pictures")
+    return [to_pixels(Path(image) if isinstance(image, str) else image) for image in images]
+
+
 def separate(messages: Messages, images: Sequence[Picture]) -> tuple[list[Any], list[Pixels]]:
     """`images` go before the text of the last message. The caller's objects are not changed."""
     chat: list[Any] = (

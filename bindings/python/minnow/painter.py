@@ -9,6 +9,7 @@ from PIL import Image
 
 from . import _native
 from ._call import Call, OnProgress, model_name, to_json
+from ._messages import Picture, listed_pixels
 
 Name = str | os.PathLike[str]
 Adapters = Name | Sequence[Name | tuple[Name, float]]
@@ -28,7 +29,7 @@ def _adapters(lora: Adapters | None) -> list[object] | None:
 
 
 class Painter:
-    """Text to picture. With no `name`, the published Qwen-Image 2.1, which is downloaded.
+    """Makes and edits pictures. With no `name`, the published Qwen-Image 2.1, which is downloaded.
 
     `lora` has adapters' files or hub names, each alone or with its strength. `fast` loads a
     published few-step adapter. Both apply to every render that does not choose among them.
@@ -68,8 +69,8 @@ class Painter:
         self,
         prompt: str,
         *,
-        width: int = 1024,
-        height: int = 1024,
+        width: int | None = None,
+        height: int | None = None,
         steps: int | None = None,
         seed: int = 0,
         negative_prompt: str = "",
@@ -78,9 +79,26 @@ class Painter:
         fast: bool | int | None = None,
         sigmas: Sequence[float] | None = None,
         step_cache: float = 0.0,
+        images: Sequence[Picture | str] = (),
+        reference_size: int | None = None,
+        init_image: Picture | str | None = None,
+        strength: float | None = None,
+        mask: Picture | str | None = None,
+        keep_unmasked: bool = False,
         on_progress: OnProgress = None,
     ) -> Image.Image:
-        """An RGBA picture, its sides rounded down to multiples of 32. Threads take turns."""
+        """An RGBA picture, its sides rounded down to multiples of 32. Threads take turns.
+
+        `images` are references for an edit. `init_image` is a picture to start from, of which
+        `strength` changes; `mask` limits that to its white or transparent part. A side that is
+        not given follows those pictures, or else is 1024.
+        """
+        pixels = listed_pixels(images)
+        places = {}
+        for key, picture in (("init_image", init_image), ("mask", mask)):
+            if picture is not None:
+                places[key] = len(pixels)
+                pixels += listed_pixels([picture])
         request = to_json(
             {
                 "prompt": prompt,
@@ -94,9 +112,13 @@ class Painter:
                 "fast": fast,
                 "sigmas": None if sigmas is None else [float(level) for level in sigmas],
                 "step_cache": step_cache,
+                "reference_size": reference_size,
+                "strength": strength,
+                "keep_unmasked": keep_unmasked,
+                **places,
             }
         )
         with self._turn:
             return Image.fromarray(
-                Call(lambda hooks: self._painter.render(request, hooks), on_progress).wait()
+                Call(lambda hooks: self._painter.render(request, pixels, hooks), on_progress).wait()
             )

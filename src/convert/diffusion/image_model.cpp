@@ -84,6 +84,7 @@ class ImageConversion {
     });
     copies_.clear();
     schedule_.clear();
+    text_width_ = 0;  // The bundle's transformer stays, and so does its schedule.
     parts_ = 0;
     report_.weights = networks_.empty() ? 0 : count_weights(networks_[0].graph);
     return !networks_.empty();
