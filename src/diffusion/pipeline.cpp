@@ -128,7 +128,7 @@ void Pipeline::check(const Request& request) const {
   std::ignore = SideBranches(bundle_, request.adapters);
   if (!request.sources.references.empty()) denoiser_.require_reference_support();
   const int64_t needed = memory_needed(request);
-  if (!make_memory_free(needed)) {
+  if (!make_memory_free(std::max<int64_t>(needed - kept_edit_bytes_, 0))) {
     throw Error(ErrorCode::kOutOfMemory,
                 "a picture of {} x {} needs about {} MB of memory, but {} MB are free; choose a "
                 "smaller size{}",
@@ -149,8 +149,7 @@ void Pipeline::use_adapters(const std::vector<AppliedAdapter>& adapters) {
 
 void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
                        const Monitor& monitor) const {
-  const bool is_same = given.empty() ? slot.prompt == prompt : slot.text.states == given;
-  if (is_same && slot.references.empty()) return;
+  if (given.empty() ? slot.prompt == prompt : slot.text.states == given) return;
   constexpr std::string_view kTask = "Reading the prompt";
   slot = {};
   monitor.report({kTask, 0, 2});
@@ -166,14 +165,12 @@ void Pipeline::prepare(Remembered& slot, const std::string& prompt, const std::v
 
 void Pipeline::prepare_edit(Remembered& slot, const std::string& prompt, const Sources& sources,
                             const Monitor& monitor) {
-  std::string references = sources.references_digest();
-  if (slot.prompt == prompt && slot.references == references) return;
-  slot = {};
+  if (!slot.references.empty()) return;
   slot.text = bundle_.files->use([&] {
     return denoiser_in_use().condition(source_reader_.illustrate(prompt, sources, monitor), monitor);
   });
   slot.prompt = prompt;
-  slot.references = std::move(references);
+  slot.references = sources.references_digest();
 }
 
 std::vector<float> Pipeline::denoise(const Request& request, const Canvas& canvas, const Monitor& monitor,
@@ -240,13 +237,21 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   use_adapters(request.adapters);
   if (remembered_scope_ != request.cache_scope) positive_ = negative_ = {};
   remembered_scope_ = request.cache_scope;
-  if (!request.is_guided() && !negative_.references.empty()) negative_ = {};  // It is large.
+  // An edit's keys are large, so those that will not serve go before any others are made.
+  const std::string references = request.sources.references_digest();
+  for (auto [slot, prompt] : {std::pair{&positive_, &request.prompt}, {&negative_, &request.negative_prompt}}) {
+    if (slot->references != references || (!references.empty() && slot->prompt != *prompt)) *slot = {};
+  }
+  kept_edit_bytes_ = 0;
   if (request.sources.references.empty()) {
     prepare(positive_, request.prompt, request.prompt_states, monitor);
     if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
   } else {
     prepare_edit(positive_, request.prompt, request.sources, monitor);
     if (request.is_guided()) prepare_edit(negative_, request.negative_prompt, request.sources, monitor);
+    for (const Remembered* slot : {&positive_, &negative_}) {
+      for (const std::vector<float>& keys : slot->text.keys) kept_edit_bytes_ += std::ssize(keys) * 4;
+    }
   }
   const Canvas canvas(request.sources, request.grid(),
                       source_reader_.start_latents(request.sources, monitor),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <span>
 #include <string>
@@ -114,6 +115,7 @@ class Pipeline {
   [[nodiscard]] const Denoiser& denoiser_in_use() const { return adapted_ ? *adapted_ : denoiser_; }
   void prepare(Remembered& slot, const std::string& prompt, const std::vector<float>& given,
                const Monitor& monitor) const;
+  /// `slot` is empty, or has this edit already.
   void prepare_edit(Remembered& slot, const std::string& prompt, const Sources& sources,
                     const Monitor& monitor);
   [[nodiscard]] std::vector<float> denoise(const Request& request, const Canvas& canvas,
@@ -132,6 +134,8 @@ class Pipeline {
   std::string remembered_scope_;
   Remembered positive_;
   Remembered negative_;
+  /// The keys of an edit in those two, which the next render reuses or frees. check() reads it.
+  std::atomic<int64_t> kept_edit_bytes_{0};
 };
 
 }  // namespace minnow::diffusion

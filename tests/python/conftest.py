@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from editing import write_editing_pipeline
 from tiny_models import tiny_bundle, tiny_image_bundle
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -92,6 +93,14 @@ def vision_driver(bin_dir):
 def image_bundle(bin_dir, tmp_path_factory):
     """A tiny Qwen-Image."""
     return tiny_image_bundle(bin_dir, tmp_path_factory.mktemp("image") / "model")
+
+
+@pytest.fixture(scope="session")
+def editing_bundle(minnow, bin_dir, tmp_path_factory):
+    """One with the VAE's encoder and a vision tower. Its checkpoint is beside it, as `source`."""
+    folder = tmp_path_factory.mktemp("editing")
+    minnow("convert", write_editing_pipeline(bin_dir, folder / "source"), "--out", folder / "model")
+    return folder / "model"
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,9 @@ import base64
 import io
 import shutil
 
+import numpy as np
 import pytest
+from picture_files import saved, smooth_picture
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from serving import CHAT, PATIENCE_S, Server
@@ -289,6 +291,55 @@ def test_a_picture_has_progress_and_can_be_cancelled(visit, server):
     assert download.value.suggested_filename == "minnow-7.png"
     assert Image.open(download.value.path()).size == (64, 32)
     assert server.metric("renders") == 0
+
+
+def test_pictures_are_previewed_kept_and_edited(visit, minnow, editing_bundle):
+    with Server(minnow, editing_bundle) as painter:
+        tab = visit(painter.url)
+        page, figures = tab.page, tab.page.locator("#gallery figure")
+
+        def draw(prompt):
+            count = figures.count()
+            page.get_by_label("Description").fill(prompt)
+            tab.button("Draw").click()
+            expect(figures).to_have_count(count + 1)
+            data = figures.first.locator("img").get_attribute("src").split(",")[1]
+            return Image.open(io.BytesIO(base64.b64decode(data)))
+
+        page.get_by_label("Steps").fill("1000")
+        page.get_by_label("Description").fill("Slow")
+        tab.button("Draw").click()
+        expect(page.get_by_alt_text("Preview")).to_be_visible()
+        tab.button("Cancel").click()
+        expect(page.get_by_alt_text("Preview")).to_be_hidden()
+
+        for label, value in {"Width": "96", "Height": "96", "Steps": "2"}.items():
+            page.get_by_label(label).fill(value)
+        exif = Image.Exif()
+        exif[0x0112] = 6
+        lying = saved(smooth_picture((100, 400)), "JPEG", exif=exif)
+        file = {"name": "a.jpg", "mimeType": "image/jpeg", "buffer": lying}
+        page.locator("#source-files").set_input_files(file)
+        page.get_by_label("Strength").fill("0.5")
+        first = draw("<b>First</b>")
+        assert (first.size, first.text["strength"]) == ((192, 64), "0.5")
+
+        tab.button("Edit").click()
+        page.get_by_label("Use").select_option(label="Paint in a part")
+        tab.button("Draw").click()
+        expect(page.get_by_role("alert")).to_have_text("Mark the part of the picture to paint.")
+        page.get_by_label("Brush").fill("320")
+        page.locator("#mask-canvas").click(position={"x": 30, "y": 30})
+        changed = (np.asarray(draw("Second")) != np.asarray(first)).any(axis=2)
+        assert changed[20:40, 20:40].all() and not changed[:, 96:].any()
+
+        page.get_by_label("Use").select_option(label="Edit as described")
+        assert "images" in draw("Third").text
+
+        figures.nth(1).get_by_role("button", name="Delete").click()
+        expect(figures).to_have_count(2)
+        page.reload()
+        expect(figures.locator("figcaption div")).to_have_text(["Third", "<b>First</b>"])
 
 
 def test_a_key_settings_and_the_choice_of_model(visit, minnow, text_bundle, vision_bundle):

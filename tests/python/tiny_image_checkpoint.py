@@ -121,12 +121,12 @@ def write_transformer(folder):
     )
 
 
-def write_pipeline(bin_dir, folder):
+def write_pipeline(bin_dir, folder, **encoder_settings):
     write_vae(folder / "vae")
     write_transformer(folder / "transformer")
     patch = {"model_type": "qwen3_vl", "rope_theta": 5e6}
     settings = {"family": "qwen3", "width": TEXT_WIDTH, "head_size": 128, "config_patch": patch}
-    encoder = tiny_checkpoint(bin_dir, folder / "text_encoder", **settings)
+    encoder = tiny_checkpoint(bin_dir, folder / "text_encoder", **settings, **encoder_settings)
     (folder / "processor").mkdir()
     shutil.move(encoder / "tokenizer.json", folder / "processor")
     return folder

@@ -2,10 +2,21 @@
 
 import { openSettings, settings } from "./settings.js";
 
+function toForm(body) {
+  const form = new FormData();
+  for (const [name, value] of Object.entries(body)) {
+    for (const item of [value ?? []].flat()) form.append(name, item);
+  }
+  return form;
+}
+
+/** A body that has files goes as a form, and any other as JSON. */
 async function request(path, { body, signal } = {}) {
-  const headers = body ? { "Content-Type": "application/json" } : {};
+  const hasFiles = body && Object.values(body).flat().some((value) => value instanceof Blob);
+  const headers = body && !hasFiles ? { "Content-Type": "application/json" } : {};
   if (settings.key) headers.Authorization = `Bearer ${settings.key}`;
-  const options = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal };
+  const encoded = hasFiles ? toForm(body) : JSON.stringify(body);
+  const options = { method: body ? "POST" : "GET", headers, body: encoded, signal };
   const response = await fetch(`v1/${path}`, options).catch(() => {
     throw new Error("The server cannot be reached.");
   });

@@ -1,7 +1,11 @@
 // The picture tab.
 
 import { CONNECTION_LOST, streamEvents } from "./api.js";
-import { actAsPrompt, byId, element, notify, onSubmit, showBusy } from "./dom.js";
+import { actAsPrompt, byId, notify, onSubmit, showBusy } from "./dom.js";
+import { Gallery } from "./gallery.js";
+import { Sources } from "./sources.js";
+
+const MOST_PREVIEWS = 50;
 
 function requestBody() {
   const number = (id) => (byId(id).value === "" ? undefined : byId(id).valueAsNumber);
@@ -11,6 +15,7 @@ function requestBody() {
     size: `${number("image-width")}x${number("image-height")}`,
     steps: number("image-steps"),
     seed: number("image-seed") ?? crypto.getRandomValues(new Uint32Array(1))[0],
+    partial_images: MOST_PREVIEWS,
   };
 }
 
@@ -21,37 +26,40 @@ function showProgress({ task, done, total }) {
   byId("image-status").textContent = task[0].toUpperCase() + task.slice(1) + share;
 }
 
-function showPicture({ b64_json, output_format }, { prompt, size, seed }, seconds) {
-  const src = `data:image/${output_format};base64,${b64_json}`;
-  const caption = element(
-    "figcaption",
-    {},
-    element("div", { dir: "auto" }, prompt),
-    `${size.replace("x", " × ")} · seed ${seed} · ${seconds.toFixed(1)} s · `,
-    element("a", { href: src, download: `minnow-${seed}.${output_format}` }, "Download"),
-  );
-  byId("gallery").prepend(element("figure", {}, element("img", { src, alt: prompt }), caption));
+const dataUrl = ({ b64_json, output_format }) => `data:image/${output_format};base64,${b64_json}`;
+
+function showPreview(event) {
+  byId("image-preview").src = dataUrl(event);
+  byId("image-preview").hidden = false;
 }
 
-async function render(signal) {
-  const body = requestBody();
+async function render(sources, gallery, signal) {
+  const edit = await sources.fields();
+  const body = { ...requestBody(), ...edit };
   const start = performance.now();
   showProgress({ task: "waiting for the server" });
-  for await (const event of streamEvents("images/generations", body, signal)) {
-    if (event.type === "image_generation.progress") showProgress(event);
-    if (event.type === "image_generation.completed") {
-      return showPicture(event, body, (performance.now() - start) / 1000);
+  const path = edit ? "images/edits" : "images/generations";
+  for await (const event of streamEvents(path, body, signal)) {
+    if (event.type.endsWith(".progress")) showProgress(event);
+    if (event.type.endsWith(".partial_image")) showPreview(event);
+    if (event.type.endsWith(".completed")) {
+      const seconds = (performance.now() - start) / 1000;
+      const { prompt, seed } = body;
+      return gallery.add({ src: dataUrl(event), prompt, size: event.size, seed, seconds });
     }
   }
   throw new Error(CONNECTION_LOST);
 }
 
 export function setUpPictures() {
+  const sources = new Sources();
+  const gallery = new Gallery((file) => sources.replace(file));
   let controller = null;
   const setController = (value) => {
     controller = value;
     showBusy(Boolean(value), byId("draw"), byId("cancel"));
     byId("image-progress").hidden = !value;
+    byId("image-preview").hidden = true;
   };
   actAsPrompt(byId("image-prompt"));
   byId("cancel").addEventListener("click", () => controller.abort());
@@ -61,7 +69,8 @@ export function setUpPictures() {
     notify("");
     setController(new AbortController());
     const { signal } = controller;
-    await render(signal).catch((error) => signal.aborted || notify(error.message));
+    const report = (error) => signal.aborted || notify(error.message);
+    await render(sources, gallery, signal).catch(report);
     byId("image-status").textContent = signal.aborted ? "Cancelled" : "";
     setController(null);
   });

@@ -1,37 +1,9 @@
 // Chats in IndexedDB, which has room for photos. `chats` has {id, title, updated, revision}, so
 // that listing reads no photo; `messages` has each chat's array under the same id.
 
-const VERSION = 1;
+import { database, settled } from "./database.js";
 
-const settled = (request) =>
-  new Promise((resolve, reject) => {
-    request.onsuccess = () => resolve(request.result);
-    request.onerror = () => reject(request.error);
-  });
-
-async function open() {
-  const request = indexedDB.open("minnow", VERSION);
-  request.onupgradeneeded = () => {
-    request.result.createObjectStore("chats", { keyPath: "id" });
-    request.result.createObjectStore("messages");
-  };
-  const database = await settled(request);
-  database.onversionchange = () => database.close();
-  return database;
-}
-
-let opened;
-
-/** Gives what `work(chats, messages)` gives, once all of it is committed. */
-async function transact(mode, work) {
-  const transaction = (await (opened ??= open())).transaction(["chats", "messages"], mode);
-  const committed = new Promise((resolve, reject) => {
-    transaction.oncomplete = resolve;
-    transaction.onabort = () => reject(transaction.error);
-  });
-  const result = work(transaction.objectStore("chats"), transaction.objectStore("messages"));
-  return (await Promise.all([result, committed]))[0];
-}
+const transact = database("minnow", 1, { chats: { keyPath: "id" }, messages: {} });
 
 const newId = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
 

@@ -1,0 +1,99 @@
+// The pictures that the next render is made from, and how it uses them. They are sent as they are,
+// since the server turns and scales them.
+
+import { Brush } from "./brush.js";
+import { button, byId, element, notify } from "./dom.js";
+
+const SIDE_STEP = 32;
+
+/** Gives the form's size the picture's shape, at about the area that it has. */
+function takeShape({ naturalWidth, naturalHeight }) {
+  const fields = [byId("image-width"), byId("image-height")];
+  const area = fields[0].valueAsNumber * fields[1].valueAsNumber || 512 * 512;
+  const scale = Math.sqrt(area / (naturalWidth * naturalHeight)) / SIDE_STEP;
+  for (const [axis, side] of [naturalWidth, naturalHeight].entries()) {
+    fields[axis].value = Math.max(1, Math.round(side * scale)) * SIDE_STEP;
+  }
+}
+
+export class Sources {
+  #pictures = []; // Each is {file, image}.
+  #brush = new Brush();
+  #reading = Promise.resolve();
+
+  constructor() {
+    const picker = byId("source-files");
+    byId("add-source").addEventListener("click", () => picker.click());
+    picker.addEventListener("change", () => {
+      this.#add(picker.files);
+      picker.value = "";
+    });
+    const receive = (event, { files, types }) => {
+      if (files.length === 0 || (event.type === "paste" && types.includes("text/plain"))) return;
+      event.preventDefault();
+      this.#add(files);
+    };
+    const panel = byId("image-panel");
+    panel.addEventListener("dragover", (event) => event.preventDefault());
+    panel.addEventListener("drop", (event) => receive(event, event.dataTransfer));
+    panel.addEventListener("paste", (event) => receive(event, event.clipboardData));
+    byId("source-use").addEventListener("change", () => this.#show());
+  }
+
+  /** Makes `file` the only picture. */
+  replace(file) {
+    for (const picture of this.#pictures) this.#remove(picture);
+    this.#add([file]);
+    byId("image-prompt").focus();
+  }
+
+  /** The fields of an edit, or null if there are no pictures. */
+  async fields() {
+    await this.#reading;
+    if (this.#pictures.length === 0) return null;
+    const fields = { "image[]": this.#pictures.map(({ file }) => file) };
+    const use = byId("source-use").value;
+    if (use === "start") fields.strength = byId("source-strength").value;
+    if (use !== "paint") return fields;
+    return { ...fields, mask: await this.#brush.mask(), keep_unmasked: true };
+  }
+
+  #add(files) {
+    for (const file of files) this.#reading = this.#reading.then(() => this.#read(file));
+  }
+
+  async #read(file) {
+    const image = element("img", { alt: `Remove ${file.name}` });
+    try {
+      const reader = new FileReader();
+      reader.readAsDataURL(file);
+      await new Promise((resolve) => (reader.onloadend = resolve));
+      image.src = reader.result ?? "data:,";
+      await image.decode();
+    } catch {
+      return notify(`${file.name} is not a picture that this browser can read.`);
+    }
+    if (this.#pictures.length === 0) takeShape(image);
+    this.#pictures.push({ file, image });
+    this.#show();
+  }
+
+  #remove(picture) {
+    const wasFirst = picture === this.#pictures[0];
+    this.#pictures = this.#pictures.filter((other) => other !== picture);
+    if (wasFirst && this.#pictures.length > 0) takeShape(this.#pictures[0].image);
+    this.#show();
+    byId("image-prompt").focus();
+  }
+
+  #show() {
+    const thumbnail = (picture) => button(picture.image, () => this.#remove(picture));
+    byId("sources").replaceChildren(...this.#pictures.map(thumbnail));
+    const use = this.#pictures.length > 0 && byId("source-use").value;
+    byId("source-options").hidden = !use;
+    byId("source-strength").parentElement.hidden = use !== "start";
+    byId("source-strength").disabled = use !== "start";
+    for (const node of document.querySelectorAll(".for-mask")) node.hidden = use !== "paint";
+    if (use) this.#brush.show(this.#pictures[0].image);
+  }
+}
