@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "image/data_url.h"
+#include "engine/messages.h"
 
 namespace minnow::server {
 namespace {

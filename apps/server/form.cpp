@@ -11,7 +11,7 @@
 #include "base/ascii.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "image/data_url.h"
+#include "engine/messages.h"
 #include "server/body.h"
 #include "server/refusal.h"
 

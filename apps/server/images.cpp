@@ -145,7 +145,8 @@ diffusion::RenderHooks preview_hooks(const PictureRequest& request, int index,
 Json picture_entry(diffusion::Pipeline& pipeline, const PictureRequest& request, int index,
                    const Monitor& monitor, const diffusion::RenderHooks& hooks) {
   const uint64_t seed = request.seed + index;
-  engine::RenderedPicture made = engine::render_picture(pipeline, request.pictures, index, monitor, hooks);
+  engine::RenderedPicture made =
+      engine::render_picture(pipeline, request.pictures, index, monitor, hooks);
   const image::Format format = *image::format_named(request.format);
   const std::string file = engine::encode_picture(
       made.render.picture, format, {std::max(request.quality, 1), std::move(made.settings)});

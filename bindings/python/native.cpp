@@ -103,7 +103,8 @@ NB_MODULE(_native, module) {
       .def("rerank", &Encoder::rerank, Released());
   nb::class_<Painter>(module, "Painter")
       .def(nb::init<Text, Text, const Callbacks&>(), Released())
-      .def("render", [](Painter& painter, Text request, const std::vector<Pixels>& arrays, const Callbacks& callbacks) {
+      .def("render", [](Painter& painter, Text request, const std::vector<Pixels>& arrays,
+                        const Callbacks& callbacks) {
         const std::vector<minnow_image> images = as_images(arrays);
         return picture_without_gil([&] { return painter.edit(request, images, callbacks); });
       });

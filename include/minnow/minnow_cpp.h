@@ -269,8 +269,8 @@ class Painter {
     Picture picture;
     detail::Bridge(callbacks).run([&](const minnow_callbacks* plain) {
       minnow_image image{};
-      const minnow_status status =
-          minnow_painter_edit(handle_.get(), request.c_str(), images.data(), images.size(), plain, &image);
+      const minnow_status status = minnow_painter_edit(handle_.get(), request.c_str(),
+                                                       images.data(), images.size(), plain, &image);
       picture = Picture(image);
       return status;
     });

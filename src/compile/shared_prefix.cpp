@@ -55,9 +55,8 @@ Graph input_keys(const Graph& graph) {
     };
     const ValueId keys = extended(1, " keys");
     const ValueId values = extended(2, " values");
-    pass.replace(node.outputs[0],
-                 builder.attention(pass.translated(node.inputs[0]), keys, values, options,
- is_masked ? mask : kNoValue));
+    pass.replace(node.outputs[0], builder.attention(pass.translated(node.inputs[0]), keys, values,
+                                                    options, is_masked ? mask : kNoValue));
   });
 }
 

@@ -135,7 +135,8 @@ class StoredConversion {
     return folder_;
   }
 
-  /// An image model that an earlier version converted lacks its vision tower, which is quick to add.
+  /// An image model that an earlier version converted lacks its vision tower, which is quick to
+  /// add.
   void add_missing_tower() const {
     const auto is_missing = [&] {
       std::error_code ignored;

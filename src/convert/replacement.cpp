@@ -47,7 +47,8 @@ bool is_chat_file(std::string_view name) {
 }
 
 bool is_image_file(std::string_view name) {
-  return is_one_of(graph_of(name), {"dit", "text_encoder", "vae_decoder", "vae_encoder", "vision_encoder"}) ||
+  return is_one_of(graph_of(name),
+                   {"dit", "text_encoder", "vae_decoder", "vae_encoder", "vision_encoder"}) ||
          is_one_of(name, {"vae_config.json", "vision_config.json"});
 }
 

@@ -169,8 +169,8 @@ int64_t BandRunner::memory_needed(const Grid& grid) const {
   return most;
 }
 
-void BandRunner::run(std::string_view task, std::span<const float> input, const Grid& grid, const Monitor& monitor,
-                     TakeRow take) const {
+void BandRunner::run(std::string_view task, std::span<const float> input, const Grid& grid,
+                     const Monitor& monitor, TakeRow take) const {
   Flow flow(*this, input, grid);
   Progress progress{task, 0, grid.height * std::ssize(parts_)};
   monitor.report(progress);

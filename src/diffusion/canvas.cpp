@@ -7,7 +7,9 @@ namespace minnow::diffusion {
 
 Canvas::Canvas(const Sources& sources, const Grid& grid, std::vector<float> start,
                std::vector<float> noise)
-    : start_(std::move(start)), noise_(std::move(noise)), painted_(latent_mask(sources.mask, grid)) {}
+    : start_(std::move(start)),
+      noise_(std::move(noise)),
+      painted_(latent_mask(sources.mask, grid)) {}
 
 std::vector<float> Canvas::at(float level) const {
   std::vector<float> latents = noise_;

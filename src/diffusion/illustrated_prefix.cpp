@@ -39,7 +39,8 @@ class PrefixRun {
   void add_reference(const PlacedReference& reference) {
     RotationTable table;
     append_picture_rotation(table, reference.grid, position_);
-    run(device_, picture_, {&kNoNoise, table.cos.data(), table.sin.data(), reference.latents.data()},
+    run(device_, picture_,
+        {&kNoNoise, table.cos.data(), table.sin.data(), reference.latents.data()},
         reference.grid.pixels());
     position_ += positions_taken(reference.grid);
   }

@@ -16,7 +16,8 @@ constexpr int kInterleavedPairs = 60;
 constexpr int kSumsPerLayer = 2;  // Into the residual stream: attention's, and the MLP's.
 
 // The graph gains the inputs `is text` [rows, 1] and `planes` of [rows, width], which are zero on
-// the text's rows. The residual stream starts at the lookup of the tokens, and goes from sum to sum.
+// the text's rows. The residual stream starts at the lookup of the tokens, and goes from sum to
+// sum.
 Graph with_picture_inputs(const Graph& encoder, int64_t planes, int64_t width) {
   const ValueId ids = encoder.inputs[0].value;
   const Dim rows = encoder.values[ids].elements();
@@ -26,26 +27,27 @@ Graph with_picture_inputs(const Graph& encoder, int64_t planes, int64_t width) {
   std::vector<std::string> no_notes;
   Graph graph = Rewriter::apply(encoder, no_notes, [&](Rewriter& pass, const Node& node) {
     if (node.outputs.empty() || encoder.values[node.outputs[0]].elements() != rows * width) return;
-    const bool starts = stream == kNoValue && node.as<op::Gather>() != nullptr &&
-                        from_ids[node.inputs[1]];
-    const bool continues = node.as<op::Binary>() != nullptr &&
-                           node.as<op::Binary>()->fn == BinaryFn::kAdd &&
-                           (pass.same_elements(node.inputs[0], stream) ||
-                            pass.same_elements(node.inputs[1], stream));
+    const bool starts =
+        stream == kNoValue && node.as<op::Gather>() != nullptr && from_ids[node.inputs[1]];
+    const bool continues =
+        node.as<op::Binary>() != nullptr && node.as<op::Binary>()->fn == BinaryFn::kAdd &&
+        (pass.same_elements(node.inputs[0], stream) || pass.same_elements(node.inputs[1], stream));
     if (!starts && !continues) return;
     stream = node.outputs[0];
     if (continues) ++sums;
     const int64_t plane = sums / kSumsPerLayer;
     if (sums % kSumsPerLayer != 0 || plane >= planes) return;
     GraphBuilder& b = pass.builder();
-    ValueId x = pass.repeat(node, {pass.translated(node.inputs[0]), pass.translated(node.inputs[1])},
-                            pass.shape(stream));
+    ValueId x =
+        pass.repeat(node, {pass.translated(node.inputs[0]), pass.translated(node.inputs[1])},
+                    pass.shape(stream));
     x = b.reshape(x, {rows, width});
     if (starts) x = b.mul(x, b.input("is text", DType::kF32, {rows, 1}));
     pass.replace(stream,
                  b.add(x, b.input(fmt::format("plane {}", plane), DType::kF32, {rows, width})));
   });
-  if (stream == kNoValue || encoder.underlying(stream) != encoder.underlying(encoder.outputs[0].value) ||
+  if (stream == kNoValue ||
+      encoder.underlying(stream) != encoder.underlying(encoder.outputs[0].value) ||
       sums % kSumsPerLayer != 0 || sums / kSumsPerLayer + 1 < planes) {
     throw Error(ErrorCode::kUnsupported,
                 "the text encoder's graph has no place for a vision tower's rows; use the encoder "

@@ -34,7 +34,8 @@ void NetworkFacts::add(const Program& program) {
 }
 
 std::vector<ValueId> import_outputs(const mnn::ModelFile& file, GraphBuilder& builder,
-                     const std::map<std::string, ValueId>& inputs, std::span<const std::string> outputs) {
+                                    const std::map<std::string, ValueId>& inputs,
+                                    std::span<const std::string> outputs) {
   const auto bind = [&](const mnn::InputInfo& input) {
     const auto found = inputs.find(input.name);
     if (found == inputs.end()) {

@@ -27,8 +27,8 @@ class NetworkFacts {
   std::map<std::string, int64_t> parameters_by_format_;
 };
 
-/// Adds the file's graph to `builder`, and returns the values of its `outputs`. `inputs` has a value
-/// for each of the file's inputs, by name.
+/// Adds the file's graph to `builder`, and returns the values of its `outputs`. `inputs` has a
+/// value for each of the file's inputs, by name.
 [[nodiscard]] std::vector<ValueId> import_outputs(const mnn::ModelFile& file, GraphBuilder& builder,
                                                   const std::map<std::string, ValueId>& inputs,
                                                   std::span<const std::string> outputs);

@@ -89,7 +89,8 @@ void Request::validate() const {
   validate_guidance("negative_prompt", "guidance");
   sources.validate(grid());
   if (!sources.references.empty() && !prompt_states.empty()) {
-    throw fault("given prompt embeddings cannot go with reference images, which they have not seen");
+    throw fault(
+        "given prompt embeddings cannot go with reference images, which they have not seen");
   }
   if (steps_done < 0 || steps_done > steps_to_run() || (steps_done > 0 && latents.empty())) {
     throw fault(fmt::format("a render of {} steps cannot resume after step {}", steps, steps_done));
@@ -173,8 +174,9 @@ void Pipeline::prepare_edit(Remembered& slot, const std::string& prompt, const S
   slot.references = sources.references_digest();
 }
 
-std::vector<float> Pipeline::denoise(const Request& request, const Canvas& canvas, const Monitor& monitor,
-                                     const RenderHooks& hooks, Render& render) const {
+std::vector<float> Pipeline::denoise(const Request& request, const Canvas& canvas,
+                                     const Monitor& monitor, const RenderHooks& hooks,
+                                     Render& render) const {
   const Grid grid = request.grid();
   const int steps = request.steps_to_run();
   std::vector<float> levels = noise_levels(request.steps, grid.pixels(), request.schedule);
@@ -239,8 +241,10 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
   remembered_scope_ = request.cache_scope;
   // An edit's keys are large, so those that will not serve go before any others are made.
   const std::string references = request.sources.references_digest();
-  for (auto [slot, prompt] : {std::pair{&positive_, &request.prompt}, {&negative_, &request.negative_prompt}}) {
-    if (slot->references != references || (!references.empty() && slot->prompt != *prompt)) *slot = {};
+  for (auto [slot, prompt] :
+       {std::pair{&positive_, &request.prompt}, {&negative_, &request.negative_prompt}}) {
+    if (slot->references != references || (!references.empty() && slot->prompt != *prompt))
+      *slot = {};
   }
   kept_edit_bytes_ = 0;
   if (request.sources.references.empty()) {
@@ -248,9 +252,11 @@ Render Pipeline::render(const Request& request, const Monitor& monitor, const Re
     if (request.is_guided()) prepare(negative_, request.negative_prompt, {}, monitor);
   } else {
     prepare_edit(positive_, request.prompt, request.sources, monitor);
-    if (request.is_guided()) prepare_edit(negative_, request.negative_prompt, request.sources, monitor);
+    if (request.is_guided())
+      prepare_edit(negative_, request.negative_prompt, request.sources, monitor);
     for (const Remembered* slot : {&positive_, &negative_}) {
-      for (const std::vector<float>& keys : slot->text.keys) kept_edit_bytes_ += std::ssize(keys) * 4;
+      for (const std::vector<float>& keys : slot->text.keys)
+        kept_edit_bytes_ += std::ssize(keys) * 4;
     }
   }
   const Canvas canvas(request.sources, request.grid(),

@@ -29,7 +29,8 @@ int64_t SourceReader::memory_needed(const Sources& sources) const {
   int64_t most = sources.start ? picture_encoder().memory_needed(grid_of(*sources.start)) : 0;
   for (const SourcePicture& reference : sources.references) {
     const Grid grid = grid_of(*reference);
-    most = std::max({most, vision_tower().memory_needed(grid), picture_encoder().memory_needed(grid)});
+    most =
+        std::max({most, vision_tower().memory_needed(grid), picture_encoder().memory_needed(grid)});
   }
   return most;
 }

@@ -21,7 +21,8 @@ std::string Sources::references_digest() const {
 
 Seed Sources::noise_seed(const Seed& seed) const {
   if (references.empty()) return seed;
-  return seed.spawn(static_cast<uint32_t>(std::stoul(references_digest().substr(0, 8), nullptr, 16)));
+  return seed.spawn(
+      static_cast<uint32_t>(std::stoul(references_digest().substr(0, 8), nullptr, 16)));
 }
 
 int Sources::steps_left_out(int steps) const {
@@ -48,9 +49,10 @@ void Sources::validate(const Grid& grid) const {
            reference->height % kSlotSide == 0;
   };
   if (std::ssize(references) > kMaxReferences || !std::ranges::all_of(references, fits)) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "an edit takes up to {} references, in RGBA and with sides that are multiples of 32",
-                kMaxReferences);
+    throw Error(
+        ErrorCode::kInvalidArgument,
+        "an edit takes up to {} references, in RGBA and with sides that are multiples of 32",
+        kMaxReferences);
   }
 }
 

@@ -34,7 +34,8 @@ struct Sources {
   [[nodiscard]] std::string references_digest() const;
 
   /// What the noise is drawn from. An edit that starts from the noise which made its reference only
-  /// sharpens that picture. So references choose another stream, and an edit of an edit yet another.
+  /// sharpens that picture. So references choose another stream, and an edit of an edit yet
+  /// another.
   [[nodiscard]] Seed noise_seed(const Seed& seed) const;
 
   /// How many of a schedule's first `steps` the strength leaves out.

@@ -21,8 +21,8 @@ struct PromptTokens {
   [[nodiscard]] int64_t rows() const { return static_cast<int64_t>(ids.size()) - dropped; }
 };
 
-/// Control tokens typed in the prompt stay text, unlike those of `lead`, which comes just before it.
-/// Throws if they are over kMaxPromptTokens.
+/// Control tokens typed in the prompt stay text, unlike those of `lead`, which comes just before
+/// it. Throws if they are over kMaxPromptTokens.
 [[nodiscard]] PromptTokens tokenize_prompt(const Bundle& bundle, std::string_view prompt,
                                            std::string_view lead = {});
 

@@ -15,13 +15,15 @@ constexpr int kMaxTableSide = 4096;
 constexpr int64_t kMostLeastPixels = int64_t{1024} * 1024;
 
 vision::PatchFormat read_patch_format(const Bundle& bundle) {
-  if (std::error_code ignored; !std::filesystem::exists(bundle.folder / kVisionTowerFile, ignored)) {
-    throw Error(ErrorCode::kUnsupported,
-                "this bundle has no vision tower ({}), which an edit with reference images needs. "
-                "The published bundles have none; `minnow convert Qwen/Qwen-Image-2.1 --out FOLDER` "
-                "writes a bundle that does. A starting picture with a strength or a mask needs no "
-                "tower",
-                kVisionTowerFile);
+  if (std::error_code ignored;
+      !std::filesystem::exists(bundle.folder / kVisionTowerFile, ignored)) {
+    throw Error(
+        ErrorCode::kUnsupported,
+        "this bundle has no vision tower ({}), which an edit with reference images needs. "
+        "The published bundles have none; `minnow convert Qwen/Qwen-Image-2.1 --out FOLDER` "
+        "writes a bundle that does. A starting picture with a strength or a mask needs no "
+        "tower",
+        kVisionTowerFile);
   }
   const std::filesystem::path path = bundle.folder / kVisionConfigFile;
   const Json config = read_json_file(path, ErrorCode::kBadModel);

@@ -122,9 +122,9 @@ void fit_start(const GivenPictures& given, diffusion::Request& request, const Mo
   sources.strength = given.strength.value_or(given.mask ? 1 : kDefaultStrength);
   sources.copies_unmasked = given.keep_unmasked;
   if (given.width != 0 && given.height != 0 && !have_one_shape(own, size)) {
-    monitor.warn(
-        fmt::format("{} is stretched from {} x {} to {} x {}; state only one side to keep its shape",
-                    given.start->name, own.width, own.height, size.width, size.height));
+    monitor.warn(fmt::format(
+        "{} is stretched from {} x {} to {} x {}; state only one side to keep its shape",
+        given.start->name, own.width, own.height, size.width, size.height));
   }
 }
 
@@ -176,7 +176,8 @@ void GivenPictures::validate(bool as_flags) const {
   require(mask.has_value(), "mask", start.has_value(), "init_image");
   require(keep_unmasked, "keep_unmasked", mask.has_value(), "mask");
   require(reference_size.has_value(), "reference_size", !references.empty(), "image");
-  if (reference_size && (*reference_size < diffusion::kSideStep || *reference_size > kMaxReferenceSize)) {
+  if (reference_size &&
+      (*reference_size < diffusion::kSideStep || *reference_size > kMaxReferenceSize)) {
     throw Error(ErrorCode::kInvalidArgument, "{} must be from {} to {}, not {}",
                 spelt("reference_size"), diffusion::kSideStep, kMaxReferenceSize, *reference_size);
   }

@@ -260,6 +260,22 @@ TEST_F(CApi, APainterRefusesAnyFileThatWasCutShort) {
   }
 }
 
+TEST_F(CApi, AnEditChecksItsImages) {
+  Painter painter(test::write_tiny_image_bundle(folder() / "plain").string());
+  const std::vector<uint8_t> pixels(size_t{64} * 64 * 3);
+  const minnow_image picture{64, 64, 3, pixels.data()};
+  const auto status = [&](const char* keys, const std::vector<minnow_image>& images) {
+    return status_of(
+        [&] { (void)painter.edit(fmt::format(R"({{"prompt": "a"{}}})", keys), images); });
+  };
+  EXPECT_EQ(status(R"(, "init_image": 1)", {picture}), MINNOW_INVALID_ARGUMENT);
+  EXPECT_EQ(status(R"(, "mask": 0)", {picture}), MINNOW_INVALID_ARGUMENT);
+  EXPECT_EQ(status(R"(, "init_image": 0)", {{64, 64, 3, nullptr}}), MINNOW_INVALID_ARGUMENT);
+  EXPECT_EQ(status(R"(, "init_image": 0, "strength": 2)", {picture}), MINNOW_INVALID_ARGUMENT);
+  EXPECT_EQ(status("", {picture}), MINNOW_UNSUPPORTED);
+  EXPECT_THAT(minnow_last_error(), testing::HasSubstr("no vision tower"));
+}
+
 TEST_F(CApi, ThreadsShareAModelButNotAChat) {
   const Model model(chat_bundle(), R"({"threads": 2})");
   const auto alone = [&] {

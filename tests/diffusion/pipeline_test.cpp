@@ -130,6 +130,21 @@ TEST_F(PipelineTest, BandsGiveTheWholePictureWithAnExportedDecoder) {
   for (const Grid grid : {Grid{34, 2}, Grid{2, 6}}) expect_exact_bands(model, grid);
 }
 
+TEST_F(PipelineTest, AnExportedEncoderGivesTheSameLatentsInBandsAndNeedsLessMemory) {
+  const auto shared = test::shared_dir();
+  if (!shared) GTEST_SKIP() << "the conformance data is absent";
+  const Bundle model = Bundle::open(*shared / "images/qwen-image-tiny-int8");
+  image::Image picture = image::make_image(32, 544, 4);
+  for (size_t i = 0; i < picture.pixels.size(); ++i) {
+    picture.pixels[i] = static_cast<uint8_t>(i * i % 251);
+  }
+  const PictureEncoder whole(model, exact_cpu(false));
+  const PictureEncoder banded(model, exact_cpu(), 1);
+  EXPECT_TRUE(all_close(banded.encode(picture, {}), whole.encode(picture, {}), 1e-4F));
+  const PictureEncoder unbounded(model, exact_cpu(), INT64_MAX);
+  EXPECT_LT(banded.memory_needed({64, 64}), unbounded.memory_needed({64, 64}) * 2 / 3);
+}
+
 TEST_F(PipelineTest, ThreadsChangeNoBit) {
   const Traced one = trace({bundle(), exact_cpu()}, request);
   const Traced three = trace({bundle(), exact_cpu(true, 3)}, request);

@@ -10,6 +10,7 @@ import minnow
 import numpy as np
 import pytest
 from colour_profiles import PROPHOTO, in_srgb
+from editing import oval_mask, photo
 from minnow._messages import to_pixels
 from picture_files import psnr, smooth_picture
 from PIL import Image
@@ -199,6 +200,29 @@ def test_adapters_and_schedules_are_those_of_the_command(image_bundle, tmp_path)
         assert np.array_equal(picture, Image.open("a.png"))
     with pytest.raises(minnow.InvalidArgumentError, match="opens no file"):
         painter.render("a fish", lora=tmp_path / "other.safetensors")
+
+
+def test_edits_are_the_commands(editing_bundle):
+    start, mask, other = photo((131, 87), mode="RGBA"), oval_mask((131, 87)), photo((50, 90), 2)
+    for name, picture in {"start.png": start, "mask.png": mask, "other.png": other}.items():
+        picture.save(name)
+    words = ["image", "a fish", "--model", editing_bundle, "--steps", "3", "--out", "edit.png"]
+    painter = minnow.Painter(editing_bundle)
+    for request, flags in [
+        ({"init_image": start, "strength": 0.4}, "--init-image start.png --strength 0.4"),
+        (
+            {"init_image": "start.png", "mask": np.asarray(mask), "images": [other]},
+            "--init-image start.png --mask mask.png --image other.png",
+        ),
+        (
+            {"images": [start, "other.png"], "width": 64, "reference_size": 96},
+            "--image start.png --image other.png --width 64 --reference-size 96",
+        ),
+    ]:
+        command(*words, *flags.split())
+        assert np.array_equal(painter.render("a fish", steps=3, **request), Image.open("edit.png"))
+    with pytest.raises(minnow.InvalidArgumentError, match="mask has no effect without init_image"):
+        painter.render("a fish", mask=mask)
 
 
 def test_the_example_chats_and_paints(examples, chat_bundle, image_bundle):

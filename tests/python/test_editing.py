@@ -102,7 +102,9 @@ def test_every_form_of_a_mask_means_the_same(draw):
 def test_outside_the_mask_the_latents_end_as_the_pictures(draw):
     ends = []
     for seed in (1, 2):
-        draw("--init-image", "photo.png", "--mask", "mask.png", "--seed", seed, "--dump-latents", "z")
+        draw(
+            "--init-image", "photo.png", "--mask", "mask.png", "--seed", seed, "--dump-latents", "z"
+        )
         ends.append(np.load("z.npy")[-1])
     painted = pixels("mask.png")[::16, ::16].ravel() > 0
     np.testing.assert_array_equal((ends[0] != ends[1]).any(axis=1), painted)
@@ -132,7 +134,9 @@ def test_an_edit_never_starts_from_the_noise_that_made_its_reference(draw):
 
 
 def test_a_reference_is_never_smaller_than_the_tower_takes(draw):
-    small, least = (draw("--image=photo.png", "--size=32", f"--reference-size={n}") for n in (32, 64))
+    small, least = (
+        draw("--image=photo.png", "--size=32", f"--reference-size={n}") for n in (32, 64)
+    )
     np.testing.assert_array_equal(small, least)
 
 

@@ -4,6 +4,7 @@ Diffusers has no pipeline for the first two with this model. They are put togeth
 parts, with the steps that its pipelines for the first Qwen-Image take.
 """
 
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -18,12 +19,30 @@ PROMPT = "make the sky green"
 STEPS = 5
 
 
+def load_processor(folder):
+    """The checkpoint's own, but for its part for videos, which would need torchvision."""
+    import transformers
+
+    class StillProcessor(transformers.Qwen3VLProcessor):
+        def check_argument_for_proper_class(self, *_):
+            """Accepts the missing part."""
+
+    settings = json.loads((folder / "processor_config.json").read_text())["image_processor"]
+    return StillProcessor(
+        image_processor=transformers.Qwen2VLImageProcessorPil(**settings),
+        tokenizer=transformers.AutoTokenizer.from_pretrained(folder),
+        video_processor=None,
+        chat_template=(folder / "chat_template.jinja").read_text(),
+    )
+
+
 def load_pipeline(folder):
     import torch
     from diffusers import QwenImage21Pipeline
 
     torch.set_num_threads(1)
-    pipeline = QwenImage21Pipeline.from_pretrained(folder, dtype=torch.float32)
+    processor = load_processor(folder / "processor")
+    pipeline = QwenImage21Pipeline.from_pretrained(folder, processor=processor, dtype=torch.float32)
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 
@@ -46,7 +65,7 @@ class Pair:
         np.save(self.folder / "noise.npy", noise)
         return torch.from_numpy(noise)
 
-    def ours(self, *flags, bundle=None, precision="high"):
+    def ours(self, *flags, bundle=None):
         """A picture among the flags is given as a file."""
         words = []
         for flag in flags:
@@ -55,7 +74,7 @@ class Pair:
                 flag = self.folder / f"{len(words)}.png"
             words.append(flag)
         out = self.folder / "out.png"
-        words += ["--model", bundle or self.bundle, "--steps", STEPS, "--precision", precision]
+        words += ["--model", bundle or self.bundle, "--steps", STEPS, "--precision", "high"]
         self.minnow("image", PROMPT, *words, "--latents", self.folder / "noise.npy", "--out", out)
         return pixels(out)
 
@@ -119,9 +138,7 @@ def pair(minnow, source, tmp_path_factory):
 
 
 def check(ours, theirs):
-    agreement = psnr(ours, theirs)
-    print(f"{agreement:.1f} dB")
-    assert agreement > 45
+    assert psnr(ours, theirs) > 45
 
 
 @pytest.mark.parametrize(
@@ -170,24 +187,23 @@ def test_painting_in_with_a_reference(pair):
 
 def test_a_tower_that_feeds_three_layers_as_the_real_one_does(minnow, source, tmp_path):
     import torch
+    from transformers import Qwen3VLConfig, Qwen3VLForConditionalGeneration
 
-    pipeline = load_pipeline(source)
-    config = pipeline.text_encoder.config
+    config = Qwen3VLConfig.from_pretrained(source / "text_encoder")
     config.text_config.num_hidden_layers = config.vision_config.depth = 4
     config.vision_config.deepstack_visual_indexes = [0, 2, 3]
     config.text_config.initializer_range = config.vision_config.initializer_range = 0.1
     torch.manual_seed(1)
-    pipeline.text_encoder = type(pipeline.text_encoder)(config).bfloat16()
-    pipeline.save_pretrained(tmp_path / "source")
-    pair = Pair(minnow, tmp_path / "source", tmp_path)
+    deeper = shutil.copytree(source, tmp_path / "source", copy_function=shutil.copyfile)
+    Qwen3VLForConditionalGeneration(config).bfloat16().save_pretrained(deeper / "text_encoder")
+    pair = Pair(minnow, deeper, tmp_path)
     reference = photo((150, 150))
     theirs = pair.theirs(image=reference, output_resolution=128, latents=pair.noise(128, 128))
     check(pair.ours("--image", reference, "--size", 128), theirs)
 
 
 @pytest.mark.parametrize("other_spelling", [False, True])
-def test_the_graphs_that_mnn_exports(pair, shared, tmp_path, other_spelling):
-    """The transformer is the conversion's, since fp16 exports truncate its time frequencies."""
+def test_mnns_exports_with_a_converted_tower(pair, shared, tmp_path, other_spelling):
     images = shared / "images"
     bundle = shutil.copytree(images / "qwen-image-tiny-fp16", tmp_path / "bundle")
     for path in (images / "qwen-image-tiny-alt").glob("*.mnn*") if other_spelling else []:
@@ -197,9 +213,4 @@ def test_the_graphs_that_mnn_exports(pair, shared, tmp_path, other_spelling):
     start, mask, reference = photo((128, 128)), oval_mask((128, 128)), photo((100, 170), 2)
     theirs = pair.theirs_from(start, (128, 128), 1, mask, image=reference, output_resolution=128)
     flags = ["--init-image", start, "--mask", mask, "--image", reference]
-    exported = pair.ours(*flags, bundle=bundle)
-    print(f"{psnr(exported, theirs):.1f} dB as exported")
-    assert psnr(exported, theirs) > 40
-    for path in pair.bundle.glob("dit.mnn*"):
-        shutil.copyfile(path, bundle / path.name)
     check(pair.ours(*flags, bundle=bundle), theirs)

@@ -70,7 +70,9 @@ def test_each_kind_of_edit_gives_the_commands_picture(server, command):
 
 
 def test_json_says_the_same_as_a_form(server, command):
-    first, mask = ({"image_url": image_part(FILES[n])["image_url"]["url"]} for n in FILES if "png" in n)
+    first, mask = (
+        {"image_url": image_part(FILES[n])["image_url"]["url"]} for n in FILES if "png" in n
+    )
     reply = server.post(EDITS, {"prompt": PROMPT, "images": [first], "mask": mask, **SETTINGS}).json
     assert reply["size"] == "96x64"
     made = pixels(io.BytesIO(base64.b64decode(reply["data"][0]["b64_json"])))
@@ -82,7 +84,11 @@ def test_streams_have_previews_if_they_are_asked_for(server):
     request = {"prompt": PROMPT, "size": "96x64", "stream": True, "n": 2}
     request["extra_body"] = {"steps": 9, "seed": 7}
     for kind, stream, count in [
-        ("image_edit", lambda: images.edit(image=upload("photo.png"), partial_images=2, **request), 2),
+        (
+            "image_edit",
+            lambda: images.edit(image=upload("photo.png"), partial_images=2, **request),
+            2,
+        ),
         ("image_generation", lambda: images.generate(partial_images=50, **request), 8),
         ("image_generation", lambda: images.generate(**request), 0),
     ]:

@@ -66,7 +66,8 @@ class ImageCommand final : public Command {
     shortcuts_.adapters.reset();  // All that the shelf has.
     adapters.apply(shortcuts_, pipeline->bundle(), job_.request.first, console.monitor());
     const double load_seconds = loading.seconds();
-    engine::fit_pictures(std::exchange(given, {}), *pipeline, job_.request.first, console.monitor());
+    engine::fit_pictures(std::exchange(given, {}), *pipeline, job_.request.first,
+                         console.monitor());
     read_arrays(pipeline->bundle());
     const JobResult result = run_job(job_, *pipeline, console, shared.json);
     if (shared.json) console.print_json(as_json(result, load_seconds, *pipeline->device().backend));

@@ -65,7 +65,8 @@ class JobRun {
   [[nodiscard]] bool keeps_every_step() const { return !job_.dump_latents.empty(); }
 
   void check_dump_size() const {
-    if (keeps_every_step() && job_.request.first.steps_to_run() * step_values_ * 4 > kMaxDumpBytes) {
+    if (keeps_every_step() &&
+        job_.request.first.steps_to_run() * step_values_ * 4 > kMaxDumpBytes) {
       throw UsageError(fmt::format("--dump-latents: the latents would be over the limit of {} MiB",
                                    kMaxDumpBytes >> 20));
     }

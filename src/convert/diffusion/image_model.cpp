@@ -31,7 +31,8 @@ constexpr const char* kVaeClass = "AutoencoderKLQwenImage21";
 constexpr const char* kTransformerClass = "QwenImage21Transformer2DModel";
 constexpr std::array kParts{"text_encoder", "transformer", "vae"};
 // Qwen3-VL, whose positions the host works out.
-constexpr load::Family kTextFamily{.model_type = "qwen3_vl", .describe = load::describe_qwen3, .tower = &load::kQwen3VlTower};
+constexpr load::Family kTextFamily{
+    .model_type = "qwen3_vl", .describe = load::describe_qwen3, .tower = &load::kQwen3VlTower};
 // No name holds this, so all the matrices get 8 bits at least.
 constexpr const char* kNoBulk = " ";
 
@@ -201,8 +202,9 @@ class ImageConversion {
           {diffusion::kVisionTowerFile, std::move(tower.graph), vision_tower_probe(), kNoBulk});
       tower_config_ = std::move(tower.config);
     } catch (const Error& error) {
-      options_.monitor.warn(fmt::format(
-          "the bundle will have no vision tower, and so take no reference images: {}", error.what()));
+      options_.monitor.warn(
+          fmt::format("the bundle will have no vision tower, and so take no reference images: {}",
+                      error.what()));
     }
   }
 
