@@ -59,7 +59,8 @@ export class Brush {
     this.#context.beginPath();
     this.#context.moveTo(...this.#last);
     this.#last = this.#place(event);
-    this.#context.lineTo(...this.#last);
+    // A line of no length, as from a click, would not be drawn.
+    this.#context.lineTo(this.#last[0] + 0.1, this.#last[1]);
     this.#context.stroke();
     this.#marked = true;
   }
