@@ -109,7 +109,8 @@ minnow_status minnow_painter_edit(minnow_painter* painter, const char* request,
         capi::read_render_request(std::move(arguments), shortcuts)};
     const minnow::Monitor monitor = capi::make_monitor(capi::read_callbacks(callbacks));
     painter->adapters.apply(shortcuts, painter->pipeline->bundle(), wanted.first, monitor);
-    minnow::engine::fit_pictures(std::exchange(given, {}), *painter->pipeline, wanted.first, monitor);
+    minnow::engine::fit_pictures(std::exchange(given, {}), *painter->pipeline, wanted.first,
+                                 monitor);
     painter->pipeline->check(wanted.first);
     const std::string time =
         minnow::engine::expected_time(*painter->pipeline, wanted, "'fast'", monitor.cancel);

@@ -46,7 +46,9 @@ class Denoiser {
 
   [[nodiscard]] const NetworkFacts& facts() const { return facts_; }
   /// Its symbols are the picture's rows and the text's.
-  [[nodiscard]] const Program& step_program() const { return split_ ? split_->picture : joint_; }
+  [[nodiscard]] const Program& step_program() const {
+    return split_ && device_.fuse ? split_->picture : joint_;
+  }
 
   /// The steps of one picture under one prompt. The network is resident while it lives.
   class Steps {

@@ -115,8 +115,9 @@ int64_t Pipeline::memory_needed(const Request& request) const {
   // copies of the stream, which is a third as wide.
   const int wide_values = (request.adapters.empty() ? 0 : 3) + (request.step_cache > 0 ? 2 : 0);
   const int64_t shortcuts = wide_values * denoiser_.widest_layer() * request.grid().pixels() * 4;
-  return kMemoryMargin + std::max({source_reader_.memory_needed(request.sources), denoiser_.memory_needed(request.grid(), text_rows) + shortcuts,
-                                  decoder_.bands().memory_needed(request.grid())});
+  return kMemoryMargin + std::max({source_reader_.memory_needed(request.sources),
+                                   denoiser_.memory_needed(request.grid(), text_rows) + shortcuts,
+                                   decoder_.bands().memory_needed(request.grid())});
 }
 
 void Pipeline::check(const Request& request) const {
@@ -168,7 +169,8 @@ void Pipeline::prepare_edit(Remembered& slot, const std::string& prompt, const S
                             const Monitor& monitor) {
   if (!slot.references.empty()) return;
   slot.text = bundle_.files->use([&] {
-    return denoiser_in_use().condition(source_reader_.illustrate(prompt, sources, monitor), monitor);
+    return denoiser_in_use().condition(source_reader_.illustrate(prompt, sources, monitor),
+                                       monitor);
   });
   slot.prompt = prompt;
   slot.references = sources.references_digest();
@@ -186,9 +188,8 @@ std::vector<float> Pipeline::denoise(const Request& request, const Canvas& canva
   std::optional<Denoiser::Steps> away;
   if (request.is_guided()) away.emplace(denoiser_in_use(), negative_.text, grid);
   const std::unique_ptr<StepCache> cache =
-      request.step_cache > 0
-          ? std::make_unique<StepCache>(device_, request.step_cache, steps)
-          : nullptr;
+      request.step_cache > 0 ? std::make_unique<StepCache>(device_, request.step_cache, steps)
+                             : nullptr;
   int resume_steps = 0;
   std::vector<float> resume_latents;
   monitor.report({"Denoising", request.steps_done, steps});

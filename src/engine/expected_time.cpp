@@ -24,26 +24,36 @@ std::string expected_time(const diffusion::Pipeline& pipeline, const RenderReque
                           const diffusion::ResumePoint* resumed) {
   const diffusion::Request& first = request.first;
   const int pictures = request.count - (resumed != nullptr ? resumed->pictures_done : 0);
-  const int steps = pictures * first.steps - (resumed != nullptr ? resumed->steps_done : 0);
+  const int steps =
+      pictures * first.steps_to_run() - (resumed != nullptr ? resumed->steps_done : 0);
   const int passes = steps * (first.is_guided() ? 2 : 1);
   const Program& program = pipeline.denoiser().step_program();
-  const std::array<int64_t, 2> symbols{first.grid().pixels(),
-                                       tokenize_prompt(pipeline.bundle(), first.prompt).rows()};
-  if (passes * diffusion::multiply_adds(program, symbols) < kFewMultiplyAdds) return {};
+  int64_t reference_rows = 0;
+  for (const auto& picture : first.sources.references) {
+    reference_rows += diffusion::grid_of(*picture).pixels();
+  }
+  const std::array<int64_t, 2> symbols{
+      first.grid().pixels(),
+      tokenize_prompt(pipeline.bundle(), first.prompt).rows() + reference_rows};
+  // References go through the transformer once for each prompt, as so many rows of a picture do.
+  const double reading = static_cast<double>(reference_rows) / static_cast<double>(symbols[0]);
+  const double all_passes = passes + reading * (first.is_guided() ? 2 : 1);
+  if (all_passes * diffusion::multiply_adds(program, symbols) < kFewMultiplyAdds) return {};
   const double each = pipeline.bundle().files->use([&] {
     return diffusion::expected_pass_seconds(program, symbols, pipeline.device(), cancel);
   });
-  if (passes * each < kLongRenderSeconds) return {};
+  if (all_passes * each < kLongRenderSeconds) return {};
 
   std::string text = fmt::format("Expected time: {} {} for {} step{}",
                                  first.step_cache > 0 ? "at most about" : "about",
-                                 in_round_figures(passes * each), steps, steps == 1 ? "" : "s");
-  const int fast_passes = pictures * kDefaultFastSteps;
+                                 in_round_figures(all_passes * each), steps, steps == 1 ? "" : "s");
+  const int fast_passes =
+      pictures * (kDefaultFastSteps - first.sources.steps_left_out(kDefaultFastSteps));
   const bool is_distilled =
       !first.schedule.sigmas.empty() || !pipeline.bundle().schedule.sigmas.empty();
   if (!is_distilled && fast_passes < passes) {
     text += fmt::format("; {} would take about {} for {}", fast_name,
-                        in_round_figures(fast_passes * each), fast_passes);
+                        in_round_figures((fast_passes + reading) * each), fast_passes);
   }
   return text;
 }

@@ -110,6 +110,17 @@ def test_outside_the_mask_the_latents_end_as_the_pictures(draw):
     np.testing.assert_array_equal((ends[0] != ends[1]).any(axis=1), painted)
 
 
+def test_a_strength_applies_to_any_schedule_and_goes_with_a_step_cache(minnow, words, draw):
+    flags = ["--init-image", "photo.png", "--mask", "mask.png", "--image", "other.png"]
+    np.testing.assert_array_equal(
+        draw(*flags, "--sigmas", "1,0.7,0.3", "--strength", 0.5),
+        draw(*flags, "--sigmas", "0.7,0.3", "--steps", 2),
+    )
+    for strength, skips in [(0.8, True), (0, False)]:
+        cached = ["--steps", 20, "--step-cache", 9, "--strength", strength]
+        assert bool(minnow.json(*words, *flags, *cached)["stats"]["skipped_steps"]) == skips
+
+
 def test_references_and_their_order_matter(draw):
     orders = [["photo.png"], ["other.png"], ["photo.png", "other.png"], ["other.png", "photo.png"]]
     np.save("noise.npy", np.random.default_rng(0).standard_normal((1, 16, 64), np.float32))

@@ -4,7 +4,6 @@ Diffusers has no pipeline for the first two with this model. They are put togeth
 parts, with the steps that its pipelines for the first Qwen-Image take.
 """
 
-import json
 import shutil
 from types import SimpleNamespace
 
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 from editing import oval_mask, photo
 from picture_files import pixels, psnr
+from tiny_adapters import random_pairs, write_adapter
 
 pytestmark = pytest.mark.reference
 
@@ -19,30 +19,12 @@ PROMPT = "make the sky green"
 STEPS = 5
 
 
-def load_processor(folder):
-    """The checkpoint's own, but for its part for videos, which would need torchvision."""
-    import transformers
-
-    class StillProcessor(transformers.Qwen3VLProcessor):
-        def check_argument_for_proper_class(self, *_):
-            """Accepts the missing part."""
-
-    settings = json.loads((folder / "processor_config.json").read_text())["image_processor"]
-    return StillProcessor(
-        image_processor=transformers.Qwen2VLImageProcessorPil(**settings),
-        tokenizer=transformers.AutoTokenizer.from_pretrained(folder),
-        video_processor=None,
-        chat_template=(folder / "chat_template.jinja").read_text(),
-    )
-
-
 def load_pipeline(folder):
     import torch
     from diffusers import QwenImage21Pipeline
 
     torch.set_num_threads(1)
-    processor = load_processor(folder / "processor")
-    pipeline = QwenImage21Pipeline.from_pretrained(folder, processor=processor, dtype=torch.float32)
+    pipeline = QwenImage21Pipeline.from_pretrained(folder, dtype=torch.float32)
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 
@@ -183,6 +165,20 @@ def test_painting_in_with_a_reference(pair):
     start, mask, reference = photo((128, 128)), oval_mask((128, 128)), photo((100, 170), 2)
     theirs = pair.theirs_from(start, (128, 128), 1, mask, image=reference, output_resolution=128)
     check(pair.ours("--init-image", start, "--mask", mask, "--image", reference), theirs)
+
+
+def test_an_adapter_acts_on_the_references_too(pair, source):
+    adapter = pair.folder / "a.safetensors"
+    write_adapter(adapter, random_pairs(source))
+    reference = photo((150, 150))
+    pair.pipeline.load_lora_weights(pair.folder, weight_name=adapter.name)
+    try:
+        theirs = pair.theirs(image=reference, output_resolution=128, latents=pair.noise(128, 128))
+    finally:
+        pair.pipeline.unload_lora_weights()
+    flags = ["--image", reference, "--size", 128]
+    assert psnr(pair.ours(*flags), theirs) < 30
+    check(pair.ours(*flags, "--lora", adapter), theirs)
 
 
 def test_a_tower_that_feeds_three_layers_as_the_real_one_does(minnow, source, tmp_path):

@@ -55,7 +55,8 @@ class ImageCommand final : public Command {
     settle_request(console);
     job_.check_outputs();
     engine::PictureModelRequest model = model_request(shared);
-    engine::GivenPictures given = picture_flags_.read(stated_side(width_, 0).value_or(0), stated_side(height_, 1).value_or(0));
+    engine::GivenPictures given = picture_flags_.read(stated_side(width_, 0).value_or(0),
+                                                      stated_side(height_, 1).value_or(0));
     if (!given.references.empty() && !(embeds_.empty() && job_.dump_embeds.empty())) {
       throw UsageError("--prompt-embeds and --dump-embeds are for prompts without --image");
     }

@@ -29,7 +29,7 @@ def _adapters(lora: Adapters | None) -> list[object] | None:
 
 
 class Painter:
-    """Makes and edits pictures. With no `name`, the published Qwen-Image 2.1, which is downloaded.
+    """Makes and edits pictures. With no `name`, it downloads the published Qwen-Image 2.1.
 
     `lora` has adapters' files or hub names, each alone or with its strength. `fast` loads a
     published few-step adapter. Both apply to every render that does not choose among them.

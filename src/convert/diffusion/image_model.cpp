@@ -99,7 +99,8 @@ class ImageConversion {
     OutputFolder folder(out, options_.owner_only ? kOwnerOnlyFile : widest_mode_);
     for (const auto& [name, from] : copies_) write_file(folder.path() / name, read_file(from));
     if (!schedule_.empty()) write_file(folder.path() / diffusion::kScheduleFile, schedule_);
-    if (!tower_config_.empty()) write_file(folder.path() / diffusion::kVisionConfigFile, tower_config_);
+    if (!tower_config_.empty())
+      write_file(folder.path() / diffusion::kVisionConfigFile, tower_config_);
     Tally written(options_.monitor, "Converting", report_.weights);
     for (const Network& network : networks_) write(network, folder.path(), written);
 
@@ -248,8 +249,8 @@ class ImageConversion {
   std::vector<Network> networks_;
   std::map<std::string, fs::path> copies_;  // By their names in the bundle.
   std::string tower_config_;
-  int64_t text_width_ = 0;                  // That the transformer takes, if there is one.
-  std::string schedule_;                    // As own_schedule() gives it.
+  int64_t text_width_ = 0;  // That the transformer takes, if there is one.
+  std::string schedule_;    // As own_schedule() gives it.
   size_t parts_ = 0;
   uint64_t weights_hash_ = 0;
   fs::perms widest_mode_ = fs::perms::all;
