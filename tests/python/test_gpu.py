@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+from editing import oval_mask, photo
 from picture_files import pixels, psnr
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
@@ -118,6 +119,20 @@ def test_an_adapter_and_the_step_cache(minnow, shared, tmp_path, backend):
     flags = ["a fox", "--model", shared / "images/qwen-image-tiny-int4", "--size", 64, *HIGH]
     flags += ["--lora", write_adapter(tmp_path / "a.safetensors", pairs)]
     flags += ["--steps", 3, "--step-cache", 1000]
+    for name in ("cpu", backend):
+        minnow("image", *flags, "--backend", name, "--out", tmp_path / f"{name}.png")
+    assert psnr(pixels(tmp_path / f"{backend}.png"), pixels(tmp_path / "cpu.png")) >= 50
+
+
+def test_painting_in_with_a_reference(minnow, editing_bundle, tmp_path, backend):
+    flags = ["a fox", "--model", editing_bundle, "--steps", 2, *HIGH]
+    for flag, picture in {
+        "init-image": photo(),
+        "mask": oval_mask(),
+        "image": photo(seed=2),
+    }.items():
+        picture.save(tmp_path / f"{flag}.png")
+        flags += [f"--{flag}", tmp_path / f"{flag}.png"]
     for name in ("cpu", backend):
         minnow("image", *flags, "--backend", name, "--out", tmp_path / f"{name}.png")
     assert psnr(pixels(tmp_path / f"{backend}.png"), pixels(tmp_path / "cpu.png")) >= 50
