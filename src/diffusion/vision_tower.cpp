@@ -17,13 +17,7 @@ constexpr int64_t kMostLeastPixels = int64_t{1024} * 1024;
 vision::PatchFormat read_patch_format(const Bundle& bundle) {
   if (std::error_code ignored;
       !std::filesystem::exists(bundle.folder / kVisionTowerFile, ignored)) {
-    throw Error(
-        ErrorCode::kUnsupported,
-        "this bundle has no vision tower ({}), which an edit with reference images needs. "
-        "The published bundles have none; `minnow convert Qwen/Qwen-Image-2.1 --out FOLDER` "
-        "writes a bundle that does. A starting picture with a strength or a mask needs no "
-        "tower",
-        kVisionTowerFile);
+    throw missing_tower_error();
   }
   const std::filesystem::path path = bundle.folder / kVisionConfigFile;
   const Json config = read_json_file(path, ErrorCode::kBadModel);
@@ -72,6 +66,15 @@ Graph import_vision_tower(const Bundle& bundle) {
 }
 
 }  // namespace
+
+Error missing_tower_error() {
+  return {ErrorCode::kUnsupported,
+          "this bundle has no vision tower ({}), which an edit with reference images needs. "
+          "The published bundles have none; `minnow convert Qwen/Qwen-Image-2.1 --out FOLDER` "
+          "writes a bundle that does. A starting picture with a strength or a mask needs no "
+          "tower",
+          kVisionTowerFile};
+}
 
 std::string vision_config_text(const vision::PatchFormat& format) {
   const Json config{{"table_side", format.table_side},

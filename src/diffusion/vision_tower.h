@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "diffusion/bundle.h"
 #include "diffusion/device.h"
 #include "image/image.h"
@@ -21,6 +22,9 @@ struct SeenPicture {
   /// added to them after the encoder's first layers, in order.
   std::vector<std::vector<float>> planes;
 };
+
+/// For a bundle that has no tower. It tells the way to get one.
+[[nodiscard]] Error missing_tower_error();
 
 /// The text of kVisionConfigFile for a tower that takes pictures in that format.
 [[nodiscard]] std::string vision_config_text(const vision::PatchFormat& format);

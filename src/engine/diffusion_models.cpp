@@ -53,6 +53,7 @@ fs::path locate_published(const PictureModelRequest& request, const Monitor& mon
     if (auto folder = find_download(name)) return completed(name, *folder, request, monitor);
     if (auto folder = find_in_peer_cache(variant, monitor)) return *folder;
   }
+  if (request.reads_references) throw diffusion::missing_tower_error();
   return fetch_model(published_picture_model(request.quant.empty() ? kVariants[0] : request.quant),
                      ModelUse::kPictures, request.source.offline, monitor);
 }
@@ -74,6 +75,11 @@ fs::path locate_picture_model(const PictureModelRequest& request, const Monitor&
                 request.quant);
   }
   if (request.source.model.empty()) return locate_published(request, monitor);
+  if (const std::string& name = request.source.model;
+      request.reads_references && is_published_picture_model(name) && names_download(name) &&
+      !find_download(name)) {
+    throw diffusion::missing_tower_error();
+  }
   fs::path source = locate(request.source, monitor, ModelUse::kPictures);
   if (names_download(request.source.model)) {
     source = completed(request.source.model, source, request, monitor);

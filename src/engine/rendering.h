@@ -26,6 +26,8 @@ struct PictureModelRequest {
   std::string quant;
   /// Whether pictures will be given to it. A download that lacks the VAE's encoder then gets it.
   bool reads_pictures = false;
+  /// Whether some are references. A published bundle cannot take those, so none is downloaded.
+  bool reads_references = false;
 };
 
 /// Whether a path from locate() is meant as an image model, whole or not, rather than a chat model.

@@ -22,7 +22,7 @@ def hub(bundles):
     hub = MockHub()
     for variant, folder in bundles.items():
         files = {path.name: path.read_bytes() for path in folder.iterdir()}
-        hub.publish(PUBLISHED + variant, files | {"vae_encoder.mnn": b"not needed"})
+        hub.publish(PUBLISHED + variant, files | {"vae_encoder.mnn": b"not opened"})
     yield hub
     hub.close()
 
@@ -64,6 +64,13 @@ def test_first_use_states_size_and_licence_and_then_needs_no_network(user, hub):
     assert hub.sent["vae_encoder.mnn"] > 0
     hub.requests.clear()
     assert user.run("--quiet") == ""
+    assert hub.requests == []
+
+
+def test_references_are_refused_before_a_published_bundle_is_downloaded(user, hub, tmp_path):
+    Image.new("RGB", (32, 32)).save(tmp_path / "a.png")
+    for flags in ([], ["--model", PUBLISHED + "int4"]):
+        assert "minnow convert" in user.run("--image", tmp_path / "a.png", *flags, expect=1)
     assert hub.requests == []
 
 

@@ -61,6 +61,7 @@ class ImageCommand final : public Command {
       throw UsageError("--prompt-embeds and --dump-embeds are for prompts without --image");
     }
     model.reads_pictures = !given.empty();
+    model.reads_references = !given.references.empty();
     const Stopwatch loading;
     const engine::AdapterShelf adapters(shortcuts_, model.source.offline, console.monitor());
     const auto pipeline = engine::open_pipeline(model, console.monitor());
