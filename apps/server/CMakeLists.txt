@@ -5,7 +5,7 @@ minnow_library(server PUBLIC minnow_engine PRIVATE Boost::headers)
 target_include_directories(minnow_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
 target_include_directories(minnow_server SYSTEM PRIVATE ${MINNOW_ASIO_INCLUDE})
 # Every handler reports through a future, which needs no fence, and TSan cannot compile one.
-target_compile_definitions(minnow_server PRIVATE ASIO_DISABLE_FENCED_BLOCK)
+target_compile_definitions(minnow_server PRIVATE ASIO_DISABLE_FENCED_BLOCK ASIO_NO_DEPRECATED)
 
 find_file(MINNOW_MARKED marked.umd.min.js PATHS /usr/share/javascript/marked REQUIRED
           DOC "Version 4 of marked, the Markdown lexer of the web page (libjs-marked)")

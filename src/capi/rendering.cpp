@@ -6,7 +6,6 @@
 #include "base/per_process.h"
 #include "capi/arguments.h"
 #include "capi/boundary.h"
-#include "engine/expected_time.h"
 #include "engine/image_files.h"
 #include "engine/shortcuts.h"
 
@@ -112,9 +111,6 @@ minnow_status minnow_painter_edit(minnow_painter* painter, const char* request,
     minnow::engine::fit_pictures(std::exchange(given, {}), *painter->pipeline, wanted.first,
                                  monitor);
     painter->pipeline->check(wanted.first);
-    const std::string time =
-        minnow::engine::expected_time(*painter->pipeline, wanted, "'fast'", monitor.cancel);
-    if (!time.empty()) monitor.warn(time);
     made = capi::hand_over(
         minnow::engine::render_picture(*painter->pipeline, wanted, 0, monitor).render.picture);
   });

@@ -57,8 +57,11 @@ void warn_if_few_step(const std::string& name, const Shortcuts& given, const Mon
   const auto known = std::ranges::find_if(
       all, [&](const FewStepAdapter& adapter) { return name.starts_with(adapter.repository); });
   if (known == all.end() || !given.sigmas.empty()) return;
-  monitor.warn(fmt::format("{} was trained for its own noise levels; give them with {}, or use {}",
-                           name, given.spelt("sigmas"), given.spelt("fast")));
+  if (given.fast.value_or(0) != 0 && name.starts_with(few_step_adapter(*given.fast).repository)) {
+    return;
+  }
+  monitor.warn(fmt::format("{} was trained for its own noise levels; add {} {}, or give {}", name,
+                           given.spelt("fast"), known->steps(), given.spelt("sigmas")));
 }
 
 }  // namespace
@@ -194,23 +197,41 @@ diffusion::AppliedAdapter AdapterShelf::chosen(const AdapterChoice& choice) cons
 // The shelf's own gives way to a request for anything that it cannot do.
 int AdapterShelf::fast_steps(const Shortcuts& asked, const diffusion::Bundle& bundle) const {
   if (asked.fast) return *asked.fast;
-  const bool suits = bundle.schedule.sigmas.empty() && asked.sigmas.empty() &&
-                     asked.step_cache == 0 && asked.steps.value_or(fast_steps_) == fast_steps_;
+  const int steps = asked.sigmas.empty() ? asked.steps.value_or(fast_steps_)
+                                         : static_cast<int>(asked.sigmas.size());
+  const bool suits =
+      bundle.schedule.sigmas.empty() && asked.step_cache == 0 && steps == fast_steps_;
   return suits ? fast_steps_ : 0;
 }
 
 std::shared_ptr<const diffusion::Adapter> AdapterShelf::fast_adapter(int steps) const {
   if (steps == fast_steps_) return fast_;
   const FewStepAdapter& published = few_step_adapter(steps);
+  const std::scoped_lock lock(opened_->mutex);
+  std::shared_ptr<const diffusion::Adapter>& adapter = opened_->adapters[steps];
+  if (adapter) return adapter;
+  std::filesystem::path path;
   try {
-    return diffusion::Adapter::open(
-        fetch_adapter(published.repository, published.file, /*offline=*/true, {}));
+    path = fetch_adapter(published.repository, published.file, /*offline=*/true, {});
   } catch (const Error&) {
     throw Error(kWrongShortcut,
                 "the adapter for {0} steps has not been downloaded, and a request starts no "
                 "download; start the server with --fast {0}, or load the model with 'fast' {0}",
                 steps);
   }
+  adapter = diffusion::Adapter::open(path);
+  return adapter;
+}
+
+// Applied beside the published adapter, its copy or its sibling would double the update.
+bool AdapterShelf::stands_in_for(const diffusion::AppliedAdapter& applied, int steps) const {
+  const auto is_sibling = [&](const Entry& entry) {
+    return entry.applied.adapter == applied.adapter &&
+           entry.name.starts_with(few_step_adapter(steps).repository);
+  };
+  return applied.strength != 0 &&
+         (std::ranges::any_of(entries_, is_sibling) ||
+          applied.adapter->fingerprint == fast_adapter(steps)->fingerprint);
 }
 
 void AdapterShelf::apply(const Shortcuts& asked, const diffusion::Bundle& bundle,
@@ -221,12 +242,11 @@ void AdapterShelf::apply(const Shortcuts& asked, const diffusion::Bundle& bundle
     throw Error(kWrongShortcut, "{} is for the base model, and this one is distilled to {} steps",
                 asked.spelt(fast != 0 ? "fast" : "step_cache"), bundle.schedule.sigmas.size());
   }
-  request.adapters.clear();
-  request.schedule = bundle.schedule;
-  if (fast != 0) {
-    request.adapters.push_back({fast_adapter(fast)});
-    request.schedule = few_step_adapter(fast).schedule;
+  if (fast != fast_steps_ && !asked.fast) {
+    monitor.warn(fmt::format("the adapter for {} steps does not suit this {}, and is left out",
+                             fast_steps_, is_distilled ? "distilled model" : "request"));
   }
+  request.schedule = fast != 0 ? few_step_adapter(fast).schedule : bundle.schedule;
   if (!asked.sigmas.empty()) request.schedule = diffusion::Schedule::as_given(asked.sigmas);
   const std::vector<float>& sigmas = request.schedule.sigmas;
   request.steps =
@@ -241,10 +261,15 @@ void AdapterShelf::apply(const Shortcuts& asked, const diffusion::Bundle& bundle
   }
   request.step_cache = asked.step_cache;
 
+  request.adapters.clear();
   if (asked.adapters) {
     for (const AdapterChoice& choice : *asked.adapters) request.adapters.push_back(chosen(choice));
   } else {
     for (const Entry& entry : entries_) request.adapters.push_back(entry.applied);
+  }
+  const auto stands_in = [&](const auto& applied) { return stands_in_for(applied, fast); };
+  if (fast != 0 && std::ranges::none_of(request.adapters, stands_in)) {
+    request.adapters.insert(request.adapters.begin(), {fast_adapter(fast)});
   }
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -72,13 +74,21 @@ class AdapterShelf {
     diffusion::AppliedAdapter applied;
   };
 
+  /// The published adapters that requests have asked for, by their steps. Opening one reads it all.
+  struct Opened {
+    std::mutex mutex;
+    std::map<int, std::shared_ptr<const diffusion::Adapter>> adapters;
+  };
+
   [[nodiscard]] diffusion::AppliedAdapter chosen(const AdapterChoice& choice) const;
   [[nodiscard]] int fast_steps(const Shortcuts& asked, const diffusion::Bundle& bundle) const;
   [[nodiscard]] std::shared_ptr<const diffusion::Adapter> fast_adapter(int steps) const;
+  [[nodiscard]] bool stands_in_for(const diffusion::AppliedAdapter& applied, int steps) const;
 
   std::vector<Entry> entries_;
   int fast_steps_ = 0;
   std::shared_ptr<const diffusion::Adapter> fast_;
+  std::shared_ptr<Opened> opened_ = std::make_shared<Opened>();
 };
 
 }  // namespace minnow::engine

@@ -198,6 +198,13 @@ def requests(_bin_dir, _folder):
         thinking={"type": "enabled", "budget_tokens": 5},
     )
     yield post("images/generations", prompt="a", size="64x64", steps=1, output_format="png")
+    fields = {'"prompt"': "a", '"steps"': "1", '"image[]"; filename="a \\"b\\".png"': "GIF89a"}
+    parts = [
+        f"--B\r\nContent-Disposition: form-data; name={name}\r\n\r\n{value}\r\n"
+        for name, value in fields.items()
+    ]
+    form = 'Content-Type: multipart/form-data; boundary="B"'
+    yield f"POST /v1/images/edits {host}{form}", "".join(parts) + "--B--\r\n"
 
 
 def saved_chats(_bin_dir, _folder):

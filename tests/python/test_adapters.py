@@ -281,6 +281,8 @@ def test_fast_fetches_one_file_and_uses_its_schedule(minnow, latents, bundle, ad
     np.testing.assert_allclose(stored_sigmas(), sigmas, rtol=1e-6)
     by_hand = latents("--lora", adapter, "--sigmas", ",".join(map(str, sigmas)))
     assert relative_error(fast, by_hand) < 1e-3
+    for same in (adapter, LIGHTNING):  # It is not applied twice.
+        np.testing.assert_array_equal(latents("--fast", "--lora", same, env=hub.env), fast)
 
     hub.requests.clear()
     flags = ["--model", bundle, "--size", 32, "-o", "out.png"]
@@ -413,6 +415,7 @@ def test_the_server_applies_what_it_was_started_with(minnow, words, bundle, sour
                 {"lora": [{"name": "style", "strength": 2}, "ink:-1"], "sigmas": [1, 0.3]},
                 ["--lora", f"{adapter}:2", "--lora", f"{ink}:-1", "--sigmas", "1,0.3"],
             ),
+            ({"sigmas": [1, 0.8, 0.5, 0.2]}, [*given, "--sigmas", "1,0.8,0.5,0.2"]),
             ({"step_cache": 9, "steps": 5}, [*given[1:], "--step-cache", 9, "--steps", 5]),
         ]:
             minnow(*words, *flags, env=hub.env)
