@@ -10,6 +10,7 @@
 
 #include "base/ascii.h"
 #include "base/json.h"
+#include "base/line_ends.h"
 #include "base/utf8.h"
 #include "engine/messages.h"
 #include "server/body.h"
@@ -23,6 +24,7 @@ constexpr std::string_view kAlwaysText = " prompt negative_prompt model user cac
 constexpr std::string_view kAlwaysFiles = " image images init_image mask ";
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr size_t kMaxSpeltValueBytes = 16 << 10;
+constexpr size_t kMaxSpeltFormBytes = 256 << 10;  // JSON takes far more memory than its text.
 
 Refusal bad_form(std::string_view reason) {
   return {400, fmt::format("the body is not a valid form: {}", reason)};
@@ -46,8 +48,11 @@ std::string_view disposition_in(std::string_view headers) {
   return headers.substr(0, headers.find(kLineEnd));
 }
 
-Json part_value(const std::string& name, bool has_file_name, std::string_view content) {
-  if (is_among(name, kAlwaysText)) return repair_utf8(content);
+// `spelt_bytes` counts the form's text that has been read as JSON.
+Json part_value(const std::string& name, bool has_file_name, std::string_view content,
+                size_t& spelt_bytes) {
+  // Browsers send each line end of a text as CR LF.
+  if (is_among(name, kAlwaysText)) return with_line_feeds(repair_utf8(content));
   if (content.empty()) return nullptr;  // As browsers send a field that was left blank.
   if (has_file_name || (is_among(name, kAlwaysFiles) && !is_valid_utf8(content))) {
     return image::make_data_url("application/octet-stream", content);
@@ -55,8 +60,11 @@ Json part_value(const std::string& name, bool has_file_name, std::string_view co
   const std::string word = lower_case(content.substr(0, 6));
   if (word == "true" || word == "false") return word == "true";
   if (content.size() <= kMaxSpeltValueBytes) {
+    spelt_bytes += content.size();
+    if (spelt_bytes > kMaxSpeltFormBytes) throw bad_form("its settings take over 256 KiB");
     try {
-      return parse_body(fmt::format("{{\"value\":{}}}", content))["value"];
+      const char* zero = content.starts_with('.') ? "0" : "";
+      return parse_body(fmt::format("{{\"value\":{}{}}}", zero, content))["value"];
     } catch (const Refusal&) {
       return repair_utf8(content);
     }
@@ -65,7 +73,8 @@ Json part_value(const std::string& name, bool has_file_name, std::string_view co
 }
 
 // `part` begins with the line end after its boundary.
-void add_part(std::string_view part, Json& fields, std::set<std::string>& lists) {
+void add_part(std::string_view part, Json& fields, std::set<std::string>& lists,
+              size_t& spelt_bytes) {
   const size_t blank_line = part.find("\r\n\r\n");
   if (blank_line == std::string_view::npos) throw bad_form("a part's headers have no end");
   const std::string_view disposition = disposition_in(part.substr(0, blank_line));
@@ -74,7 +83,7 @@ void add_part(std::string_view part, Json& fields, std::set<std::string>& lists)
   const bool is_item = name.ends_with("[]");
   if (is_item) name.resize(name.size() - 2);
   Json value = part_value(name, header_parameter(disposition, "filename").has_value(),
-                          part.substr(blank_line + 4));
+                          part.substr(blank_line + 4), spelt_bytes);
   if (value.is_null()) return;
   if (!is_item && !fields.contains(name)) {
     fields[name] = std::move(value);
@@ -107,11 +116,12 @@ Json parse_form(std::string_view content_type, std::string_view body) {
 
   Json fields = Json::object();
   std::set<std::string> lists;
+  size_t spelt_bytes = 0;
   for (int parts = 1; !body.starts_with("--"); ++parts) {
     if (parts > kMaxFormParts) throw bad_form(fmt::format("it has over {} parts", kMaxFormParts));
     const size_t end = body.find(divider);
     if (end == std::string_view::npos) throw bad_form("it ends before its closing boundary");
-    add_part(body.substr(0, end), fields, lists);
+    add_part(body.substr(0, end), fields, lists, spelt_bytes);
     body.remove_prefix(end + divider.size());
   }
   return fields;

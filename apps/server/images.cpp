@@ -200,7 +200,7 @@ void answer_with_pictures(Call& call, PictureRequest request) {
                          request.pictures.first, {.on_warning = service.options.warn});
   const RenderQueue::Place place(service.renders);
   engine::fit_pictures(std::exchange(request.given, {}), *service.models.pipeline_of(model),
-                       request.pictures.first, {});
+                       request.pictures.first, {.on_warning = service.options.warn});
   call.summary = fmt::format("{}, {} of {}x{} in {} steps", model.id, request.pictures.count,
                              render.width, render.height, render.steps);
   check_render(*service.models.pipeline_of(model), render, place.is_first());

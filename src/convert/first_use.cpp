@@ -150,8 +150,10 @@ class StoredConversion {
       if (!is_missing() || !add_vision_tower(source_, folder_, options_)) return;
       write_file(folder_ / kStampFile, stamped + describe_result(folder_), FileAccess::kOwnerOnly);
     } catch (const Error& error) {
-      // A bundle in a read-only cache still does all else.
-      if (error.code() != ErrorCode::kIo) throw;
+      // The bundle still does all else. A read-only cache would draw the warning at every use.
+      if (error.code() == ErrorCode::kCancelled) throw;
+      if (error.code() == ErrorCode::kIo) return;
+      options_.monitor.warn(fmt::format("reference images cannot be used: {}", error.what()));
     }
   }
 

@@ -132,7 +132,8 @@ IllustratedPrompt encode_with_pictures(const Bundle& bundle, const Device& devic
     }
     inputs.push_back(planes[plane].data());
   }
-  const auto runner = device.load(
+  // As for a plain prompt, rounding here would reach every step.
+  const auto runner = device.exact().load(
       device.compile(with_picture_inputs(import_text_encoder(bundle), std::ssize(planes), width)));
   device.run(*runner, {.symbols = std::array{rows}, .inputs = inputs, .cancel = cancel});
 

@@ -106,6 +106,13 @@ Pipeline::Pipeline(Bundle bundle, const Device& device)
   bundle_.files->check();
 }
 
+void Pipeline::forget_edit() {
+  for (Remembered* slot : {&positive_, &negative_}) {
+    if (!slot->references.empty()) *slot = {};
+  }
+  kept_edit_bytes_ = 0;
+}
+
 int64_t Pipeline::memory_needed(const Request& request) const {
   bundle_.files->check();
   int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();

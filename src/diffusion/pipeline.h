@@ -97,6 +97,9 @@ class Pipeline {
   [[nodiscard]] Render render(const Request& request, const Monitor& monitor = {},
                               const RenderHooks& hooks = {});
 
+  /// Frees what render() has kept of an edit's references, which can be gigabytes.
+  void forget_edit();
+
   [[nodiscard]] const Bundle& bundle() const { return bundle_; }
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] const TextEncoder& encoder() const { return encoder_; }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/files.h"
+#include "base/memory_claims.h"
 #include "engine/image_files.h"
 #include "image/alpha.h"
 
@@ -78,30 +79,37 @@ void settle_size(const GivenPictures& given, diffusion::Request& request) {
                                       : usual.height;
 }
 
-std::vector<uint8_t> marked_pixels(const image::Image& mask) {
-  // An alpha just short of opaque is an editor's rounding, not a mark.
-  constexpr int kNearlyOpaque = 240;
+std::vector<uint8_t> marked_pixels(const image::Image& mask, const std::string& name,
+                                   const Monitor& monitor) {
   constexpr int kMiddle = 128;
-  std::vector<uint8_t> marked(mask.pixels.size() / 4);
-  bool has_holes = false;
-  for (size_t i = 0; i < marked.size(); ++i) has_holes |= mask.pixels[4 * i + 3] < kNearlyOpaque;
-  for (size_t i = 0; i < marked.size(); ++i) {
+  std::vector<uint8_t> holes(mask.pixels.size() / 4);
+  std::vector<uint8_t> light(holes.size());
+  bool has_dark = false;
+  for (size_t i = 0; i < holes.size(); ++i) {
     const uint8_t* pixel = &mask.pixels[4 * i];
-    const int lightness = (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
-    marked[i] = (has_holes ? pixel[3] < kMiddle : lightness >= kMiddle) ? 1 : 0;
+    holes[i] = pixel[3] < kMiddle ? 1 : 0;
+    light[i] = (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000 >= kMiddle ? 1 : 0;
+    has_dark |= holes[i] == 0 && light[i] == 0;
   }
-  return marked;
+  if (std::ranges::count(holes, 1) == 0) return light;
+  if (!has_dark) {
+    monitor.warn(fmt::format(
+        "{} is white and transparent, and its transparent part is painted; to paint the white "
+        "part, save it on black",
+        name));
+  }
+  return holes;
 }
 
 std::vector<uint8_t> fitted_mask(const GivenPicture& mask, image::Size start, image::Size size,
-                                 const diffusion::Grid& grid) {
+                                 const diffusion::Grid& grid, const Monitor& monitor) {
   const image::Size own = size_of(mask);
   if (!have_one_shape(own, start) && !have_one_shape(own, size)) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{}: the mask is {} x {} pixels and the picture {} x {}; give both one shape",
                 mask.name, own.width, own.height, start.width, start.height);
   }
-  std::vector<uint8_t> marked = marked_pixels(scaled_to(mask, size));
+  std::vector<uint8_t> marked = marked_pixels(scaled_to(mask, size), mask.name, monitor);
   if (std::ranges::count(diffusion::latent_mask(marked, grid), 1) == 0) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{0}: the mask marks nothing to paint; make that area white on black, or "
@@ -117,7 +125,7 @@ void fit_start(const GivenPictures& given, diffusion::Request& request, const Mo
                          static_cast<int>(grid.height * diffusion::kLatentScale)};
   const image::Size own = size_of(*given.start);
   diffusion::Sources& sources = request.sources;
-  if (given.mask) sources.mask = fitted_mask(*given.mask, own, size, grid);
+  if (given.mask) sources.mask = fitted_mask(*given.mask, own, size, grid, monitor);
   sources.start = std::make_shared<const image::Image>(scaled_to(*given.start, size));
   sources.strength = given.strength.value_or(given.mask ? 1 : kDefaultStrength);
   sources.copies_unmasked = given.keep_unmasked;
@@ -193,6 +201,10 @@ void fit_pictures(const GivenPictures& given, const diffusion::Pipeline& pipelin
   if (given.empty()) return;
   settle_size(given, request);
   request.validate();
+  // Four bytes a pixel, for the starting picture, the mask and its marks, and each reference.
+  const int64_t pixels = (given.start ? 3 * request.width * request.height : 0) +
+                         std::ssize(given.references) * reference_area(given, request.grid());
+  require_memory(4 * pixels, "scaling the given pictures");
   if (!given.references.empty()) {
     fit_references(given, pipeline.source_reader().vision_tower().least_pixels(), request, monitor);
   }

@@ -96,7 +96,13 @@ RenderedPicture render_picture(diffusion::Pipeline& pipeline, const RenderReques
     one.first_latents.swap(one.latents);
     one.latents.assign(resumed->latents.end() - step_values, resumed->latents.end());
   }
-  made.render = pipeline.render(one, monitor, hooks);
+  try {
+    made.render = pipeline.render(one, monitor, hooks);
+  } catch (...) {
+    pipeline.forget_edit();
+    throw;
+  }
+  if (index + 1 >= request.count) pipeline.forget_edit();
   if (request.opaque) made.render.picture = image::over_white(std::move(made.render.picture));
   return made;
 }

@@ -91,12 +91,19 @@ def test_every_form_of_a_mask_means_the_same(draw):
         "lossy.jpg": mask,
         "holes.png": as_holes(mask, photo()),
         "grey-holes.png": as_holes(mask, photo()).convert("LA"),
+        "faint-edge.png": Image.merge("LA", [mask, mask.point(lambda level: 200 + level // 5)]),
         "larger.png": mask.resize((288, 192), Image.Resampling.NEAREST),
     }
     for name, form in forms.items():
         form.save(name)
         made = draw("--init-image", "photo.png", "--mask", name)
         np.testing.assert_array_equal(made, expected, name)
+
+
+def test_a_mask_of_white_on_nothing_says_which_part_is_painted(minnow, words):
+    Image.merge("LA", [oval_mask(), oval_mask()]).save("strokes.png")
+    done = minnow(*words, "--init-image", "photo.png", "--mask", "strokes.png")
+    assert "its transparent part is painted" in done.stderr
 
 
 def test_outside_the_mask_the_latents_end_as_the_pictures(draw):

@@ -15,7 +15,7 @@ void PictureFlags::declare(Options& options) {
   options.text("--init-image", "FILE", start_, "Start from this picture, rather than from noise");
   options.number("--strength", settings_.strength,
                  "How much of it changes, from 0 to 1 (default: 0.6, or 1 with --mask)", 0, 1);
-  options.text("--mask", "FILE", mask_, "Paint only where this is white, or transparent");
+  options.text("--mask", "FILE", mask_, "Paint only its transparent part; if none, its white");
   options.flag("--keep-unmasked", settings_.keep_unmasked,
                "Copy the pixels outside the mask from --init-image");
 }

@@ -90,7 +90,7 @@ class Painter:
         """An RGBA picture, its sides rounded down to multiples of 32. Threads take turns.
 
         `images` are references for an edit. `init_image` is a picture to start from, of which
-        `strength` changes; `mask` limits that to its white or transparent part. A side that is
+        `strength` changes; `mask` limits that to its transparent or else white part. A side that is
         not given follows those pictures, or else is 1024.
         """
         pixels = listed_pixels(images)
