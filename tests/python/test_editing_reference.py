@@ -47,7 +47,7 @@ class Pair:
         np.save(self.folder / "noise.npy", noise)
         return torch.from_numpy(noise)
 
-    def ours(self, *flags, bundle=None):
+    def ours(self, *flags, bundle=None, precision="high"):
         """A picture among the flags is given as a file."""
         words = []
         for flag in flags:
@@ -56,7 +56,7 @@ class Pair:
                 flag = self.folder / f"{len(words)}.png"
             words.append(flag)
         out = self.folder / "out.png"
-        words += ["--model", bundle or self.bundle, "--steps", STEPS, "--precision", "high"]
+        words += ["--model", bundle or self.bundle, "--steps", STEPS, "--precision", precision]
         self.minnow("image", PROMPT, *words, "--latents", self.folder / "noise.npy", "--out", out)
         return pixels(out)
 
@@ -148,6 +148,15 @@ def test_an_edit_with_one_reference(pair):
     ours = pair.ours(*flags)
     check(ours, theirs)
     check(pair.ours(*flags, "--no-fusion"), theirs)
+
+
+def test_an_edit_at_the_default_precision_of_a_quantised_bundle(pair, source, minnow, tmp_path):
+    bundle = tmp_path / "int8"
+    minnow("convert", source, "--out", bundle, "--bits", 8)
+    pair.noise(160, 96)
+    flags = ["--image", photo((333, 207)), "--reference-size", 128, "--width", 160]
+    exact = pair.ours(*flags, bundle=bundle)
+    assert psnr(pair.ours(*flags, bundle=bundle, precision="low"), exact) > 35
 
 
 def test_a_guided_edit_with_two_references(pair):

@@ -69,6 +69,17 @@ def test_each_kind_of_edit_gives_the_commands_picture(server, command):
     np.testing.assert_array_equal(decoded(reply.data[0]), command("--size 64"))
 
 
+def test_a_form_is_read_as_browsers_and_people_write_it(server):
+    def edit(prompt, strength):
+        extra = SETTINGS | {"strength": strength}
+        photo = upload("photo.png")
+        return decoded(
+            server.openai.images.edit(prompt=prompt, image=photo, extra_body=extra).data[0]
+        )
+
+    np.testing.assert_array_equal(edit("a fox\r\nin snow", ".5"), edit("a fox\nin snow", 0.5))
+
+
 def test_json_says_the_same_as_a_form(server, command):
     first, mask = (
         {"image_url": image_part(FILES[n])["image_url"]["url"]} for n in FILES if "png" in n
