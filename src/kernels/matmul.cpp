@@ -11,6 +11,7 @@ extern const MatmulKernels kMatmulPortable;
 #if defined(__x86_64__)
 extern const MatmulKernels kMatmulAvx2;
 extern const MatmulKernels kMatmulZen;
+extern const MatmulKernels kMatmulZen2;
 extern const MatmulKernels kMatmulAvxVnni;
 extern const MatmulKernels kMatmulAvx512;
 extern const MatmulKernels kMatmulAvx512Vnni;
@@ -21,11 +22,17 @@ extern const MatmulKernels kMatmulI8mm;
 #endif
 
 std::span<const MatmulKernels* const> matmul_table() {
+#if defined(__x86_64__)
+  // Any CPU with AVX2 can run all three, so those that are never chosen can still be tested.
+  static const std::array kAvx2 = [] {
+    std::array rows{&kMatmulAvx2, &kMatmulZen, &kMatmulZen2};
+    if (cpu_is_amd()) std::swap(rows[0], rows[__builtin_cpu_is("amdfam17h") != 0 ? 2 : 1]);
+    return rows;
+  }();
+#endif
   static const std::array kTable{
 #if defined(__x86_64__)
-      &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni,
-      // Any CPU with AVX2 can run both, so the one that is never chosen can still be tested.
-      cpu_is_amd() ? &kMatmulZen : &kMatmulAvx2, cpu_is_amd() ? &kMatmulAvx2 : &kMatmulZen,
+      &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni, kAvx2[0], kAvx2[1], kAvx2[2],
 #elif defined(__aarch64__)
       &kMatmulI8mm, &kMatmulDotProd, &kMatmulNeon,
 #endif

@@ -35,16 +35,22 @@ void multiply_few_rows(const Strip& strip, const QuantisedRows& x, float* sums) 
   for (int panel = 0; panel < strip.panels && format.lead_bytes > 0; ++panel) {
     prefetch(strip.data, (strip.panels + panel) * format.panel_bytes);
   }
-  GroupCursor cursor(format);
-  for (int64_t index = 0; index < x.groups; ++index, cursor.advance<kCode>(format, x.cells)) {
-    const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
-    for (int64_t row = 0; row < x.rows; row += kTileRows) {
-      with_rows(x.rows - row, [&]<int kRows>() {
-        Tiles::template kAddGroup<kRows>(strip, cursor, ahead, x.tile(row, kRows, index), x.cells,
-                                         sums + row * kStripColumns);
-      });
+  // The first tile's shape is chosen once, since one row's group takes only some tens of cycles.
+  with_rows(x.rows, [&]<int kFirst>() {
+    GroupCursor cursor(format);
+    for (int64_t index = 0; index < x.groups; ++index, cursor.advance<kCode>(format, x.cells)) {
+      const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
+      Tiles::template kAddGroup<kFirst>(strip, cursor, ahead, x.tile(0, kFirst, index), x.cells,
+                                        sums);
+      if constexpr (kFirst < kTileRows) continue;
+      for (int64_t row = kTileRows; row < x.rows; row += kTileRows) {
+        with_rows(x.rows - row, [&]<int kRows>() {
+          Tiles::template kAddGroup<kRows>(strip, cursor, ahead, x.tile(row, kRows, index), x.cells,
+                                           sums + row * kStripColumns);
+        });
+      }
     }
-  }
+  });
 }
 
 struct IntegerProducts {

@@ -24,6 +24,7 @@ namespace minnow::kernels {
 #if defined(__x86_64__)
 extern const MatmulKernels kMatmulAvxVnniStandIn;
 extern const MatmulKernels kMatmulZen;
+extern const MatmulKernels kMatmulZen2;
 #endif
 
 namespace {
@@ -46,6 +47,7 @@ std::vector<const MatmulKernels*> runnable_rows() {
 std::string name_of_row(const testing::TestParamInfo<const MatmulKernels*>& row) {
 #if defined(__x86_64__)
   if (row.param == &kMatmulZen) return "avx2_zen";
+  if (row.param == &kMatmulZen2) return "avx2_zen2";
 #endif
   return std::string(isa_name(row.param->isa));
 }

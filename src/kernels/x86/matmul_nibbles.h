@@ -146,6 +146,12 @@ template <int kRows, bool kWhole, bool kPacked>
                  "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
 }
 
+#ifdef MINNOW_ZEN2
+inline constexpr bool kForZen2 = true;
+#else
+inline constexpr bool kForZen2 = false;
+#endif
+
 /// Stands in for PackedTiles and DecodedTiles.
 template <bool kWhole>
 struct NibbleTiles {
@@ -161,8 +167,9 @@ struct NibbleTiles {
   }
 
   template <int kRows>
-  [[gnu::noinline]] static void add_group(const Strip& strip, GroupCursor cursor, int64_t ahead,
-                                          const std::byte* x, int cells, float* sums) {
+  [[gnu::always_inline]] static void add_group(const Strip& strip, GroupCursor cursor,
+                                               int64_t ahead, const std::byte* x, int cells,
+                                               float* sums) {
     // A copy can stay in registers, and the compiler knows its header if it is whole.
     PanelFormat format = *strip.format;
     if constexpr (kWhole) format.header = HeaderCode::kWords;
@@ -180,7 +187,6 @@ struct NibbleTiles {
       add_nibble_group<kRows, kWhole, true>(lines, ahead, scalings, x, cells, sums);
       header.advance(format.panel_bytes);
     }
-    _mm256_zeroupper();
   }
 
   template <int kRows>
@@ -205,10 +211,13 @@ struct NibbleTiles {
     _mm256_zeroupper();
   }
 
-  /// With one or two rows, Intel's cores read memory faster with several panels in a tile.
+  /// With one or two rows, several panels in a tile share the loads of `x`. That is faster on
+  /// Intel's cores and on Zen 2, but later Zen reads memory faster with a whole group from each
+  /// panel.
   template <int kRows>
   static constexpr auto kAddGroup =
-      kForZen || kRows > 2 ? add_group<kRows> : add_packed_group<PanelCode::kNibbles, kRows>;
+      (kForZen && !kForZen2) || kRows > 2 ? add_group<kRows>
+                                          : add_packed_group<PanelCode::kNibbles, kRows>;
 
   template <int kRows>
   static constexpr auto kAddPiece = add_piece<kRows>;
