@@ -88,6 +88,10 @@ void Request::validate() const {
   if (!std::isfinite(guidance)) throw fault("the guidance scale is not a finite number");
   validate_guidance("negative_prompt", "guidance");
   sources.validate(grid());
+  if (steps_to_run() == steps && sources.strength < 1 &&
+      noise_levels(steps, grid().pixels(), schedule)[0] >= 1) {
+    throw fault("one step starts from pure noise, so a strength below 1 needs at least two");
+  }
   if (!sources.references.empty() && !prompt_states.empty()) {
     throw fault(
         "given prompt embeddings cannot go with reference images, which they have not seen");

@@ -27,7 +27,9 @@ Seed Sources::noise_seed(const Seed& seed) const {
 
 int Sources::steps_left_out(int steps) const {
   // The order of operations is diffusers', since a last bit can decide the count.
-  return static_cast<int>(steps - steps * std::clamp(strength, 0.0, 1.0));
+  const auto left_out = static_cast<int>(steps - steps * std::clamp(strength, 0.0, 1.0));
+  // The first step starts from pure noise, so a render that ran it would ignore the picture.
+  return strength < 1 && steps > 1 ? std::max(left_out, 1) : left_out;
 }
 
 void Sources::validate(const Grid& grid) const {

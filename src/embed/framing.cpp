@@ -88,8 +88,8 @@ Sequence Framer::fill(std::span<const TokenId> first, std::span<const TokenId> s
     if (!truncate_) {
       const bool is_pair = form_.labels || !second.empty();
       throw Error(ErrorCode::kContextFull,
-                  "the {} at index {}{} is over the model's limit of {} tokens; split it, or ask "
-                  "to truncate it",
+                  "the {} at index {}{} is over the model's limit of {} tokens; split it, or cut "
+                  "it with --truncate or the key 'truncate'",
                   is_pair ? "document" : "text", index, is_pair ? ", with the query," : "",
                   form_.max_tokens);
     }

@@ -18,7 +18,8 @@ void validate(const Overrides& overrides) {
   require_within("max_tokens", overrides.max_tokens, 0, INT64_MAX);
   require_within("prompt_cache_mb", overrides.prompt_cache_mb, 1, INT32_MAX);
   if (overrides.prompt_cache == "" || (overrides.prompt_cache_mb && !overrides.prompt_cache)) {
-    throw Error(ErrorCode::kInvalidArgument, "the prompt cache needs the name of a folder");
+    throw Error(ErrorCode::kInvalidArgument,
+                "the prompt cache needs the name of a folder, as in --prompt-cache DIR");
   }
 }
 

@@ -42,7 +42,10 @@ def draw(minnow, words):
 
 def test_the_strength_runs_the_end_of_the_schedule(minnow, words, draw):
     start = ["--init-image", "photo.png", "--out", "out.png", "--steps", 10]
-    for flags, steps in [([], 6), (["--strength", 0.01], 1), (["--strength", 0], 0)]:
+    for flags, steps in [
+        ([], 6),
+        *((["--strength", x], n) for x, n in [(0.95, 9), (0.01, 1), (0, 0)]),
+    ]:
         result = minnow.json(*words, *start, *flags, "--dump-latents", "steps")
         assert len(result["stats"]["step_s"]) == len(np.load("steps.npy")) == steps
     np.testing.assert_array_equal(
@@ -196,6 +199,7 @@ def test_resuming_gives_the_identical_file_and_only_for_the_same_pictures(minnow
         ("--mask mask.png", 2, "--mask has no effect without --init-image"),
         ("--image photo.png --strength 0.5", 2, "--strength has no effect without --init-image"),
         ("--init-image photo.png --keep-unmasked", 2, "without --mask"),
+        ("--init-image photo.png --steps 1", 2, "needs at least two"),
         ("--init-image photo.png --strength 1.5", 2, "from 0 to 1"),
         ("--init-image photo.png --strength nan", 2, "from 0 to 1"),
         ("--reference-size 64", 2, "without --image"),

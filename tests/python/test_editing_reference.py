@@ -125,7 +125,7 @@ def check(ours, theirs):
 
 @pytest.mark.parametrize(
     ("mode", "own_size", "strength"),
-    [("RGB", (160, 96), 0.6), ("RGBA", (333, 207), 0.35), ("L", (83, 51), 0.9)],
+    [("RGB", (160, 96), 0.6), ("RGBA", (333, 207), 0.35), ("L", (83, 51), 0.8)],
 )
 def test_picture_to_picture(pair, mode, own_size, strength):
     start = photo(own_size, mode=mode)
