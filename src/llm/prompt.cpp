@@ -192,6 +192,7 @@ Prompt chat_prompt(const Model& model, const Chat& chat) {
   check_message_count(model, *chat.messages);
   // First, since a model that cannot see says why.
   std::vector<std::shared_ptr<const MediaLayout>> layouts;
+  layouts.reserve(chat.images.size());
   for (const std::shared_ptr<const image::Image>& image : chat.images) {
     layouts.push_back(std::make_shared<const MediaLayout>(model.vision().layout(*image)));
   }

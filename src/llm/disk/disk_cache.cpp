@@ -58,8 +58,8 @@ void DiskCache::noting_faults(std::string_view consequence, const Work& work) {
     } catch (const std::system_error& error) {
       note(error.what());
     }
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a warning would need memory too.
+  } catch (const std::bad_alloc&) {
+    return;  // A warning would need memory too.
   }
 }
 

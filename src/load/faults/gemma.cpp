@@ -51,7 +51,7 @@ std::optional<int> first_layer(const ExportedDecoder& decoder, bool sliding) {
 // Gemma 2 and 3 put a norm on both sides of each block.
 bool is_untyped_gemma(const Graph& decoder, const Traits& traits, double base) {
   if (!traits.model_type.empty() || traits.rope_base != base) return false;
-  const auto count = [&]<typename T>(T) {
+  const auto count = [&]<typename T>(const T&) {
     return std::ranges::count_if(decoder.nodes,
                                  [](const Node& node) { return node.as<T>() != nullptr; });
   };
