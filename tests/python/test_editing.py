@@ -199,7 +199,7 @@ def test_resuming_gives_the_identical_file_and_only_for_the_same_pictures(minnow
         ("--mask mask.png", 2, "--mask has no effect without --init-image"),
         ("--image photo.png --strength 0.5", 2, "--strength has no effect without --init-image"),
         ("--init-image photo.png --keep-unmasked", 2, "without --mask"),
-        ("--init-image photo.png --steps 1", 2, "needs at least two"),
+        ("--init-image photo.png --steps 1", 1, "needs at least two"),
         ("--init-image photo.png --strength 1.5", 2, "from 0 to 1"),
         ("--init-image photo.png --strength nan", 2, "from 0 to 1"),
         ("--reference-size 64", 2, "without --image"),
@@ -275,7 +275,7 @@ def test_a_download_gets_the_encoder_that_it_lacks(minnow, editing_bundle, tmp_p
         hub.publish("some/painter", {p.name: p.read_bytes() for p in editing_bundle.iterdir()})
         env = {"HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": hub.url}
         env |= dict.fromkeys(["HF_HUB_CACHE", "HF_HUB_OFFLINE", "QWEN_IMAGE_MNN_ENDPOINT"], "")
-        words = ["image", PROMPT, "--model", "some/painter", "--size", 32, "--steps", 1]
+        words = ["image", PROMPT, "--model", "some/painter", "--size", 32, "--steps", 2]
         minnow(*words, env=env)
         (link,) = (tmp_path / "hf").rglob("snapshots/*/vae_encoder.mnn")
         link.resolve().unlink()
