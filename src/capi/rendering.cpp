@@ -110,7 +110,7 @@ minnow_status minnow_painter_edit(minnow_painter* painter, const char* request,
     painter->adapters.apply(shortcuts, painter->pipeline->bundle(), wanted.first, monitor);
     minnow::engine::fit_pictures(std::exchange(given, {}), *painter->pipeline, wanted.first,
                                  monitor);
-    painter->pipeline->check(wanted.first);
+    wanted.first.validate();  // The picture's settings are listed before the render checks them.
     made = capi::hand_over(
         minnow::engine::render_picture(*painter->pipeline, wanted, 0, monitor).render.picture);
   });

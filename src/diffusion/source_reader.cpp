@@ -6,23 +6,24 @@
 #include "diffusion/illustrated_text.h"
 
 namespace minnow::diffusion {
+namespace {
+
+template <typename Network>
+const Network& opened(std::unique_ptr<Network>& slot, std::mutex& opening, const Bundle& bundle,
+                      const Device& device) {
+  const std::lock_guard lock(opening);
+  if (!slot) slot = bundle.files->use([&] { return std::make_unique<Network>(bundle, device); });
+  return *slot;
+}
+
+}  // namespace
 
 const PictureEncoder& SourceReader::picture_encoder() const {
-  const std::lock_guard lock(opening_);
-  if (!picture_encoder_) {
-    picture_encoder_ =
-        bundle_.files->use([&] { return std::make_unique<PictureEncoder>(bundle_, device_); });
-  }
-  return *picture_encoder_;
+  return opened(picture_encoder_, opening_, bundle_, device_);
 }
 
 const VisionTower& SourceReader::vision_tower() const {
-  const std::lock_guard lock(opening_);
-  if (!vision_tower_) {
-    vision_tower_ =
-        bundle_.files->use([&] { return std::make_unique<VisionTower>(bundle_, device_); });
-  }
-  return *vision_tower_;
+  return opened(vision_tower_, opening_, bundle_, device_);
 }
 
 int64_t SourceReader::memory_needed(const Sources& sources) const {

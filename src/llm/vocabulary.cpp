@@ -11,6 +11,7 @@ void check_vocabulary(const text::Tokenizer& tokenizer, int64_t vocabulary,
   text::TokenId needed = tokenizer.size();
   while (needed > vocabulary && tokenizer.is_control(needed - 1)) --needed;
   for (const text::TokenId stop : tokenizer.stop_ids()) needed = std::max(needed, stop + 1);
+  for (const text::TokenId first : tokenizer.prefix_ids()) needed = std::max(needed, first + 1);
   if (needed > vocabulary) {
     throw Error(ErrorCode::kBadModel,
                 "{}: has {} tokens, but the model knows only {}; it is another model's tokenizer",

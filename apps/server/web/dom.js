@@ -75,3 +75,27 @@ export function onSubmit(form, action) {
     action();
   });
 }
+
+/** Makes `opener` open the file input `picker`, and gives `take` the files that are chosen. */
+export function onPick(opener, picker, take) {
+  opener.addEventListener("click", () => picker.click());
+  picker.addEventListener("change", () => {
+    take(picker.files);
+    picker.value = "";
+  });
+}
+
+/** Gives `take` the files that are dropped on `panel` or pasted into it. */
+export function onDropOrPaste(panel, take) {
+  const receive = (event, { files }) => {
+    if (files.length === 0) return;
+    event.preventDefault();
+    take(files);
+  };
+  panel.addEventListener("dragover", (event) => event.preventDefault());
+  panel.addEventListener("drop", (event) => receive(event, event.dataTransfer));
+  panel.addEventListener("paste", (event) => {
+    // Office programs put a picture of the text beside the text.
+    if (!event.clipboardData.types.includes("text/plain")) receive(event, event.clipboardData);
+  });
+}

@@ -1,6 +1,6 @@
 // The photos that will go with the next message.
 
-import { button, byId, element, notify } from "./dom.js";
+import { button, byId, element, notify, onDropOrPaste, onPick } from "./dom.js";
 
 const LONGEST_SIDE = 1536;
 
@@ -23,19 +23,10 @@ export class Attachments {
   #reading = Promise.resolve();
 
   constructor() {
-    const picker = byId("photo-files");
-    byId("attach").addEventListener("click", () => picker.click());
-    picker.addEventListener("change", () => {
-      this.#add(picker.files);
-      picker.value = "";
-    });
-    const panel = byId("chat-panel");
-    panel.addEventListener("dragover", (event) => event.preventDefault());
-    panel.addEventListener("drop", (event) => this.#receive(event, event.dataTransfer));
-    panel.addEventListener("paste", (event) => {
-      // Office programs put a picture of the text beside the text.
-      if (event.clipboardData.types.includes("text/plain")) return;
-      this.#receive(event, event.clipboardData);
+    onPick(byId("attach"), byId("photo-files"), (files) => this.#add(files));
+    onDropOrPaste(byId("chat-panel"), (files) => {
+      if (byId("attach").hidden) notify("This model cannot see photos.");
+      else this.#add(files);
     });
   }
 
@@ -45,13 +36,6 @@ export class Attachments {
     const urls = [...byId("attachments").querySelectorAll("img")].map((image) => image.src);
     byId("attachments").replaceChildren();
     return urls;
-  }
-
-  #receive(event, { files }) {
-    if (files.length === 0) return;
-    event.preventDefault();
-    if (byId("attach").hidden) notify("This model cannot see photos.");
-    else this.#add(files);
   }
 
   #add(files) {

@@ -2,7 +2,7 @@
 // since the server turns and scales them.
 
 import { Brush } from "./brush.js";
-import { button, byId, element, notify } from "./dom.js";
+import { button, byId, element, notify, onDropOrPaste, onPick } from "./dom.js";
 
 const SIDE_STEP = 32;
 
@@ -22,21 +22,8 @@ export class Sources {
   #reading = Promise.resolve();
 
   constructor() {
-    const picker = byId("source-files");
-    byId("add-source").addEventListener("click", () => picker.click());
-    picker.addEventListener("change", () => {
-      this.#add(picker.files);
-      picker.value = "";
-    });
-    const receive = (event, { files, types }) => {
-      if (files.length === 0 || (event.type === "paste" && types.includes("text/plain"))) return;
-      event.preventDefault();
-      this.#add(files);
-    };
-    const panel = byId("image-panel");
-    panel.addEventListener("dragover", (event) => event.preventDefault());
-    panel.addEventListener("drop", (event) => receive(event, event.dataTransfer));
-    panel.addEventListener("paste", (event) => receive(event, event.clipboardData));
+    onPick(byId("add-source"), byId("source-files"), (files) => this.#add(files));
+    onDropOrPaste(byId("image-panel"), (files) => this.#add(files));
     byId("source-use").addEventListener("change", () => this.#show());
   }
 

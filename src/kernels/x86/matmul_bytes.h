@@ -7,6 +7,7 @@
 // results, are those of kernels/matmul_int8.h.
 
 #include "kernels/matmul_int8.h"
+#include "kernels/x86/matmul_row_end.h"
 
 namespace minnow::kernels::simd {
 namespace {
@@ -67,14 +68,7 @@ struct WholeByteTiles {
         vcvtdq2ps %%ymm1\r, %%ymm1\r
         vmulps (%[levels]), %%ymm\r, %%ymm\r
         vmulps 64(%[levels]), %%ymm1\r, %%ymm1\r
-        vbroadcastss 16 * \r(%[headers]), %%ymm8
-        vbroadcastss 16 * \r + 8(%[headers]), %%ymm9
-        vfmadd213ps %c[stride] * \r(%[sums]), %%ymm8, %%ymm\r
-        vfmadd213ps %c[stride] * \r + 32(%[sums]), %%ymm8, %%ymm1\r
-        vfmadd231ps %%ymm6, %%ymm9, %%ymm\r
-        vfmadd231ps %%ymm7, %%ymm9, %%ymm1\r
-        vmovups %%ymm\r, %c[stride] * \r(%[sums])
-        vmovups %%ymm1\r, %c[stride] * \r + 32(%[sums])
+        )" MINNOW_ADD_ROW_TO_SUMS R"(
       .endif
       .endr
     )"

@@ -10,6 +10,7 @@
 // the same bits. For 64 inputs and 8 outputs, a row then takes 32 + 4 vector instructions.
 
 #include "kernels/matmul_int8.h"
+#include "kernels/x86/matmul_row_end.h"
 
 namespace minnow::kernels::simd {
 namespace {
@@ -126,14 +127,7 @@ template <int kRows, bool kWhole, bool kPacked>
     vmovaps 96(%[scalings]), %%ymm7
     .irp r, 0, 1, 2, 3, 4, 5
     .if \r < %c[rows]
-      vbroadcastss 16 * \r(%[headers]), %%ymm8
-      vbroadcastss 16 * \r + 8(%[headers]), %%ymm9
-      vfmadd213ps %c[stride] * \r(%[sums]), %%ymm8, %%ymm\r
-      vfmadd213ps %c[stride] * \r + 32(%[sums]), %%ymm8, %%ymm1\r
-      vfmadd231ps %%ymm6, %%ymm9, %%ymm\r
-      vfmadd231ps %%ymm7, %%ymm9, %%ymm1\r
-      vmovups %%ymm\r, %c[stride] * \r(%[sums])
-      vmovups %%ymm1\r, %c[stride] * \r + 32(%[sums])
+      )" MINNOW_ADD_ROW_TO_SUMS R"(
     .endif
     .endr
   )"
