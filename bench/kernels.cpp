@@ -24,6 +24,7 @@ struct Format {
   int64_t block = 64;
   Precision precision = Precision::kLow;
   cpu::Narrowing narrowing = cpu::Narrowing::kNone;
+  bool meets_many_rows = false;
 };
 
 // Blocks of 32 keep their fp32 scales, as those of an image model do.
@@ -32,6 +33,10 @@ constexpr std::array kFormats{
     Format{.name = "q4-64", .narrowing = cpu::Narrowing::kWords},
     Format{.name = "q4-32", .block = 32},
     Format{.name = "q8-64", .bits = 8, .narrowing = cpu::Narrowing::kHalves},
+    Format{.name = "q4-k", .block = 32, .narrowing = cpu::Narrowing::kFactors},
+    Format{.name = "q6-k", .bits = 6, .block = 16, .narrowing = cpu::Narrowing::kFactors},
+    Format{.name = "q8-many", .bits = 8, .meets_many_rows = true},
+    Format{.name = "16-many", .storage = Storage::kF16, .meets_many_rows = true},
     Format{.name = "q4-high", .precision = Precision::kHigh},
     Format{.name = "fp16", .storage = Storage::kF16},
     Format{.name = "bf16", .storage = Storage::kBf16}};
@@ -69,7 +74,8 @@ class Bench {
     for (const Stopwatch all; times.size() < 3 || all.seconds() < 0.06;) {
       const auto step = cpu::make_linear_step(linear, isa, format.precision, [&](const Matrix&) {
         return cpu::PackedMatrix{cpu::panel_format(*matrix, format.narrowing),
-                                 {matrix, next_weights(bytes)}};
+                                 {matrix, next_weights(bytes)},
+                                 format.meets_many_rows};
       });
       const Stopwatch watch;
       step->run({std::span(tensors).first(1), std::span(tensors).last(1), {}, {}, pool_, scratch_});
@@ -102,7 +108,7 @@ bool is_chosen(std::optional<std::string_view> list, std::string_view name) {
 
 void report(Options& options) {
   const int threads = options.count("--threads").value_or(default_thread_count());
-  const int64_t inputs = round_up(options.count("--inputs").value_or(3072), 128);
+  const int64_t inputs = round_up(options.count("--inputs").value_or(3072), 256);
   const int64_t outputs = options.count("--outputs").value_or(8192);
   const auto isas = options.text("--isa");
   const auto formats = options.text("--format");

@@ -41,18 +41,32 @@ std::span<const MatmulKernels* const> matmul_table() {
 }
 
 PanelFormat with_sizes(PanelFormat format) {
-  const bool words = format.header == HeaderCode::kWords;
-  const int numbers = format.has_offset && !words ? 2 : 1;
-  const int64_t lines = ceil_div(format.block, format.code == PanelCode::kNibbles ? 8 : 4);
-  format.lead_bytes = words ? kLeadBytes : 0;
-  format.header_bytes = kPanelColumns * numbers * (format.header == HeaderCode::kF32 ? 4 : 2);
-  format.block_bytes = format.header_bytes + lines * kLineBytes;
-  format.panel_bytes = format.lead_bytes + format.depth / format.block * format.block_bytes;
+  const int numbers = format.has_offset ? 2 : 1;
+  const int64_t blocks = format.depth / format.block;
+  format.lead_bytes = 0;
+  format.header_bytes = kPanelColumns * 2;
+  format.run_blocks = blocks;
+  switch (format.header) {
+    case HeaderCode::kF32: format.header_bytes *= 2 * numbers; break;
+    case HeaderCode::kF16: format.header_bytes *= numbers; break;
+    case HeaderCode::kWords: format.lead_bytes = kLeadBytes; break;
+    case HeaderCode::kFactors:
+      format.lead_bytes = numbers * kLeadBytes;
+      format.run_blocks = kFactorRun / format.block;
+      break;
+  }
+  const int bits = format.code == PanelCode::kNibbles ? 4
+                   : format.code == PanelCode::kBytes ? 8
+                                                      : 6;
+  format.block_bytes = format.header_bytes + ceil_div(format.block * bits, 32) * kLineBytes;
+  format.run_bytes = format.lead_bytes + format.run_blocks * format.block_bytes;
+  const int64_t runs = format.header == HeaderCode::kFactors ? format.depth / kFactorRun : 1;
+  format.panel_bytes = runs * format.run_bytes;
   return format;
 }
 
 int activation_group(const PanelFormat& format) {
-  if (format.code != PanelCode::kNibbles && format.code != PanelCode::kBytes) return 0;
+  if (format.block == 0) return 0;
   // An outlier coarsens its whole group: at 128, a real model's error was twice that at 64.
   // Nor could the kernels that sum in 16 bits take more.
   int group = 64;
@@ -62,6 +76,17 @@ int activation_group(const PanelFormat& format) {
 
 int64_t quantised_row_bytes(int64_t depth, int group) {
   return depth / group * (kCellBytes + group);
+}
+
+int64_t short_row_bytes(int64_t depth) { return ceil_div(depth, kShortPiece) * kShortPieceBytes; }
+
+bool suits_shorts(const MatmulKernels& kernels, const PanelFormat& format) {
+  if (kernels.multiply_shorts == nullptr || format.depth == 0 || format.depth % kShortRun != 0) {
+    return false;
+  }
+  // Without VNNI, multiply_int8 takes bytes in two passes.
+  return activation_group(format) == 0 ||
+         (format.code == PanelCode::kBytes && kernels.isa == Isa::kAvx2);
 }
 
 }  // namespace minnow::kernels

@@ -21,6 +21,14 @@ constexpr int kLineBytes = 4 * kPanelColumns;
 /// Quantised activations come in cells: the bytes of 16 inputs, or the header of a group.
 constexpr int kCellBytes = 16;
 
+/// Activations that are rounded to 16 bits have one scale for a piece of this many inputs.
+constexpr int kShortPiece = 256;
+constexpr int kShortPieceBytes = kCellBytes + 2 * kShortPiece;
+/// Their depth must be a multiple of this.
+constexpr int kShortRun = 32;
+/// Their rows are interleaved, so cut them only at multiples of this.
+constexpr int kShortRowGrain = 12;
+
 /// Winograd's convolution turns a square of this many inputs a side into one of this many outputs.
 constexpr int kWinogradInputs = 6;
 constexpr int kWinogradOutputs = 4;
@@ -28,7 +36,10 @@ constexpr int kWinogradOutputs = 4;
 enum class PanelCode : uint8_t {
   kNibbles,  // A line has 8 consecutive levels of each column, high nibble first.
   kBytes,    // A line has 4.
-  kF16,      // Floats are stored [depth][16].
+  /// Three lines have 16 levels of each column. The low 6 bits of their bytes are the first 12, and
+  /// the top 2 make the last 4, lowest bits first. Blocks are of 16, or of 32 with levels below 32.
+  kSixBits,
+  kF16,  // Floats are stored [depth][16].
   kBf16,
   kF32,
 };
@@ -41,13 +52,20 @@ enum class HeaderCode : uint8_t {
   /// each column, whose low 16 bits, read as a bf16, are also the column's `unit`.
   ///   scale = (word & 255) * unit        offset = word * ratio * scale
   kWords,
+  /// A word of two signed bytes for each column. Each kFactorRun inputs start with a lead of fp32
+  /// units, [16 for scales][16 for offsets, if any].
+  ///   scale = low byte * its unit        offset = high byte * its unit
+  kFactors,
 };
 
-/// The size of the lead of a panel with HeaderCode::kWords.
+/// The inputs that share a lead with HeaderCode::kFactors.
+constexpr int kFactorRun = 256;
+
+/// The size of one fp32 number for each column of a lead.
 constexpr int kLeadBytes = 4 * kPanelColumns;
 
-/// A quantised panel is any lead and then a run of blocks, each [header][lines]; the last line of a
-/// block is padded. weight = (level - zero) * scale + offset.
+/// A quantised panel is one or more *runs*. A run is any lead and then blocks, each
+/// [header][lines]; the last line of a block is padded. weight = (level - zero) * scale + offset.
 struct PanelFormat {
   PanelCode code = PanelCode::kF32;
   int64_t depth = 0;
@@ -55,6 +73,8 @@ struct PanelFormat {
 
   int64_t block = 0;  // Inputs; it divides `depth`.
   int64_t block_bytes = 0;
+  int64_t run_blocks = 0;
+  int64_t run_bytes = 0;
   int lead_bytes = 0;
   int header_bytes = 0;
   int zero = 0;
@@ -71,7 +91,7 @@ struct Strip {
   int panels = 0;
 };
 
-/// Both products overwrite `sums` [rows][kStripColumns], which is aligned to a cache line. Each sum
+/// All products overwrite `sums` [rows][kStripColumns], which is aligned to a cache line. Each sum
 /// is taken in ascending order of depth, so it depends on neither `rows` nor the row's place.
 struct MatmulKernels {
   Isa isa;
@@ -94,6 +114,13 @@ struct MatmulKernels {
   /// Floats, with rows `stride` apart, times weights of any code.
   void (*multiply_floats)(const Strip& strip, const float* x, int64_t rows, int64_t stride,
                           float* sums);
+
+  /// Rounds `x` [rows, depth] to 16 bits. A row takes short_row_bytes(). An input that is not
+  /// finite or is above 1e18 may make all the sums of its row non-finite.
+  void (*round_to_shorts)(const float* x, int64_t rows, int64_t depth, std::byte* out);
+  /// Those activations times weights of any code, which it rounds to 16 bits too. That costs as
+  /// much as a dozen rows. Both are null where fp32 is as fast.
+  void (*multiply_shorts)(const Strip& strip, const std::byte* x, int64_t rows, float* sums);
 
   /// sums[i] += a[i] * b[i], for depthwise convolutions.
   void (*add_products)(const float* a, const float* b, float* sums, int64_t count);
@@ -118,5 +145,9 @@ struct MatmulKernels {
 [[nodiscard]] int activation_group(const PanelFormat& format);
 
 [[nodiscard]] int64_t quantised_row_bytes(int64_t depth, int group);
+[[nodiscard]] int64_t short_row_bytes(int64_t depth);
+
+/// Whether `kernels` multiply many rows by weights of `format` fastest with multiply_shorts.
+[[nodiscard]] bool suits_shorts(const MatmulKernels& kernels, const PanelFormat& format);
 
 }  // namespace minnow::kernels

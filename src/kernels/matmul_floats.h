@@ -140,14 +140,30 @@ void decode_floats(const Strip& strip, int panel, int64_t first, int64_t end, Fl
   }
 }
 
+/// The levels of the input `index` of a block, whose first line has a vector's lanes at `lines`.
+template <PanelCode kCode>
+[[gnu::always_inline]] inline Ints levels_of_input(const std::byte* lines, uint64_t index) {
+  const auto line = [lines](uint64_t number) {
+    return read_as<Unsigneds>(lines + number * kLineBytes);
+  };
+  if constexpr (kCode == PanelCode::kNibbles) {
+    return Ints(line(index / 8) >> static_cast<uint32_t>(4 * (index % 8 ^ 1)) & 0x0FU);
+  }
+  const Unsigneds four = kCode == PanelCode::kBytes
+                             ? line(index / 4)
+                             : six_bit_levels(static_cast<int>(index / 4 % 4),
+                                              [&](int i) { return line(index / 16 * 3 + i); });
+  return Ints(four >> static_cast<uint32_t>(8 * (index % 4)) & 0xFFU);
+}
+
 template <PanelCode kCode>
 void decode_levels(const Strip& strip, int panel, int64_t first, int64_t end, Floats* out) {
-  constexpr bool kNibbles = kCode == PanelCode::kNibbles;
-  constexpr uint64_t kPerLine = kNibbles ? 8 : 4;
   const PanelFormat& format = *strip.format;
   for (int64_t block = first / format.block; first < end; ++block) {
-    const int64_t position = format.lead_bytes + block * format.block_bytes;
-    const TilePanels<kTileVectors> headers(strip, panel, position);
+    const int64_t run = format.header == HeaderCode::kFactors ? first / kFactorRun : 0;
+    const int64_t position =
+        format.lead_bytes + (block - run * format.run_blocks) * format.block_bytes;
+    const TilePanels<kTileVectors> headers(strip, panel, run * format.run_bytes + position);
     Scaling scalings[kTileVectors];
     MINNOW_UNROLL
     for (int v = 0; v < kTileVectors; ++v)
@@ -155,13 +171,10 @@ void decode_levels(const Strip& strip, int panel, int64_t first, int64_t end, Fl
     const int64_t start = block * format.block;
     for (const int64_t stop = least(end, start + format.block); first < stop; ++first) {
       const auto index = static_cast<uint64_t>(first - start);
-      const uint64_t line = format.header_bytes + index / kPerLine * kLineBytes;
-      const auto place = static_cast<uint32_t>(index % kPerLine);
-      const uint32_t shift = kNibbles ? 4 * (place ^ 1) : 8 * place;
       MINNOW_UNROLL
       for (int v = 0; v < kTileVectors; ++v) {
-        const auto bits = read_as<Unsigneds>(headers.lanes(v, 4) + line);
-        const auto levels = Ints(bits >> shift & (kNibbles ? 0x0FU : 0xFFU));
+        const Ints levels =
+            levels_of_input<kCode>(headers.lanes(v, 4) + format.header_bytes, index);
         *out++ =
             mul_add(__builtin_convertvector(levels, Floats), scalings[v].scale, scalings[v].offset);
       }
@@ -195,9 +208,22 @@ template <int kRows, int kVectors>
 
 using DecodeFloats = void (*)(const Strip&, int panel, int64_t first, int64_t end, Floats* out);
 
-inline void multiply_decoded_floats(const Strip& strip, DecodeFloats decode, FloatRows x,
-                                    int64_t rows, float* sums) {
+inline DecodeFloats decoder_of(PanelCode code) {
+  using enum PanelCode;
+  switch (code) {
+    case kNibbles: return decode_levels<kNibbles>;
+    case kBytes: return decode_levels<kBytes>;
+    case kSixBits: return decode_levels<kSixBits>;
+    case kF16: return decode_floats<kF16>;
+    case kBf16: return decode_floats<kBf16>;
+    case kF32: break;
+  }
+  return decode_floats<kF32>;
+}
+
+inline void multiply_decoded_floats(const Strip& strip, FloatRows x, int64_t rows, float* sums) {
   const PanelFormat& format = *strip.format;
+  const DecodeFloats decode = decoder_of(format.code);
   const int64_t pieces = (format.depth + kPieceDepth - 1) / kPieceDepth;
   const int64_t piece_depth = (format.depth + pieces - 1) / pieces;
   const int64_t piece_bytes = format.panel_bytes * piece_depth / format.depth;
@@ -222,32 +248,22 @@ inline void multiply_decoded_floats(const Strip& strip, DecodeFloats decode, Flo
   }
 }
 
-template <PanelCode kCode>
-void multiply_floats_of(const Strip& strip, FloatRows x, int64_t rows, float* sums) {
-  if constexpr (kCode == PanelCode::kNibbles || kCode == PanelCode::kBytes) {
-    multiply_decoded_floats(strip, decode_levels<kCode>, x, rows, sums);
-    apply_units(strip, rows, sums);
-  } else if (rows > kFewRows) {
-    multiply_decoded_floats(strip, decode_floats<kCode>, x, rows, sums);
-  } else {
-    for_each_part(strip, sums, [&](const Strip& part, float* out) {
-      multiply_packed_floats<kCode>(part, x, rows, out);
-    });
-  }
-}
-
 inline void multiply_floats(const Strip& strip, const float* x, int64_t rows, int64_t stride,
                             float* sums) {
   using enum PanelCode;
+  const PanelFormat& format = *strip.format;
   clear_sums(sums, rows);
-  if (strip.format->depth == 0) return;
-  switch (strip.format->code) {
-    case kNibbles: return multiply_floats_of<kNibbles>(strip, {x, stride}, rows, sums);
-    case kBytes: return multiply_floats_of<kBytes>(strip, {x, stride}, rows, sums);
-    case kF16: return multiply_floats_of<kF16>(strip, {x, stride}, rows, sums);
-    case kBf16: return multiply_floats_of<kBf16>(strip, {x, stride}, rows, sums);
-    case kF32: return multiply_floats_of<kF32>(strip, {x, stride}, rows, sums);
+  if (format.depth == 0) return;
+  if (format.block > 0 || rows > kFewRows) {
+    multiply_decoded_floats(strip, {x, stride}, rows, sums);
+    apply_units(strip, rows, sums);
+    return;
   }
+  const auto multiply = format.code == kF16    ? multiply_packed_floats<kF16>
+                        : format.code == kBf16 ? multiply_packed_floats<kBf16>
+                                               : multiply_packed_floats<kF32>;
+  for_each_part(strip, sums,
+                [&](const Strip& part, float* out) { multiply(part, {x, stride}, rows, out); });
 }
 
 inline void add_products(const float* a, const float* b, float* sums, int64_t count) {

@@ -23,26 +23,30 @@ inline constexpr int kPlanes = kCode == PanelCode::kBytes && !kWideDot ? 2 : 1;
 /// One plane of one group, as it lies in the panels.
 template <PanelCode kCode, int kVectors>
 struct PackedGroup {
-  static constexpr bool kSharesLines = kCode == PanelCode::kNibbles;  // Between two steps.
+  static constexpr bool kSharesLines = kCode == PanelCode::kNibbles;   // Between two steps.
+  static constexpr bool kRereadsLines = kCode == PanelCode::kSixBits;  // For the last step.
   const PanelFormat& format;
   TilePanels<kVectors> lines;
   int64_t header;    // From the first line.
-  int64_t position;  // Of the header in its panel.
+  int64_t position;  // Of the header in its run.
   int plane;
 
-  PackedGroup(const Strip& strip, int panel, GroupCursor cursor, int which_plane)
+  PackedGroup(const Strip& strip, int panel, const GroupCursor& cursor, int which_plane)
       : format(*strip.format),
         lines(strip, panel, cursor.lines),
         header(cursor.header - cursor.lines),
-        position(cursor.header),
+        position(cursor.header_in_run()),
         plane(which_plane) {}
 
   /// With one plane, bytes stay whole.
   template <int kPlaneCount = kPlanes<kCode>>
   [[nodiscard]] Ints levels(int step, int vector) const {
     constexpr bool kNibbles = kCode == PanelCode::kNibbles;
-    const int line = kNibbles ? step / 2 : step;
-    const auto bits = read_as<Unsigneds>(lines.lanes(vector, 4) + line * kLineBytes);
+    const auto line = [&](int index) {
+      return read_as<Unsigneds>(lines.lanes(vector, 4) + index * kLineBytes);
+    };
+    if constexpr (kCode == PanelCode::kSixBits) return Ints(six_bit_levels(step, line));
+    const Unsigneds bits = line(kNibbles ? step / 2 : step);
     if constexpr (kNibbles) return Ints((step % 2 == 0 ? bits >> 4 : bits) & 0x0F0F0F0FU);
     if constexpr (kPlaneCount == 2) return Ints(bits >> (4 - 4 * plane) & 0x0F0F0F0FU);
     return Ints(bits);
@@ -57,7 +61,7 @@ struct PackedGroup {
     TilePanels<kVectors> headers = lines;
     headers.advance(header);
     return read_scaling(format, headers, position, vector,
-                        kPlanes<kCode> == 1 ? kCentre : 17 * kCentre);
+                        kPlanes<kCode> == 1 ? centre_of(kCode, format.block) : 17 * kCentre);
   }
 };
 
@@ -65,6 +69,7 @@ struct PackedGroup {
 /// scalings, which only its last plane reads.
 struct DecodedGroup {
   static constexpr bool kSharesLines = false;
+  static constexpr bool kRereadsLines = false;
   const Ints* at;
 
   [[nodiscard]] Ints levels(int step, int vector) const { return at[step * kTileVectors + vector]; }
@@ -169,6 +174,7 @@ template <int kRows, int kVectors, typename Weights, typename EachCell>
     for (int step = 0; step < kStepsPerCell; ++step) {
       // A full tile has no register to keep a line in for its second step.
       if constexpr (Weights::kSharesLines && kRows * kVectors > kRegisters / 2) forget_memory();
+      if (Weights::kRereadsLines && step == kStepsPerCell - 1) forget_memory();
       Ints levels[kVectors];
       MINNOW_UNROLL
       for (int v = 0; v < kVectors; ++v) levels[v] = weights.levels(step, v);
@@ -214,8 +220,8 @@ template <int kPlaneCount, int kRows, int kVectors, typename WeightsOf, typename
 
 /// One group of a whole strip, for one tile of rows.
 template <PanelCode kCode, int kRows>
-[[gnu::noinline]] void add_packed_group(const Strip& strip, GroupCursor cursor, int64_t ahead,
-                                        const std::byte* x, int cells, float* sums) {
+[[gnu::noinline]] void add_packed_group(const Strip& strip, const GroupCursor& cursor,
+                                        int64_t ahead, const std::byte* x, int cells, float* sums) {
   constexpr int kVectors = kVectorsFor<kRows>;
   const auto read_ahead = [ahead](const auto& weights, const std::byte* /*x*/) {
     MINNOW_UNROLL

@@ -11,6 +11,12 @@ namespace {
 /// Sums are those of (level - kCentre) * x. That keeps 32 products within 16 bits.
 inline constexpr int kCentre = 8;
 
+/// Six bits have a higher centre, and so fewer products.
+inline int centre_of(PanelCode code, int64_t group) {
+  if (code != PanelCode::kSixBits) return kCentre;
+  return group == kCellBytes ? 32 : 16;
+}
+
 /// For |n| < 2^22, the float kMagic + n has the bits kMagicBits + n. A wide sum starts from those
 /// bits, and so needs no conversion.
 inline constexpr float kMagic = 0x1.8p23F;
@@ -25,7 +31,8 @@ struct GroupHeader {
 static_assert(sizeof(GroupHeader) == kCellBytes);
 
 template <PanelCode kCode>
-inline constexpr int kLinesPerCell = kCode == PanelCode::kNibbles ? 2 : 4;
+inline constexpr int kLinesPerCell =
+    kCode == PanelCode::kNibbles ? 2 : (kCode == PanelCode::kSixBits ? 3 : 4);
 
 /// What quantise() wrote.
 struct QuantisedRows {
@@ -44,7 +51,8 @@ struct QuantisedRows {
 
 /// Walks the groups of a panel.
 struct GroupCursor {
-  int64_t header;  // Offsets in the panel.
+  int64_t lead = 0;  // Offsets in the panel.
+  int64_t header;
   int64_t lines;
 
   explicit GroupCursor(const PanelFormat& format)
@@ -55,7 +63,16 @@ struct GroupCursor {
     lines += cells * kLinesPerCell<kCode> * kLineBytes;
     if (lines < header + format.block_bytes) return;
     header = lines;
-    lines += format.header_bytes;
+    if (header == lead + format.run_bytes) {
+      lead = header;
+      header += format.lead_bytes;
+    }
+    lines = header + format.header_bytes;
+  }
+
+  [[nodiscard]] int64_t header_in_run() const { return header - lead; }
+  [[nodiscard]] bool starts_run(const PanelFormat& format) const {
+    return lines == lead + format.lead_bytes + format.header_bytes;
   }
 
   /// The first byte that has not been read.
@@ -123,8 +140,9 @@ void quantise_group(const float* x, int group, PanelCode code, std::byte* out, i
   // The sums of the bytes that the low and the high half of a lane will meet.
   const int low = pairs[0];
   const int high = pairs[1];
-  const int32_t seed = kWideDot ? kMagicBits - kCentre * (low + high)
-                                : (-kCentre * low & 0xFFFF) | (-kCentre * high << 16);
+  const int centre = centre_of(code, group);
+  const int32_t seed = kWideDot ? kMagicBits - centre * (low + high)
+                                : (-centre * low & 0xFFFF) | (-centre * high << 16);
   const GroupHeader header{scale, -kMagic * scale, scale * static_cast<float>(low + high), seed};
   __builtin_memcpy(out, &header, sizeof header);
 }

@@ -14,6 +14,9 @@
 #else
 #include "kernels/matmul_int8.h"
 #endif
+#if defined(MINNOW_SHORTS)
+#include "kernels/x86/matmul_shorts.h"
+#endif
 
 namespace minnow::kernels::simd {
 namespace {
@@ -25,21 +28,28 @@ struct PackedTiles {
   static constexpr auto kAddGroup = add_packed_group<kCode, kRows>;
 };
 
+/// Asks for the leads of the run after the one at `lead`, over which no stream passes.
+inline void prefetch_next_leads(const Strip& strip, int64_t lead) {
+  const PanelFormat& format = *strip.format;
+  lead += format.run_bytes;
+  if (lead == format.panel_bytes) lead = strip.panels * format.panel_bytes;
+  for (int panel = 0; panel < strip.panels; ++panel, lead += format.panel_bytes) {
+    for (int at = 0; at < format.lead_bytes; at += kCacheLineBytes) prefetch(strip.data, lead + at);
+  }
+}
+
 template <PanelCode kCode, typename Tiles = PackedTiles<kCode>>
 void multiply_few_rows(const Strip& strip, const QuantisedRows& x, float* sums) {
   const PanelFormat& format = *strip.format;
   // In whole groups, so that the change to the next strip misses no line.
-  const int64_t stride = (format.panel_bytes - format.lead_bytes) / x.groups;
+  const int64_t stride = format.block_bytes * (format.depth / format.block) / x.groups;
   const int64_t distance = (kReadAheadBytes + stride - 1) / stride * stride;
-  // No stream passes over the next strip's leads.
-  for (int panel = 0; panel < strip.panels && format.lead_bytes > 0; ++panel) {
-    prefetch(strip.data, (strip.panels + panel) * format.panel_bytes);
-  }
   // The first tile's shape is chosen once, since one row's group takes only some tens of cycles.
   with_rows(x.rows, [&]<int kFirst>() {
     GroupCursor cursor(format);
     for (int64_t index = 0; index < x.groups; ++index, cursor.advance<kCode>(format, x.cells)) {
       const int64_t ahead = stream_ahead(strip, cursor.position(format), distance);
+      if (cursor.starts_run(format)) prefetch_next_leads(strip, cursor.lead);
       Tiles::template kAddGroup<kFirst>(strip, cursor, ahead, x.tile(0, kFirst, index), x.cells,
                                         sums);
       if constexpr (kFirst < kTileRows) continue;
@@ -72,10 +82,13 @@ inline IntegerProducts choose_products(const PanelFormat& format) {
 #endif
   if (format.code == kBytes) return kProducts<kBytes>;
 #if defined(MINNOW_NIBBLE_TILES)
+  if (format.code == kSixBits) {
+    return {multiply_few_rows<kSixBits>, multiply_many_rows<kSixBits, NibbleTiles<false>>};
+  }
   if (format.header == HeaderCode::kWords) return kProducts<kNibbles, NibbleTiles<true>>;
   return kProducts<kNibbles, NibbleTiles<false>>;
 #else
-  return kProducts<kNibbles>;
+  return format.code == kSixBits ? kProducts<kSixBits> : kProducts<kNibbles>;
 #endif
 }
 
@@ -99,9 +112,18 @@ inline constexpr auto kQuantiseBounded = quantise_rows<true>;
 inline constexpr auto kQuantiseBounded = kQuantise;
 #endif
 
-inline constexpr MatmulKernels kMatmulRow{
-    kMatmulIsa,      kTileRows,    kQuantise,       kQuantiseBounded, multiply_int8,
-    multiply_floats, add_products, winograd_filter, winograd_input,   winograd_output};
+#if defined(MINNOW_SHORTS)
+inline constexpr auto kRoundToShorts = round_to_shorts;
+inline constexpr auto kMultiplyShorts = multiply_shorts;
+#else
+inline constexpr auto kRoundToShorts = nullptr;
+inline constexpr auto kMultiplyShorts = nullptr;
+#endif
+
+inline constexpr MatmulKernels kMatmulRow{kMatmulIsa,       kTileRows,       kQuantise,
+                                          kQuantiseBounded, multiply_int8,   multiply_floats,
+                                          kRoundToShorts,   kMultiplyShorts, add_products,
+                                          winograd_filter,  winograd_input,  winograd_output};
 
 }  // namespace
 }  // namespace minnow::kernels::simd

@@ -17,8 +17,17 @@ struct Scaling {
 
 inline Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 
+/// Four levels of each column of PanelCode::kSixBits. `line(i)` reads one of the cell's lines, and
+/// `step` is from 0 to 3.
+template <typename Line>
+[[gnu::always_inline]] inline Unsigneds six_bit_levels(int step, const Line& line) {
+  if (step < 3) return line(step) & 0x3F3F3F3FU;
+  constexpr uint32_t kTop = 0xC0C0C0C0U;
+  return (line(0) & kTop) >> 6 | (line(1) & kTop) >> 4 | (line(2) & kTop) >> 2;
+}
+
 /// The scaling of levels from which `centre` has been taken. `headers` is at the start of a block,
-/// which is `position` bytes into its panel.
+/// which is `position` bytes into its run.
 template <int kVectors>
 [[gnu::always_inline]] inline Scaling read_scaling(const PanelFormat& format,
                                                    const TilePanels<kVectors>& headers,
@@ -31,7 +40,13 @@ template <int kVectors>
     read.scale = to_floats(words & 0xFF);
     return {read.scale, mul_add(to_floats(words), ratios, shift) * read.scale};
   }
-  if (format.header == HeaderCode::kF16) {
+  if (format.header == HeaderCode::kFactors) {
+    const Ints words = load_words(headers.lanes(vector, 2));
+    const std::byte* units = headers.lanes(vector, 4) - position;
+    read.scale = to_floats(Ints(Unsigneds(words) << 24) >> 24) * read_as<Floats>(units);
+    if (format.has_offset)
+      read.offset = to_floats(words >> 8) * read_as<Floats>(units + kLeadBytes);
+  } else if (format.header == HeaderCode::kF16) {
     const auto* halves = reinterpret_cast<const uint16_t*>(headers.lanes(vector, 2));
     read.scale = load(halves);
     if (format.has_offset) read.offset = load(halves + kPanelColumns);

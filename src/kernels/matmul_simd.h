@@ -7,7 +7,7 @@
 //   kTileRows, kTileVectors   the register tile; its vectors cover whole panels
 //   kWideDot                  whether dot() sums in 32 bits
 //   dot(sums, levels, x)      adds to each lane its four unsigned `levels` bytes times the four
-//                             signed `x` bytes. If it is not wide, levels are below 16, and each
+//                             signed `x` bytes. If it is not wide, levels are below 64, and each
 //                             half of a lane sums two of the products in 16 bits, wrapping.
 //   add_halves(sums)          each lane's two signed halves, added
 //   load_words(from)          a signed 16-bit integer for each lane

@@ -17,7 +17,8 @@ inline constexpr int kHalfPanel = kVectorsPerPanel / 2;
 
 /// The level that counts as zero in the integer sums.
 template <PanelCode kCode>
-inline constexpr int kZeroLevel = kCode == PanelCode::kNibbles ? kCentre : 128;
+inline constexpr int kZeroLevel =
+    kCode == PanelCode::kNibbles ? kCentre : (kCode == PanelCode::kBytes ? 128 : 0);
 
 using OnePanel = TilePanels<kVectorsPerPanel>;
 
@@ -38,6 +39,12 @@ struct PackedLevels {
       return read_as<Bytes>(lines + index * kLineBytes + vector * sizeof(Bytes));
     };
     if constexpr (kCode == PanelCode::kNibbles) return Form::nibbles(line(0), line(1), half);
+    if constexpr (kCode == PanelCode::kSixBits) {
+      const auto step = [&](int index) {
+        return Bytes(six_bit_levels(index, [&](int i) { return Unsigneds(line(i)); }));
+      };
+      return Form::bytes(step(2 * half), step(2 * half + 1));
+    }
     const Bytes top_bit = vdupq_n_s8(INT8_MIN);
     return Form::bytes(line(2 * half) ^ top_bit, line(2 * half + 1) ^ top_bit);
   }
@@ -86,7 +93,7 @@ template <PanelCode kCode, int kRows, int kVectors, typename Totals, typename We
 }
 
 /// One group of kVectors vectors of a panel, from vector `first` on, for one tile of rows. `header`
-/// is `position` bytes into the panel.
+/// is `position` bytes into its run.
 template <PanelCode kCode, int kRows, int kVectors>
 [[gnu::always_inline]] inline void add_packed_tile(const PanelFormat& format,
                                                    const OnePanel& header, int64_t position,
@@ -96,7 +103,7 @@ template <PanelCode kCode, int kRows, int kVectors>
   const auto* headers = reinterpret_cast<const GroupHeader*>(x);
   typename Form::template Totals<kRows, kVectors> totals;
   totals.start([headers](int row, int other_row) -> Ints {
-    if constexpr (kCode == PanelCode::kBytes) return plain_seed();
+    if constexpr (kCode != PanelCode::kNibbles) return plain_seed();
     if (row == other_row) return vdupq_n_s32(headers[row].seed);
     return vcombine_s32(vdup_n_s32(headers[row].seed), vdup_n_s32(headers[other_row].seed));
   });
@@ -125,8 +132,8 @@ template <PanelCode kCode, int kRows, int kVectors>
 
 /// One group of a whole strip, for one tile of rows.
 template <PanelCode kCode, int kRows>
-[[gnu::noinline]] void add_packed_group(const Strip& strip, GroupCursor cursor, int64_t ahead,
-                                        const std::byte* x, int cells, float* sums) {
+[[gnu::noinline]] void add_packed_group(const Strip& strip, const GroupCursor& cursor,
+                                        int64_t ahead, const std::byte* x, int cells, float* sums) {
   constexpr int kVectors = kRows <= 2 ? kVectorsPerPanel : kHalfPanel;
   const PanelFormat format = *strip.format;
   OnePanel header(strip, 0, cursor.header);
@@ -136,8 +143,8 @@ template <PanelCode kCode, int kRows>
     prefetch(lines, ahead - kCacheLineBytes);
     MINNOW_UNROLL
     for (int first = 0; first < kVectorsPerPanel; first += kVectors) {
-      add_packed_tile<kCode, kRows, kVectors>(format, header, cursor.header, lines, first, ahead, x,
-                                              cells, sums);
+      add_packed_tile<kCode, kRows, kVectors>(format, header, cursor.header_in_run(), lines, first,
+                                              ahead, x, cells, sums);
     }
     header.advance(format.panel_bytes);
   }
@@ -164,7 +171,8 @@ GroupCursor decode_groups(const Strip& strip, int panel, GroupCursor cursor, int
     const OnePanel header(strip, panel, cursor.header);
     MINNOW_UNROLL
     for (int v = 0; v < kVectorsPerPanel; ++v) {
-      const Scaling scaling = read_scaling(format, header, cursor.header, v, kZeroLevel<kCode>);
+      const Scaling scaling =
+          read_scaling(format, header, cursor.header_in_run(), v, kZeroLevel<kCode>);
       *place(v) = {Bytes(scaling.scale), Bytes(scaling.offset)};
     }
   }

@@ -161,7 +161,7 @@ struct NibbleTiles {
   }
 
   template <int kRows>
-  [[gnu::always_inline]] static void add_group(const Strip& strip, GroupCursor cursor,
+  [[gnu::always_inline]] static void add_group(const Strip& strip, const GroupCursor& cursor,
                                                int64_t ahead, const std::byte* x, int cells,
                                                float* sums) {
     // A copy can stay in registers, and the compiler knows its header if it is whole.
@@ -175,7 +175,7 @@ struct NibbleTiles {
       Scaling scalings[kTileVectors];
       MINNOW_UNROLL
       for (int v = 0; v < kTileVectors; ++v) {
-        const Scaling read = read_scaling(format, header, cursor.header, v, kCentre);
+        const Scaling read = read_scaling(format, header, cursor.header_in_run(), v, kCentre);
         scalings[v] = {prepare_scale(read.scale), read.offset};
       }
       add_nibble_group<kRows, kWhole, true>(lines, ahead, scalings, x, cells, sums);

@@ -26,6 +26,14 @@ inline Ints dot(Ints sums, Ints levels, Ints x) {
   return sums;
 }
 
+#define MINNOW_SHORTS  // The product of kernels/x86/matmul_shorts.h.
+
+/// Adds to each lane the two products of its 16-bit halves.
+inline Ints dot_shorts(Ints sums, Ints weights, Ints x) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(x));
+  return sums;
+}
+
 #elif defined(__AVXVNNI__)
 
 inline constexpr Isa kMatmulIsa = Isa::kAvxVnni;
@@ -33,6 +41,13 @@ inline constexpr bool kWideDot = true;
 
 inline Ints dot(Ints sums, Ints levels, Ints x) {
   asm(MINNOW_AVX_VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(levels), "x"(x));
+  return sums;
+}
+
+#define MINNOW_SHORTS
+
+inline Ints dot_shorts(Ints sums, Ints weights, Ints x) {
+  asm(MINNOW_AVX_VNNI_ENCODING "vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(x));
   return sums;
 }
 
@@ -69,6 +84,7 @@ inline Cell narrow(const Ints (&lanes)[1]) {
 
 #if !defined(__AVXVNNI__)
 #define MINNOW_NIBBLE_TILES  // Those of kernels/x86/matmul_nibbles.h.
+#define MINNOW_SHORTS
 #endif
 
 inline Ints add_halves(Ints sums) {

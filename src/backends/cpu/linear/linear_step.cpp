@@ -1,6 +1,7 @@
 #include "backends/cpu/linear/linear_step.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,11 +26,14 @@ constexpr int64_t kLeastSpacedRows = 24;
 // How much of the next layer's weights an idle thread fetches. More is no faster.
 constexpr int64_t kNextLayerBytes = 64 << 10;
 
-// A quantised form of the input. Parts of one format share it.
+// How a part's input is rounded.
+enum class Rounding : uint8_t { kNone, kBytes, kBoundedBytes, kShorts };
+
+// A rounded form of the input. Parts of one format share it.
 struct InputForm {
-  int group = 0;
+  Rounding rounding = Rounding::kNone;
+  int group = 0;  // This and the code matter only for bytes.
   kernels::PanelCode code{};
-  bool bounded_pairs = false;
   int64_t row_bytes = 0;
   int64_t earlier_row_bytes = 0;  // Of all the forms before it.
 };
@@ -38,7 +42,7 @@ struct Part {
   const Projection* source = nullptr;
   kernels::PanelFormat format;
   std::shared_ptr<const std::byte> panels;
-  InputForm input;  // With no group, the part takes the floats.
+  InputForm input;
 
   [[nodiscard]] int64_t columns() const { return source->weight->rows; }
 };
@@ -60,19 +64,26 @@ struct Layer {
   [[nodiscard]] bool streamed() const { return !parts.front().panels; }
   [[nodiscard]] int outputs() const { return gated ? 1 : static_cast<int>(parts.size()); }
   [[nodiscard]] bool takes_floats() const {
-    return std::ranges::any_of(parts, [](const Part& part) { return part.input.group == 0; });
+    return std::ranges::any_of(
+        parts, [](const Part& part) { return part.input.rounding == Rounding::kNone; });
+  }
+  // Rounded rows may be cut only at multiples of this.
+  [[nodiscard]] int row_grain() const {
+    const bool has_shorts = std::ranges::count(forms, Rounding::kShorts, &InputForm::rounding) > 0;
+    return std::lcm(kernels.matmul.tile_rows, has_shorts ? kernels::kShortRowGrain : 1);
   }
   // The parts that make one output.
   [[nodiscard]] int operands() const { return gated ? 2 : 1; }
 
-  InputForm share_form(int group, const kernels::PanelFormat& format) {
+  InputForm share_form(InputForm wanted) {
     for (const InputForm& form : forms) {
-      if (form.group == group && form.code == format.code &&
-          form.bounded_pairs == format.bounded_pairs)
+      if (form.rounding == wanted.rounding && form.group == wanted.group &&
+          form.code == wanted.code) {
         return form;
+      }
     }
-    forms.push_back({group, format.code, format.bounded_pairs,
-                     kernels::quantised_row_bytes(depth(), group), form_row_bytes()});
+    wanted.earlier_row_bytes = form_row_bytes();
+    forms.push_back(wanted);
     return forms.back();
   }
 
@@ -130,7 +141,7 @@ class LayerPass {
     slab_strips_ = strips_;
     ScratchLayout layout;
     if (layer.streamed()) reserve_slab(layout);
-    task_rows_ = rows_per_task(rows_, slab_strips_, threads, layer.kernels.matmul.tile_rows);
+    task_rows_ = rows_per_task(rows_, slab_strips_, threads, layer.row_grain());
     quantised_ = layout.reserve(rows_ * layer.form_row_bytes());
     if (layer.takes_floats() && rows_ >= kLeastSpacedRows &&
         layer.depth() * kFloatBytes % kAliasingBytes == 0) {
@@ -190,12 +201,17 @@ class LayerPass {
     if (layer_.forms.empty()) return;
     const kernels::MatmulKernels& matmul = layer_.kernels.matmul;
     const int64_t depth = layer_.depth();
-    const int64_t grain = round_up(ceil_div(kQuantiseGrain, depth), matmul.tile_rows);
+    const int64_t grain = round_up(ceil_div(kQuantiseGrain, depth), layer_.row_grain());
     call_.pool.run_ranges(rows_, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (const InputForm& form : layer_.forms) {
-        const auto quantise = form.bounded_pairs ? matmul.quantise_bounded : matmul.quantise;
-        quantise(float_rows(begin), end - begin, depth, form.group, form.code,
-                 quantised_rows(form, begin));
+        std::byte* out = quantised_rows(form, begin);
+        if (form.rounding == Rounding::kShorts) {
+          matmul.round_to_shorts(float_rows(begin), end - begin, depth, out);
+          continue;
+        }
+        const auto quantise =
+            form.rounding == Rounding::kBytes ? matmul.quantise : matmul.quantise_bounded;
+        quantise(float_rows(begin), end - begin, depth, form.group, form.code, out);
       }
     });
   }
@@ -237,7 +253,9 @@ class LayerPass {
         static_cast<int>(panel_count(place.columns.count))};
     auto* sums = sums_.in<float>(call_.scratch, thread * layer_.operands() + operand);
     const kernels::MatmulKernels& matmul = layer_.kernels.matmul;
-    if (part.input.group > 0) {
+    if (part.input.rounding == Rounding::kShorts) {
+      matmul.multiply_shorts(weights, quantised_rows(part.input, rows.first), rows.count, sums);
+    } else if (part.input.rounding != Rounding::kNone) {
       matmul.multiply_int8(weights, quantised_rows(part.input, rows.first), rows.count,
                            part.input.group, sums);
     } else if (spaced_) {
@@ -305,9 +323,15 @@ Layer make_layer(const op::Linear& linear, Isa isa, Precision precision,
   for (const Projection& source : linear.parts) {
     const PackedMatrix packed = panels_of(*source.weight);
     Part& part = layer.parts.emplace_back(Part{&source, packed.format, packed.panels});
-    const int group = kernels::activation_group(part.format);
-    if (precision == Precision::kLow && group > 0) {
-      part.input = layer.share_form(group, part.format);
+    if (precision != Precision::kLow) continue;
+    const kernels::PanelFormat& format = part.format;
+    if (packed.meets_many_rows && kernels::suits_shorts(layer.kernels.matmul, format)) {
+      part.input = layer.share_form(
+          {.rounding = Rounding::kShorts, .row_bytes = kernels::short_row_bytes(format.depth)});
+    } else if (const int group = kernels::activation_group(format); group > 0) {
+      part.input =
+          layer.share_form({format.bounded_pairs ? Rounding::kBoundedBytes : Rounding::kBytes,
+                            group, format.code, kernels::quantised_row_bytes(format.depth, group)});
     }
   }
   return layer;

@@ -46,7 +46,7 @@ std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa
   const std::shared_ptr<const std::byte> packed =
       kept.empty() ? nullptr : load_packed(plan, options.cache_dir, pool, options.monitor);
   const auto panels_of = [&](const Matrix& matrix) -> PackedMatrix {
-    if (!packed) return {panel_format(matrix), nullptr};
+    if (!packed) return {panel_format(matrix), nullptr, !decodes};
     kernels::PanelFormat format = plan.format_of(matrix);
     format.bounded_pairs = options.coarser_inputs && format.code == kernels::PanelCode::kBytes;
     return {format, {packed, packed.get() + plan.offset_of(matrix)}};

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "backends/cpu/linear/factored_headers.h"
 #include "backends/cpu/linear/narrow_headers.h"
 #include "base/checked.h"
 #include "base/mapped_file.h"
@@ -92,8 +93,11 @@ Sources rows_of(const Matrix& matrix, const Bytes& bytes, int64_t row_bytes, int
   return sources;
 }
 
-bool fits_nibbles(const Quantisation& how) {
-  return how.levels.empty() ? how.bits <= 4 : std::ranges::max(how.levels) < 16;
+PanelCode code_of(const Quantisation& how) {
+  const int highest = how.levels.empty() ? (1 << how.bits) - 1 : std::ranges::max(how.levels);
+  if (highest < 16) return PanelCode::kNibbles;
+  const bool fits_six = (how.block == 16 && highest < 64) || (how.block == 32 && highest < 32);
+  return fits_six ? PanelCode::kSixBits : PanelCode::kBytes;
 }
 
 // The bytes of one column's levels in one block of a panel.
@@ -107,7 +111,17 @@ bool is_stored_as_packed(const Matrix& matrix) {
   return how.levels.empty() && (how.bits == 4 || how.bits == 8) && how.block * how.bits % 32 == 0;
 }
 
-// Rewrites a panel's rows as nibbles or bytes, with each block padded to whole lines.
+// Writes 12 bytes for each 16 of `count` levels.
+void join_six_bits(const uint8_t* levels, int64_t count, uint8_t* out) {
+  for (; count > 0; count -= 16, levels += 16, out += 12) {
+    std::array<uint32_t, 4> steps;
+    std::memcpy(steps.data(), levels, sizeof steps);
+    for (int line = 0; line < 3; ++line) steps[line] |= steps[3] << (6 - 2 * line) & 0xC0C0C0C0U;
+    std::memcpy(out, steps.data(), 12);
+  }
+}
+
+// Rewrites a panel's rows in its code, with each block padded to whole lines.
 Sources widen_rows(const Matrix& matrix, const PanelFormat& format, int64_t panel,
                    std::byte* scratch) {
   const int64_t block_bytes = level_bytes(format);
@@ -123,6 +137,10 @@ Sources widen_rows(const Matrix& matrix, const PanelFormat& format, int64_t pane
       const uint8_t* in = levels + block * format.block;
       if (format.code == PanelCode::kBytes) {
         std::copy_n(in, format.block, out);
+        continue;
+      }
+      if (format.code == PanelCode::kSixBits) {
+        join_six_bits(in, format.block, out);
         continue;
       }
       for (int64_t i = 0; i < format.block / 2; ++i) out[i] = in[2 * i] << 4 | in[2 * i + 1];
@@ -182,13 +200,13 @@ void pack_stored_headers(const Matrix& matrix, const PanelFormat& format, int64_
 
 void pack_levels(const Matrix& matrix, const PanelFormat& format, int64_t panel, std::byte* scratch,
                  std::byte* out) {
-  out += format.lead_bytes;
   const int64_t blocks = matrix.blocks_per_row();
   const int64_t block_bytes = level_bytes(format);
   const Sources levels = is_stored_as_packed(matrix)
                              ? rows_of(matrix, matrix.data, blocks * block_bytes, panel)
                              : widen_rows(matrix, format, panel, scratch);
   for (int64_t block = 0; block < blocks; ++block, out += format.block_bytes) {
+    if (format.lead_bytes > 0 && block % format.run_blocks == 0) out += format.lead_bytes;
     transpose<Doublewords>(levels, block * block_bytes, block_bytes, out + format.header_bytes);
   }
 }
@@ -224,13 +242,15 @@ PanelFormat panel_format(const Matrix& matrix, Narrowing narrowing) {
   if (!matrix.is_quantised()) return float_panel_format(matrix.storage, matrix.columns);
   const Quantisation& how = matrix.quantisation;
   PanelFormat format{
-      .code = fits_nibbles(how) ? PanelCode::kNibbles : PanelCode::kBytes,
+      .code = code_of(how),
       .depth = matrix.columns,
       .block = how.block,
       .zero = how.zero,
       .header = how.scale_storage == Storage::kF16 ? HeaderCode::kF16 : HeaderCode::kF32,
       .has_offset = how.has_offset};
-  if (narrowing != Narrowing::kNone) {
+  if (narrowing == Narrowing::kFactors) {
+    format.header = HeaderCode::kFactors;
+  } else if (narrowing != Narrowing::kNone) {
     format.zero = middle_level(how);
     format.header = narrowing == Narrowing::kWords ? HeaderCode::kWords : HeaderCode::kF16;
     format.has_offset = true;
@@ -253,7 +273,8 @@ void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* 
                  std::byte* out, Narrowing narrowing) {
   const PanelFormat format = panel_format(matrix, narrowing);
   std::optional<HeaderNarrower> narrower;
-  if (narrowing != Narrowing::kNone) narrower.emplace(matrix, format);
+  if (narrowing == Narrowing::kHalves || narrowing == Narrowing::kWords)
+    narrower.emplace(matrix, format);
   for (int64_t panel = first; panel < first + count; ++panel, out += format.panel_bytes) {
     if (!matrix.is_quantised()) {
       pack_floats(matrix, panel, out);
@@ -262,6 +283,10 @@ void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* 
     if (narrower) {
       for (int column = 0; column < kPanelColumns; ++column) {
         narrower->write(source_row(matrix, panel, column), column, out);
+      }
+    } else if (narrowing == Narrowing::kFactors) {
+      for (int column = 0; column < kPanelColumns; ++column) {
+        write_factors(matrix, source_row(matrix, panel, column), format, column, out);
       }
     } else {
       pack_stored_headers(matrix, format, panel, out);

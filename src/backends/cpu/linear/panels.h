@@ -13,15 +13,17 @@
 namespace minnow::cpu {
 
 /// Changes whenever the bytes that pack_panels() writes do.
-constexpr uint64_t kPanelLayoutVersion = 2;
+constexpr uint64_t kPanelLayoutVersion = 3;
 
-/// What becomes of a quantised matrix's scales and offsets. Packed files hold these numbers.
-enum class Narrowing : uint8_t { kNone, kHalves, kWords };
+/// What becomes of a quantised matrix's scales and offsets. kFactors loses nothing. Packed files
+/// hold these numbers.
+enum class Narrowing : uint8_t { kNone, kHalves, kWords, kFactors };
 
 /// A matrix as the kernels read it.
 struct PackedMatrix {
   kernels::PanelFormat format;
   std::shared_ptr<const std::byte> panels;  // Null if they are packed as they are used.
+  bool meets_many_rows = false;  // Whether its products may be ones that are slow for a few rows.
 };
 
 [[nodiscard]] kernels::PanelFormat panel_format(const Matrix& matrix,
