@@ -14,6 +14,7 @@ LAYERS = {
     "text": "",
     "image": "",
     "hub": "",
+    "formats/gguf": "graph",
     "formats/mnn": "graph",
     "formats/safetensors": "graph",
     "compile": "graph",
@@ -25,7 +26,8 @@ LAYERS = {
     "llm": "graph compile runtime text image",
     "vision": "graph compile runtime text image llm",
     "embed": "graph compile runtime text",
-    "load": "graph compile runtime text formats/mnn formats/safetensors llm vision embed",
+    "load": "graph compile runtime text formats/gguf formats/mnn formats/safetensors llm vision "
+    "embed",
     "diffusion": "graph compile runtime text image vision formats/mnn formats/safetensors",
     "convert": "graph runtime kernels text formats/mnn backends/cpu llm vision load diffusion",
     "tune": "llm",

@@ -15,6 +15,11 @@ namespace {
 // Weights handled at a time, so that a row needs no heap memory.
 constexpr int64_t kPiece = 2048;
 
+void to_levels(const Quantisation& how, int64_t count, uint8_t* indexes) {
+  if (how.levels.empty()) return;
+  for (int64_t i = 0; i < count; ++i) indexes[i] = how.levels[indexes[i]];
+}
+
 // `count` levels from a stream whose first index starts `first_bit` bits in.
 void unpack(const Quantisation& how, const std::byte* stream, int64_t first_bit, int64_t count,
             uint8_t* out) {
@@ -37,8 +42,7 @@ void unpack(const Quantisation& how, const std::byte* stream, int64_t first_bit,
       out[i] = (window >> held) & ((1U << how.bits) - 1);
     }
   }
-  if (how.levels.empty()) return;
-  for (int64_t i = 0; i < count; ++i) out[i] = how.levels[out[i]];
+  to_levels(how, count, out);
 }
 
 int64_t bytes_per_block(const Quantisation& how) {
@@ -50,6 +54,33 @@ std::array<float, 2> read_block(const Quantisation& how, const std::byte* stored
   std::array<float, 2> pair{};
   read_floats(how.scale_storage, stored, std::span(pair).subspan(how.has_offset ? 0 : 1));
   return pair;
+}
+
+// Calls `take(block, scale, offset)` for each block of the `count` weights that start at `groups`.
+template <typename Take>
+void for_each_block(const Quantisation& how, const std::byte* groups, int64_t count,
+                    const Take& take) {
+  const int64_t blocks = how.groups->weights / how.block;
+  for (int64_t first = 0; first < count / how.block; first += blocks, groups += how.groups->bytes) {
+    const GroupScales read = how.groups->read_scales(groups);
+    for (int64_t i = 0; i < blocks; ++i) {
+      take(first + i, read.scale * static_cast<float>(read.scale_steps[i]),
+           read.offset * static_cast<float>(read.offset_steps[i]));
+    }
+  }
+}
+
+// At most kPiece weights.
+void decode_groups(const Quantisation& how, const std::byte* groups, std::span<float> out) {
+  std::array<uint8_t, kPiece> levels;
+  const int64_t count = std::ssize(out);
+  how.groups->read_indexes(groups, count / how.groups->weights, levels.data());
+  to_levels(how, count, levels.data());
+  for_each_block(how, groups, count, [&](int64_t block, float scale, float offset) {
+    for (int64_t i = block * how.block; i < (block + 1) * how.block; ++i) {
+      out[i] = static_cast<float>(levels[i] - how.zero) * scale + offset;
+    }
+  });
 }
 
 // `view(bytes, offset, size)` returns a pointer to that part, good until it is called again.
@@ -65,6 +96,13 @@ void decode_row(const Matrix& matrix, int64_t row, std::span<float> out, const V
       const int size = storage_size(matrix.storage);
       read_floats(matrix.storage, view(matrix.data, first * size, count * size),
                   out.subspan(start, count));
+      continue;
+    }
+    if (const GroupFormat* format = how.groups) {
+      decode_groups(how,
+                    view(matrix.data, first / format->weights * format->bytes,
+                         count / format->weights * format->bytes),
+                    out.subspan(start, count));
       continue;
     }
     std::array<uint8_t, kPiece> levels;
@@ -129,6 +167,13 @@ void Matrix::validate() const {
     if (how.block < 1 || columns % how.block != 0) {
       throw fault(fmt::format("cannot be cut into blocks of {}", how.block));
     }
+    if (const GroupFormat* format = how.groups) {
+      if (columns % format->weights != 0 ||
+          data.size() != checked_mul(count / format->weights, format->bytes)) {
+        throw fault(fmt::format("is not made of whole groups of {}", format->name));
+      }
+      return;
+    }
     const int64_t needed = checked_mul(count / how.block, bytes_per_block(how));
     if (how.scales.size() != needed) {
       throw fault(fmt::format("needs {} bytes of scales but has {}", needed, how.scales.size()));
@@ -143,6 +188,10 @@ void Matrix::validate() const {
 
 void Matrix::read_levels(int64_t row, std::span<uint8_t> levels) const {
   MINNOW_ASSERT(row >= 0 && row < rows && std::ssize(levels) == columns);
+  if (const GroupFormat* format = quantisation.groups) {
+    format->read_indexes(groups_of(row), columns / format->weights, levels.data());
+    return to_levels(quantisation, columns, levels.data());
+  }
   unpack(quantisation, data.data(), row * columns * quantisation.bits, columns, levels.data());
 }
 
@@ -150,6 +199,13 @@ void Matrix::read_scales(int64_t row, std::span<float> scales, std::span<float> 
   const int64_t blocks = blocks_per_row();
   MINNOW_ASSERT(row >= 0 && row < rows);
   MINNOW_ASSERT(std::ssize(scales) == blocks && std::ssize(offsets) == blocks);
+  if (quantisation.groups != nullptr) {
+    return for_each_block(quantisation, groups_of(row), columns,
+                          [&](int64_t block, float scale, float offset) {
+                            scales[block] = scale;
+                            offsets[block] = offset;
+                          });
+  }
   const int64_t stride = bytes_per_block(quantisation);
   const std::byte* stored = quantisation.scales.data() + row * blocks * stride;
   for (int64_t block = 0; block < blocks; ++block) {
@@ -157,6 +213,10 @@ void Matrix::read_scales(int64_t row, std::span<float> scales, std::span<float> 
     offsets[block] = offset;
     scales[block] = scale;
   }
+}
+
+const std::byte* Matrix::groups_of(int64_t row) const {
+  return data.data() + row * (columns / quantisation.groups->weights) * quantisation.groups->bytes;
 }
 
 void Matrix::read_row(int64_t row, std::span<float> out) const {
@@ -182,7 +242,8 @@ uint64_t Matrix::identity() const {
   const std::array<int64_t, 8> facts{
       rows,      columns,  static_cast<int64_t>(storage),           how.bits,
       how.block, how.zero, static_cast<int64_t>(how.scale_storage), how.has_offset ? 1 : 0};
-  const uint64_t seed = hash_number(data.identity(), how.scales.identity());
+  const uint64_t seed = hash_number(
+      data.identity(), how.groups != nullptr ? hash_text(how.groups->name) : how.scales.identity());
   return hash_bytes(std::as_bytes(std::span(facts)),
                     hash_bytes(std::as_bytes(std::span(how.levels)), seed));
 }

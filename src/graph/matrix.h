@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -18,6 +19,28 @@ enum class Storage : uint8_t { kF32, kF16, kBf16, kI32, kQuantised };
 /// Widens `out.size()` stored floats, which need not be aligned.
 void read_floats(Storage storage, const std::byte* data, std::span<float> out);
 
+/// The scales of one group. Its block i has the scale `scale * scale_steps[i]` and the offset
+/// `offset * offset_steps[i]`. Both factors were stored as fp16, so the products are exact.
+struct GroupScales {
+  static constexpr int kMaxBlocks = 16;
+
+  float scale = 0;
+  float offset = 0;
+  std::array<int8_t, kMaxBlocks> scale_steps{1};
+  std::array<int8_t, kMaxBlocks> offset_steps{1};
+};
+
+/// A way to store a row as groups of one or more blocks, each with its scales among its indexes.
+/// GGUF's types are such. Groups need not be aligned.
+struct GroupFormat {
+  const char* name;
+  int64_t weights;  // In a group; it divides 256.
+  int64_t bytes;
+  /// Writes a byte for each weight of `count` groups.
+  void (*read_indexes)(const std::byte* groups, int64_t count, uint8_t* out);
+  GroupScales (*read_scales)(const std::byte* group);
+};
+
 /// weight = (level - zero) * scale + offset, with one scale and offset for each `block` consecutive
 /// weights of a row.
 struct Quantisation {
@@ -28,6 +51,9 @@ struct Quantisation {
   Bytes scales;                 // For each block: (offset, scale) if `has_offset`, else the scale.
   Storage scale_storage = Storage::kF32;  // Or kF16.
   bool has_offset = false;
+  /// If set, the data is a run of these and `scales` is empty. `scale_storage` is then the
+  /// narrowest that holds every block's numbers exactly.
+  const GroupFormat* groups = nullptr;
 
   /// Every level is below 2^level_bits().
   [[nodiscard]] int level_bits() const { return levels.empty() ? bits : 8; }
@@ -55,6 +81,9 @@ struct Matrix {
   /// A quantised row's `columns` levels; its blocks_per_row() scales and offsets.
   void read_levels(int64_t row, std::span<uint8_t> levels) const;
   void read_scales(int64_t row, std::span<float> scales, std::span<float> offsets) const;
+
+  /// A row's first group, if the quantisation has groups.
+  [[nodiscard]] const std::byte* groups_of(int64_t row) const;
 
   /// A row's weights, in any storage. It allocates nothing.
   void read_row(int64_t row, std::span<float> out) const;

@@ -21,6 +21,8 @@ constexpr int64_t kBlocksPerCheck = 16 << 10;
 // Whether it is smaller than every more exact form. With one or two blocks in a row, the lead of
 // words costs as much as they save.
 bool saves_bytes(const Matrix& matrix, Narrowing narrowing) {
+  // Groups have narrow scales already, and those are kept as they are.
+  if (matrix.quantisation.groups != nullptr) return false;
   const int64_t bytes = packed_bytes(matrix, narrowing);
   if (narrowing == Narrowing::kWords && bytes >= packed_bytes(matrix, Narrowing::kHalves)) {
     return false;

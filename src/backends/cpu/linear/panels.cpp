@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "backends/cpu/linear/narrow_headers.h"
 #include "base/checked.h"
+#include "base/half.h"
 #include "base/mapped_file.h"
 #include "base/memory.h"
 
@@ -104,7 +107,8 @@ int64_t level_bytes(const PanelFormat& format) {
 // Whether the source's bytes are already those of the lines.
 bool is_stored_as_packed(const Matrix& matrix) {
   const Quantisation& how = matrix.quantisation;
-  return how.levels.empty() && (how.bits == 4 || how.bits == 8) && how.block * how.bits % 32 == 0;
+  return how.groups == nullptr && how.levels.empty() && (how.bits == 4 || how.bits == 8) &&
+         how.block * how.bits % 32 == 0;
 }
 
 // Rewrites a panel's rows as nibbles or bytes, with each block padded to whole lines.
@@ -167,12 +171,41 @@ bool pack_headers(const Sources& scales, const PanelFormat& format, std::byte* o
   return true;
 }
 
+// The same for a matrix whose scales lie in its groups.
+bool pack_group_headers(const Matrix& matrix, const PanelFormat& format, int64_t panel,
+                        std::byte* out) {
+  std::vector<float> scales(matrix.blocks_per_row());
+  std::vector<float> offsets(scales.size());
+  bool all_finite = true;
+  const auto put = [&](float value, int64_t block, int place) {
+    all_finite = all_finite && std::isfinite(value);
+    std::byte* header = out + block * format.block_bytes;
+    if (format.header == HeaderCode::kF16) {
+      const uint16_t half = float_to_half(value);
+      std::memcpy(header + place * sizeof half, &half, sizeof half);
+    } else {
+      std::memcpy(header + place * sizeof value, &value, sizeof value);
+    }
+  };
+  for (int column = 0; column < kPanelColumns; ++column) {
+    matrix.read_scales(source_row(matrix, panel, column), scales, offsets);
+    for (int64_t block = 0; block < std::ssize(scales); ++block) {
+      put(scales[block], block, column);
+      if (format.has_offset) put(offsets[block], block, kPanelColumns + column);
+    }
+  }
+  return all_finite;
+}
+
 void pack_stored_headers(const Matrix& matrix, const PanelFormat& format, int64_t panel,
                          std::byte* out) {
-  const Bytes& scales = matrix.quantisation.scales;
+  const bool has_groups = matrix.quantisation.groups != nullptr;
+  const Bytes& scales = has_groups ? matrix.data : matrix.quantisation.scales;
   const auto headers =
       format.header == HeaderCode::kF16 ? pack_headers<Words> : pack_headers<Doublewords>;
-  if (!headers(rows_of(matrix, scales, scales.size() / matrix.rows, panel), format, out)) {
+  if (!(has_groups
+            ? pack_group_headers(matrix, format, panel, out)
+            : headers(rows_of(matrix, scales, scales.size() / matrix.rows, panel), format, out))) {
     const Error error(ErrorCode::kBadModel,
                       "the matrix '{}' has a scale or offset that is not finite; it is damaged",
                       matrix.name);

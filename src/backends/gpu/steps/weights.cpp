@@ -25,7 +25,8 @@ void read_units(const Matrix& matrix, int64_t row, int format, std::span<float> 
     std::memcpy(out, matrix.data.data() + 2 * row * count, 2 * count);
   } else if (format == kWeights8) {
     matrix.read_levels(row, std::span(bytes, count));
-  } else if (matrix.quantisation.bits == 4 && count % 2 == 0) {
+  } else if (matrix.quantisation.bits == 4 && count % 2 == 0 &&
+             matrix.quantisation.groups == nullptr) {
     std::memcpy(out, matrix.data.data() + row * count / 2, count / 2);
   } else {
     const std::span levels(reinterpret_cast<uint8_t*>(room.data()), count);

@@ -1,0 +1,1 @@
+minnow_library(gguf PUBLIC minnow_graph)
