@@ -25,7 +25,11 @@ struct Format {
   Precision precision = Precision::kLow;
   cpu::Narrowing narrowing = cpu::Narrowing::kNone;
   bool meets_many_rows = false;
+  const GroupFormat* groups = nullptr;
 };
+
+// Nothing is read from such groups: they only select the header.
+constexpr GroupFormat kKQuant{"K", kernels::kFactorRun, 0, nullptr, nullptr};
 
 // Blocks of 32 keep their fp32 scales, as those of an image model do.
 constexpr std::array kFormats{
@@ -33,8 +37,8 @@ constexpr std::array kFormats{
     Format{.name = "q4-64", .narrowing = cpu::Narrowing::kWords},
     Format{.name = "q4-32", .block = 32},
     Format{.name = "q8-64", .bits = 8, .narrowing = cpu::Narrowing::kHalves},
-    Format{.name = "q4-k", .block = 32, .narrowing = cpu::Narrowing::kFactors},
-    Format{.name = "q6-k", .bits = 6, .block = 16, .narrowing = cpu::Narrowing::kFactors},
+    Format{.name = "q4-k", .block = 32, .groups = &kKQuant},
+    Format{.name = "q6-k", .bits = 6, .block = 16, .groups = &kKQuant},
     Format{.name = "q8-many", .bits = 8, .meets_many_rows = true},
     Format{.name = "16-many", .storage = Storage::kF16, .meets_many_rows = true},
     Format{.name = "q4-high", .precision = Precision::kHigh},
@@ -57,7 +61,8 @@ class Bench {
 
   // "GB/s / GOPS", from the median time of a call.
   std::string measure(Isa isa, const Format& format, int64_t rows) {
-    const Quantisation how{.bits = format.bits, .block = format.block, .has_offset = true};
+    const Quantisation how{
+        .bits = format.bits, .block = format.block, .has_offset = true, .groups = format.groups};
     const auto matrix =
         std::make_shared<Matrix>(Matrix{"", outputs_, inputs_, format.storage, {}, how});
     const int64_t bytes = cpu::packed_bytes(*matrix, format.narrowing);

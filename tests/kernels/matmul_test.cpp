@@ -10,6 +10,7 @@
 #include <cstring>
 #include <functional>
 #include <limits>
+#include <numeric>
 #include <random>
 #include <string>
 #include <tuple>
@@ -81,6 +82,32 @@ struct Weights {
     const double scale = (word & 255) * double{bfloat_to_float(unit)};
     return {scale, word * scale * std::bit_cast<float>(lead)};
   }
+
+  // The same for a word of two factors, whose units are in the lead at `run`.
+  std::pair<double, double> put_factors(int64_t run, int64_t at, int lane, uint16_t word) {
+    const double unit = put(run, lane, kF32, 1e-5F * static_cast<float>(run % 11 + lane - 20));
+    const double offset_unit = format.has_offset ? put(run, kPanelColumns + lane, kF32,
+                                                       3e-5F * static_cast<float>(run % 13 + lane))
+                                                 : 0;
+    std::memcpy(&bytes[at + 2 * lane], &word, 2);
+    return {static_cast<int8_t>(word) * unit, static_cast<int8_t>(word >> 8) * offset_unit};
+  }
+
+  // Stores the level of input `k` of a block, for the column whose first line is at `lines`.
+  void put_level(int64_t lines, int64_t k, int level) {
+    const auto merge = [&](int64_t line, int64_t byte, int bits) {
+      bytes[lines + line * kLineBytes + byte] |= static_cast<std::byte>(bits);
+    };
+    if (format.code == kNibbles) {
+      merge(k / 8, k % 8 / 2, k % 2 == 0 ? level << 4 : level);
+    } else if (format.code == kBytes) {
+      merge(k / 4, k % 4, level);
+    } else if (k % 16 < 12) {
+      merge(k / 16 * 3 + k % 16 / 4, k % 4, level);
+    } else {
+      for (int i = 0; i < 3; ++i) merge(k / 16 * 3 + i, k % 4, (level >> (2 * i) & 3) << 6);
+    }
+  }
 };
 
 Weights float_weights(PanelCode code, int64_t depth, int panels) {
@@ -99,7 +126,9 @@ Weights float_weights(PanelCode code, int64_t depth, int panels) {
 
 // A negative `fixed_level` means random ones.
 Weights quantised_weights(PanelFormat format, int panels, int fixed_level = -1) {
-  const int per_line = format.code == kNibbles ? 8 : 4;
+  const int levels = format.code == kNibbles ? 16
+                     : format.code == kBytes ? 256
+                                             : static_cast<int>(1024 / format.block);
   format = with_sizes(format);
   Weights w{format, panels, std::vector<std::byte>(panels * format.panel_bytes)};
   std::mt19937 random(2);
@@ -108,24 +137,25 @@ Weights quantised_weights(PanelFormat format, int panels, int fixed_level = -1) 
   for (int column = 0; column < w.columns(); ++column) {
     const int lane = column % kPanelColumns;
     for (int64_t block = 0; block < format.depth / format.block; ++block) {
-      const int64_t at = column / kPanelColumns * format.panel_bytes + format.lead_bytes +
-                         block * format.block_bytes;
+      const int64_t run = column / kPanelColumns * format.panel_bytes +
+                          block / format.run_blocks * format.run_bytes;
+      const int64_t at = run + format.lead_bytes + block % format.run_blocks * format.block_bytes;
       double scale = 0;
       double offset = 0;
       if (format.header == HeaderCode::kWords) {
         // Every fourth column has the largest scale.
         const auto word = static_cast<int16_t>(random() | (lane % 4 == 0 ? 255 : 0));
         std::tie(scale, offset) = w.put_word(at, column, word);
+      } else if (format.header == HeaderCode::kFactors) {
+        std::tie(scale, offset) = w.put_factors(run, at, lane, static_cast<uint16_t>(random()));
       } else {
         scale = w.put(at, lane, scales, uniform(random));
         if (format.has_offset) offset = w.put(at, kPanelColumns + lane, scales, uniform(random));
       }
       for (int64_t k = 0; k < format.block; ++k) {
-        const int level = (fixed_level < 0 ? static_cast<int>(random() % 256) : fixed_level) %
-                          (per_line == 8 ? 16 : 256);
-        const int64_t word = at + format.header_bytes + k / per_line * kLineBytes + 4 * lane;
-        w.bytes[word + k % per_line * 4 / per_line] |=
-            static_cast<std::byte>(per_line == 8 && k % 2 == 0 ? level << 4 : level);
+        const int level =
+            (fixed_level < 0 ? static_cast<int>(random() % 256) : fixed_level) % levels;
+        w.put_level(at + format.header_bytes + 4 * lane, k, level);
         w.values.push_back((level - format.zero) * scale + offset);
       }
     }
@@ -146,6 +176,9 @@ std::vector<float> exact_inputs(int64_t rows, int64_t depth) {
 
 class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
  protected:
+  // As a `group`, it selects the product of shorts.
+  static constexpr int kShorts = -1;
+
   // [rows, columns]. With no `group` the activations stay floats.
   static std::vector<float> multiply(const Weights& w, const float* x, int64_t rows, int group) {
     const MatmulKernels& kernels = *GetParam();
@@ -157,6 +190,10 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
       const auto quantise = w.format.bounded_pairs ? kernels.quantise_bounded : kernels.quantise;
       quantise(x, rows, depth, group, w.format.code, quantised.data());
       kernels.multiply_int8(strip, quantised.data(), rows, group, sums.as<float>());
+    } else if (group == kShorts) {
+      const AlignedBuffer rounded(rows * short_row_bytes(depth));
+      kernels.round_to_shorts(x, rows, depth, rounded.data());
+      kernels.multiply_shorts(strip, rounded.data(), rows, sums.as<float>());
     } else {
       kernels.multiply_floats(strip, x, rows, depth, sums.as<float>());
     }
@@ -187,6 +224,20 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
         if (input_error) bound += std::fabs(weights[k]) * input_error(first + k);
       }
       ASSERT_NEAR(out[i], sum, bound)
+          << "row " << i / w.columns() << ", column " << i % w.columns();
+    }
+  }
+
+  // Rounding moves a piece by at most 8 / 46,300 of its length, on each side of the product.
+  static void expect_near_in_shorts(const Weights& w, const std::vector<float>& x) {
+    const int64_t depth = w.format.depth;
+    const std::vector<float> out = multiply(w, x.data(), std::ssize(x) / depth, kShorts);
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      const double* weights = &w.values[i % w.columns() * depth];
+      const float* inputs = &x[i / w.columns() * depth];
+      const double lengths = std::sqrt(std::inner_product(weights, weights + depth, weights, 0.0) *
+                                       std::inner_product(inputs, inputs + depth, inputs, 0.0));
+      ASSERT_NEAR(out[i], std::inner_product(weights, weights + depth, inputs, 0.0), 4e-4 * lengths)
           << "row " << i / w.columns() << ", column " << i % w.columns();
     }
   }
@@ -274,6 +325,99 @@ TEST_P(MatmulTest, HeadersOfWordsMatchDoublePrecision) {
         expect_near(w, x, 0);
       }
     }
+  }
+}
+
+TEST_P(MatmulTest, SixBitsMatchDoublePrecisionAndDoNotSaturate) {
+  for (const int64_t block : {16, 32}) {
+    for (int variant = 0; variant < 5; ++variant) {
+      SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << variant);
+      PanelFormat format = blocks(kSixBits, block, 3, variant);
+      format.zero /= 8;
+      if (variant == 4) format = in_words(format);
+      const Weights w = quantised_weights(format, 1 + variant);
+      for (const int group : {0, group_for(w)})
+        expect_near(w, exact_inputs(14, format.depth), group);
+      expect_invariant(w, group_for(w));
+      for (const int level : {0, 255}) {
+        for (const float value : {-3.0F, 3.0F}) {
+          expect_near(quantised_weights(format, 1, level), std::vector<float>(format.depth, value),
+                      group_for(w));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(MatmulTest, HeadersOfFactorsMatchDoublePrecision) {
+  for (const auto& [code, block] :
+       {std::pair{kNibbles, 32}, {kSixBits, 16}, {kSixBits, 32}, {kBytes, 32}}) {
+    for (const bool has_offset : {false, true}) {
+      SCOPED_TRACE(testing::Message() << "block " << block << ", code " << static_cast<int>(code));
+      const Weights w = quantised_weights({.code = code,
+                                           .depth = 3 * kFactorRun,
+                                           .block = block,
+                                           .zero = has_offset ? 0 : 8,
+                                           .header = HeaderCode::kFactors,
+                                           .has_offset = has_offset},
+                                          2);
+      for (const int64_t rows : {1, 5, 13}) {
+        for (const int group : {0, group_for(w)})
+          expect_near(w, exact_inputs(rows, w.format.depth), group);
+      }
+      if (has_offset) expect_invariant(w, group_for(w));
+    }
+  }
+}
+
+TEST_P(MatmulTest, ShortsMatchDoublePrecision) {
+  if (GetParam()->multiply_shorts == nullptr) GTEST_SKIP() << "these kernels have no such product";
+  for (const int64_t depth : {32, 256, 608}) {
+    for (const Weights& w :
+         {float_weights(kF16, depth, 5), float_weights(kBf16, depth, 1),
+          float_weights(kF32, depth, 2), quantised_weights(blocks(kBytes, 32, depth / 32, 1), 3),
+          quantised_weights(in_words(blocks(kNibbles, 8, depth / 8, 1)), 1)}) {
+      std::vector<float> x = exact_inputs(15, depth);
+      x[depth + 3] = 1e4F;
+      std::fill_n(&x[2 * depth], depth, 0);
+      expect_near_in_shorts(w, x);
+    }
+  }
+  expect_invariant(float_weights(kF16, 288, 3), kShorts);
+}
+
+// A row that is a multiple of a column makes the largest sum, and a lone input the largest short.
+TEST_P(MatmulTest, ShortsDoNotOverflow) {
+  if (GetParam()->multiply_shorts == nullptr) GTEST_SKIP() << "these kernels have no such product";
+  Weights w = float_weights(kF32, kShortPiece, 1);
+  for (int column = 0; column < 12; ++column) {
+    for (int k = 0; k < kShortPiece; ++k) {
+      const float value = k < (1 << column) ? (column % 2 == 0 ? 0.3F : -7.0F) : 0;
+      w.values[column * kShortPiece + k] = w.put(0, k * kPanelColumns + column, kF32, value);
+    }
+  }
+  for (const float factor : {1.0F, -1.0F, 1e-15F, 1e15F}) {
+    std::vector<float> x;
+    for (const double value : w.values) x.push_back(static_cast<float>(value) * factor);
+    expect_near_in_shorts(w, x);
+  }
+  for (const float tiny : {1e-44F, 1e-23F, 1e-20F}) {
+    const std::vector<float> x(kShortPiece, tiny);
+    for (const float sum : multiply(w, x.data(), 1, kShorts)) EXPECT_LT(std::fabs(sum), 1e-16);
+  }
+}
+
+TEST_P(MatmulTest, NonFiniteNumbersSpoilOnlyTheirRowOrColumnOfShorts) {
+  if (GetParam()->multiply_shorts == nullptr) GTEST_SKIP() << "these kernels have no such product";
+  using Limits = std::numeric_limits<float>;
+  for (const float bad : {Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()}) {
+    Weights w = float_weights(kF16, 288, 1);
+    w.put(0, 7 * kPanelColumns + 4, kF16, bad);
+    std::vector<float> x = exact_inputs(5, 288);
+    x[288 + 77] = bad;
+    const std::vector<float> out = multiply(w, x.data(), 5, kShorts);
+    for (size_t i = 0; i < out.size(); ++i)
+      ASSERT_EQ(std::isfinite(out[i]), i / 16 != 1 && i % 16 != 4);
   }
 }
 

@@ -55,7 +55,8 @@ inline ShortHeader round_piece(const float* x, int64_t count, std::byte* out, in
   const Floats inverse = 1 / scale;
   for (int64_t i = 0; i < count; i += kLanes) {
     const Shorts rounded = __builtin_convertvector(round_lanes(load(x + i), inverse), Shorts);
-    __builtin_memcpy(out + i / kShortRun * stride + i % kShortRun * sizeof(int16_t), &rounded, sizeof rounded);
+    __builtin_memcpy(out + i / kShortRun * stride + i % kShortRun * sizeof(int16_t), &rounded,
+                     sizeof rounded);
   }
   Unsigneds strays{};
   for (int64_t run = 0; run < count / kShortRun; ++run) {
@@ -79,7 +80,8 @@ inline void round_to_shorts(const float* x, int64_t rows, int64_t depth, std::by
     const int64_t count = least(kShortTileRows, rows - tile);
     for (int64_t first = 0; first < depth; first += kShortPiece, out += count * kShortPieceBytes) {
       for (int64_t row = 0; row < count; ++row) {
-        const ShortHeader header = round_piece(x + (tile + row) * depth + first, least(kShortPiece, depth - first),
+        const ShortHeader header =
+            round_piece(x + (tile + row) * depth + first, least(kShortPiece, depth - first),
                         out + count * sizeof header + row * kRunBytes, count * kRunBytes);
         __builtin_memcpy(out + row * sizeof header, &header, sizeof header);
       }
@@ -137,8 +139,9 @@ inline void multiply_shorts(const Strip& strip, const std::byte* x, int64_t rows
       NextPiece next(strip, panel, first / kShortPiece * piece_bytes, piece_bytes, steps);
       for (int64_t row = 0; row < rows; row += kShortTileRows) {
         with_rows<kShortTileRows>(rows - row, [&]<int kRows>() {
-          add_short_piece<kRows>(weights, x + row * stride + first / kShortPiece * kRows * kShortPieceBytes, kRows * stride, next,
-                                 sums + row * kStripColumns + panel * kPanelColumns);
+          add_short_piece<kRows>(
+              weights, x + row * stride + first / kShortPiece * kRows * kShortPieceBytes,
+              kRows * stride, next, sums + row * kStripColumns + panel * kPanelColumns);
         });
       }
     }

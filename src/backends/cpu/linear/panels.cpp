@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <optional>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
-#include "backends/cpu/linear/factored_headers.h"
+#include "backends/cpu/linear/group_headers.h"
 #include "backends/cpu/linear/narrow_headers.h"
 #include "base/checked.h"
-#include "base/half.h"
 #include "base/mapped_file.h"
 #include "base/memory.h"
 
@@ -189,41 +186,15 @@ bool pack_headers(const Sources& scales, const PanelFormat& format, std::byte* o
   return true;
 }
 
-// The same for a matrix whose scales lie in its groups.
-bool pack_group_headers(const Matrix& matrix, const PanelFormat& format, int64_t panel,
-                        std::byte* out) {
-  std::vector<float> scales(matrix.blocks_per_row());
-  std::vector<float> offsets(scales.size());
-  bool all_finite = true;
-  const auto put = [&](float value, int64_t block, int place) {
-    all_finite = all_finite && std::isfinite(value);
-    std::byte* header = out + block * format.block_bytes;
-    if (format.header == HeaderCode::kF16) {
-      const uint16_t half = float_to_half(value);
-      std::memcpy(header + place * sizeof half, &half, sizeof half);
-    } else {
-      std::memcpy(header + place * sizeof value, &value, sizeof value);
-    }
-  };
-  for (int column = 0; column < kPanelColumns; ++column) {
-    matrix.read_scales(source_row(matrix, panel, column), scales, offsets);
-    for (int64_t block = 0; block < std::ssize(scales); ++block) {
-      put(scales[block], block, column);
-      if (format.has_offset) put(offsets[block], block, kPanelColumns + column);
-    }
-  }
-  return all_finite;
-}
-
 void pack_stored_headers(const Matrix& matrix, const PanelFormat& format, int64_t panel,
                          std::byte* out) {
   const bool has_groups = matrix.quantisation.groups != nullptr;
   const Bytes& scales = has_groups ? matrix.data : matrix.quantisation.scales;
+  const Sources rows = rows_of(matrix, scales, scales.size() / matrix.rows, panel);
   const auto headers =
       format.header == HeaderCode::kF16 ? pack_headers<Words> : pack_headers<Doublewords>;
-  if (!(has_groups
-            ? pack_group_headers(matrix, format, panel, out)
-            : headers(rows_of(matrix, scales, scales.size() / matrix.rows, panel), format, out))) {
+  if (!(has_groups ? pack_group_headers(*matrix.quantisation.groups, rows, format, out)
+                   : headers(rows, format, out))) {
     const Error error(ErrorCode::kBadModel,
                       "the matrix '{}' has a scale or offset that is not finite; it is damaged",
                       matrix.name);
@@ -281,8 +252,8 @@ PanelFormat panel_format(const Matrix& matrix, Narrowing narrowing) {
       .zero = how.zero,
       .header = how.scale_storage == Storage::kF16 ? HeaderCode::kF16 : HeaderCode::kF32,
       .has_offset = how.has_offset};
-  if (narrowing == Narrowing::kFactors) {
-    format.header = HeaderCode::kFactors;
+  if (how.groups != nullptr) {
+    format.header = header_of(*how.groups);
   } else if (narrowing != Narrowing::kNone) {
     format.zero = middle_level(how);
     format.header = narrowing == Narrowing::kWords ? HeaderCode::kWords : HeaderCode::kF16;
@@ -306,8 +277,7 @@ void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* 
                  std::byte* out, Narrowing narrowing) {
   const PanelFormat format = panel_format(matrix, narrowing);
   std::optional<HeaderNarrower> narrower;
-  if (narrowing == Narrowing::kHalves || narrowing == Narrowing::kWords)
-    narrower.emplace(matrix, format);
+  if (narrowing != Narrowing::kNone) narrower.emplace(matrix, format);
   for (int64_t panel = first; panel < first + count; ++panel, out += format.panel_bytes) {
     if (!matrix.is_quantised()) {
       pack_floats(matrix, panel, out);
@@ -316,10 +286,6 @@ void pack_panels(const Matrix& matrix, int64_t first, int64_t count, std::byte* 
     if (narrower) {
       for (int column = 0; column < kPanelColumns; ++column) {
         narrower->write(source_row(matrix, panel, column), column, out);
-      }
-    } else if (narrowing == Narrowing::kFactors) {
-      for (int column = 0; column < kPanelColumns; ++column) {
-        write_factors(matrix, source_row(matrix, panel, column), format, column, out);
       }
     } else {
       pack_stored_headers(matrix, format, panel, out);

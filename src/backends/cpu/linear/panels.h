@@ -15,9 +15,8 @@ namespace minnow::cpu {
 /// Changes whenever the bytes that pack_panels() writes do.
 constexpr uint64_t kPanelLayoutVersion = 3;
 
-/// What becomes of a quantised matrix's scales and offsets. kFactors loses nothing. Packed files
-/// hold these numbers.
-enum class Narrowing : uint8_t { kNone, kHalves, kWords, kFactors };
+/// What becomes of a quantised matrix's scales and offsets. Packed files hold these numbers.
+enum class Narrowing : uint8_t { kNone, kHalves, kWords };
 
 /// A matrix as the kernels read it.
 struct PackedMatrix {
