@@ -8,7 +8,9 @@ Program Device::compile(Graph graph) const {
 }
 
 std::unique_ptr<Runner> Device::load(Program program) const {
-  return backend->load(std::move(program), {.precision = precision, .stream_weights = true})
+  return backend
+      ->load(std::move(program),
+             {.precision = precision, .stream_weights = true, .many_rows = true})
       ->new_runner();
 }
 

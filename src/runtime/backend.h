@@ -153,6 +153,9 @@ struct LoadOptions {
   /// At low precision, let the CPU round the inputs of 8-bit weights a little more coarsely where
   /// that is faster. It costs nothing where a few large inputs set the scale anyway.
   bool coarser_inputs = false;
+  /// Passes have dozens of rows or more. At low precision the CPU may then round float and 8-bit
+  /// weights and their inputs to 16-bit integers, which is slow for fewer.
+  bool many_rows = false;
   Monitor monitor;
 };
 

@@ -46,6 +46,7 @@ void TowerEncoder::Passes::append(std::string_view output, std::vector<float>& r
 
 TowerEncoder::TowerEncoder(Tower tower) : tower_(std::move(tower)), cache_(tower_.cache_bytes) {
   tower_.load.monitor = {};
+  tower_.load.many_rows = true;
 }
 
 void TowerEncoder::load(const Monitor& monitor) {

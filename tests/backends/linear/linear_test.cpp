@@ -51,7 +51,7 @@ Quantisation asymmetric(int bits, int64_t block) {
 TEST(Linear, EveryWidthAndBlock) {
   int variant = 0;
   for (int bits = 1; bits <= 8; ++bits) {
-    for (const int64_t block : {1, 7, 8, 24, 32, 64, 100, 128, 320}) {
+    for (const int64_t block : {1, 7, 8, 16, 24, 32, 64, 100, 128, 320}) {
       SCOPED_TRACE(testing::Message() << bits << " bits, block " << block);
       ++variant;
       const Quantisation how{.bits = bits,
@@ -156,6 +156,29 @@ TEST(Linear, AMinorLayerOfAStreamedGraphKeepsItsActivations) {
   EXPECT_NE(streamed.run({x}, 1, 0)[0].values, high.run({x}, 1, 0)[0].values);
   EXPECT_EQ(streamed.run({x}, 1, 1)[0].values, high.run({x}, 1, 1)[0].values);
   EXPECT_NE(LinearLayers(ops).run({x}, 1, 1)[0].values, high.run({x}, 1, 1)[0].values);
+}
+
+TEST(Linear, ManyRowsLoseLessThanHalvesWouldAndChangeNoBitWithThreads) {
+  constexpr int64_t kRows = 301;
+  constexpr int64_t kDepth = 288;
+  const op::Linear linear{{projection(float_matrix(150, kDepth, Storage::kF16), true),
+                           projection(quantised_matrix(20, kDepth, asymmetric(4, 32)))}};
+  Array x = Array::random({kRows, kDepth});
+  for (float& value : x.values) value = std::sin(9 * value);
+  const std::vector<double> expected = reference(linear.parts[0], x);
+  for (const Isa isa : supported_isas()) {
+    const std::vector<Array> kept = LinearLayers({linear}, {.many_rows = true}, isa).run({x});
+    double errors = 0;
+    double signal = 0;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      errors += std::pow(kept[0].values[i] - expected[i], 2);
+      signal += std::pow(expected[i], 2);
+    }
+    EXPECT_LT(std::sqrt(errors / signal), 0x1p-12) << isa_name(isa);
+    EXPECT_TRUE(kept[1].values == LinearLayers({linear}, {}, isa).run({x})[1].values);
+    const LinearLayers streamed({linear}, {.stream_weights = true, .many_rows = true}, isa);
+    EXPECT_TRUE(streamed.run({x}, 3)[0].values == kept[0].values);
+  }
 }
 
 TEST(Linear, PackingAddsNoBytes) {

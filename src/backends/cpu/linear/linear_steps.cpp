@@ -46,10 +46,10 @@ std::vector<std::unique_ptr<Step>> make_linear_steps(const Graph& graph, Isa isa
   const std::shared_ptr<const std::byte> packed =
       kept.empty() ? nullptr : load_packed(plan, options.cache_dir, pool, options.monitor);
   const auto panels_of = [&](const Matrix& matrix) -> PackedMatrix {
-    if (!packed) return {panel_format(matrix), nullptr, !decodes};
+    if (!packed) return {panel_format(matrix), nullptr, options.many_rows};
     kernels::PanelFormat format = plan.format_of(matrix);
     format.bounded_pairs = options.coarser_inputs && format.code == kernels::PanelCode::kBytes;
-    return {format, {packed, packed.get() + plan.offset_of(matrix)}};
+    return {format, {packed, packed.get() + plan.offset_of(matrix)}, options.many_rows};
   };
 
   int64_t largest = 0;

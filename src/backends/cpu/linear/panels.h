@@ -22,7 +22,7 @@ enum class Narrowing : uint8_t { kNone, kHalves, kWords };
 struct PackedMatrix {
   kernels::PanelFormat format;
   std::shared_ptr<const std::byte> panels;  // Null if they are packed as they are used.
-  bool meets_many_rows = false;  // Whether its products may be ones that are slow for a few rows.
+  bool meets_many_rows = false;             // As LoadOptions::many_rows.
 };
 
 [[nodiscard]] kernels::PanelFormat panel_format(const Matrix& matrix,
