@@ -6,18 +6,14 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "base/error.h"
-#include "base/mapped_file.h"
 
 namespace minnow {
 namespace {
 
-constexpr std::string_view kGguf = "a GGUF file, the format of llama.cpp";
 constexpr std::string_view kPickled = "a pickled PyTorch checkpoint";
 constexpr std::string_view kLiteRt = "a LiteRT (TensorFlow Lite) model";
 
 constexpr auto kFormatsByEnding = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {".gguf", kGguf},
     {".ggml", "a GGML file"},
     {".llamafile", "a llamafile"},
     {".onnx", "an ONNX model"},
@@ -35,16 +31,6 @@ constexpr auto kFormatsByEnding = std::to_array<std::pair<std::string_view, std:
     {"openvino_model.bin", "an OpenVINO model"},
 });
 
-bool begins_with(const std::filesystem::path& path, std::string_view signature) {
-  try {
-    std::string start(signature.size(), '\0');
-    MappedFile::open(path)->read(0, std::as_writable_bytes(std::span(start)));
-    return start == signature;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 std::string_view foreign_format_by_name(std::string_view name) {
@@ -53,11 +39,6 @@ std::string_view foreign_format_by_name(std::string_view name) {
   const auto* found = std::ranges::find_if(
       kFormatsByEnding, [&](const auto& format) { return lower.ends_with(format.first); });
   return found == kFormatsByEnding.end() ? "" : found->second;
-}
-
-std::string_view foreign_format_of(const std::filesystem::path& file) {
-  // Ollama keeps GGUF files under their hashes.
-  return begins_with(file, "GGUF") ? kGguf : foreign_format_by_name(file.filename().string());
 }
 
 }  // namespace minnow

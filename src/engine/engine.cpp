@@ -9,12 +9,14 @@
 #include <system_error>
 
 #include "base/background.h"
+#include "base/gguf_names.h"
 #include "base/memory.h"
 #include "base/memory_claims.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
 #include "engine/known_drafters.h"
 #include "engine/rendering.h"
+#include "load/gguf/gguf_source.h"
 
 namespace minnow::engine {
 namespace {
@@ -31,6 +33,9 @@ std::string short_name(const std::string& model) {
   std::error_code ignored;
   if (!fs::exists(model, ignored)) return model;
   fs::path path = fs::absolute(model).lexically_normal();
+  if (fs::is_regular_file(path, ignored) && load::is_gguf(path)) {
+    return repair_utf8(gguf_model_name(path.filename().string()));
+  }
   if (!path.has_filename() || !fs::is_directory(path, ignored)) path = path.parent_path();
   return repair_utf8(path.filename().string());
 }
@@ -44,6 +49,7 @@ int64_t size_or_zero(const fs::path& file) {
 std::map<fs::path, std::optional<FileStamp>> stamps_in(const fs::path& folder) {
   std::map<fs::path, std::optional<FileStamp>> stamps;
   std::error_code error;
+  if (fs::is_regular_file(folder, error)) return {{folder, FileStamp::of(folder)}};
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     stamps[entry->path()] = FileStamp::of(entry->path());
@@ -71,7 +77,11 @@ void describe(PooledModel& model, const llm::Model* loaded) {
   const llm::ModelFiles files = opened.files();
   model.context = facts.context;
   model.sees_images = facts.sees_images;
-  model.bytes = size_or_zero(files.graph) + size_or_zero(files.weights) + facts.arena_bytes;
+  // A GGUF file is both, and may be only the first of several.
+  const int64_t stored = files.graph == files.weights
+                             ? facts.architecture.weight_bytes
+                             : size_or_zero(files.graph) + size_or_zero(files.weights);
+  model.bytes = stored + facts.arena_bytes;
   model.thinks = opened.knows_thinking(loaded);
 }
 

@@ -14,11 +14,11 @@ namespace {
 namespace fs = std::filesystem;
 
 void refuse_if_foreign(const fs::path& file) {
-  const std::string_view format = foreign_format_of(file);
+  const std::string_view format = foreign_format_by_name(file.filename().string());
   if (format.empty()) return;
   throw Error(ErrorCode::kUnsupported,
-              "{}: this is {}, which Minnow does not read; use the model's MNN bundle or its "
-              "safetensors checkpoint",
+              "{}: this is {}, which Minnow does not read; use the model's MNN bundle, its "
+              "safetensors checkpoint or a GGUF file",
               file.string(), format);
 }
 

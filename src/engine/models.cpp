@@ -11,6 +11,7 @@
 #include "engine/rendering.h"
 #include "load/checkpoint/checkpoint.h"
 #include "load/encoder/encoder_source.h"
+#include "load/gguf/gguf_source.h"
 #include "tune/profile.h"
 
 namespace minnow::engine {
@@ -64,11 +65,21 @@ fs::path find_or_fetch(const ModelRequest& request, ModelUse use, const Monitor&
   if (!fs::exists(request.model, error)) {
     throw Error(
         ErrorCode::kNotFound,
-        "\"{}\": {}; a model is a folder, its config.json, or a hub name such as owner/name",
+        "\"{}\": {}; a model is a folder, its config.json, a GGUF file, or a hub name such as "
+        "owner/name",
         request.model, error ? error.message() : "no such file or folder");
   }
+  if (load::is_gguf(request.model)) return load::gguf_file_at(request.model);
   refuse_other_formats(request.model);
   return request.model;
+}
+
+void refuse_gguf(const fs::path& path, ModelUse use) {
+  if (!load::is_gguf(path)) return;
+  throw Error(ErrorCode::kUnsupported, "{}: this is a GGUF file, {}", path.string(),
+              use == ModelUse::kConversion
+                  ? "which runs as it is; to make a bundle, convert the model's checkpoint"
+                  : "and Minnow reads only text models from those");
 }
 
 /// Empty unless there is one that applies. What was measured on one back end is no guide to
@@ -90,6 +101,7 @@ Error picture_model_error(std::string_view name) {
 fs::path locate(const ModelRequest& request, const Monitor& monitor, ModelUse use) {
   fs::path source = find_or_fetch(request, use, monitor);
   if (use == ModelUse::kChat && is_picture_model(source)) throw picture_model_error(request.model);
+  if (use == ModelUse::kConversion || use == ModelUse::kPictures) refuse_gguf(source, use);
   if (use == ModelUse::kChat && load::is_checkpoint(source)) {
     if (const auto task = load::encoder_task(source))
       throw embed::other_task_error(request.model, *task);

@@ -223,12 +223,39 @@ void RepositoryCache::remove_snapshot(const std::string& commit) const {
   remove_path(listing_file(commit));
 }
 
-int64_t RepositoryCache::remove(const std::optional<std::string>& commit) const {
+void RepositoryCache::refuse_if_downloading() const {
   for (const std::string& name : children(locks_)) {
     if (name.ends_with(".lock") && !FileLock(locks_ / name).try_lock()) {
       throw Error(ErrorCode::kIo, "another process is downloading it; stop that first");
     }
   }
+}
+
+int64_t RepositoryCache::remove_files(const std::string& commit, const Listing& files) const {
+  refuse_if_downloading();
+  const int64_t before = bytes_under(folder_);
+  std::set<std::string> used = linked_blobs(snapshot(commit));
+  for (const RemoteFile& file : files) {
+    remove_path(snapshot(commit) / file.path);
+    if (blob_name(file).empty()) continue;
+    used.insert(blob_name(file));
+    remove_path(partial_blob(file));
+  }
+  const std::set<std::string> kept = linked_blobs(folder_ / "snapshots");
+  for (const std::string& name : used) {
+    if (!kept.contains(name)) remove_path(folder_ / "blobs" / name);
+  }
+  const int64_t freed = before - bytes_under(folder_);
+  const auto is_begun = [&](const RemoteFile& file) {
+    return size_on_disk(partial_blob(file)) > 0;
+  };
+  const bool has_more = !present_files(commit).empty() ||
+                        std::ranges::any_of(listing(commit).value_or(Listing()), is_begun);
+  return has_more ? freed : freed + remove(commit);
+}
+
+int64_t RepositoryCache::remove(const std::optional<std::string>& commit) const {
+  refuse_if_downloading();
   const int64_t before = bytes_under(folder_);
   if (commit) remove_snapshot(*commit);
   if (!commit || commits().empty()) remove_path(folder_);

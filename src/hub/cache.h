@@ -57,9 +57,12 @@ class RepositoryCache {
   /// Deletes the snapshot and the blobs that only it uses, or with no commit, everything. Returns
   /// the bytes freed.
   [[nodiscard]] int64_t remove(const std::optional<std::string>& commit) const;
+  /// The same for some files of a snapshot, which goes too if they were its last.
+  [[nodiscard]] int64_t remove_files(const std::string& commit, const Listing& files) const;
 
  private:
   [[nodiscard]] std::filesystem::path listing_file(const std::string& commit) const;
+  void refuse_if_downloading() const;
   void remove_snapshot(const std::string& commit) const;
 
   std::filesystem::path root_;

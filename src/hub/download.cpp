@@ -199,7 +199,7 @@ class Downloader {
 
 void download_files(const std::string& repository, const Plan& plan, const Settings& settings,
                     const Monitor& monitor) {
-  Downloader(repository, plan, settings, monitor).run(files_to_fetch(plan.listing, settings));
+  Downloader(repository, plan, settings, monitor).run(files_to_fetch(plan, settings));
 }
 
 }  // namespace minnow::hub

@@ -5,6 +5,7 @@
 #include "base/foreign_formats.h"
 #include "hub/cache.h"
 #include "hub/download.h"
+#include "hub/gguf_variants.h"
 #include "hub/names.h"
 #include "hub/remote.h"
 #include "hub/selection.h"
@@ -35,6 +36,7 @@ bool holds_all(const RepositoryCache& cache, const std::string& commit, const Li
 std::optional<fs::path> find_unlisted(const ModelName& name, const Settings& settings) {
   const RepositoryCache cache(settings.cache, name.repository);
   const auto commit = cache.commit_of(name.revision_or_main());
+  if (!name.quant.empty()) return {};
   if (!commit || cache.listing(*commit) || !looks_whole(cache.present_files(*commit))) return {};
   return cache.snapshot(*commit);
 }
@@ -60,6 +62,32 @@ std::string name_of(const std::string& repository, const RepositoryCache& cache,
   return fmt::format("{}@{}", repository, commit);
 }
 
+/// Adds the snapshot's GGUF files, each under the shortest name that leads to it.
+void list_variants(const std::string& repository, const RepositoryCache& cache,
+                   const std::string& commit, std::vector<CachedModel>& models) {
+  for (CachedModel& model : cached_variants(cache, commit)) {
+    ModelName name{.repository = repository, .quant = model.name};
+    const std::optional<CachedModel> found = find_variant(cache, name, {});
+    if (!found || found->commit != commit) {
+      name.revision = parse_name(name_of(repository, cache, commit)).revision;
+    }
+    if (found && found->commit != commit && !name.revision) name.revision = commit;
+    model.name = name.text();
+    models.push_back(std::move(model));
+  }
+}
+
+/// With the QUANT that it means, if it means a GGUF file. One that is cached stays the default.
+std::string settled_name(ModelName name, const Listing& listing, const Settings& settings) {
+  if (name.quant.empty() && means_gguf(name, listing, settings)) {
+    const auto cached = find_variant({settings.cache, name.repository}, name, settings);
+    const std::vector<GgufVariant> offered = gguf_variants(listing);
+    const bool stays = cached && std::ranges::count(offered, cached->name, &GgufVariant::label) > 0;
+    name.quant = stays ? cached->name : choose_variant(listing, "").label;
+  }
+  return name.text();
+}
+
 [[noreturn]] void refuse_listing(const Listing& listing) {
   std::string found;
   for (const RemoteFile& file : listing) {
@@ -71,8 +99,8 @@ std::string name_of(const std::string& repository, const RepositoryCache& cache,
     break;
   }
   throw Error(ErrorCode::kUnsupported,
-              "its {} files hold neither an MNN bundle nor a safetensors checkpoint{}; look for a "
-              "copy of the model in one of those formats",
+              "its {} files hold neither an MNN bundle nor a safetensors checkpoint, nor a GGUF "
+              "model{}; look for a copy of the model in one of those formats",
               listing.size(), found);
 }
 
@@ -83,15 +111,16 @@ bool Plan::has(std::string_view path) const {
 }
 
 bool Plan::is_bundle() const {
-  return std::ranges::any_of(needed_files(listing),
+  return std::ranges::any_of(files_to_fetch(*this, {}),
                              [](const RemoteFile& file) { return file.path.ends_with(".mnn"); });
 }
 
 std::optional<fs::path> find_cached(std::string_view name, const Settings& settings) {
   const ModelName parsed = parse_name(name);
   const RepositoryCache cache(settings.cache, parsed.repository);
+  if (const auto variant = find_variant(cache, parsed, settings)) return variant->folder;
   const auto commit = cache.commit_of(parsed.revision_or_main());
-  const auto listing = commit ? cache.listing(*commit) : std::nullopt;
+  const auto listing = commit && parsed.quant.empty() ? cache.listing(*commit) : std::nullopt;
   if (!listing || !holds_all(cache, *commit, files_to_fetch(*listing, settings))) {
     return std::nullopt;
   }
@@ -106,7 +135,8 @@ Plan plan_download(std::string_view name, const Settings& settings, const Monito
     Plan plan{std::string(name), remote.commit_of(parsed.revision_or_main())};
     plan.listing = remote.listing(plan.commit);
     plan.token_refusal = remote.http().token_refusal();
-    const Listing files = files_to_fetch(plan.listing, settings);
+    plan.name = settled_name(parsed, plan.listing, settings);
+    const Listing files = files_to_fetch(plan, settings);
     if (files.empty()) refuse_listing(plan.listing);
     for (const RemoteFile& file : files) {
       plan.total_bytes += file.size;
@@ -129,10 +159,14 @@ fs::path download(const Plan& plan, const Settings& settings, const Monitor& mon
     if (!cache.commit_of(revision)) cache.set_ref(revision, plan.commit);
     download_files(parsed.repository, plan, settings, monitor);
     // Nor does a few files' snapshot take the name from a whole model.
-    if (settings.only_prefix.empty() || !find_cached(plan.name, {.cache = settings.cache})) {
+    const bool is_few = !settings.only_prefix.empty() ||
+                        (!parsed.quant.empty() && !needed_files(plan.listing).empty());
+    const ModelName whole{parsed.repository, parsed.revision};
+    if (!is_few || !find_cached(whole.text(), {.cache = settings.cache})) {
       cache.set_ref(revision, plan.commit);
     }
-    return cache.snapshot(plan.commit);
+    if (parsed.quant.empty()) return cache.snapshot(plan.commit);
+    return cache.snapshot(plan.commit) / files_to_fetch(plan, settings).at(0).path;
   });
 }
 
@@ -156,8 +190,10 @@ std::vector<CachedModel> list_cached(const Settings& settings) {
   for (const std::string& repository : RepositoryCache::repositories(settings.cache)) {
     const RepositoryCache cache(settings.cache, repository);
     for (const std::string& commit : cache.commits()) {
+      const size_t before = models.size();
+      list_variants(repository, cache, commit, models);
       std::optional<CachedModel> model = describe(cache, commit);
-      if (!model) continue;
+      if (!model || (model->bytes == 0 && models.size() > before)) continue;
       model->name = name_of(repository, cache, commit);
       models.push_back(std::move(*model));
     }
@@ -172,8 +208,11 @@ int64_t remove_cached(std::string_view name, const Settings& settings) {
   return about(name, [&] {
     const RepositoryCache cache(settings.cache, parsed.repository);
     const auto commit = parsed.revision ? cache.commit_of(*parsed.revision) : std::nullopt;
+    if (const auto freed = parsed.quant.empty() ? std::nullopt : remove_variant(cache, parsed)) {
+      return *freed;
+    }
     std::error_code error;
-    if ((parsed.revision && !commit) ||
+    if (!parsed.quant.empty() || (parsed.revision && !commit) ||
         !fs::exists(commit ? cache.snapshot(*commit) : cache.folder(), error)) {
       throw Error(ErrorCode::kNotFound, "it is not in {}; `minnow list` shows what is",
                   settings.cache.string());

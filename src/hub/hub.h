@@ -12,6 +12,7 @@
 
 // Models from a Hugging Face hub, kept in the cache that `huggingface_hub` uses.
 // A `name` is `owner/name`, with an optional `@revision`: a branch, a tag or a commit.
+// `owner/name:QUANT` picks one of its GGUF models, whose first file then stands for the folder.
 
 namespace minnow::hub {
 
@@ -96,7 +97,8 @@ struct CachedModel {
 std::filesystem::path download(const Plan& plan, const Settings& settings,
                                const Monitor& monitor = {});
 
-/// The cached snapshots that hold a bundle or a safetensors checkpoint, sorted by name.
+/// The cached snapshots that hold a bundle or a safetensors checkpoint, and each cached GGUF
+/// model, sorted by name.
 [[nodiscard]] std::vector<CachedModel> list_cached(const Settings& settings);
 
 /// Deletes one revision, or with none given all of them, and returns the bytes freed. Throws

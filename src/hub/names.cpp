@@ -26,26 +26,38 @@ bool is_hex(std::string_view text) {
   return text.find_first_not_of("0123456789abcdef") == kNowhere;
 }
 
-}  // namespace
-
-bool is_model_name(std::string_view text) {
-  const size_t at = text.find('@');
-  const std::string_view repository = text.substr(0, at);
+/// The QUANT may come before the revision or after it, since Git allows no colon in one.
+std::optional<ModelName> read_name(std::string_view text) {
+  const auto part_after = [&](char mark, char other) -> std::optional<std::string> {
+    const size_t start = text.find(mark);
+    if (start == kNowhere) return std::nullopt;
+    return std::string(text.substr(start + 1, text.find(other, start) - start - 1));
+  };
+  const std::string_view repository = text.substr(0, text.find_first_of(":@"));
   const size_t slash = repository.find('/');
-  return slash != kNowhere && is_word(repository.substr(0, slash)) &&
-         is_word(repository.substr(slash + 1)) &&
-         (at == kNowhere || is_inner_path(text.substr(at + 1)));
+  const std::optional<std::string> revision = part_after('@', ':');
+  const std::optional<std::string> quant = part_after(':', '@');
+  if (slash == kNowhere || !is_word(repository.substr(0, slash)) ||
+      !is_word(repository.substr(slash + 1)) || std::ranges::count(text, ':') > 1 ||
+      !is_inner_path(revision.value_or("main")) || !is_inner_path(quant.value_or("latest"))) {
+    return std::nullopt;
+  }
+  return ModelName{std::string(repository), revision, quant == "latest" ? "" : quant.value_or("")};
 }
 
+}  // namespace
+
+std::string ModelName::text() const {
+  return repository + (quant.empty() ? "" : ":" + quant) + (revision ? "@" + *revision : "");
+}
+
+bool is_model_name(std::string_view text) { return read_name(text).has_value(); }
+
 ModelName parse_name(std::string_view text) {
-  if (!is_model_name(text)) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "'{}' is not a hub name; write owner/name or owner/name@revision", text);
-  }
-  const size_t at = text.find('@');
-  ModelName name{std::string(text.substr(0, at))};
-  if (at != kNowhere) name.revision = text.substr(at + 1);
-  return name;
+  if (std::optional<ModelName> name = read_name(text)) return *std::move(name);
+  throw Error(ErrorCode::kInvalidArgument,
+              "'{}' is not a hub name; write owner/name, owner/name:QUANT or owner/name@revision",
+              text);
 }
 
 bool is_inner_path(std::string_view path) {

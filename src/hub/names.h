@@ -11,8 +11,11 @@ namespace minnow::hub {
 struct ModelName {
   std::string repository;  // owner/name
   std::optional<std::string> revision;
+  std::string quant;  // Picks among GGUF files; empty if there is none, or if it is "latest".
 
   [[nodiscard]] std::string revision_or_main() const { return revision.value_or("main"); }
+  /// owner/name:QUANT@revision, with the parts that it has.
+  [[nodiscard]] std::string text() const;
 };
 
 /// Throws kInvalidArgument.

@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <set>
 
+#include "hub/gguf_variants.h"
+
 namespace minnow::hub {
 namespace {
 
@@ -159,6 +161,12 @@ Listing files_to_fetch(const Listing& listing, const Settings& settings) {
   std::erase_if(chosen,
                 [&](const RemoteFile& file) { return std::ranges::count(paths, file.path) == 0; });
   return chosen;
+}
+
+Listing files_to_fetch(const Plan& plan, const Settings& settings) {
+  const ModelName name = parse_name(plan.name);
+  return means_gguf(name, plan.listing, settings) ? choose_variant(plan.listing, name.quant).files
+                                                  : files_to_fetch(plan.listing, settings);
 }
 
 bool is_supplement(std::string_view path) {

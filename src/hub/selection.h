@@ -11,6 +11,9 @@ namespace minnow::hub {
 /// The same, or whichever others the settings ask for.
 [[nodiscard]] Listing files_to_fetch(const Listing& listing, const Settings& settings);
 
+/// The same; but if the plan's name has a QUANT, the GGUF files that it picks.
+[[nodiscard]] Listing files_to_fetch(const Plan& plan, const Settings& settings);
+
 /// Whether the needed file at `path` only adds to a model. A download fetches it, but a snapshot
 /// that has all the others is whole without it.
 [[nodiscard]] bool is_supplement(std::string_view path);

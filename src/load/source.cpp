@@ -5,6 +5,7 @@
 
 #include "load/checkpoint/checkpoint.h"
 #include "load/checkpoint/checkpoint_source.h"
+#include "load/gguf/gguf_source.h"
 #include "load/mnn_bundle/bundle_source.h"
 
 namespace minnow::load {
@@ -21,6 +22,7 @@ struct Format {
 // missing.
 constexpr std::array kFormats{
     Format{is_checkpoint, open_checkpoint},
+    Format{is_gguf, open_gguf},
     Format{[](const fs::path&) { return true; }, open_bundle},
 };
 

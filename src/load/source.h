@@ -39,7 +39,7 @@ class Source {
                                                    const Monitor& monitor) const = 0;
 };
 
-/// `path` is a model's folder or its config.json.
+/// `path` is a model's folder, its config.json or its GGUF file.
 [[nodiscard]] std::shared_ptr<const Source> open_source(const std::filesystem::path& path,
                                                         const Monitor& monitor = {});
 

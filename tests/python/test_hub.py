@@ -358,9 +358,9 @@ def test_refusals_say_what_to_do(hub, client):
     assert "spelling" in client.error("fetch", "owner/absent")
     assert "no such revision" in client.error("fetch", f"{NAME}@absent")
     assert f"minnow pull {NAME}" in client.error("fetch", HF_HUB_OFFLINE="true")
-    hub.publish("owner/gguf", {"config.json": b"{}", "model.gguf": b"GGUF"})
-    assert "neither an MNN bundle nor a safetensors" in client.error("fetch", "owner/gguf")
-    assert "model.gguf is a GGUF file" in client.log
+    hub.publish("owner/onnx", {"config.json": b"{}", "model.onnx": b"\b"})
+    assert "neither an MNN bundle nor a safetensors" in client.error("fetch", "owner/onnx")
+    assert "model.onnx is an ONNX model" in client.log
     hub.faults["revision"] = [(200, b"<html>Sign in to the Wi-Fi</html>")]
     assert "the hub's answer" in client.error("fetch")
     with socket.socket() as deaf:

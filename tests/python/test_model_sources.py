@@ -9,7 +9,6 @@ from mock_hub import MockHub
 from serving import Server
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
-GGUF = b"GGUF\3\0\0\0" + bytes(100)
 
 
 @pytest.fixture
@@ -85,9 +84,6 @@ def test_a_checkpoints_supplements_are_fetched_but_not_missed(minnow, hub, env, 
 @pytest.mark.parametrize(
     ("files", "given", "words"),
     [
-        ({"q4.gguf": GGUF}, "q4.gguf", "a GGUF file"),
-        ({"sha256-0123": GGUF}, "sha256-0123", "a GGUF file"),
-        ({"q4.gguf": GGUF, "README.md": b"", "config.json": b"{}"}, "", "a GGUF file"),
         ({"model.onnx": b"\b"}, "model.onnx", "an ONNX model"),
         ({"pytorch_model.bin": b"PK\3\4", "config.json": b"{}"}, "config.json", "PyTorch"),
         ({"adapter_config.json": b"{}", "adapter_model.safetensors": b""}, "", "an adapter"),

@@ -4,6 +4,7 @@
 #include <optional>
 #include <system_error>
 
+#include "base/gguf_names.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/format.h"
@@ -28,10 +29,15 @@ struct Description {
 
 std::map<std::string, int64_t> list_files(const fs::path& folder) {
   std::map<std::string, int64_t> sizes;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder.empty() ? "." : folder)) {
+  // A GGUF file stands for its folder, of which only its own parts belong to the model.
+  const bool is_file = fs::is_regular_file(folder);
+  const fs::path place = is_file ? folder.parent_path() : folder;
+  const std::string model = gguf_model_name(folder.filename().string());
+  for (const fs::directory_entry& entry : fs::directory_iterator(place.empty() ? "." : place)) {
     std::error_code error;
     const auto size = static_cast<int64_t>(entry.file_size(error));
     const std::string name = entry.path().filename().string();
+    if (is_file && gguf_model_name(name) != model) continue;
     if (!error && !name.starts_with('.')) sizes[name] = size;
   }
   return sizes;

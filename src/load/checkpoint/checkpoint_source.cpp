@@ -43,11 +43,7 @@ auto chat_format_reader(const Checkpoint& checkpoint) {
 
 // With LongRoPE, the default context is as long as the frequencies for short texts allow.
 llm::StoredSettings context_settings(const Checkpoint& checkpoint) {
-  llm::StoredSettings settings;
-  for (const Rotary& rotary : checkpoint.spec().rotaries) {
-    if (!rotary.long_frequencies.empty()) settings.overrides.context = rotary.short_length;
-  }
-  return settings;
+  return {.overrides = {.context = short_context(checkpoint.spec().rotaries)}};
 }
 
 // Fills in all but the paths, the tokenizer, the head and the tower.
@@ -56,13 +52,7 @@ void add_text_parts(const Checkpoint& checkpoint, const TensorSource& tensors,
   DecoderSpec spec = checkpoint.spec();
   parts.model_type = checkpoint.family.model_type;
   parts.trained_length = trained_length(checkpoint.text_config);
-  for (Rotary& rotary : spec.rotaries) {
-    // One set must serve a whole conversation, or its cached keys would go stale as it grew.
-    if (!rotary.long_frequencies.empty() && settings.context > rotary.short_length) {
-      rotary.frequencies = rotary.long_frequencies;
-      parts.has_long_frequencies = true;
-    }
-  }
+  parts.has_long_frequencies = lengthen_rotaries(spec.rotaries, settings.context);
   parts.decoder = build_decoder(spec, tensors, Host::kMinnow);
   parts.embeddings = tensors.embeddings();
   parts.read_chat_format = chat_format_reader(checkpoint);

@@ -30,6 +30,10 @@ Config Config::read_if_present(const std::filesystem::path& path) {
   return exists(path, error) ? read(path) : Config(empty_object(), path.string(), "");
 }
 
+Config Config::of(std::shared_ptr<const Json> object, std::string file) {
+  return {std::move(object), std::move(file), ""};
+}
+
 Config Config::with_defaults(std::string_view defaults) const {
   Json merged = parse_json(defaults, "the defaults");
   merged.update(*object_);

@@ -20,6 +20,8 @@ class Config {
   [[nodiscard]] static Config read(const std::filesystem::path& path);
   /// An empty object if there is no such file.
   [[nodiscard]] static Config read_if_present(const std::filesystem::path& path);
+  /// For settings that `file` stores in another form.
+  [[nodiscard]] static Config of(std::shared_ptr<const Json> object, std::string file);
 
   /// With each key of the JSON object `defaults` that it lacks. A null stays a null.
   [[nodiscard]] Config with_defaults(std::string_view defaults) const;

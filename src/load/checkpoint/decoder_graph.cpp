@@ -172,8 +172,9 @@ class DecoderBuilder {
               const NormSpec& norms) {
     const std::string name = layer_name + "self_attn.";
     const auto placed = [&](ValueId heads, const std::string& norm_name) {
-      const auto [cos, sin] = rotaries_[spec.rotary];
-      return builder_.rope(spec.head_norms ? norm(heads, norm_name, norms) : heads, cos, sin);
+      const auto [cos, sin, options] = rotaries_[spec.rotary];
+      return builder_.rope(spec.head_norms ? norm(heads, norm_name, norms) : heads, cos, sin,
+                           options);
     };
     const ValueId queries_and_gates =
         project_heads(x, name + "q_proj", spec.heads, spec.head_size * (spec.gated ? 2 : 1));
@@ -198,14 +199,45 @@ class DecoderBuilder {
   }
 
   // -exp(A_log) * softplus(a + dt_bias), [rows, heads].
-  ValueId log_decay(ValueId x, const std::string& name, int64_t heads) {
+  ValueId log_decay(ValueId x, const std::string& name, const DeltaSpec& spec) {
+    const int64_t heads = spec.value_heads;
     std::vector<float> rates = tensors_.floats(name + "A_log", {heads});
-    for (float& rate : rates) rate = -std::exp(rate);
+    for (float& rate : rates) rate = spec.stores_rates ? rate : -std::exp(rate);
     const ValueId a = linear(x, name + "in_proj_a", heads);
     const ValueId bias = builder_.floats(tensors_.floats(name + "dt_bias", {heads}), {heads});
     const ValueId time = builder_.unary(UnaryFn::kSoftplus, builder_.add(a, bias));
     return builder_.reshape(builder_.mul(time, builder_.floats(std::move(rates), {heads})),
                             {rows_, heads});
+  }
+
+  // Reads the heads in each row of `x` as `runs` runs, and takes one from each run in turn.
+  ValueId deal_heads(ValueId x, int64_t heads, int64_t runs) {
+    const Shape shape = builder_.shape(x);
+    const int64_t size = last_extent(builder_.reshape(x, {rows_, heads, -1}));
+    x = builder_.reshape(x, {rows_, runs, heads / runs, size});
+    return builder_.reshape(builder_.transpose(x, {0, 2, 1, 3}), shape);
+  }
+
+  // The op wants the value heads of one key head together. Quantised columns cannot be moved
+  // exactly, so it is the activations that are put in that order, and back.
+  ValueId mix_alternating(ValueId qkv, ValueId decay, ValueId beta, op::LinearAttention rule) {
+    const int64_t heads = rule.value_heads;
+    const int64_t key_heads = rule.key_heads;
+    const int64_t runs = heads / key_heads;
+    const int64_t keys = 2 * key_heads * rule.key_size;
+    const std::vector<float> stored = rule.filter;
+    const int64_t each = rule.value_size * rule.taps;
+    for (int64_t head = 0; head < heads; ++head) {
+      const int64_t place = head % key_heads * runs + head / key_heads;
+      std::copy_n(&stored[keys * rule.taps + head * each], each,
+                  &rule.filter[keys * rule.taps + place * each]);
+    }
+    const ValueId values = builder_.slice(qkv, 1, keys, heads * rule.value_size);
+    qkv = builder_.concat({builder_.slice(qkv, 1, 0, keys), deal_heads(values, heads, runs)}, 1);
+    decay = deal_heads(decay, heads, runs);
+    beta = deal_heads(beta, heads, runs);
+    return deal_heads(builder_.linear_attention(qkv, decay, beta, std::move(rule)), heads,
+                      key_heads);
   }
 
   ValueId mix(ValueId x, const std::string& layer_name, const DeltaSpec& spec,
@@ -222,12 +254,14 @@ class DecoderBuilder {
     rule.filter = tensors_.floats(name + "conv1d.weight", {channels, 1, rule.taps});
     const ValueId qkv =
         builder_.reshape(linear(x, name + "in_proj_qkv", channels), {rows_, channels});
-    const ValueId decay = log_decay(x, name, heads);
+    const ValueId decay = log_decay(x, name, spec);
     const ValueId beta = builder_.reshape(
         builder_.unary(UnaryFn::kSigmoid, linear(x, name + "in_proj_b", heads)), {rows_, heads});
     const ValueId gate =
         builder_.unary(UnaryFn::kSilu, project_heads(x, name + "in_proj_z", heads, size));
-    const ValueId mixed = builder_.linear_attention(qkv, decay, beta, std::move(rule));
+    const ValueId mixed = spec.heads_alternate
+                              ? mix_alternating(qkv, decay, beta, std::move(rule))
+                              : builder_.linear_attention(qkv, decay, beta, std::move(rule));
     const ValueId gated =
         builder_.mul(norm(mixed, name + "norm", {.epsilon = norms.epsilon}), gate);
     return linear(builder_.reshape(gated, {1, rows_, heads * size}), name + "out_proj", width_);

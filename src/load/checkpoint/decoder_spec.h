@@ -44,6 +44,10 @@ struct DeltaSpec {
   int64_t key_size = 0;
   int64_t value_size = 0;
   int64_t taps = 0;
+  /// In every tensor, value head h belongs to key head h % key_heads. Otherwise those of one key
+  /// head are neighbours.
+  bool heads_alternate = false;
+  bool stores_rates = false;  // `A_log` holds -exp(A_log).
 };
 
 /// LFM2's gated convolution, as in op::ShortConv.

@@ -188,23 +188,45 @@ Rotary read_layer_rotary(const Config& config, int64_t head_size, const LayerRot
                        {});
 }
 
+bool lengthen_rotaries(std::span<Rotary> rotaries, int64_t context) {
+  bool is_long = false;
+  for (Rotary& rotary : rotaries) {
+    if (rotary.long_frequencies.empty() || context <= rotary.short_length) continue;
+    rotary.frequencies = rotary.long_frequencies;
+    is_long = true;
+  }
+  return is_long;
+}
+
+std::optional<int64_t> short_context(std::span<const Rotary> rotaries) {
+  for (const Rotary& rotary : rotaries) {
+    if (!rotary.long_frequencies.empty()) return rotary.short_length;
+  }
+  return std::nullopt;
+}
+
 RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary, ValueId positions) {
   builder.set_name("rotary");
-  const int64_t pairs = std::ssize(rotary.frequencies);
+  MINNOW_ASSERT(!rotary.interleaved || rotary.axes.empty());
+  std::vector<float> frequencies;
+  for (const float frequency : rotary.frequencies) {
+    frequencies.insert(frequencies.end(), rotary.interleaved ? 2 : 1, frequency);
+  }
+  const int64_t count = std::ssize(frequencies);
   ValueId places = builder.cast(positions, DType::kF32);
   if (rotary.axes.empty()) {
     places = builder.reshape(places, {-1, 1});
   } else {
-    const ValueId axes = builder.ints({rotary.axes.begin(), rotary.axes.end()}, {pairs});
+    const ValueId axes = builder.ints({rotary.axes.begin(), rotary.axes.end()}, {count});
     places = builder.transpose(builder.gather(places, axes, 0), {1, 0});
   }
-  const ValueId angles = builder.mul(places, builder.floats(rotary.frequencies, {pairs}));
+  const ValueId angles = builder.mul(places, builder.floats(std::move(frequencies), {count}));
   const auto table = [&](UnaryFn fn) {
-    ValueId half = builder.unary(fn, angles);
-    if (rotary.amplitude != 1) half = builder.mul(half, builder.scalar(rotary.amplitude));
-    return builder.concat({half, half}, 1);
+    ValueId values = builder.unary(fn, angles);
+    if (rotary.amplitude != 1) values = builder.mul(values, builder.scalar(rotary.amplitude));
+    return rotary.interleaved ? values : builder.concat({values, values}, 1);
   };
-  return {table(UnaryFn::kCos), table(UnaryFn::kSin)};
+  return {table(UnaryFn::kCos), table(UnaryFn::kSin), {.interleaved = rotary.interleaved}};
 }
 
 }  // namespace minnow::load

@@ -14,8 +14,9 @@ namespace minnow::load {
 /// A rotary position embedding. Pair i of a head turns by frequencies[i] * position[axes[i]].
 struct Rotary {
   std::vector<float> frequencies;
-  std::vector<int> axes;  // Empty if positions have one axis.
-  float amplitude = 1;    // Of the cosines and sines.
+  std::vector<int> axes;     // Empty if positions have one axis.
+  float amplitude = 1;       // Of the cosines and sines.
+  bool interleaved = false;  // A pair is two neighbours, and not one channel of each half.
   /// LongRoPE's second set, for texts of more than `short_length` tokens; otherwise empty.
   std::vector<float> long_frequencies;
   int64_t short_length = 0;
@@ -63,10 +64,18 @@ struct LayerRotary {
 [[nodiscard]] Rotary read_layer_rotary(const Config& config, int64_t head_size,
                                        const LayerRotary& kind);
 
+/// One set must serve a whole conversation, or its cached keys would go stale as it grew. This
+/// takes LongRoPE's second set if the `context` needs it, and returns whether it did.
+bool lengthen_rotaries(std::span<Rotary> rotaries, int64_t context);
+
+/// The longest context that needs no second set; empty if there is none.
+[[nodiscard]] std::optional<int64_t> short_context(std::span<const Rotary> rotaries);
+
 /// The operands of op::Rope.
 struct RotaryTables {
   ValueId cos = kNoValue;
   ValueId sin = kNoValue;
+  op::Rope options;
 };
 
 /// `positions` is i32 [axes, rows].

@@ -46,12 +46,13 @@ int64_t first_position_of(const Config& config) {
   return padding + 1;
 }
 
-// The stream is [rows, width].
+// The stream is [rows, width]. `Tensors` has a TensorSource's projection() and floats().
+template <typename Tensors>
 class BertBuilder {
  public:
-  explicit BertBuilder(const Component& model)
+  BertBuilder(const Config& config, const Tensors& model)
       : model_(model),
-        config_(model.config),
+        config_(config),
         width_(config_.size("hidden_size")),
         heads_(config_.size("num_attention_heads")),
         rows_(builder_.symbol("rows")) {
@@ -67,8 +68,6 @@ class BertBuilder {
     ValueId x = embeddings();
     const int64_t layers = config_.size("num_hidden_layers");
     for (int64_t i = 0; i < layers; ++i) x = layer(x, fmt::format("encoder.layer.{}.", i));
-    model_.refuse_left_out("num_hidden_layers",
-                           fmt::format("encoder.layer.{}.output.dense.weight", layers));
     builder_.output(embed::kStatesOutput, x);
     return builder_.finish();
   }
@@ -76,11 +75,15 @@ class BertBuilder {
  private:
   // The rows of a table from `first` on.
   ValueId table(const std::string& name, int64_t count, int64_t first = 0) {
-    const safetensors::Tensor& tensor = model_.tensors.get(name + ".weight", {count, width_});
-    const int64_t skipped = first * width_ * storage_size(tensor.storage());
+    Matrix rows = *model_.projection(name, {count, width_}).weight;
+    if (rows.is_quantised()) {
+      rows = Matrix::from_floats(name, count, width_,
+                                 model_.floats(name + ".weight", {count, width_}));
+    }
+    const int64_t skipped = first * width_ * storage_size(rows.storage);
     builder_.set_name(name);
-    return builder_.constant(tensor.storage(), {count - first, width_},
-                             tensor.data.slice(skipped, tensor.data.size() - skipped));
+    return builder_.constant(rows.storage, {count - first, width_},
+                             rows.data.slice(skipped, rows.data.size() - skipped));
   }
 
   ValueId embeddings() {
@@ -130,7 +133,7 @@ class BertBuilder {
     return added_back(x, builder_.unary(read_hidden_activation(config_), inner), name + "output.");
   }
 
-  const Component& model_;
+  const Tensors& model_;
   const Config& config_;
   int64_t width_;
   int64_t heads_;
@@ -167,6 +170,10 @@ bool is_bert_like(std::string_view model_type) {
          model_type == "camembert";
 }
 
+Graph build_bert(const Config& config, const TensorSource& tensors) {
+  return BertBuilder(config, tensors).body();
+}
+
 embed::EncoderParts read_bert(const Pipeline& pipeline, const Monitor& monitor) {
   const Config& config = pipeline.config;
   Component model(pipeline.folder, config);
@@ -188,9 +195,11 @@ embed::EncoderParts read_bert(const Pipeline& pipeline, const Monitor& monitor) 
       .form = form_within(pipeline, positions),
       .positions = positions,
       .embeddings = model.tensors.get(kWordTable, {vocabulary, width}).matrix(),
-      .body = BertBuilder(model).body(),
+      .body = BertBuilder(config, model).body(),
       .pooling =
           pipeline.pooling.value_or(classifies ? embed::Pooling::kFirst : embed::Pooling::kMean)};
+  model.refuse_left_out("num_hidden_layers", fmt::format("encoder.layer.{}.output.dense.weight",
+                                                         config.size("num_hidden_layers")));
   parts.form.frame = read_frame(tokenizer, pipeline.task, vocabulary);
   GraphBuilder head;
   const ValueId pooled = head.input("pooled", DType::kF32, {1, width});

@@ -8,6 +8,8 @@
 #include "load/checkpoint/checkpoint.h"
 #include "load/encoder/loaders.h"
 #include "load/encoder/yes_no.h"
+#include "load/gguf/gguf_encoder.h"
+#include "load/gguf/gguf_source.h"
 #include "load/mnn_bundle/bundle_source.h"
 #include "load/mnn_bundle/port_names.h"
 
@@ -78,6 +80,15 @@ embed::EncoderParts read_bundle_encoder(const fs::path& path, Task task,
   return parts;
 }
 
+embed::EncoderParts read_encoder_of(const GgufModel& model, Task task) {
+  const std::optional<Task> stated = model.encoder_task();
+  if (stated && stated != task) throw embed::other_task_error(model.file.path().string(), *stated);
+  if (!stated && (task == Task::kEmbed || model.architecture != "qwen3")) {
+    throw chat_model_error(model.file.path(), task);
+  }
+  return read_gguf_encoder(model, task);
+}
+
 }  // namespace
 
 std::optional<Task> checkpoint_task(const fs::path& folder) {
@@ -93,6 +104,7 @@ std::optional<Task> checkpoint_task(const fs::path& folder) {
 
 std::optional<Task> encoder_task(const fs::path& path) {
   if (is_checkpoint(path)) return checkpoint_task(checkpoint_folder(path));
+  if (is_gguf(path)) return gguf_task(path);
   try {
     const Bundle bundle = Bundle::open(path);
     const mnn::ModelFile file(bundle.graph_file(), bundle.weight_file());
@@ -110,12 +122,14 @@ embed::EncoderParts read_encoder(const fs::path& path, Task task, const llm::Set
                                  const Monitor& monitor) {
   const auto files = std::make_shared<FileWatch>();
   const bool from_checkpoint = is_checkpoint(path);
+  const bool from_gguf = is_gguf(path);
   embed::EncoderParts parts = files->use([&] {
+    if (from_gguf) return read_encoder_of(GgufModel(gguf_file_at(path)), task);
     return from_checkpoint ? read_checkpoint_encoder(checkpoint_folder(path), task, *files, monitor)
                            : read_bundle_encoder(path, task, settings);
   });
   if (!parts.files) parts.files = files;  // A chat model's parts come with a watch of their own.
-  if (!from_checkpoint) {
+  if (!from_checkpoint && !from_gguf) {
     const BundleSource source(Bundle::open(path));
     for (const fs::path& file : source.config_files()) parts.files->note(file);
     parts.files->note(source.files().tokenizer);

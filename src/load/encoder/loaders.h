@@ -7,6 +7,7 @@
 #include "base/monitor.h"
 #include "embed/encoder_parts.h"
 #include "formats/mnn/model_file.h"
+#include "load/checkpoint/tensor_source.h"
 #include "load/encoder/pipeline.h"
 #include "load/mnn_bundle/bundle.h"
 
@@ -19,6 +20,9 @@ constexpr int64_t kUsualRotaryLength = 32768;
 
 /// Whether `model_type` is BERT, or one of the RoBERTas that share its layers.
 [[nodiscard]] bool is_bert_like(std::string_view model_type);
+
+/// The body of one, from settings in the words of a config.json.
+[[nodiscard]] Graph build_bert(const Config& config, const TensorSource& tensors);
 
 /// A checkpoint of such a type.
 [[nodiscard]] embed::EncoderParts read_bert(const Pipeline& pipeline, const Monitor& monitor);

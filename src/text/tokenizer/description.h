@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -98,6 +99,7 @@ struct Description {
   std::vector<AddedToken> added;
   std::vector<TokenId> stop_ids;
   std::vector<TokenId> prefix_ids;
+  std::optional<InfillIds> infill_ids;
   StoredChat chat;
   std::string settings_json;  // Of a tokenizer.json: all but the vocabulary and merges.
   std::vector<std::string> repairs;

@@ -11,9 +11,6 @@ namespace {
 constexpr size_t kMaxSteps = 64;       // Each is a level of recursion.
 constexpr int kMaxRewritingSteps = 4;  // Each may multiply the text's length.
 
-constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
 bool joins_previous(SplitBehavior behavior, bool previous_is_delimiter, bool is_delimiter) {
   switch (behavior) {
     case SplitBehavior::kMergedWithPrevious: return is_delimiter && !previous_is_delimiter;

@@ -13,6 +13,9 @@ namespace minnow::text {
 
 inline constexpr std::string_view kPunctuationPattern = R"([\p{P}!-/:-@\[-`{-~])";
 
+inline constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
 /// The second stage: cuts normalised text into the words that the model encodes one at a time.
 class PreTokenizer {
  public:

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/ascii.h"
+#include "text/tokenizer/pre_tokenizer.h"
+
 namespace minnow::text {
 namespace {
 
@@ -89,6 +92,16 @@ ByteLevelFamily starcoder() {
   return family;
 }
 
+/// Cuts at runs of punctuation and of the `signs`, then as GPT-2 does, then at `numbers`.
+ByteLevelFamily punctuation_first(std::string_view signs, FamilyNames numbers) {
+  ByteLevelFamily family{.pre_tokenizer = splitting_at(numbers)};
+  family.pre_tokenizer.insert(
+      family.pre_tokenizer.begin(),
+      {{.kind = PreTokenizerStep::Kind::kSplit, .pattern = fmt::format(R"([\p{{P}}{}]+)", signs)},
+       {.kind = PreTokenizerStep::Kind::kSplit, .pattern = std::string(kGpt2Pattern)}});
+  return family;
+}
+
 bool has_any(const Description& description, FamilyNames tokens) {
   return std::ranges::any_of(tokens,
                              [&](std::string_view text) { return description.has_added(text); });
@@ -119,6 +132,36 @@ ByteLevelFamily byte_level_family(const Description& description, const Tokenize
   if (has({"[INST]"})) return tekken();
   if (has({"<|im_start|>"}) && !is({"gpt", "phi"})) return qwen2();
   return gpt2();
+}
+
+std::optional<ByteLevelFamily> named_byte_level_family(std::string_view name) {
+  const auto is = [&](std::string_view names) { return is_among(name, names); };
+  const auto rules_of = [](ByteLevelFamily family) {
+    return ByteLevelFamily{.pre_tokenizer = std::move(family.pre_tokenizer)};
+  };
+  if (is(" llama3 llama-v3 llama-bpe falcon3 falcon-h1 pixtral midm-2.0 lfm2 glm4 glm5 ")) {
+    return llama3();
+  }
+  if (is(" dbrx smaug-bpe chatglm-bpe ")) return rules_of(llama3());
+  if (is(" qwen2 deepseek-r1-qwen f2llmv2 ")) return qwen2();
+  if (is(" stablelm2 hunyuan solar-open megrez kormo grok-2 ")) return rules_of(qwen2());
+  if (is(" qwen35 ")) return qwen35();
+  if (is(" gpt-4o llama4 kanana2 minimax-m2 ")) return gpt4o();
+  if (is(" tekken ")) return tekken();
+  if (is(" smollm starcoder refact command-r codeshell exaone minerva-7b ")) return starcoder();
+  if (is(" gpt-2 phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat a.x-4.0 mellum ")) {
+    return gpt2();
+  }
+  if (is(" deepseek-v3 hunyuan-dense ")) return deepseek_v3();
+  if (is(" deepseek-llm ")) return deepseek_v2();
+  if (is(" deepseek-coder ")) {
+    return ByteLevelFamily{
+        .pre_tokenizer = splitting_at({R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)",
+                                       R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)", R"(\p{N})"})};
+  }
+  if (is(" falcon ")) return punctuation_first("$+<=>^~|`", {"[0-9]{3}"});
+  if (is(" default ")) return punctuation_first("$+<=>^~|", {R"(\p{N}+)", "[0-9]{3}"});
+  return std::nullopt;
 }
 
 void add_nmt_normalizer(std::vector<NormalizerStep>& steps) {

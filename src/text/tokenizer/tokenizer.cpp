@@ -68,6 +68,7 @@ struct Tokenizer::Parts {
         control(bytes.size()),
         stop_ids(complete_stop_ids(description)),
         prefix_ids(description.prefix_ids),
+        infill_ids(description.infill_ids),
         adds_leading_space(description.adds_leading_space()),
         chat(description.chat),
         repairs(std::move(description.repairs)) {
@@ -114,6 +115,7 @@ struct Tokenizer::Parts {
   std::vector<TokenId> added_ids;
   std::vector<TokenId> stop_ids;
   std::vector<TokenId> prefix_ids;
+  std::optional<InfillIds> infill_ids;
   bool adds_leading_space;
   StoredChat chat;
   std::vector<std::string> repairs;
@@ -128,12 +130,16 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path, const TokenizerHint
   try {
     Description description = read_description(contents, hints);
     add_extra_tokens(extra, description);
-    settle_control_tokens(description);
-    settle_markup_tokens(description, hints);
-    return Tokenizer(std::make_shared<const Parts>(std::move(description)));
+    return from(std::move(description), hints);
   } catch (const Error& error) {
     throw error.within(path.string());
   }
+}
+
+Tokenizer Tokenizer::from(Description description, const TokenizerHints& hints) {
+  settle_control_tokens(description);
+  settle_markup_tokens(description, hints);
+  return Tokenizer(std::make_shared<const Parts>(std::move(description)));
 }
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
@@ -171,6 +177,8 @@ const std::vector<std::string>& Tokenizer::markup() const { return parts_->marku
 std::span<const TokenId> Tokenizer::prefix_ids() const { return parts_->prefix_ids; }
 
 std::span<const TokenId> Tokenizer::stop_ids() const { return parts_->stop_ids; }
+
+const std::optional<InfillIds>& Tokenizer::stated_infill_ids() const { return parts_->infill_ids; }
 
 bool Tokenizer::adds_leading_space() const { return parts_->adds_leading_space; }
 

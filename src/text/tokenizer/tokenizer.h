@@ -49,6 +49,15 @@ struct StoredChat {
   std::string eos;
 };
 
+/// The tokens that frame a request to fill in the middle of a text.
+struct InfillIds {
+  TokenId prefix = 0;
+  TokenId suffix = 0;
+  TokenId middle = 0;
+};
+
+struct Description;
+
 /// Turns text into the ids that Hugging Face's tokenizer gives. It is immutable, so any number of
 /// threads may share one, and copies are cheap.
 class Tokenizer {
@@ -59,6 +68,9 @@ class Tokenizer {
   [[nodiscard]] static Tokenizer load(const std::filesystem::path& path,
                                       const TokenizerHints& hints = {},
                                       const ExtraTokens& extra = {});
+
+  /// For a tokenizer that is part of another file. Its errors name no file.
+  [[nodiscard]] static Tokenizer from(Description description, const TokenizerHints& hints);
 
   /// Recognises control tokens and adds no BOS. Bytes that are not UTF-8 are kept, not mended.
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
@@ -93,6 +105,9 @@ class Tokenizer {
 
   /// The file's stop ids, then the family's other end tokens. None is repeated.
   [[nodiscard]] std::span<const TokenId> stop_ids() const;
+
+  /// Only if the file states them, as a GGUF file may. Otherwise they are known by their names.
+  [[nodiscard]] const std::optional<InfillIds>& stated_infill_ids() const;
 
   /// Whether encode() puts a space before the text, which decoding should take off again.
   [[nodiscard]] bool adds_leading_space() const;
