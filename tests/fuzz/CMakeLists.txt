@@ -6,7 +6,7 @@ endif()
 # use the same objects.
 set(counters -fsanitize=fuzzer-no-link
              -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/uncounted.txt)
-foreach(name base compile cpu diffusion engine graph mnn safetensors server text tune)
+foreach(name base compile cpu diffusion engine gguf graph load mnn safetensors server text tune)
   target_compile_options(minnow_${name} PRIVATE ${counters})
 endforeach()
 # The build is unoptimised, which halves its time, but for the kernels, where the tests spend theirs.
@@ -20,7 +20,7 @@ set(chat_file ${PROJECT_SOURCE_DIR}/apps/cli/chat/chat_file.cpp)
 set_source_files_properties(${chat_file} PROPERTIES COMPILE_OPTIONS "${counters}")
 add_executable(fuzz_parsers ${sources} ${chat_file})
 target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
-target_link_libraries(fuzz_parsers PRIVATE minnow_cpu minnow_safetensors minnow_server
+target_link_libraries(fuzz_parsers PRIVATE minnow_cpu minnow_gguf minnow_load minnow_safetensors minnow_server
   minnow_test_models minnow_test_support)
 
 # Unoptimised, a schema that is refused in half a second would take so long as to pass for a hang.

@@ -29,6 +29,7 @@ constexpr auto kTargets = std::to_array<NamedTarget>({
     {"graph", fuzz_graph},
     {"weights", fuzz_weights},
     {"safetensors", fuzz_safetensors},
+    {"gguf", fuzz_gguf},
     {"tokenizers", fuzz_tokenizers},
     {"jinja", fuzz_jinja},
     {"schemas", fuzz_schemas},

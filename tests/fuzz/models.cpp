@@ -7,9 +7,13 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/checked.h"
+#include "formats/gguf/file.h"
 #include "formats/mnn/model_file.h"
 #include "formats/safetensors/tensor_set.h"
 #include "fuzz/targets.h"
+#include "llm/forward.h"
+#include "load/encoder/encoder_source.h"
+#include "load/source.h"
 
 namespace minnow::fuzz {
 namespace {
@@ -163,6 +167,35 @@ void fuzz_safetensors(const Parts& parts) {
     MINNOW_ASSERT(matrix->rows * matrix->columns == std::ssize(values));
     read_rows(*matrix);
   }
+}
+
+void fuzz_gguf(const Parts& parts) {
+  // As floats of any width these bytes are small and finite, so a model gets as far as running.
+  constexpr size_t kTensorBytes = 1 << 17;
+  const auto path = scratch_file("a.gguf", std::string(parts[0]).append(kTensorBytes, '\x21'));
+  const gguf::File file(path);
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (tensor.data.empty()) continue;
+    must_succeed([&, &tensor = tensor] {
+      const Matrix matrix = file.matrix(tensor, 0, tensor.rows());
+      matrix.validate();
+      read_rows(matrix);
+    });
+  }
+  const auto source = load::open_source(path);
+  llm::Settings settings = llm::resolve_settings(source->read_settings({}), {.chunk = 4});
+  settings.cache_dir.clear();
+  if (const auto task = load::encoder_task(path)) {
+    return (void)load::read_encoder(path, *task, settings, {}).tokenizer.encode(parts[1]);
+  }
+  static const std::shared_ptr<Backend> backend = make_cpu_backend({.threads = 1});
+  const auto model = load::load_model(*source, settings, backend);
+  (void)model->tokenizer().encode(parts[1]);
+  const auto state = model->new_state();
+  const std::array<text::TokenId, 2> tokens{};
+  llm::Forward(model).run({.state = state.get(), .tokens = tokens, .logit_rows = 1}, nullptr);
+  (void)model->read_head(llm::HeadCheck::kAgainstTrunk);
+  (void)model->chat_format();
 }
 
 }  // namespace minnow::fuzz

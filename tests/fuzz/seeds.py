@@ -8,15 +8,18 @@ import json
 import struct
 from pathlib import Path
 
+import gguf_files
 import jinja_cases
 import numpy as np
 import test_mnn_weights as layers
 import test_schema
 import test_tool_calls
 import tokenizer_files
+from gguf import GGUFReader
 from mnn_cases import CASES
 from mnn_graphs import GraphWriter
 from server_samples import WEATHER, Ticket, picture
+from tiny_encoders import tiny_bert
 from tiny_models import tiny_bundle, tiny_checkpoint, tiny_image_bundle
 from tokenizers import AddedToken, Regex, Tokenizer, models
 from tokenizers import normalizers as norm
@@ -101,6 +104,55 @@ def small_tokenizers():
         tokenizer.add_special_tokens(["<|im_end|>"])
         tokenizer.add_tokens([AddedToken("<think>", lstrip=True, single_word=True)])
         yield tokenizer
+
+
+def gguf(bin_dir, folder):
+    rng = np.random.default_rng(1)
+    pieces = ["<unk>", "<s>", "</s>", "<0x41>", "▁", "a", "b", "ab", "▁ab", "[CLS]", "[SEP]"]
+    vocabulary = {"tokens": pieces, "token_type": [2, 3, 3, 6, 1, 1, 1, 1, 4, 3, 3]}
+    vocabulary |= {"scores": [0.5] * len(pieces), "merges": ["a b"], "eos_token_id": 2}
+
+    def seed(model, kind, keys=None, shapes=None, architecture=None):
+        """`shapes` adds tensors to the first layer."""
+        tensors = {name: t.shape for name, t in model.tensors.items()}
+        tensors |= {f"blk.0.{name}.weight": shape for name, shape in (shapes or {}).items() if shape}
+        for name in (name for name, shape in (shapes or {}).items() if not shape):
+            del tensors[f"blk.0.{name}.weight"]
+        tensors["token_embd.weight"] = (len(pieces), tensors["token_embd.weight"][1])
+        for number, (name, shape) in enumerate(tensors.items()):
+            types = ["F16"] if shape[-1] % 32 else ["Q4_0", "Q5_1", "Q8_0", "IQ4_NL"]
+            types = ["Q4_K", "Q5_K", "Q6_K", "IQ4_XS"] if shape[-1] % 256 == 0 else types
+            tensors[name] = gguf_files.random_tensor(rng, shape, types[number % len(types)])
+        all_keys = model.keys | {"{}." + key: value for key, value in (keys or {}).items()}
+        all_keys |= {f"tokenizer.ggml.{k}": v for k, v in (vocabulary | {"model": kind}).items()}
+        all_keys["tokenizer.chat_template"] = "{{ bos_token + messages[0].content }}"
+        made = gguf_files.Model(architecture or model.architecture, all_keys, tensors)
+        path = made.save(folder / "a.gguf")
+        return path.read_bytes()[: GGUFReader(path).data_offset], "ab A</s> é"
+
+    def tiny(name, **settings):
+        sizes = {**SMALL, "layers": 1, **settings}
+        return gguf_files.from_checkpoint(tiny_checkpoint(bin_dir, folder / name, **sizes))
+
+    llama, qwen3 = tiny("llama"), tiny("qwen3", family="qwen3")
+    yarn = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0}
+    norms = {"post_attention_norm": (32,), "post_ffw_norm": (32,)}
+    no_mlp = dict.fromkeys(["ffn_gate", "ffn_up", "ffn_down"])
+    experts = {f"{name}_exps": (2, 32, 32) for name in no_mlp} | {"ffn_gate_inp": (2, 32)}
+    fused = dict.fromkeys(["attn_q", "attn_k", "attn_v", "ffn_gate"])
+    fused |= {"attn_qkv": (128, 32), "ffn_up": (64, 32)}
+    window = {"attention.sliding_window": 2}
+    yield seed(tiny("wide", inner=256, layers=3), "llama")
+    yield seed(llama, "gpt2", yarn)
+    yield seed(llama, "llama", window, fused, "phi3")
+    yield seed(llama, "llama", window, norms, "gemma2")
+    yield seed(qwen3, "llama", window, norms, "gemma3")
+    yield seed(qwen3, "gpt2", {"expert_count": 2, "expert_used_count": 1}, no_mlp | experts)
+    yield seed(qwen3, "gpt2", {"pooling_type": 3})
+    yield seed(qwen3, "gpt2", {"shortconv.l_cache": 3}, None, "lfm2")
+    delta = {"family": "qwen3_5", "layers": 2, "key_heads": 2, "value_heads": 4, "head": True}
+    yield seed(tiny("qwen35", **delta), "gpt2")
+    yield seed(gguf_files.from_checkpoint(tiny_bert(folder / "bert")), "bert")
 
 
 def tokenizers(bin_dir, folder):
@@ -229,6 +281,7 @@ MAKERS = {
         graph,
         weights,
         safetensors,
+        gguf,
         tokenizers,
         jinja,
         schemas,

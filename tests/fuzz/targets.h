@@ -23,6 +23,8 @@ void fuzz_graph(const Parts& parts);
 void fuzz_weights(const Parts& parts);
 /// A header; the data; an index. With no data, the first is the whole file.
 void fuzz_safetensors(const Parts& parts);
+/// A GGUF file up to its tensors; a text. The tensors' bytes are made up.
+void fuzz_gguf(const Parts& parts);
 /// A tokenizer's file; a text; a model_type.
 void fuzz_tokenizers(const Parts& parts);
 /// A template; its variables as JSON.

@@ -7,7 +7,7 @@ import pytest
 import sentencepiece
 from gguf_files import Model, byte_level_keys, from_checkpoint
 from tiny_models import tiny_checkpoint
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
 TEXT = (
     "  I'VE said it's 1234567 or 3.14,  isn't it?\n\n\tdef camelCase(x):  return x+1 \r\n"
@@ -46,8 +46,6 @@ def test_byte_level(minnow, tmp_path, name):
     trainer = trainers.BpeTrainer(vocab_size=420, initial_alphabet=alphabet, show_progress=False)
     tokenizer.train_from_iterator([TEXT[at : at + 5] for at in range(len(TEXT))], trainer)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(SPLITTERS[name])
-    if name.startswith("qwen"):
-        tokenizer.normalizer = normalizers.NFC()
     tokenizer.add_special_tokens(["<|im_end|>"])
     tokenizer.add_tokens(["<think>"])
     keys = byte_level_keys(json.loads(tokenizer.to_str()), 448, name)

@@ -178,7 +178,7 @@ class VocabularyReader {
     const auto family = splitter_.empty() ? text::byte_level_family(out_, hints_)
                                           : text::named_byte_level_family(splitter_);
     if (!family) throw settings_.unsupported("ggml.pre", "that pre-tokenizer is unknown");
-    if (family->nfc) out_.normalizer = {{.kind = text::NormalizerStep::Kind::kNfc}};
+    // The file states no normaliser, and llama.cpp applies none, even where a checkpoint has NFC.
     out_.pre_tokenizer = family->pre_tokenizer;
     out_.model.whole_words = family->whole_words;
     out_.model.unknown = text::kNoToken;
