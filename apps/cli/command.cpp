@@ -57,7 +57,7 @@ void SharedFlags::refuse_chat_flags() const {
 void declare_model(Options& options, std::string& model) {
   options
       .text("MODEL", "", model,
-            "A bundle's folder or config.json, a checkpoint's folder, or owner/name[@revision]")
+            "A bundle's or checkpoint's folder, a GGUF file, or owner/name[:QUANT][@revision]")
       .required();
 }
 

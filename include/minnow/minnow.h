@@ -106,7 +106,7 @@ MINNOW_EXPORT void minnow_cancel_free(minnow_cancel* cancel);
 /* In all that follows, `options` and `callbacks` may be NULL, and a call that fails sets its result
  * to NULL or to zeros. */
 
-/* `name` is a bundle's folder, a checkpoint's folder, or a hub name, which is downloaded. */
+/* `name` is a bundle's or checkpoint's folder, a GGUF file, or a hub name, which is downloaded. */
 MINNOW_EXPORT minnow_status minnow_model_load(const char* name, const char* options,
                                               const minnow_callbacks* callbacks,
                                               minnow_model** model);

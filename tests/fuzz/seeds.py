@@ -115,7 +115,9 @@ def gguf(bin_dir, folder):
     def seed(model, kind, keys=None, shapes=None, architecture=None):
         """`shapes` adds tensors to the first layer."""
         tensors = {name: t.shape for name, t in model.tensors.items()}
-        tensors |= {f"blk.0.{name}.weight": shape for name, shape in (shapes or {}).items() if shape}
+        tensors |= {
+            f"blk.0.{name}.weight": shape for name, shape in (shapes or {}).items() if shape
+        }
         for name in (name for name, shape in (shapes or {}).items() if not shape):
             del tensors[f"blk.0.{name}.weight"]
         tensors["token_embd.weight"] = (len(pieces), tensors["token_embd.weight"][1])

@@ -63,10 +63,10 @@ SETTINGS = {
     "linear_num_value_heads": "ssm.time_step_rank",
 }
 HEAD_NAMES = {
-    "fc.weight": "eh_proj.weight",
-    "pre_fc_norm_embedding.weight": "enorm.weight",
-    "pre_fc_norm_hidden.weight": "hnorm.weight",
-    "norm.weight": "shared_head.norm.weight",
+    "fc.weight": "nextn.eh_proj.weight",
+    "pre_fc_norm_embedding.weight": "nextn.enorm.weight",
+    "pre_fc_norm_hidden.weight": "nextn.hnorm.weight",
+    "norm.weight": "nextn.shared_head_norm.weight",
 }
 
 
@@ -226,6 +226,8 @@ def add_tensors(model, folder, config):
         known = name.replace("dt_bias", "dt_proj.bias")
         endings = (".weight", ".bias")
         stored = names.get_name(f"model.{known}", endings) or names.get_name(known, endings)
+        if ".nextn." in name:
+            stored = name.replace("layers", "blk")
         assert stored, name
         model.tensors[stored] = in_gguf_layout(name, tensor, model.architecture, config)
     for name, stack in experts.items():

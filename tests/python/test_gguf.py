@@ -7,7 +7,7 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
-from conversion import MODELS, PROMPT, continue_prompt, relative_error
+from conversion import LLAMA3_ROPE, MODELS, PROMPT, continue_prompt, relative_error
 from gguf_files import TYPES, Model, Stored, from_checkpoint, random_tensor
 from numpy_model import NumpyModel
 from one_answer import check_batches, check_drafts_and_chunks
@@ -87,6 +87,18 @@ def test_reordered_heads_give_one_answer_and_the_head_drafts(minnow, bin_dir, tm
     assert reply["stats"]["drafted"] > 0
     assert check_drafts_and_chunks(minnow, tmp_path, path, PROMPT, path)["accepted"] > 0
     check_batches(minnow, path, PROMPT)
+
+
+def test_a_flag_restores_llama3s_scaling_to_a_file_that_lacks_it(minnow, bin_dir, tmp_path):
+    scaling = {**LLAMA3_ROPE, "original_max_position_embeddings": 8192}
+    source = tiny_checkpoint(bin_dir, tmp_path / "source", config_patch={"rope_scaling": scaling})
+    model = from_checkpoint(source)
+    expected = continue_prompt(minnow, model.save(tmp_path / "a.gguf"))[1]
+    del model.tensors["rope_freqs.weight"]
+    path = model.save(tmp_path / "b.gguf")
+    assert relative_error(continue_prompt(minnow, path)[1], expected) > 1e-4
+    scaled = continue_prompt(minnow, path, "--rope-scaling", "llama3:8")[1]
+    assert relative_error(scaled, expected) < 1e-5
 
 
 def test_fused_matrices_are_the_same_model(minnow, wide, tmp_path):

@@ -13,6 +13,7 @@ from conversion import PROMPT, continue_prompt, relative_error, run_exactly
 from gguf_files import from_checkpoint
 from test_convert_reference import error_from, transformers_logits
 from test_families_reference import CONFIGS, GEMMA, LONGROPE, QWEN3_MOE, SIZES, make, without
+from tokenizers import Tokenizer
 
 __all__ = ["make"]
 
@@ -77,7 +78,7 @@ def llama_cpp(program, *words):
 
 
 @pytest.fixture(scope="module")
-def smollm2(tmp_path_factory):
+def checkpoint():
     from huggingface_hub import snapshot_download
 
     if not shutil.which("llama-perplexity"):
@@ -85,7 +86,23 @@ def smollm2(tmp_path_factory):
     source = snapshot_download(
         "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]
     )
-    model = from_checkpoint(Path(source), "smollm")
+    return Path(source)
+
+
+@pytest.fixture(scope="module")
+def windows(checkpoint):
+    """The text of each of the windows into which llama-perplexity cuts the whole."""
+    tokenizer = Tokenizer.from_file(str(checkpoint / "tokenizer.json"))
+    ids = tokenizer.encode(TEXT.read_text()).ids
+    runs = [ids[end - WINDOW : end] for end in range(WINDOW, len(ids), WINDOW)]
+    texts = tokenizer.decode_batch(runs)
+    assert [tokenizer.encode(text).ids for text in texts] == runs
+    return texts
+
+
+@pytest.fixture(scope="module")
+def smollm2(checkpoint, tmp_path_factory):
+    model = from_checkpoint(checkpoint, "smollm")
     model.tensors = {n: t.astype(np.float16) if t.ndim > 1 else t for n, t in model.tensors.items()}
     return model.save(tmp_path_factory.mktemp("smollm2") / "F16.gguf")
 
@@ -100,18 +117,19 @@ def test_smollm2s_ids_are_llama_cpps(minnow, smollm2, tmp_path):
 # Where a row is no multiple of 256, llama-quantize turns the K types into Q5_0, Q5_1 and Q8_0, and
 # IQ4_XS into IQ4_NL. So these files have every quantised type between them.
 @pytest.mark.parametrize("quant", ["Q4_0", "Q4_1", "Q4_K_M", "Q5_K_M", "IQ4_XS"])
-def test_smollm2s_perplexity_is_llama_cpps(minnow, smollm2, tmp_path, quant):
+def test_smollm2s_perplexity_is_llama_cpps(minnow, smollm2, windows, tmp_path, quant):
     path = tmp_path / f"{quant}.gguf"
     llama_cpp("quantize", smollm2, path, quant, 2)
-    done = llama_cpp("perplexity", "-m", path, "-f", TEXT, "-c", WINDOW, "--chunks", 1, "-t", 2)
+    done = llama_cpp("perplexity", "-m", path, "-f", TEXT, "-c", WINDOW, "-t", 2)
     theirs = float(re.search(r"PPL = ([\d.]+)", done.stdout + done.stderr)[1])
 
-    def cost(tokens):
-        result = minnow.json("eval", path, "--text", TEXT, "--max-tokens", tokens)
+    def cost(text, tokens):
+        result = minnow.json("eval", path, "--text", "-", "--max-tokens", tokens, stdin=text)
         return tokens * math.log(result["perplexity"])
 
-    # llama.cpp scores only the second half of a window.
-    ours = math.exp((cost(WINDOW - 1) - cost(WINDOW // 2)) / (WINDOW // 2 - 1))
+    # llama.cpp scores only the second half of each window.
+    costs = [cost(text, WINDOW - 1) - cost(text, WINDOW // 2) for text in windows]
+    ours = math.exp(np.mean(costs) / (WINDOW // 2 - 1))
     print(f"{quant}: {ours:.4f} against {theirs:.4f}")
     assert ours == pytest.approx(theirs, rel=0.01)
     path.unlink()

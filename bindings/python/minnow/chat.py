@@ -50,7 +50,7 @@ class Stream:
 class Model:
     """A chat model, which any number of threads may share. Their replies are made together.
 
-    `name` is a bundle's folder, a checkpoint's folder, or a hub name, which is downloaded.
+    `name` is a bundle's or checkpoint's folder, a GGUF file, or a hub name, which is downloaded.
     Each call is given the whole chat, and only what is new since earlier calls is run.
     """
 

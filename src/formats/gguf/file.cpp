@@ -136,7 +136,7 @@ void File::read_tensors(const Bytes& file, Cursor& cursor, uint64_t count, int64
     Tensor tensor = read_description(cursor);
     placed.emplace_back(cursor.number<int64_t>(), std::move(tensor));
   }
-  std::ranges::stable_sort(placed, {}, &std::pair<int64_t, Tensor>::first);
+  std::ranges::sort(placed, {}, &std::pair<int64_t, Tensor>::first);
   const int64_t start = round_up(cursor.offset(), alignment);
   int64_t end = 0;
   for (auto& [offset, tensor] : placed) {

@@ -207,24 +207,21 @@ std::optional<int64_t> short_context(std::span<const Rotary> rotaries) {
 
 RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary, ValueId positions) {
   builder.set_name("rotary");
-  MINNOW_ASSERT(!rotary.interleaved || rotary.axes.empty());
-  std::vector<float> frequencies;
-  for (const float frequency : rotary.frequencies) {
-    frequencies.insert(frequencies.end(), rotary.interleaved ? 2 : 1, frequency);
-  }
-  const int64_t count = std::ssize(frequencies);
+  const int64_t pairs = std::ssize(rotary.frequencies);
   ValueId places = builder.cast(positions, DType::kF32);
   if (rotary.axes.empty()) {
     places = builder.reshape(places, {-1, 1});
   } else {
-    const ValueId axes = builder.ints({rotary.axes.begin(), rotary.axes.end()}, {count});
+    const ValueId axes = builder.ints({rotary.axes.begin(), rotary.axes.end()}, {pairs});
     places = builder.transpose(builder.gather(places, axes, 0), {1, 0});
   }
-  const ValueId angles = builder.mul(places, builder.floats(std::move(frequencies), {count}));
+  const ValueId angles = builder.mul(places, builder.floats(rotary.frequencies, {pairs}));
   const auto table = [&](UnaryFn fn) {
-    ValueId values = builder.unary(fn, angles);
-    if (rotary.amplitude != 1) values = builder.mul(values, builder.scalar(rotary.amplitude));
-    return rotary.interleaved ? values : builder.concat({values, values}, 1);
+    ValueId half = builder.unary(fn, angles);
+    if (rotary.amplitude != 1) half = builder.mul(half, builder.scalar(rotary.amplitude));
+    if (!rotary.interleaved) return builder.concat({half, half}, 1);
+    half = builder.reshape(half, {-1, pairs, 1});
+    return builder.reshape(builder.concat({half, half}, 2), {-1, 2 * pairs});
   };
   return {table(UnaryFn::kCos), table(UnaryFn::kSin), {.interleaved = rotary.interleaved}};
 }

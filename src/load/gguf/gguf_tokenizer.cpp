@@ -187,6 +187,8 @@ class VocabularyReader {
         text::add_merge(out_.model, pair);
       }
     });
+    // A vocabulary of tiktoken's has none, and its ids are the ranks.
+    if (out_.model.merges.empty()) out_.model.kind = text::ModelKind::kScoreBpe;
   }
 
   void read_sentencepiece() {
