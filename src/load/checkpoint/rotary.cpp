@@ -188,6 +188,23 @@ Rotary read_layer_rotary(const Config& config, int64_t head_size, const LayerRot
                        {});
 }
 
+bool lengthen_rotaries(std::span<Rotary> rotaries, int64_t context) {
+  bool is_long = false;
+  for (Rotary& rotary : rotaries) {
+    if (rotary.long_frequencies.empty() || context <= rotary.short_length) continue;
+    rotary.frequencies = rotary.long_frequencies;
+    is_long = true;
+  }
+  return is_long;
+}
+
+std::optional<int64_t> short_context(std::span<const Rotary> rotaries) {
+  for (const Rotary& rotary : rotaries) {
+    if (!rotary.long_frequencies.empty()) return rotary.short_length;
+  }
+  return std::nullopt;
+}
+
 RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary, ValueId positions) {
   builder.set_name("rotary");
   const int64_t pairs = std::ssize(rotary.frequencies);
@@ -202,9 +219,11 @@ RotaryTables add_rotary_tables(GraphBuilder& builder, const Rotary& rotary, Valu
   const auto table = [&](UnaryFn fn) {
     ValueId half = builder.unary(fn, angles);
     if (rotary.amplitude != 1) half = builder.mul(half, builder.scalar(rotary.amplitude));
-    return builder.concat({half, half}, 1);
+    if (!rotary.interleaved) return builder.concat({half, half}, 1);
+    half = builder.reshape(half, {-1, pairs, 1});
+    return builder.reshape(builder.concat({half, half}, 2), {-1, 2 * pairs});
   };
-  return {table(UnaryFn::kCos), table(UnaryFn::kSin)};
+  return {table(UnaryFn::kCos), table(UnaryFn::kSin), {.interleaved = rotary.interleaved}};
 }
 
 }  // namespace minnow::load
