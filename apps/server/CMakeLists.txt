@@ -9,8 +9,10 @@ target_compile_definitions(minnow_server PRIVATE ASIO_DISABLE_FENCED_BLOCK ASIO_
 
 find_file(MINNOW_MARKED marked.umd.min.js PATHS /usr/share/javascript/marked REQUIRED
           DOC "Version 4 of marked, the Markdown lexer of the web page (libjs-marked)")
+find_file(MINNOW_KATEX katex.min.js PATHS /usr/share/javascript/katex REQUIRED
+          DOC "KaTeX 0.16, which turns the web page's formulas into MathML (libjs-katex)")
 file(GLOB page_files CONFIGURE_DEPENDS web/*)
-list(APPEND page_files ${MINNOW_MARKED})
+list(APPEND page_files ${MINNOW_MARKED} ${MINNOW_KATEX})
 set(page_source ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)
 add_custom_command(
   OUTPUT ${page_source}

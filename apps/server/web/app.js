@@ -1,52 +1,44 @@
-// Starts the page: tabs, the menu and the choice of models.
+// Starts the page: the tabs, the menu and the connection to the server.
 
-import { listModels } from "./api.js";
+import { UNREACHABLE } from "./api.js";
 import { ChatTab } from "./chat.js";
-import { byId, element, notify } from "./dom.js";
+import { byId, notify } from "./dom.js";
+import { setUpInstalling } from "./install.js";
+import { KINDS, models } from "./models.js";
 import { setUpPictures } from "./pictures.js";
-import { remember, settings, setUpSettings } from "./settings.js";
+import { setUpPulling } from "./pull.js";
+import { setUpSettings } from "./settings.js";
 
-const KINDS = ["chat", "image"];
-
-let models = [];
 let shownKind = "chat";
 
-/** Whether a model sees photos may be null until it is loaded; the control is offered meanwhile. */
-function showControls() {
+function showTab(chosen = shownKind) {
+  shownKind = chosen;
   for (const kind of KINDS) {
     const shown = kind === shownKind;
     byId(`${kind}-tab`).setAttribute("aria-selected", shown);
     byId(`${kind}-tab`).tabIndex = shown ? 0 : -1;
     byId(`${kind}-panel`).hidden = !shown;
-    byId(`${kind}-model`).hidden = !shown || byId(`${kind}-model`).length === 0;
+    byId(`${kind}-model`).hidden = !shown || !models.chosen(kind);
   }
-  const abilities = models.find((model) => model.id === byId("chat-model").value)?.minnow;
-  byId("attach").hidden = !abilities || abilities.vision === false;
-  byId("thinking").hidden = !abilities || abilities.thinking === false;
-  byId("image-form").hidden = byId("image-model").length === 0;
+  byId("image-form").hidden = !models.chosen("image");
   byId("no-image-model").hidden = !byId("image-form").hidden;
 }
 
-function showTab(kind) {
-  shownKind = kind;
-  showControls();
-}
-
-async function refreshModels() {
-  const first = models.length === 0;
-  models = await listModels();
-  for (const kind of KINDS) {
-    const ids = models.filter((model) => model.minnow.kind === kind).map((model) => model.id);
-    const select = byId(`${kind}-model`);
-    select.replaceChildren(...ids.map((id) => element("option", { value: id }, id)));
-    if (ids.includes(settings[`${kind}Model`])) select.value = settings[`${kind}Model`];
-  }
-  showTab(first && byId("chat-model").length === 0 ? "image" : shownKind);
+async function refreshModels(options) {
+  const isFirst = !models.known;
+  await models.refresh(options);
+  if (byId("notice-text").textContent === UNREACHABLE) notify("");
+  if (isFirst && !models.chosen("chat") && models.chosen("image")) showTab("image");
 }
 
 function connect() {
   notify("");
   refreshModels().catch((error) => notify(error.message));
+}
+
+/** The user may come back from starting the server, or from pulling a model, in a terminal. */
+function lookAgain() {
+  if (!document.hidden) refreshModels({ asksForKey: false }).catch(() => {});
 }
 
 function showMenu(open) {
@@ -58,6 +50,11 @@ function showMenu(open) {
 
 const menuIsOpen = () => document.body.classList.contains("menu-open");
 
+function showOnly(kind) {
+  if (menuIsOpen()) showMenu(false);
+  showTab(kind);
+}
+
 for (const [kind, other] of [KINDS, [...KINDS].reverse()]) {
   byId(`${kind}-tab`).addEventListener("click", () => showTab(kind));
   byId(`${kind}-tab`).addEventListener("keydown", (event) => {
@@ -65,29 +62,28 @@ for (const [kind, other] of [KINDS, [...KINDS].reverse()]) {
     showTab(other);
     byId(`${other}-tab`).focus();
   });
-  byId(`${kind}-model`).addEventListener("change", (event) => {
-    remember({ [`${kind}Model`]: event.target.value });
-    showControls();
-  });
+}
+for (const closer of document.querySelectorAll("dialog .close")) {
+  closer.addEventListener("click", () => closer.closest("dialog").close());
 }
 
-const chat = new ChatTab({
-  onOpen() {
-    showMenu(false);
-    showTab("chat");
-  },
-  onReply: () => refreshModels().catch(() => {}), // The reply has reported any fault.
-});
+const chat = new ChatTab(() => showOnly("chat"));
 
+models.addEventListener("change", () => showTab());
 byId("menu").addEventListener("click", () => showMenu(true));
 byId("backdrop").addEventListener("click", () => showMenu(false));
 matchMedia("(max-width: 46rem)").addEventListener("change", () => menuIsOpen() && showMenu(false));
 byId("dismiss").addEventListener("click", () => notify(""));
+addEventListener("focus", lookAgain);
+document.addEventListener("visibilitychange", lookAgain);
 addEventListener("keydown", (event) => {
-  if (event.key !== "Escape" || byId("settings").open) return;
+  if (event.key !== "Escape" || document.querySelector("dialog[open]")) return;
+  if (event.target === byId("search") && event.target.value) return; // It clears the field.
   if (menuIsOpen()) showMenu(false);
   else if (shownKind === "chat") chat.stop();
 });
 setUpPictures();
+setUpPulling(showOnly);
 setUpSettings(connect);
+setUpInstalling();
 connect();

@@ -13,6 +13,13 @@ export function element(tag, attributes = {}, ...children) {
   return node;
 }
 
+/** Leaves equal children in place, so that the focus and an open menu survive. */
+export function replaceIfChanged(parent, children) {
+  const isSame = (child, i) => child.isEqualNode(parent.children[i]);
+  if (children.length === parent.children.length && children.every(isSame)) return;
+  parent.replaceChildren(...children);
+}
+
 export function button(label, onclick, attributes = {}) {
   return element("button", { type: "button", class: "quiet", onclick, ...attributes }, label);
 }
@@ -52,6 +59,13 @@ export function showBusy(busy, start, stop) {
   if (focused) shown.focus();
 }
 
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/** Not on a touch screen, whose keyboard would cover the chat. */
+export function focusPrompt() {
+  if (!isTouchScreen()) byId("prompt").focus();
+}
+
 export function fitHeight(field) {
   field.style.height = "auto";
   field.style.height = `${field.scrollHeight}px`;
@@ -63,7 +77,7 @@ export function actAsPrompt(field) {
   field.addEventListener("keydown", (event) => {
     const composing = event.isComposing || event.keyCode === 229;
     if (event.key !== "Enter" || event.shiftKey || composing) return;
-    if (matchMedia("(pointer: coarse)").matches) return;
+    if (isTouchScreen()) return;
     event.preventDefault();
     field.form.requestSubmit();
   });

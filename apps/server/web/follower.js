@@ -19,6 +19,11 @@ export class EndFollower {
     });
   }
 
+  show(node) {
+    this.#follows = false;
+    node?.scrollIntoView();
+  }
+
   toEnd() {
     this.#follows = true;
     this.#scroller.scrollTop = this.#scroller.scrollHeight;

@@ -1,7 +1,7 @@
 // Markdown as tokens, from the lexer of marked. The build embeds that from the system's package.
 //
-// It is adapted to what models write. HTML, backslashes and formulas stay as written, so
-// "**Area:** \(a_1 * b_1\) <b>" is one strong token and then plain text.
+// It is adapted to what models write. HTML and backslashes stay as written, and a formula holds no
+// marks, so "**Area:** \(a_1 * b_1\) <b>" is a strong token, a formula and plain text.
 
 import "./marked.umd.min.js";
 
@@ -16,42 +16,74 @@ const MAX_EMPHASIS = 1000;
 const TAB = "\v";
 export const withTabs = (text) => text.replaceAll(TAB, "\t");
 
-const VERBATIM = [
-  /\\\(.{1,1000}?\\\)|\\\[[^]{1,2000}?\\\]|\$\$[^]{1,2000}?\$\$/,
-  /(?<![\w$])\$(?![\s$])[^$`\n]{0,500}[^\s$*(`]\$(?![\w$])/,
+const anyOf = (...parts) => parts.map((part) => part.source).join("|");
+
+const FORMULA = anyOf(
+  /\\\([^]{1,1000}?\\\)|\\\[[^]{1,2000}?\\\]|(?<!\$)\$\$(?!\$)[^]{1,2000}?\$\$(?!\$)/,
+  /(?<![\w$])\$(?![\s$])(?:\\\$|[^$`\n]){0,500}(?:[^\s$*(`\\]|\^\*)\$(?![\w${(])/,
+  /(?<![\w$]|\d )\$ [^$`\n]{1,500} \$(?![\w${(]| \d+\b(?! *[a-z]))/,
+);
+const LITERAL = anyOf(
   /\\{1,100}[*_~`[$]?/, // No mark after a backslash opens a span.
   /__\w{1,100}__(?=\(|\.\w)/, // Python's names, as in __init__.py.
-]
-  .map((part) => part.source)
-  .join("|");
-const VERBATIM_HERE = new RegExp(VERBATIM, "y");
-const HOLDS_NO_MARKS = new RegExp(`${VERBATIM}|\`[^\`]+\``, "g");
-const FORMULA_LINE = /\n *(\\\[|\$\$|\\begin\{[a-z*]+\}.*) *\n/;
+);
+const FORMULA_HERE = new RegExp(FORMULA, "y");
+const LITERAL_HERE = new RegExp(LITERAL, "y");
+const HOLDS_NO_MARKS = new RegExp(`${FORMULA}|${LITERAL}|\`[^\`]+\``, "g");
+const FORMULA_LINE = /\n *((\\\[|\$\$) *|(\\\[|\$\$)? *\\begin\{[a-zA-Z*]+\}.*)\n/;
 
 const countCells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/).length;
 
-function verbatim(source, tokens) {
-  if (!/^[\\$_]/.test(source)) return null;
-  const before = tokens.at(-1)?.raw.at(-1) ?? " ";
-  VERBATIM_HERE.lastIndex = 1;
-  const found = VERBATIM_HERE.exec(before + source.slice(0, MAX_SPAN));
-  return found && { type: "verbatim", raw: found[0] };
+/** Whether what has a formula's marks is rather prices, a shell's variables or a citation. */
+function onlyLooksLikeFormula(raw) {
+  if (/^\\\[[\da-zA-Z][\da-zA-Z ,]*\\\]$/.test(raw)) return true;
+  const inside = raw.replace(/^\$+|\$+$/g, "");
+  if (!raw.startsWith("$") || /[\\^_=]/.test(inside)) return false;
+  const hasWord = /(^|[\s*])[a-zA-Z]{2,}([\s*.,]|$)|[^\0-\x7f]{2}/.test(inside);
+  return /\S[-–/:,;] ?$/.test(inside) || (/^[\d\s]/.test(inside) && hasWord);
 }
 
-/** A formula on lines of its own, which may look like items or rules. It may be unfinished. */
+function verbatim(source, tokens) {
+  if (!/^[\\$_]/.test(source)) return null;
+  const before = (tokens.at(-1)?.raw ?? "").slice(-2);
+  const here = (pattern) => {
+    pattern.lastIndex = before.length;
+    return pattern.exec(before + source.slice(0, MAX_SPAN))?.[0];
+  };
+  const raw = here(FORMULA_HERE);
+  if (raw && !onlyLooksLikeFormula(raw)) {
+    const mark = /^\$[^$]/.test(raw) ? 1 : 2;
+    const isDisplayed = /^(\$\$|\\\[)/.test(raw);
+    return { type: "formula", raw, tex: withTabs(raw.slice(mark, -mark)), isDisplayed };
+  }
+  const literal = here(LITERAL_HERE);
+  return literal && { type: "verbatim", raw: literal };
+}
+
+/** A formula on lines of its own, which may look like items or rules. Unfinished, it has no `tex`. */
 function formula(source) {
   const [first] = source.split("\n", 1);
   if (!FORMULA_LINE.test(`\n${first}\n`)) return null;
-  const opening = first.trim();
-  const end = { "\\[": "\\]", $$: "$$" }[opening] ?? `\\end${/\{.*?\}/.exec(opening)}`;
-  const closing = source.indexOf(end, first.indexOf(opening) + 2);
-  const stop = closing < 0 ? -1 : source.indexOf("\n", closing);
-  return { type: "formula", raw: stop < 0 ? source : source.slice(0, stop) };
+  const start = first.search(/\S/);
+  const mark = { "\\[": "\\]", $$: "$$" }[first.slice(start, start + 2)];
+  const end = mark ?? `\\end${/\{.*?\}/.exec(first)}`;
+  const closing = source.indexOf(end, start + 2);
+  if (closing < 0) return { type: "formula", raw: source };
+  const raw = source.slice(0, closing + end.length);
+  const tex = withTabs(mark ? source.slice(start + 2, closing) : raw);
+  return { type: "formula", raw, tex, isDisplayed: true };
+}
+
+/** Where a formula breaks into a paragraph. `source` lacks the paragraph's first character. */
+function formulaStart(source) {
+  const start = source.search(FORMULA_LINE);
+  const marks = source.slice(0, Math.max(start, 0)).match(/\$\$|^\$(?![^$]*\$(?!\$))/g) ?? [];
+  return marks.length % 2 === 0 ? start : -1; // The line may close one that began within the text.
 }
 
 const extensions = {
   block: [formula],
-  startBlock: [(source) => source.search(FORMULA_LINE)],
+  startBlock: [formulaStart],
   inline: [verbatim],
   startInline: [(source) => source.slice(0, MAX_SPAN).indexOf("$")],
 };

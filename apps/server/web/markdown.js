@@ -3,6 +3,7 @@
 import { copyButton, element } from "./dom.js";
 import { highlight } from "./highlight.js";
 import { lex, withTabs } from "./lexer.js";
+import { mathOf } from "./math.js";
 
 /** Only an absolute web or mail address is live. */
 function link({ raw, href, tokens }) {
@@ -11,6 +12,12 @@ function link({ raw, href, tokens }) {
   if (!/^(https?:\/\/|mailto:)/i.test(target)) return withTabs(raw);
   const attributes = { href: target, title: target, target: "_blank", rel: "noopener noreferrer" };
   return element("a", attributes, isLabelled && tokens.length > 0 ? spans(tokens) : target);
+}
+
+/** Null if it is unfinished or cannot be read, and so must stay as written. */
+function formula({ tex, isDisplayed }) {
+  const math = tex && mathOf(tex, isDisplayed);
+  return math && element("span", { class: isDisplayed ? "math displayed" : "math" }, math);
 }
 
 function span(token) {
@@ -23,6 +30,8 @@ function span(token) {
       return element("code", {}, withTabs(token.raw).replace(/^(`+)( ?)([^]+)\2\1$/, "$3"));
     case "link":
       return link(token);
+    case "formula":
+      return formula(token) || withTabs(token.raw);
     default:
       return withTabs(token.raw);
   }
@@ -71,7 +80,9 @@ function block(token) {
         ? element("ol", { start: token.start }, token.items.map(item))
         : element("ul", {}, token.items.map(item));
     case "code":
-      return code(token);
+      return (token.lang === "math" && formula({ tex: token.text, isDisplayed: true })) || code(token);
+    case "formula":
+      return element("p", {}, formula(token) || withTabs(token.raw).trim());
     case "table":
       return table(token);
     default:

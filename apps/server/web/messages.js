@@ -1,8 +1,19 @@
-// How messages look. The user's is {role, text, photos}; the assistant's is
-// {role, text, reasoning, ending, error, stats}, where `ending` is a finish_reason or "stopped".
+// How messages look. The user's is {role, text, photos, documents}; the assistant's is
+// {role, model, text, reasoning, ending, error, overflowed, stats}, where `ending` is a
+// finish_reason, "stopped" or "failed". Either is `omitted` once it is no longer sent. A stored
+// message may lack `documents` or `model`.
 
 import { actAsPrompt, button, copyButton, element, fitHeight, onSubmit } from "./dom.js";
+import { counted } from "./format.js";
 import { renderMarkdown } from "./markdown.js";
+
+export const isBlank = ({ text, photos, documents = [] }) =>
+  !text.trim() && photos.length + documents.length === 0;
+
+function documentView({ name, text }) {
+  const summary = element("summary", { dir: "auto" }, name);
+  return element("details", { class: "document" }, summary, element("pre", { tabindex: 0 }, text));
+}
 
 function editor(message, onSend, onCancel) {
   const field = element("textarea", { rows: 1, dir: "auto", "aria-label": "Edit message" });
@@ -11,7 +22,7 @@ function editor(message, onSend, onCancel) {
   const row = element("div", { class: "row" }, button("Cancel", onCancel), send);
   const form = element("form", { class: "card" }, field, row);
   actAsPrompt(field);
-  onSubmit(form, () => (field.value.trim() || message.photos.length > 0) && onSend(field.value));
+  onSubmit(form, () => isBlank({ ...message, text: field.value }) || onSend(field.value));
   form.addEventListener("keydown", (event) => event.key === "Escape" && onCancel());
   return { form, field };
 }
@@ -19,17 +30,19 @@ function editor(message, onSend, onCancel) {
 /** `onEdit` gets the new text. */
 export function userView(message, onEdit) {
   const photos = message.photos.map((src) => element("img", { src, alt: "Attached photo" }));
+  const documents = (message.documents ?? []).map(documentView);
+  const attached = [element("div", { class: "photos" }, photos), ...documents];
   const edit = button("Edit", () => {
     const { form, field } = editor(message, onEdit, () => {
       node.replaceChildren(...parts);
       edit.focus();
     });
-    node.replaceChildren(parts[0], form);
+    node.replaceChildren(...attached, form);
     fitHeight(field);
     field.focus();
   });
   const parts = [
-    element("div", { class: "photos" }, photos),
+    ...attached,
     message.text && element("div", { class: "bubble", dir: "auto" }, message.text),
     element("div", { class: "actions" }, edit),
   ].filter(Boolean);
@@ -42,7 +55,7 @@ function summary({ stats = {}, ending }) {
   return [
     ending === "stopped" && "Stopped",
     ending === "length" && "Cut at the token limit",
-    stats.tokens > 0 && `${stats.tokens} ${stats.tokens === 1 ? "token" : "tokens"}`,
+    stats.tokens > 0 && counted(stats.tokens, "token"),
     stats.decode_tok_s > 0 && `${stats.decode_tok_s.toFixed(1)} tokens/s`,
     stats.prefill_s > 0 && `first in ${stats.prefill_s.toFixed(2)} s`,
     stats.drafted > 0 && `${accepted}% of ${stats.drafted} drafts accepted`,
@@ -59,16 +72,24 @@ export class ReplyView {
   #wasThinking = false;
   node = element("article", { class: "message assistant", "aria-label": "Reply" });
 
-  constructor(message) {
+  /** `isLoading` says that the server must first load the model. */
+  constructor(message, { isLoading = false } = {}) {
     this.#message = message;
+    this.#answer.classList.toggle("loading", isLoading);
     this.#reasoning.append(this.#thoughts);
     this.node.append(this.#reasoning, this.#answer);
     this.node.setAttribute("aria-busy", "true");
-    this.update();
+    this.#draw();
+  }
+
+  /** Call it when the server has sent something. */
+  update() {
+    this.#answer.classList.remove("loading");
+    this.#draw();
   }
 
   /** The reasoning is open while it is being written, unless the user closes it. */
-  update() {
+  #draw() {
     const { reasoning, text } = this.#message;
     const thinking = Boolean(reasoning) && !text;
     if (thinking !== this.#wasThinking) this.#reasoning.open = this.#wasThinking = thinking;
@@ -77,14 +98,20 @@ export class ReplyView {
     renderMarkdown(this.#answer, text);
   }
 
-  /** `onRetry` is null if it may not be tried again. */
-  finish(onRetry) {
-    const { text, error } = this.#message;
+  /** `hooks` is {onRetry, onContinue} for the last reply of a chat, and false for any other. */
+  finish(hooks) {
+    const { text, error, ending, model = "" } = this.#message;
+    const isCut = text && ["length", "stopped", "failed"].includes(ending);
     this.update();
     this.node.removeAttribute("aria-busy");
     if (error) this.node.append(element("p", { class: "error", role: "alert" }, error));
-    const stats = element("span", { class: "stats" }, summary(this.#message));
-    const actions = [text && copyButton(text), onRetry && button("Retry", onRetry), stats];
+    const stats = element("span", { class: "stats", title: model }, summary(this.#message));
+    const actions = [
+      text && copyButton(text),
+      hooks && isCut && button("Continue", hooks.onContinue),
+      hooks && button("Retry", hooks.onRetry),
+      stats,
+    ];
     this.node.append(element("div", { class: "actions" }, actions));
     return this.node;
   }

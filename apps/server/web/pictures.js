@@ -3,6 +3,7 @@
 import { CONNECTION_LOST, streamEvents } from "./api.js";
 import { actAsPrompt, byId, notify, onSubmit, showBusy } from "./dom.js";
 import { Gallery } from "./gallery.js";
+import { models } from "./models.js";
 import { Sources } from "./sources.js";
 
 const MOST_PREVIEWS = 50;
@@ -38,7 +39,7 @@ async function render(sources, gallery, signal) {
   const body = { ...requestBody(), ...edit };
   const start = performance.now();
   showProgress({ task: "waiting for the server" });
-  const path = edit ? "images/edits" : "images/generations";
+  const path = edit ? "v1/images/edits" : "v1/images/generations";
   for await (const event of streamEvents(path, body, signal)) {
     if (event.type.endsWith(".progress")) showProgress(event);
     if (event.type.endsWith(".partial_image")) showPreview(event);
@@ -73,5 +74,6 @@ export function setUpPictures() {
     await render(sources, gallery, signal).catch(report);
     byId("image-status").textContent = signal.aborted ? "Cancelled" : "";
     setController(null);
+    models.refresh().catch(() => {}); // What a model can do may be unknown until it has been used.
   });
 }

@@ -1,16 +1,25 @@
 // Asks the server for one reply.
 
 import { CONNECTION_LOST, streamEvents } from "./api.js";
+import { fullText } from "./documents.js";
 import { settings } from "./settings.js";
 
-function wireMessage({ role, text, photos = [] }) {
+/** In OpenAI's form, with no reasoning. */
+export function wireMessage(message) {
+  const { role, photos = [] } = message;
+  const text = fullText(message);
   if (photos.length === 0) return { role, content: text };
   const parts = photos.map((url) => ({ type: "image_url", image_url: { url } }));
   return { role, content: text ? [...parts, { type: "text", text }] : parts };
 }
 
+export const withReasoning = (message) => ({
+  ...wireMessage(message),
+  reasoning_content: message.reasoning || undefined,
+});
+
 /** A question that got no answer joins the next, since some templates insist on taking turns. */
-function turnsOf(messages) {
+export function turnsOf(messages) {
   const turns = [];
   for (const message of messages) {
     if (message.role === "assistant" && !message.text) continue;
@@ -18,19 +27,21 @@ function turnsOf(messages) {
       turns.push(message);
       continue;
     }
-    const { role, text, photos } = turns.pop();
-    const joined = `${text}\n\n${message.text}`.trim();
-    turns.push({ role, text: joined, photos: [...photos, ...message.photos] });
+    const earlier = turns.pop();
+    const text = `${fullText(earlier)}\n\n${fullText(message)}`.trim();
+    turns.push({ role: earlier.role, text, photos: [...earlier.photos, ...message.photos] });
   }
   return turns;
 }
 
-function requestBody(model, messages) {
+function requestBody(messages, reply) {
   const system = settings.system ? [{ role: "system", text: settings.system }] : [];
   const number = (text) => (text === "" ? undefined : Number(text));
+  const begun = reply.text ? [withReasoning(reply)] : [];
   return {
-    model,
-    messages: [...system, ...turnsOf(messages)].map(wireMessage),
+    model: reply.model,
+    messages: [...[...system, ...turnsOf(messages)].map(wireMessage), ...begun],
+    continue_final_message: begun.length > 0 || undefined,
     temperature: number(settings.temperature),
     max_tokens: number(settings.maxTokens),
     chat_template_kwargs: { enable_thinking: Boolean(settings.thinking) },
@@ -38,23 +49,37 @@ function requestBody(model, messages) {
   };
 }
 
-/** Fills `reply` as the answer to `messages` streams in. A fault becomes its `error`. */
-export async function streamReply({ model, messages, reply, signal, onChange }) {
-  const body = requestBody(model, messages);
+/**
+ * Fills `reply` as its model's answer to `messages` streams in. One that has text is continued.
+ * A fault becomes its `error`.
+ */
+export async function streamReply({ messages, reply, signal, onChange }) {
+  const sent = messages.filter((message) => !message.omitted);
+  const body = requestBody(sent, reply);
+  const earlierTokens = reply.stats.tokens ?? 0;
+  reply.stats = {};
   let ending = null;
   try {
-    for await (const chunk of streamEvents("chat/completions", body, signal)) {
+    for await (const chunk of streamEvents("v1/chat/completions", body, signal)) {
       const choice = chunk.choices?.[0];
       reply.text += choice?.delta?.content ?? "";
       reply.reasoning += choice?.delta?.reasoning_content ?? "";
       ending ??= choice?.finish_reason;
       Object.assign(reply.stats, chunk.minnow);
-      if (chunk.usage) reply.stats.tokens = chunk.usage.completion_tokens;
+      if (chunk.usage) {
+        const { completion_tokens, total_tokens, completion_tokens_details } = chunk.usage;
+        reply.stats.tokens = earlierTokens + completion_tokens;
+        // The next prompt will not hold the reasoning.
+        const tokens = total_tokens - completion_tokens_details.reasoning_tokens;
+        reply.stats.context = { tokens, messages: sent.length };
+      }
       onChange();
     }
     if (!ending) throw new Error(CONNECTION_LOST);
     reply.ending = ending;
   } catch (error) {
-    if (!signal.aborted) Object.assign(reply, { ending: "failed", error: error.message });
+    if (signal.aborted) return;
+    const overflowed = error.code === "context_length_exceeded";
+    Object.assign(reply, { ending: "failed", error: error.message, overflowed });
   }
 }

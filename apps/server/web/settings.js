@@ -34,7 +34,6 @@ export function openSettings({ needsKey = false } = {}) {
 export function setUpSettings(onSaved) {
   const form = byId("settings-form");
   byId("open-settings").addEventListener("click", () => openSettings());
-  byId("close-settings").addEventListener("click", () => byId("settings").close());
   onSubmit(form, () => {
     remember(Object.fromEntries(FIELDS.map((name) => [name, form.elements[name].value.trim()])));
     byId("settings").close();

@@ -3,8 +3,13 @@
 
 import { Brush } from "./brush.js";
 import { button, byId, element, notify, onDropOrPaste, onPick } from "./dom.js";
+import { models } from "./models.js";
 
 const SIDE_STEP = 32;
+const ONLY_ONE = "This model has no vision tower, so it takes only one picture.";
+
+/** References, and so any picture after the first, need a bundle that has a vision tower. */
+const readsReferences = () => models.chosen("image")?.minnow.vision !== false;
 
 /** Gives the form's size the picture's shape, at about the area that it has. */
 function takeShape({ naturalWidth, naturalHeight }) {
@@ -25,6 +30,7 @@ export class Sources {
     onPick(byId("add-source"), byId("source-files"), (files) => this.#add(files));
     onDropOrPaste(byId("image-panel"), (files) => this.#add(files));
     byId("source-use").addEventListener("change", () => this.#show());
+    models.addEventListener("change", () => this.#offerUses());
   }
 
   /** Makes `file` the only picture. */
@@ -38,6 +44,7 @@ export class Sources {
   async fields() {
     await this.#reading;
     if (this.#pictures.length === 0) return null;
+    if (this.#pictures.length > 1 && !readsReferences()) throw new Error(ONLY_ONE);
     const fields = { "image[]": this.#pictures.map(({ file }) => file) };
     const use = byId("source-use").value;
     if (use === "start") fields.strength = byId("source-strength").value;
@@ -49,7 +56,18 @@ export class Sources {
     for (const file of files) this.#reading = this.#reading.then(() => this.#read(file));
   }
 
+  #offerUses() {
+    // Safari lists a hidden option all the same.
+    const option = byId("use-as-reference");
+    option.hidden = option.disabled = !readsReferences();
+    byId("source-files").multiple = readsReferences();
+    if (!option.disabled || !option.selected) return;
+    byId("source-use").selectedIndex = 0;
+    this.#show();
+  }
+
   async #read(file) {
+    if (this.#pictures.length > 0 && !readsReferences()) return notify(ONLY_ONE);
     const image = element("img", { alt: `Remove ${file.name}` });
     try {
       const reader = new FileReader();

@@ -1,5 +1,6 @@
-// Chats in IndexedDB, which has room for photos. `chats` has {id, title, updated, revision}, so
-// that listing reads no photo; `messages` has each chat's array under the same id.
+// Chats in IndexedDB, which has room for photos. `chats` has {id, title, updated, revision}, and
+// may have `model` and `isNamed`, so that listing reads no photo; `messages` has each chat's array
+// under the same id.
 
 import { database, settled } from "./database.js";
 
@@ -27,10 +28,20 @@ export function loadChat(id) {
 export function saveChat(chat) {
   return transact("readwrite", async (chats, messages) => {
     const stored = await settled(chats.get(chat.id));
+    if (stored?.isNamed) Object.assign(chat, { title: stored.title, isNamed: true });
     if (stored && stored.revision !== chat.revision) chat.id = newId();
     chat.revision = newId();
-    chats.put({ id: chat.id, title: chat.title, updated: Date.now(), revision: chat.revision });
-    messages.put(chat.messages, chat.id);
+    const { messages: all, ...entry } = chat;
+    chats.put({ ...entry, updated: Date.now() });
+    messages.put(all, chat.id);
+  });
+}
+
+/** Changes the entry of a chat, if it is stored. It keeps its revision and its place in the list. */
+export function amendChat(id, changes) {
+  return transact("readwrite", async (chats) => {
+    const stored = await settled(chats.get(id));
+    if (stored) chats.put({ ...stored, ...changes });
   });
 }
 
