@@ -164,6 +164,7 @@ def test_markdown_is_shown_and_markup_stays_text(visit):
         return texts.map(text => (renderMarkdown(node, text), node.children.length));
     }"""
     odd = [">" * 3000, "- a " * 3000, "*a " * 3000, "[a](" * 3000, "|\n|-", " - a\n- b\n1. c"]
+    odd += ["$ a" * 3000, "\\(" * 3000, "$$\n" + "{" * 4000 + "\n$$", "\\begin{a}\n" * 300]
     assert all(tab.page.evaluate(render, [MARKDOWN[:n] for n in range(1, len(MARKDOWN))] + odd))
 
 
