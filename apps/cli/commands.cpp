@@ -9,6 +9,7 @@ std::unique_ptr<Command> make_image_command();
 std::unique_ptr<Command> make_embed_command();
 std::unique_ptr<Command> make_rerank_command();
 std::unique_ptr<Command> make_serve_command();
+std::unique_ptr<Command> make_ps_command();
 std::unique_ptr<Command> make_pull_command();
 std::unique_ptr<Command> make_list_command();
 std::unique_ptr<Command> make_remove_command();
@@ -28,6 +29,7 @@ std::span<const CommandEntry> commands() {
       {"rerank", "Order documents by how well they answer a query", make_rerank_command,
        Runs::kChatModel},
       {"serve", "Offer models over HTTP, with a web page", make_serve_command, Runs::kManyModels},
+      {"ps", "List the models that running servers have loaded", make_ps_command, Runs::kNoModel},
       {"pull", "Download a model, or bring it up to date", make_pull_command, Runs::kNoModel},
       {"list", "List the downloaded models", make_list_command, Runs::kNoModel},
       {"rm", "Delete a downloaded model", make_remove_command, Runs::kNoModel},

@@ -31,6 +31,20 @@ bool is_listed(const std::vector<std::string>& list, const std::string& name) {
                              [&](const auto& entry) { return entry == name || entry == "*"; });
 }
 
+/// A proxy's clients come from loopback too, and so does a site that points its own name here.
+bool is_local_client(const Exchange& exchange) {
+  const RequestHead& head = exchange.head();
+  for (const char* name : {"forwarded", "x-forwarded-for", "x-real-ip", "via"}) {
+    if (head.headers.contains(name)) return false;
+  }
+  constexpr std::string_view kMappedV4 = "::ffff:";
+  std::string peer = exchange.peer_address();
+  if (peer.starts_with(kMappedV4)) peer.erase(0, kMappedV4.size());
+  const std::string host = host_of(head.header("host"));
+  return is_loopback(peer) && (host.empty() || host == "localhost" || host == "0.0.0.0" ||
+                               host.ends_with(".localhost") || is_loopback(host));
+}
+
 // Its time depends on the length of `given` alone.
 bool is_secret(std::string_view given, std::string_view secret) {
   volatile size_t difference = given.size() ^ secret.size();
@@ -77,7 +91,7 @@ void Access::check_site(Exchange& exchange) const {
   }
   exchange.set_header("Access-Control-Allow-Origin", head.header("origin"));
   exchange.set_header("Access-Control-Expose-Headers",
-                      "Retry-After, X-Should-Retry, Minnow-Ignored");
+                      "Retry-After, X-Should-Retry, Minnow-Ignored, Minnow-Dropped-Messages");
 }
 
 std::string_view Access::check_key(const RequestHead& head) const {
@@ -93,6 +107,20 @@ std::string_view Access::check_key(const RequestHead& head) const {
   throw Refusal(401,
                 "the API key is missing or wrong; send it as Authorization: Bearer or x-api-key",
                 "invalid_api_key");
+}
+
+std::string_view Access::bar_to_managing(const Exchange& exchange) const {
+  if (options_.read_only) return "this server was started with --read-only";
+  const RequestHead& head = exchange.head();
+  const std::string origin = lower_case(head.header("origin"));
+  const std::string host = lower_case(head.header("host"));
+  const std::string_view site = head.header("sec-fetch-site");
+  if ((!origin.empty() && (host.empty() || authority_of(origin) != host)) || site == "cross-site" ||
+      site == "same-site") {
+    return "a page of another origin may never do so";
+  }
+  if (!options_.keys.empty() || is_local_client(exchange)) return {};
+  return "only clients on the server's own machine may do so, unless it is started with --api-key";
 }
 
 std::string parse_origin(const std::string& given) {

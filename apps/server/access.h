@@ -13,6 +13,7 @@ struct AccessOptions {
   bool needs_no_key = false;         // Otherwise a server beyond loopback makes one if need be.
   std::vector<std::string> origins;  // From parse_origin().
   std::vector<std::string> hosts;    // "llm.example", or "*" for all.
+  bool read_only = false;            // Whether nobody may pull or delete models.
 };
 
 /// Decides who is served. A page from another site must not use the visitor's browser to reach the
@@ -26,6 +27,8 @@ class Access {
   void check_site(Exchange& exchange) const;
   /// Returns the key that the client has, which is empty if none is needed. Throws 401.
   [[nodiscard]] std::string_view check_key(const RequestHead& head) const;
+  /// Why a client that has passed those checks may not pull or delete models; empty if it may.
+  [[nodiscard]] std::string_view bar_to_managing(const Exchange& exchange) const;
 
  private:
   [[nodiscard]] bool is_own_host(const std::string& authority) const;

@@ -94,6 +94,7 @@ class Assembler {
     }
     choice.stop_string = reply.stop_string.value_or("");
     choice.ending = reply.ending;
+    choice.ids = reply.ids;
     count(choice, reply);
     if (stream_ == nullptr) return;
     stream_->close_block(answer_, choice);
@@ -150,6 +151,7 @@ engine::ReplyStream start_replies(const Call& call, const Field& body, TextReque
 
 Answer outline(const engine::ReplyStream& replies, const std::string& model, bool is_raw) {
   Answer answer{.id = random_id(""), .model = model, .created = unix_seconds()};
+  answer.prompt_ids = replies.prompts().front().ids;
   for (const engine::ReadPrompt& prompt : replies.prompts()) {
     answer.usage.prompt += std::ssize(prompt.ids);
     if (is_raw) answer.prompts.push_back(prompt.text);
@@ -175,10 +177,13 @@ int64_t Choice::count(Block::Kind kind) const {
 
 void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& format) {
   request.chat.cache_scope = call.read_cache_scope();
-  call.check_unread(request.tools.skipped());
+  const std::span<const std::string> skipped = request.tools.skipped();
+  request.ignored.insert(request.ignored.end(), skipped.begin(), skipped.end());
+  call.check_unread(request.ignored);
   engine::PooledModel& served = call.service.find_model(request.model, engine::ModelKind::kChat);
   call.summary = served.id;
   const engine::Engine::Lease loaded = call.acquire(served);
+  if (request.prepare) std::exchange(request.prepare, {})(*loaded);
   const bool is_raw = std::holds_alternative<engine::RawPrompts>(request.chat.input);
   engine::ReplyStream replies = start_replies(call, body, request, *loaded);
   call.exchange.check_wanted();
@@ -210,7 +215,43 @@ int64_t count_prompt_tokens(Call& call, TextRequest& request) {
   call.check_unread(request.tools.skipped());
   const engine::Engine::Lease loaded =
       call.acquire(call.service.find_model(request.model, engine::ModelKind::kChat));
-  return loaded->count_tokens(take_chat_request(request, loaded->model()));
+  return count_prompt_tokens(std::move(request), *loaded);
+}
+
+int64_t count_prompt_tokens(TextRequest request, const engine::ChatModel& loaded) {
+  return loaded.count_tokens(take_chat_request(request, loaded.model()));
+}
+
+int64_t drop_oldest_turns(TextRequest& request, const engine::ChatModel& loaded, int64_t limit) {
+  const Json& messages = request.messages;
+  // A turn starts with a user's message, so that no tool's result loses its call.
+  std::vector<size_t> starts = {0};
+  for (size_t i = 1; i < messages.size(); ++i) {
+    if (engine::ChatMessage(messages[i]).role() == engine::Role::kUser) starts.push_back(i);
+  }
+  if (starts.size() == 1) return 0;
+  const auto kept_from = [&](size_t start) {
+    Json kept = Json::array();
+    for (size_t i = 0; i < messages.size(); ++i) {
+      if (i >= start || engine::is_system_message(messages[i])) kept.push_back(messages[i]);
+    }
+    return kept;
+  };
+  request.chat.picture_decoder = std::make_shared<engine::PictureDecoder>();
+  const auto is_too_long = [&](size_t start) {
+    TextRequest trial{.chat = request.chat, .messages = kept_from(start), .tools = request.tools};
+    try {
+      return count_prompt_tokens(std::move(trial), loaded) > limit;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kContextFull) throw;
+      return true;
+    }
+  };
+  if (!is_too_long(0)) return 0;
+  Json kept = kept_from(*std::partition_point(starts.begin() + 1, starts.end() - 1, is_too_long));
+  const auto dropped = static_cast<int64_t>(messages.size() - kept.size());
+  request.messages = std::move(kept);
+  return dropped;
 }
 
 }  // namespace minnow::server

@@ -34,6 +34,7 @@ struct Choice {
   int index = 0;
   std::vector<Block> blocks;  // Once it has ended, there is at least one text or call.
   std::vector<engine::ScoredToken> scores;
+  std::vector<llm::TokenId> ids;      // Once it has ended.
   Ending ending = Ending::kEndToken;  // Never kCancelled.
   std::string stop_string;
 
@@ -53,8 +54,9 @@ struct Answer {
   std::string id;  // Each format adds its own prefix.
   std::string model;
   int64_t created = 0;
-  std::vector<std::string> prompts;  // Their text, if they are raw.
-  std::vector<Choice> choices;       // Those of the first prompt first.
+  std::vector<std::string> prompts;      // Their text, if they are raw.
+  std::vector<llm::TokenId> prompt_ids;  // Of the first prompt.
+  std::vector<Choice> choices;           // Those of the first prompt first.
   Usage usage;
   Json speed;  // The `minnow` extension, once all have ended.
 };
@@ -84,5 +86,12 @@ class AnswerFormat {
 void answer(Call& call, const Field& body, TextRequest& request, AnswerFormat& format);
 
 [[nodiscard]] int64_t count_prompt_tokens(Call& call, TextRequest& request);
+
+/// The same for a model that is loaded. It reads no field, and uses nothing up.
+[[nodiscard]] int64_t count_prompt_tokens(TextRequest request, const engine::ChatModel& loaded);
+
+/// Drops the oldest turns, but no system message and never the last turn, until the prompt has at
+/// most `limit` tokens. Returns how many messages went.
+int64_t drop_oldest_turns(TextRequest& request, const engine::ChatModel& loaded, int64_t limit);
 
 }  // namespace minnow::server

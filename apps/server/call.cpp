@@ -1,5 +1,7 @@
 #include "server/call.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <charconv>
 #include <ctime>
@@ -42,6 +44,7 @@ const char* error_type(int status, Dialect dialect) {
 }
 
 Json error_body(const Refusal& refusal, Dialect dialect) {
+  if (dialect == Dialect::kOllama) return refusal.what();
   return {{"message", refusal.what()},
           {"type", error_type(refusal.status, dialect)},
           {"param", refusal.field.empty() ? Json() : Json(refusal.field)},
@@ -53,8 +56,11 @@ Json error_body(const Refusal& refusal, Dialect dialect) {
 Service::Service(const ServerOptions& given, const Monitor& monitor)
     : options(given),
       adapters(given.adapters,
-               std::ranges::any_of(given.pool.models, &engine::ModelRequest::offline), monitor),
+               given.pool.others.offline ||
+                   std::ranges::any_of(given.pool.models, &engine::ModelRequest::offline),
+               monitor),
       models(given.pool, given.log, given.warn, monitor),
+      paths(models),
       renders(given.render_queue) {
   if (!given.adapters.adapters && !given.adapters.fast) return;
   engine::PooledModel* painter = models.find("", engine::ModelKind::kImage);
@@ -63,6 +69,16 @@ Service::Service(const ServerOptions& given, const Monitor& monitor)
                 "--lora and --fast are for an image model, and none is served");
   }
   adapters.check(models.pipeline_of(*painter)->bundle());
+}
+
+engine::PooledModel& Service::named_model(std::string_view name) {
+  if (engine::PooledModel* model = models.named(name)) return *model;
+  std::string ids;
+  for (const engine::PooledModel* model : models.models()) {
+    ids += (ids.empty() ? "; there are: " : ", ") + model->id;
+  }
+  throw Refusal(404, fmt::format("model '{:.200}' not found, try pulling it first{}", name, ids),
+                "model_not_found", "model");
 }
 
 engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKind kind) {
@@ -80,8 +96,12 @@ engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKin
   }
   if (engine::PooledModel* model = models.find(name, kind)) return *model;
   std::string ids;
-  for (const engine::PooledModel& model : models.models()) {
-    if (model.kind == kind) ids += (ids.empty() ? "" : ", ") + model.id;
+  for (const engine::PooledModel* model : models.models()) {
+    if (model->kind == kind) ids += (ids.empty() ? "" : ", ") + model->id;
+  }
+  if (ids.empty() && options.pool.offers_cache) {
+    throw Refusal(404, fmt::format("there is no {} model yet; `minnow pull` downloads one", word),
+                  "model_not_found", "model");
   }
   throw Refusal(
       404,
@@ -91,7 +111,7 @@ engine::PooledModel& Service::find_model(std::string_view name, engine::ModelKin
 }
 
 Field Call::read_body(bool takes_forms) {
-  if (exchange.head().method != "POST") return {body_, read_};
+  if (exchange.head().method == "GET") return {body_, read_};
   const int64_t bytes = announced_bytes(exchange.head(), service.options.limits.body_bytes);
   if (bytes > kLargeBodyBytes) {
     bytes_share_ = service.large_body_bytes.take(bytes, exchange, kMostSecondsUnread);
@@ -126,7 +146,9 @@ std::string Call::read_cache_scope() {
 }
 
 void Call::check_unread(std::span<const std::string> skipped) {
-  std::vector<std::string> names = check_unread_fields({body_, read_}, read_);
+  const Field body(body_, read_);
+  std::vector<std::string> names =
+      dialect_ == Dialect::kOllama ? unread_fields(body, read_) : check_unread_fields(body, read_);
   names.insert(names.end(), skipped.begin(), skipped.end());
   std::string listed;
   for (const std::string& name : names) {
@@ -150,11 +172,16 @@ void Call::respond(const Json& body, int status) {
 
 void Call::start_stream() {
   exchange.set_header("X-Accel-Buffering", "no");  // For nginx.
-  exchange.start_stream("text/event-stream; charset=utf-8");
+  exchange.start_stream(dialect_ == Dialect::kOllama ? "application/x-ndjson"
+                                                     : "text/event-stream; charset=utf-8");
   keep_alive_due_ = after(service.options.keep_alive_seconds);
 }
 
 void Call::send(Json data) {
+  if (dialect_ == Dialect::kOllama) {
+    unsent_ += dump_json(data) + "\n";
+    return;
+  }
   if (dialect_ == Dialect::kResponses) data["sequence_number"] = events_sent_++;
   if (const auto type = data.find("type"); type != data.end()) {
     unsent_ += fmt::format("event: {}\n", type->get_ref<const std::string&>());
@@ -167,7 +194,7 @@ void Call::send_done() { unsent_ += "data: [DONE]\n\n"; }
 void Call::keep_up(const std::function<void()>& keep_alive) {
   if (exchange.status() != 0 && unsent_.empty() && Clock::now() >= keep_alive_due_) {
     if (keep_alive) keep_alive();
-    if (unsent_.empty()) unsent_ = ": keep-alive\n\n";
+    if (unsent_.empty() && dialect_ != Dialect::kOllama) unsent_ = ": keep-alive\n\n";
   }
   flush();
   exchange.check_wanted();
@@ -209,5 +236,9 @@ std::string random_id(std::string_view prefix) {
 }
 
 int64_t unix_seconds() { return std::time(nullptr); }
+
+std::string utc_text(int64_t seconds) {
+  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(static_cast<std::time_t>(seconds)));
+}
 
 }  // namespace minnow::server

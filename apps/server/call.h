@@ -14,6 +14,7 @@
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/options.h"
+#include "server/path_hider.h"
 #include "server/render_queue.h"
 
 namespace minnow::server {
@@ -23,6 +24,8 @@ struct Service {
   /// Opens the models. `given` must outlive it.
   Service(const ServerOptions& given, const Monitor& monitor);
 
+  /// As Engine::named, but where that finds none it throws a Refusal that lists the models.
+  [[nodiscard]] engine::PooledModel& named_model(std::string_view name);
   /// As Engine::find, but where that finds none it throws a Refusal that lists the models.
   /// Between an encoder and any other kind, a model's own name never reaches another model.
   [[nodiscard]] engine::PooledModel& find_model(std::string_view name, engine::ModelKind kind);
@@ -30,18 +33,21 @@ struct Service {
   const ServerOptions& options;
   const engine::AdapterShelf adapters;
   engine::Engine models;
+  const PathHider paths;
   RenderQueue renders;
   Metrics metrics;
   // A large body takes several times its size on the way to a prompt. So one at a time goes that
   // way, and the bytes of few more are read meanwhile.
   Budget large_body_turn{1};
   Budget large_body_bytes{64 << 20};
+  Budget pulls{2};
 };
 
 /// The shape of errors and of events.
-enum class Dialect : uint8_t { kOpenAi, kResponses, kAnthropic };
+enum class Dialect : uint8_t { kOpenAi, kResponses, kAnthropic, kOllama };
 
-/// One request to a route, and the ways to answer it: once, or with server-sent events.
+/// One request to a route, and the ways to answer it: once, or with a stream of server-sent events
+/// or, in Ollama's dialect, of lines of JSON.
 class Call {
  public:
   Call(Exchange& exchange, Service& service, Dialect dialect)
@@ -55,7 +61,7 @@ class Call {
   /// What this request may share cached work with: those of its key and `cache_salt`.
   [[nodiscard]] std::string read_cache_scope();
   /// Call it once every field has been read. It refuses those that must not go unheeded, and names
-  /// the others, with `skipped`, in a header of the response.
+  /// the others, with `skipped`, in a header of the response. Ollama's routes refuse none.
   void check_unread(std::span<const std::string> skipped = {});
   /// Call it before waiting for a model. The body becomes empty, and no Field within it lasts.
   void release_body();
@@ -67,7 +73,8 @@ class Call {
   void send(Json data);
   void send_done();
   /// Call it often while waiting. It sends what is due, and throws as Exchange::check_wanted()
-  /// does. A silent stream gets the event that `keep_alive` sends, or failing that a comment.
+  /// does. A silent stream gets the event that `keep_alive` sends, or failing that a comment, if
+  /// the dialect has those.
   void keep_up(const std::function<void()>& keep_alive = {});
   void flush();
 
@@ -77,9 +84,10 @@ class Call {
   Exchange& exchange;
   Service& service;
   const Stopwatch clock;
-  std::string summary;   // For the log: never any of the client's text.
-  std::string_view key;  // The one of the server's keys that the client has.
-  Json open_response;    // In a stream of the Responses API, what a failure is reported about.
+  std::string summary;      // For the log: never any of the client's text.
+  std::string_view key;     // The one of the server's keys that the client has.
+  bool may_manage = false;  // Whether the client may pull and delete models.
+  Json open_response;       // In a stream of the Responses API, what a failure is reported about.
 
  private:
   Dialect dialect_;
@@ -95,6 +103,8 @@ class Call {
 /// `prefix` and 24 random characters.
 [[nodiscard]] std::string random_id(std::string_view prefix);
 [[nodiscard]] int64_t unix_seconds();
+/// Such as "2026-01-31T09:30:00Z".
+[[nodiscard]] std::string utc_text(int64_t seconds);
 
 // The routes that take a body. Each throws Refusal or Error for what it cannot do.
 void chat_completions(Call& call, const Field& body);
@@ -106,5 +116,8 @@ void image_generations(Call& call, const Field& body);
 void image_edits(Call& call, const Field& body);
 void embeddings(Call& call, const Field& body);
 void rerank(Call& call, const Field& body);
+void infill(Call& call, const Field& body);
+void tokenize(Call& call, const Field& body);
+void detokenize(Call& call, const Field& body);
 
 }  // namespace minnow::server

@@ -1,8 +1,7 @@
 // OpenAI's older completions, of raw text.
 
-#include <limits>
-
 #include "base/utf8.h"
+#include "engine/infill.h"
 #include "server/choices_format.h"
 
 namespace minnow::server {
@@ -83,11 +82,7 @@ class CompletionFormat final : public ChoicesFormat {
 
 engine::RawPrompt read_raw_prompt(const Field& prompt) {
   if (!prompt.is_list()) return prompt.text();
-  std::vector<llm::TokenId> ids;
-  for (const Field& id : prompt.some_items()) {
-    ids.push_back(*id.required().integer(0, std::numeric_limits<llm::TokenId>::max()));
-  }
-  return ids;
+  return read_ids(prompt.some_items());
 }
 
 engine::RawPrompts read_raw_prompts(const Field& prompt, int choices) {
@@ -109,7 +104,14 @@ void completions(Call& call, const Field& body) {
   if (!request.chat.max_tokens) request.chat.max_tokens = kDefaultCompletionTokens;
   request.chat.input = read_raw_prompts(body["prompt"], request.chat.choices);
   request.chat.logprobs = body["logprobs"].integer(0, engine::kMaxAlternatives);
-  if (!body["suffix"].text_or("").empty()) body["suffix"].refuse("is not supported");
+  if (const Field suffix = body["suffix"]; !suffix.text_or("").empty()) {
+    if (!body["prompt"].is_text()) suffix.refuse("needs a prompt that is one string");
+    if (body["echo"].flag().value_or(false)) suffix.refuse("cannot go with echo");
+    request.prepare = [&request, gap = engine::Gap{body["prompt"].text(), suffix.text()}](
+                          const engine::ChatModel& loaded) {
+      engine::ask_to_fill(request.chat, loaded.model(), gap);
+    };
+  }
   if (const Field adds = body["add_special_tokens"]; !adds.flag().value_or(true)) {
     adds.refuse("cannot be false; give the prompt as ids");
   }

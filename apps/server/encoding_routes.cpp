@@ -1,4 +1,4 @@
-// /v1/embeddings as OpenAI defines it, and /v1/rerank as Cohere and Jina do.
+// /v1/embeddings as OpenAI defines it, /v1/rerank as Cohere and Jina do, and Ollama's two routes.
 
 #include <fmt/format.h>
 
@@ -7,6 +7,8 @@
 #include "base/base64.h"
 #include "engine/encoders.h"
 #include "server/call.h"
+#include "server/ollama.h"
+#include "server/text_request.h"
 
 namespace minnow::server {
 namespace {
@@ -23,11 +25,7 @@ std::vector<Field> some_texts(const Field& list) {
 
 embed::Input read_input(const Field& field) {
   if (!field.is_list()) return field.text();
-  std::vector<embed::TokenId> ids;
-  for (const Field& id : field.some_items()) {
-    ids.push_back(static_cast<embed::TokenId>(id.required().integer(0, INT32_MAX).value_or(0)));
-  }
-  return ids;
+  return read_ids(field.some_items());
 }
 
 // A string, a list of ids, or a list of either.
@@ -72,6 +70,37 @@ std::string embeddings_json(const embed::Embeddings& result, const std::string& 
                             dump_json(encoding_usage(result.tokens)));
 }
 
+struct OllamaVectors {
+  std::vector<std::string> lists;  // Of each input, as JSON.
+  int64_t tokens = 0;
+  double load_seconds = 0;
+};
+
+/// With no inputs it only loads the model, or unloads it.
+OllamaVectors embed_as_ollama(Call& call, const Field& body, embed::EmbedRequest request) {
+  const OllamaTarget target(call, body, engine::ModelKind::kEmbedding, !request.inputs.empty());
+  std::ignore = body["options"].object();  // None of them bears on a vector.
+  call.check_unread();
+  call.release_body();
+  if (request.inputs.empty() && target.asks_to_unload()) {
+    call.service.models.unload(target.model);
+    return {};
+  }
+  const auto encoder = call.service.models.acquire_encoder(target.model);
+  target.keep_loaded();
+  OllamaVectors vectors{.load_seconds = call.clock.seconds()};
+  if (request.inputs.empty()) return vectors;
+  if (request.dimensions == 0 || request.dimensions >= encoder->network().result_size()) {
+    request.dimensions.reset();
+  }
+  const embed::Embeddings result = encoder->embed(request, while_wanted(call));
+  call.summary += fmt::format(", {} texts of {} tokens", result.count(), result.tokens);
+  vectors.tokens = result.tokens;
+  for (size_t i = 0; i < result.count(); ++i)
+    vectors.lists.push_back(engine::vector_json(result[i]));
+  return vectors;
+}
+
 // Qwen3-Reranker's files are those of a chat model, so the pool has it as one.
 engine::PooledModel& find_reranker(Service& service, std::string_view name) {
   engine::PooledModel* model = service.models.named(name);
@@ -98,6 +127,37 @@ void embeddings(Call& call, const Field& body) {
       call.service.models.acquire_encoder(model)->embed(request, while_wanted(call));
   call.summary = fmt::format("{}, {} texts of {} tokens", model.id, result.count(), result.tokens);
   call.exchange.respond(200, "application/json", embeddings_json(result, model.id, base64));
+}
+
+void ollama_embed(Call& call, const Field& body) {
+  body.check_spelling({"input"});
+  embed::EmbedRequest request{.options = {.truncate = body["truncate"].flag().value_or(true)},
+                              .dimensions = body["dimensions"].integer(0),
+                              .normalize = true};
+  const Field input = body["input"];
+  if (!input.is_list()) {
+    if (!input.text_or("").empty()) request.inputs.emplace_back(input.text());
+  } else if (!input.json()->empty()) {
+    for (const Field& item : some_texts(input)) request.inputs.emplace_back(item.text());
+  }
+  const std::string name = dump_json(body["model"].text_or(""));
+  const OllamaVectors vectors = embed_as_ollama(call, body, std::move(request));
+  call.exchange.respond(
+      200, "application/json",
+      fmt::format(R"({{"model":{},"embeddings":[{}],"total_duration":{},"load_duration":{},)"
+                  R"("prompt_eval_count":{}}})",
+                  name, fmt::join(vectors.lists, ","), nanoseconds(call.clock.seconds()),
+                  nanoseconds(vectors.load_seconds), vectors.tokens));
+}
+
+void ollama_embeddings(Call& call, const Field& body) {
+  body.check_spelling({"prompt"});
+  embed::EmbedRequest request{.options = {.truncate = true}};
+  if (!body["prompt"].text_or("").empty()) request.inputs.emplace_back(body["prompt"].text());
+  const OllamaVectors vectors = embed_as_ollama(call, body, std::move(request));
+  call.exchange.respond(
+      200, "application/json",
+      fmt::format(R"({{"embedding":{}}})", vectors.lists.empty() ? "[]" : vectors.lists.front()));
 }
 
 void rerank(Call& call, const Field& body) {

@@ -121,6 +121,10 @@ class BeastExchange final : public Exchange {
 
   [[nodiscard]] const RequestHead& head() const override { return head_; }
 
+  [[nodiscard]] std::string peer_address() const override {
+    return connection_.socket.peer_address();
+  }
+
   [[nodiscard]] std::string read_body() override {
     check_size(parser_.content_length().value_or(0));
     if (!parser_.is_done() && chunked_ && lower_case(head_.header("expect")) == "100-continue") {

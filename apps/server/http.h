@@ -44,6 +44,8 @@ class Exchange {
   virtual ~Exchange() = default;
 
   [[nodiscard]] virtual const RequestHead& head() const = 0;
+  /// As Socket::peer_address().
+  [[nodiscard]] virtual std::string peer_address() const = 0;
   /// At most once. Only now is a client that waits for `100 Continue` told to go on. A body beyond
   /// the limits throws Refusal.
   [[nodiscard]] virtual std::string read_body() = 0;

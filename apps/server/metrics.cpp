@@ -43,12 +43,13 @@ std::string as_label(std::string_view text) {
 }
 
 template <typename Read>
-std::string for_chat_models(const engine::Engine& pool, std::string_view name,
-                            std::string_view help, const Read& read) {
+std::string for_chat_models(engine::Engine& pool, std::string_view name, std::string_view help,
+                            const Read& read) {
   std::string text = metric_heading(name, help);
-  for (const engine::PooledModel& model : pool.models()) {
-    if (model.kind != engine::ModelKind::kChat) continue;
-    text += fmt::format("minnow_{}{{model=\"{}\"}} {:d}\n", name, as_label(model.id), read(model));
+  for (const engine::PooledModel* model : pool.models()) {
+    if (model->kind != engine::ModelKind::kChat) continue;
+    text +=
+        fmt::format("minnow_{}{{model=\"{}\"}} {:d}\n", name, as_label(model->id), read(*model));
   }
   return text;
 }
@@ -69,7 +70,7 @@ void Metrics::time_first_token(double seconds) {
   }
 }
 
-std::string Metrics::report(const engine::Engine& pool, int renders) const {
+std::string Metrics::report(engine::Engine& pool, int renders) const {
   std::string text =
       for_chat_models(pool, "model_loaded", "Whether the model is in memory.",
                       [](const engine::PooledModel& m) { return m.is_loaded.load(); });

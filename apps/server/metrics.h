@@ -22,7 +22,7 @@ class Metrics {
   void time_first_token(double seconds);
 
   /// In Prometheus's text format.
-  [[nodiscard]] std::string report(const engine::Engine& pool, int renders) const;
+  [[nodiscard]] std::string report(engine::Engine& pool, int renders) const;
 
  private:
   static constexpr std::array kFirstTokenBounds = {0.05, 0.2, 0.5, 1.0, 2.0, 5.0, 20.0, 120.0};

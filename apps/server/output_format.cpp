@@ -26,14 +26,14 @@ Json read_structured_outputs(const Field& outputs) {
   return outputs["json_object"].flag().value_or(false) ? any_object() : Json();
 }
 
+}  // namespace
+
 Json read_ollama_format(const Field& format) {
   if (!format.is_text()) return read_bare_schema(format);
   if (format.text().empty() || format.text() == "text") return nullptr;
   if (format.text() != "json") format.refuse(kUseResponseFormat);
   return any_object();
 }
-
-}  // namespace
 
 Json read_output_format(const Field& format) {
   if (!format) return nullptr;

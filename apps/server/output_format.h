@@ -13,4 +13,7 @@ namespace minnow::server {
 /// From one object with a `type`, such as `response_format`.
 [[nodiscard]] Json read_output_format(const Field& format);
 
+/// Of Ollama's `format`, which is "json" or a schema; null for free text.
+[[nodiscard]] Json read_ollama_format(const Field& format);
+
 }  // namespace minnow::server

@@ -17,9 +17,14 @@ bool leads_to_pointer(std::string_view before) {
   return before.ends_with(", at ") && before.find("the schema") != std::string_view::npos;
 }
 
-std::vector<std::filesystem::path> folders_in_use(const engine::Engine& pool) {
-  std::vector<std::filesystem::path> folders = {minnow_home()};
-  for (const engine::PooledModel& model : pool.models()) {
+std::vector<std::filesystem::path> folders_in_use(engine::Engine& pool) {
+  std::vector<std::filesystem::path> folders = {minnow_home(), user_cache_dir()};
+  // Downloads that are offered later lie under one of these, if not under the last.
+  for (const char* variable : {"HF_HOME", "HF_HUB_CACHE"}) {
+    if (const auto folder = environment(variable)) folders.emplace_back(*folder);
+  }
+  for (const engine::PooledModel* offered : pool.models()) {
+    const engine::PooledModel& model = *offered;
     if (model.opened) folders.push_back(model.opened->files().folder);
     if (model.pipeline) folders.push_back(model.pipeline->bundle().folder);
     for (const std::string& given : {model.request.model, model.request.flags.draft.value_or("")}) {
@@ -34,7 +39,7 @@ std::vector<std::filesystem::path> folders_in_use(const engine::Engine& pool) {
 
 }  // namespace
 
-PathHider::PathHider(const engine::Engine& pool) {
+PathHider::PathHider(engine::Engine& pool) {
   for (const std::filesystem::path& folder : folders_in_use(pool)) {
     std::error_code ignored;
     for (std::string form :

@@ -13,7 +13,7 @@ namespace minnow::server {
 /// Keeps this machine's paths out of what clients are told.
 class PathHider {
  public:
-  explicit PathHider(const engine::Engine& pool);
+  explicit PathHider(engine::Engine& pool);
 
   /// Each absolute path, and each path of a model however it was given, is cut to its last name.
   [[nodiscard]] std::string without_paths(std::string_view message) const;

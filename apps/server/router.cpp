@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "base/json.h"
+#include "server/ollama.h"
 #include "server/page.h"
 #include "server/status_routes.h"
 
@@ -21,7 +22,13 @@ struct Route {
   Dialect dialect = Dialect::kOpenAi;
   bool needs_key = true;
   bool takes_forms = false;
+  bool manages_models = false;  // Whether it changes what is on the disk.
 };
+
+constexpr Route managing(Route route) {
+  route.manages_models = true;
+  return route;
+}
 
 constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/chat/completions", chat_completions},
@@ -34,16 +41,34 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/embeddings", embeddings},
     {"POST", "/v1/rerank", rerank},
     {"GET", "/v1/models", list_models},
-    {"GET", kModelPath, show_model},
+    {"GET", "/v1/models/", show_model},
+    {"POST", "/infill", infill},
+    {"POST", "/tokenize", tokenize},
+    {"POST", "/detokenize", detokenize},
+    {"POST", "/api/chat", ollama_chat, Dialect::kOllama},
+    {"POST", "/api/generate", ollama_generate, Dialect::kOllama},
+    {"POST", "/api/embed", ollama_embed, Dialect::kOllama},
+    {"POST", "/api/embeddings", ollama_embeddings, Dialect::kOllama},
+    {"POST", "/api/show", ollama_show, Dialect::kOllama},
+    {"GET", "/api/tags", ollama_tags, Dialect::kOllama},
+    {"GET", "/api/ps", ollama_ps, Dialect::kOllama},
+    {"GET", "/api/version", ollama_version, Dialect::kOllama},
+    managing({"POST", "/api/pull", ollama_pull, Dialect::kOllama}),
+    managing({"DELETE", "/api/delete", ollama_delete, Dialect::kOllama}),
     {"GET", "/metrics", show_metrics},
     {"GET", "/health", show_health, Dialect::kOpenAi, false},
 });
 
+/// A path may leave out the version.
 const Route* find_route(std::string_view path) {
+  constexpr std::string_view kVersion = "/v1";
   if (path.ends_with('/')) path.remove_suffix(1);
   for (const Route& route : kRoutes) {
-    if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path)
-      return &route;
+    std::string_view wanted = route.path;
+    if (wanted.starts_with(kVersion) && !path.starts_with(kVersion)) {
+      wanted.remove_prefix(kVersion.size());
+    }
+    if (wanted.ends_with('/') ? path.starts_with(wanted) : path == wanted) return &route;
   }
   return nullptr;
 }
@@ -58,11 +83,11 @@ Refusal no_such_route(const RequestHead& head) {
 }
 
 /// What the client is told of the exception being handled. ClientGone goes on its way.
-Refusal current_refusal(const ServerOptions& options, const PathHider& paths) {
+Refusal current_refusal(const Route* route, const Service& service) {
   const auto told = [&](int status, const std::exception& cause, const char* code = nullptr) {
     // The reason for any other may quote the request.
-    if (status == 500) options.warn(cause.what());
-    return Refusal(status, paths.without_paths(cause.what()), code);
+    if (status == 500) service.options.warn(cause.what());
+    return Refusal(status, service.paths.without_paths(cause.what()), code);
   };
   try {
     throw;
@@ -79,6 +104,10 @@ Refusal current_refusal(const ServerOptions& options, const PathHider& paths) {
     const ErrorCode code = error.code();
     if (code == ErrorCode::kContextFull) return told(400, error, "context_length_exceeded");
     if (code == ErrorCode::kOutOfMemory) return told(503, error);
+    if (route != nullptr && route->manages_models) {
+      if (code == ErrorCode::kNotFound) return told(404, error);
+      if (code == ErrorCode::kNetwork) return told(502, error);
+    }
     const bool callers = code == ErrorCode::kInvalidArgument || code == ErrorCode::kUnsupported;
     return told(callers ? 400 : 500, error);
   } catch (const std::bad_alloc&) {
@@ -101,6 +130,11 @@ void dispatch(Call& call, const Route* route, const Access& access) {
     exchange.set_header("Allow", route->method);
     throw Refusal(405, fmt::format("{} takes only {}", route->path, route->method));
   }
+  const std::string_view bar = access.bar_to_managing(exchange);
+  call.may_manage = bar.empty();
+  if (route->manages_models && !call.may_manage) {
+    throw Refusal(403, fmt::format("models cannot be pulled or deleted: {}", bar));
+  }
   const std::string encoding = lower_case(head.header("content-encoding"));
   if (!encoding.empty() && encoding != "identity") {
     throw Refusal(415, "a compressed body is not supported");
@@ -109,13 +143,13 @@ void dispatch(Call& call, const Route* route, const Access& access) {
 }
 
 /// Returns the status that the request came to, even if a stream had begun with another.
-int attempt(Call& call, const Route* route, const Access& access, const PathHider& paths) {
+int attempt(Call& call, const Route* route, const Access& access) {
   try {
     dispatch(call, route, access);
     return call.exchange.status();
   } catch (...) {
     call.release_body();
-    const Refusal refusal = current_refusal(call.service.options, paths);
+    const Refusal refusal = current_refusal(route, call.service);
     call.refuse(refusal);
     return refusal.status;
   }
@@ -125,9 +159,9 @@ int attempt(Call& call, const Route* route, const Access& access, const PathHide
 void record(const Call& call, const Route* route, int status) {
   const std::string_view name = route != nullptr ? route->path : kOtherRoute;
   call.service.metrics.count_request(name, status);
-  const bool routine = status < 400 && call.exchange.head().method != "POST";
-  if (routine || (route == nullptr && status == 404 && call.exchange.head().method == "GET"))
-    return;
+  const std::string& method = call.exchange.head().method;
+  const bool routine = status < 400 && method != "POST" && method != "DELETE";
+  if (routine || (route == nullptr && status == 404 && method == "GET")) return;
   call.service.options.log(fmt::format("{} {} {:.2f} s{}{}", status, name, call.clock.seconds(),
                                        call.summary.empty() ? "" : ", ", call.summary));
 }
@@ -137,14 +171,15 @@ void record(const Call& call, const Route* route, int status) {
 void Router::handle(Exchange& exchange) {
   const RequestHead& head = exchange.head();
   const Route* route = find_route(head.path);
-  Dialect dialect = route != nullptr ? route->dialect : Dialect::kOpenAi;
+  Dialect dialect = head.path.starts_with("/api/") ? Dialect::kOllama : Dialect::kOpenAi;
+  if (route != nullptr) dialect = route->dialect;
   if (head.method == "GET" && !head.header("anthropic-version").empty())
     dialect = Dialect::kAnthropic;
   Call call(exchange, service_, dialect);
   exchange.set_header("Cache-Control", "no-store");
   exchange.set_header("X-Content-Type-Options", "nosniff");
   try {
-    record(call, route, attempt(call, route, access_, paths_));
+    record(call, route, attempt(call, route, access_));
   } catch (const ClientGone&) {
     record(call, route, kClientLeft);
     throw;

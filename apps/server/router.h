@@ -2,15 +2,13 @@
 
 #include "server/access.h"
 #include "server/call.h"
-#include "server/path_hider.h"
 
 namespace minnow::server {
 
 /// Admits each request, hands it to its route, turns what that throws into a response, and logs it.
 class Router final : public HttpHandler {
  public:
-  Router(Service& service, const Access& access)
-      : service_(service), access_(access), paths_(service.models) {}
+  Router(Service& service, const Access& access) : service_(service), access_(access) {}
 
   void handle(Exchange& exchange) override;
   void refuse(Exchange& exchange, const Refusal& refusal) override;
@@ -18,7 +16,6 @@ class Router final : public HttpHandler {
  private:
   Service& service_;
   const Access& access_;
-  const PathHider paths_;
 };
 
 }  // namespace minnow::server

@@ -84,6 +84,12 @@ std::string Socket::address() const {
 
 int Socket::port() const { return parts_->acceptor.local_endpoint().port(); }
 
+std::string Socket::peer_address() const {
+  std::error_code fault;
+  const Tcp::endpoint peer = parts_->stream.remote_endpoint(fault);
+  return fault ? std::string() : peer.address().to_string();
+}
+
 std::optional<Socket> Socket::accept(Clock::time_point deadline) const {
   auto accepted = std::make_unique<Parts>(parts_->events);
   std::error_code fault;

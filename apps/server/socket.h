@@ -37,6 +37,8 @@ class Socket {
   /// Of a listener, in numbers.
   [[nodiscard]] std::string address() const;
   [[nodiscard]] int port() const;
+  /// Of a connection's other end, in numbers; empty if that has gone.
+  [[nodiscard]] std::string peer_address() const;
 
   [[nodiscard]] std::optional<Socket> accept(Clock::time_point deadline) const;
 

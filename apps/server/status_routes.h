@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <vector>
 
 #include "server/call.h"
 
@@ -8,8 +8,15 @@
 
 namespace minnow::server {
 
-/// A model's name follows it.
-constexpr std::string_view kModelPath = "/v1/models/";
+/// A model on offer, with what is known of it.
+struct ListedModel {
+  const engine::PooledModel* model = nullptr;
+  engine::ModelCard card;
+};
+
+/// As the cache is now. A listing has only a few seconds for reading cards, so in a large cache
+/// some are empty until a later one.
+[[nodiscard]] std::vector<ListedModel> offered_models(Service& service);
 
 void list_models(Call& call, const Field& body);
 void show_model(Call& call, const Field& body);

@@ -1,5 +1,6 @@
 #include "server/text_request.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "server/output_format.h"
@@ -9,7 +10,7 @@ namespace {
 
 constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopBytes = 1024;
-constexpr int64_t kNoLimit = int64_t{1} << 40;  // Far beyond any context, and safe to add to.
+constexpr int64_t kMostRoomForReply = 1024;
 
 llm::LogitBias read_logit_bias(const Field& field) {
   llm::LogitBias bias;
@@ -71,23 +72,12 @@ std::optional<int64_t> read_max_tokens(const Field& body) {
 
 void read_stops(const Field& body, engine::ChatRequest& chat) {
   for (const char* name : {"stop", "stop_sequences", "stop_strings"}) {
-    const Field stop = body[name];
-    for (const Field& one : stop.is_text() ? std::vector{stop} : stop.items()) {
-      if (chat.stop.size() == kMaxStopStrings) {
-        stop.refuse(fmt::format("has more than {} strings", kMaxStopStrings));
-      }
-      if (one.text().size() > kMaxStopBytes) {
-        one.refuse(fmt::format("is over {} bytes", kMaxStopBytes));
-      }
-      chat.stop.push_back(one.text());
-    }
+    read_stop_strings(body[name], chat);
   }
   const Field ids = body["stop_token_ids"];
-  for (const Field& id : ids.items()) {
-    if (chat.stop_ids.size() == kMaxStopStrings) {
-      ids.refuse(fmt::format("has more than {} ids", kMaxStopStrings));
-    }
-    chat.stop_ids.push_back(*id.required().integer(0, std::numeric_limits<llm::TokenId>::max()));
+  chat.stop_ids = read_ids(ids.items());
+  if (chat.stop_ids.size() > kMaxStopStrings) {
+    ids.refuse(fmt::format("has more than {} ids", kMaxStopStrings));
   }
 }
 
@@ -139,6 +129,33 @@ void read_allowed_tools(const Field& allowed, TextRequest& request) {
 }
 
 }  // namespace
+
+std::vector<llm::TokenId> read_ids(const std::vector<Field>& items) {
+  std::vector<llm::TokenId> ids;
+  ids.reserve(items.size());
+  for (const Field& id : items) {
+    ids.push_back(*id.required().integer(0, std::numeric_limits<llm::TokenId>::max()));
+  }
+  return ids;
+}
+
+void read_stop_strings(const Field& stop, engine::ChatRequest& chat) {
+  for (const Field& one : stop.is_text() ? std::vector{stop} : stop.items()) {
+    if (chat.stop.size() == kMaxStopStrings) {
+      stop.refuse(fmt::format("has more than {} strings", kMaxStopStrings));
+    }
+    if (one.text().size() > kMaxStopBytes) {
+      one.refuse(fmt::format("is over {} bytes", kMaxStopBytes));
+    }
+    chat.stop.push_back(one.text());
+  }
+}
+
+int64_t room_for_prompt(const llm::Model& model, const engine::ChatRequest& chat) {
+  const int64_t wanted = chat.max_tokens.value_or(model.settings().max_tokens);
+  const int64_t reply = std::min({wanted, model.context() / 4, kMostRoomForReply});
+  return model.context() - std::max<int64_t>(reply, 1);
+}
 
 TextRequest read_shared_fields(const Field& body) {
   TextRequest request{.model = body["model"].text_or(""),

@@ -79,14 +79,19 @@ void check_unread(const std::string& given, const Field& field, const FieldNames
 
 }  // namespace
 
-std::vector<std::string> check_unread_fields(const Field& body, const FieldNames& read) {
-  std::vector<std::string> passed;
-  for (const auto& [name, field] : body.members()) {
-    if (read.contains(name)) continue;
-    check_unread(name, field, read);
-    passed.push_back(name);
+std::vector<std::string> unread_fields(const Field& object, const FieldNames& read) {
+  std::vector<std::string> names;
+  for (const auto& [name, field] : object.members()) {
+    if (!read.contains(name)) names.push_back(name);
   }
-  return passed;
+  return names;
+}
+
+std::vector<std::string> check_unread_fields(const Field& body, const FieldNames& read) {
+  for (const auto& [name, field] : body.members()) {
+    if (!read.contains(name)) check_unread(name, field, read);
+  }
+  return unread_fields(body, read);
 }
 
 }  // namespace minnow::server

@@ -26,6 +26,21 @@ void check_request(const llm::Model& model, const ChatRequest& request) {
   }
 }
 
+/// They go after any BOS, which is not repeated.
+void put_before(llm::Prompt& prompt, const llm::Model& model, std::span<const llm::TokenId> ids) {
+  model.check_tokens(ids);
+  const auto shared_start = [bos = model.tokenizer().prefix_ids()](const auto& text) {
+    return std::ranges::mismatch(bos, text).in1 - bos.begin();
+  };
+  ids = ids.subspan(shared_start(ids));
+  std::vector<llm::TokenId>& all = prompt.transcript.ids;
+  all.insert(all.begin() + shared_start(all), ids.begin(), ids.end());
+  const auto added = static_cast<int64_t>(ids.size());
+  for (llm::MediaSpan& span : prompt.transcript.media) span.first += added;
+  for (int64_t& point : prompt.branch_points) point += added;
+  prompt.turn_end += added;
+}
+
 /// It uses up the request's messages.
 llm::Prompt render_messages(const llm::Model& model, const OutputPlan& plan, ChatRequest& request) {
   Messages messages = std::get<Messages>(std::move(request.input));
@@ -38,7 +53,9 @@ llm::Prompt render_messages(const llm::Model& model, const OutputPlan& plan, Cha
     chat.tools = plan.adapt(messages.json);
     chat.images =
         request.picture_decoder->decode(model, std::move(messages.pictures), request.limits.pixels);
-    return llm::chat_prompt(model, chat);
+    llm::Prompt prompt = llm::chat_prompt(model, chat);
+    put_before(prompt, model, request.earlier_ids);
+    return prompt;
   } catch (const Error& error) {
     if (messages.source.empty() || error.code() != ErrorCode::kInvalidArgument) throw;
     throw error.within(messages.source);

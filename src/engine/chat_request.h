@@ -42,6 +42,8 @@ struct ChatRequest {
   Json template_variables;       // An object, or null.
   std::optional<bool> thinking;  // Unset follows those variables, the settings, then the template.
   bool continue_final_message = false;
+  /// The ids of earlier prompts and replies, which the rendered messages follow.
+  std::vector<llm::TokenId> earlier_ids;
   /// May be null. Giving the same one for each turn of a chat saves decoding its pictures again.
   std::shared_ptr<PictureDecoder> picture_decoder;
 

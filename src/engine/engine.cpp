@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <ctime>
+#include <limits>
 #include <map>
 #include <new>
 #include <system_error>
@@ -64,15 +65,10 @@ void await_stillness(const fs::path& folder) {
   }
 }
 
-/// `loaded` may be null; it saves reading the files again.
-void describe(PooledModel& model, const llm::Model* loaded) {
-  const OpenedModel& opened = *model.opened;
-  const llm::ModelFacts facts = loaded ? loaded->facts() : opened.inspect();
+int64_t mapped_bytes(const OpenedModel& opened) {
   const llm::ModelFiles files = opened.files();
-  model.context = facts.context;
-  model.sees_images = facts.sees_images;
-  model.bytes = size_or_zero(files.graph) + size_or_zero(files.weights) + facts.arena_bytes;
-  model.thinks = opened.knows_thinking(loaded);
+  const int64_t weights = size_or_zero(files.weights);
+  return files.graph == files.weights ? weights : weights + size_or_zero(files.graph);
 }
 
 }  // namespace
@@ -95,6 +91,7 @@ Engine::Engine(EngineOptions options, LineSink log, LineSink warn, const Monitor
       describe(model, nullptr);
     }
   }
+  look_at_cache();
   watcher_ = std::thread([this] { watch(); });
 }
 
@@ -122,26 +119,27 @@ void Engine::add(const ModelRequest& request, const Monitor& monitor) {
   model.created = std::time(nullptr);
   if (names_picture_model(request, monitor)) {
     model.kind = ModelKind::kImage;
-  } else if (const std::optional<embed::Task> task = encoder_task(request, monitor)) {
+    open(model, request, monitor);
+    model.storage = storage_of(model.pipeline->bundle().folder);
+    return;
+  }
+  if (const std::optional<embed::Task> task = encoder_task(request, monitor)) {
     model.kind = task == embed::Task::kEmbed ? ModelKind::kEmbedding : ModelKind::kReranker;
-    return load_as_encoder(model, request, monitor);
+    load_as_encoder(model, request, monitor);
+  } else {
+    open(model, request, monitor);
   }
-  open(model, request, monitor);
+  model.storage = storage_of(locate({.model = request.model, .offline = true}, {}));
 }
 
-PooledModel* Engine::named(std::string_view name) {
-  auto found = std::ranges::find(models_, name, &PooledModel::id);
-  if (found == models_.end()) {
-    found = std::ranges::find(models_, name, [](const PooledModel& m) { return m.request.model; });
-  }
-  return found == models_.end() ? nullptr : &*found;
-}
-
-PooledModel* Engine::find(std::string_view name, ModelKind kind) {
-  if (PooledModel* model = named(name); model != nullptr && model->kind == kind) return model;
-  const auto first = std::ranges::find(models_, kind, &PooledModel::kind);
-  const auto count = std::ranges::count(models_, kind, &PooledModel::kind);
-  return count == 1 || (count > 1 && name.empty()) ? &*first : nullptr;
+// `loaded` may be null; it saves reading the files again.
+void Engine::describe(PooledModel& model, const llm::Model* loaded) {
+  const OpenedModel& opened = *model.opened;
+  const llm::ModelFacts facts = loaded ? loaded->facts() : opened.inspect();
+  model.bytes = mapped_bytes(opened) + facts.arena_bytes;
+  ModelCard card = make_card(opened, facts, loaded);
+  const std::scoped_lock lock(mutex_);
+  model.card_ = std::move(card);
 }
 
 void Engine::end_use(PooledModel& model) {
@@ -172,10 +170,15 @@ Engine::Lease Engine::acquire(PooledModel& model) {
     stale = std::move(model.loaded_);
     model.is_loaded = false;
   }
-  const bool changed = stale || !model.unmapped_files_->is_current();
+  const bool changed = model.opened && (stale || !model.unmapped_files_->is_current());
   stale.reset();
   as_loading(model, [&] {
     if (changed) reopen(model, model.opened->files().folder);
+    if (!model.opened) {
+      log_(fmt::format("opening {}", model.id));
+      open(model, model.request, {.on_warning = warn_, .cancel = &stopping_});
+      model.bytes = mapped_bytes(*model.opened);
+    }
     unload_for(model.bytes, 0);
     require_memory(kTokenizerGrowth * size_or_zero(model.opened->files().tokenizer),
                    "its tokenizer");
@@ -204,7 +207,7 @@ std::shared_ptr<const embed::Encoder> Engine::acquire_encoder(PooledModel& model
   const auto load_again = [&] {
     // Only whoever holds `loading_` replaces it.
     if (model.encoder_) await_stillness(model.encoder_->parts().folder);
-    unload_for(model.bytes, 0);
+    unload_for(model.bytes > 0 ? model.bytes.load() : model.storage.bytes, 0);
     ModelRequest request = model.request;
     request.offline = true;  // No client's request starts a download.
     load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_});
@@ -225,11 +228,11 @@ void Engine::load_as_encoder(PooledModel& model, const ModelRequest& request,
   if (model.kind == ModelKind::kChat) {
     model.reranker_bytes = encoder->network().bytes();
   } else {
-    model.context = encoder->parts().form.max_tokens;
     model.bytes = encoder->network().bytes();
   }
   log_(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
   const std::scoped_lock lock(mutex_);
+  if (model.kind != ModelKind::kChat) model.card_ = make_card(*encoder);
   model.encoder_.swap(encoder);
   model.last_used_ = Clock::now();
   model.is_loaded = true;
@@ -240,9 +243,12 @@ std::shared_ptr<diffusion::Pipeline> Engine::pipeline_of(PooledModel& model) {
     const std::scoped_lock lock(mutex_);
     return model.pipeline;
   };
-  if (auto pipeline = held(); pipeline->bundle().files->is_current()) return pipeline;
+  if (auto pipeline = held(); pipeline && pipeline->bundle().files->is_current()) return pipeline;
   const std::scoped_lock turn(loading_);
-  if (const auto pipeline = held(); !pipeline->bundle().files->is_current()) {
+  if (const auto pipeline = held(); !pipeline) {
+    as_loading(model,
+               [&] { open(model, model.request, {.on_warning = warn_, .cancel = &stopping_}); });
+  } else if (!pipeline->bundle().files->is_current()) {
     as_loading(model, [&] { reopen(model, pipeline->bundle().folder); });
   }
   return held();
@@ -303,7 +309,35 @@ void Engine::load(PooledModel& model, const Monitor& monitor) {
 // It runs on a scheduler's thread, which whoever holds `loading_` may be waiting to join.
 bool Engine::unload_another(const PooledModel& needy) {
   const std::unique_lock turn(loading_, std::try_to_lock);
-  return turn.owns_lock() && unload_oldest(Clock::now(), "memory is short", &needy);
+  return turn.owns_lock() &&
+         unload_oldest([&](const PooledModel& other) { return &other != &needy; },
+                       "memory is short");
+}
+
+void Engine::keep_loaded(PooledModel& model, double seconds) {
+  const std::scoped_lock lock(mutex_);
+  if (model.loaded_ || model.encoder_) model.keep_seconds_ = seconds;
+}
+
+void Engine::unload(PooledModel& model) {
+  const std::scoped_lock turn(loading_);
+  keep_loaded(model, 0);
+  unload_oldest([&](const PooledModel& other) { return &other == &model; }, "a client asked");
+}
+
+double Engine::seconds_left(const PooledModel& model) {
+  const std::scoped_lock lock(mutex_);
+  return idle_time_left(model);
+}
+
+double Engine::idle_time_left(const PooledModel& model) const {
+  if (!model.is_offered_) return 0;
+  const bool is_only = !model.download && options_.models.size() == 1;
+  const double usual = options_.idle_seconds.value_or(is_only ? 0 : kDefaultIdleSeconds);
+  const double kept =
+      model.keep_seconds_.value_or(usual > 0 ? usual : std::numeric_limits<double>::infinity());
+  const std::chrono::duration<double> idle = Clock::now() - model.last_used_;
+  return model.users_ > 0 ? kept : std::max(kept - idle.count(), 0.0);
 }
 
 void Engine::make_room(int64_t bytes) {
@@ -316,34 +350,35 @@ void Engine::unload_for(int64_t bytes, int keep) {
   const auto is_short = [&] {
     int count = 0;
     int64_t needed = bytes;
+    std::unique_lock lock(mutex_);
     for (const PooledModel& model : models_) {
       if (!model.is_loaded) continue;
       ++count;
       needed += model.bytes + model.reranker_bytes;
     }
+    lock.unlock();
     return count > keep && needed > options_.free_memory();
   };
-  while (is_short() && unload_oldest(Clock::now(), "memory is short")) {
+  while (is_short() && unload_oldest([](const PooledModel&) { return true; }, "memory is short")) {
   }
 }
 
-bool Engine::unload_oldest(Clock::time_point unused_since, std::string_view reason,
-                           const PooledModel* except) {
+bool Engine::unload_oldest(FunctionRef<bool(const PooledModel&)> may_go, std::string_view reason) {
   PooledModel* oldest = nullptr;
   std::shared_ptr<ChatModel> loaded;
   std::shared_ptr<const embed::Encoder> encoder;
   {
     const std::scoped_lock lock(mutex_);
     for (PooledModel& model : models_) {
-      if (&model == except) continue;
       if (!model.loaded_ && !model.encoder_) continue;
-      if (model.users_ > 0 || model.last_used_ > unused_since) continue;
+      if (model.users_ > 0 || !may_go(model)) continue;
       if (oldest == nullptr || model.last_used_ < oldest->last_used_) oldest = &model;
     }
     if (oldest == nullptr) return false;
     loaded = std::move(oldest->loaded_);
     encoder = std::move(oldest->encoder_);
     oldest->reranker_bytes = 0;
+    oldest->keep_seconds_.reset();
   }
   loaded.reset();
   encoder.reset();
@@ -353,10 +388,18 @@ bool Engine::unload_oldest(Clock::time_point unused_since, std::string_view reas
   return true;
 }
 
+// The disk's space is not free while a deleted file is mapped.
+void Engine::close_withdrawn() {
+  const std::scoped_lock lock(mutex_);
+  for (PooledModel& model : models_) {
+    if (model.is_offered_ || model.loaded_) continue;
+    model.opened.reset();
+    model.pipeline.reset();
+  }
+}
+
 void Engine::watch() {
-  const double idle = options_.idle_seconds.value_or(models_.size() > 1 ? kDefaultIdleSeconds : 0);
-  const auto idle_time =
-      std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(idle));
+  const auto is_due = [this](const PooledModel& model) { return idle_time_left(model) == 0; };
   const auto stopped = [this] {
     std::unique_lock lock(mutex_);
     return stop_requested_.wait_for(lock, kWatchInterval, [this] { return stopping_.cancelled(); });
@@ -364,8 +407,9 @@ void Engine::watch() {
   while (!stopped()) {
     const std::scoped_lock turn(loading_);
     try {
-      while (idle > 0 && unload_oldest(Clock::now() - idle_time, "it was idle")) {
+      while (unload_oldest(is_due, "it was idle")) {
       }
+      close_withdrawn();
       unload_for(0, 1);
     } catch (const std::bad_alloc&) {
       continue;  // The next round tries again.

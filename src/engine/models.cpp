@@ -105,15 +105,6 @@ std::shared_ptr<const llm::Model> OpenedModel::load(const Monitor& monitor) cons
   return load::load_model(*source, settings, backend, monitor);
 }
 
-bool OpenedModel::knows_thinking(const llm::Model* loaded) const {
-  const text::Tokenizer tokenizer = loaded ? loaded->tokenizer() : source->read_tokenizer();
-  try {
-    return source->read_chat_format(tokenizer).chat_template.knows_thinking();
-  } catch (const Error&) {
-    return false;  // Chats will be told why; completions still work.
-  }
-}
-
 std::shared_ptr<FileWatch> OpenedModel::watch_unmapped_files() const {
   auto watch = std::make_shared<FileWatch>();
   // A bundle that an earlier version made of a checkpoint knows nothing of that.

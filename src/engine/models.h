@@ -44,8 +44,6 @@ struct OpenedModel {
   /// Reads no weight.
   [[nodiscard]] llm::ModelFacts inspect() const;
   [[nodiscard]] std::shared_ptr<const llm::Model> load(const Monitor& monitor = {}) const;
-  /// False if its template cannot be read. `loaded` saves reading the files again.
-  [[nodiscard]] bool knows_thinking(const llm::Model* loaded = nullptr) const;
   /// Notices a change to the files that a loaded model does not watch, since they are not mapped.
   [[nodiscard]] std::shared_ptr<FileWatch> watch_unmapped_files() const;
 };

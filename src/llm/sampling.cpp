@@ -1,5 +1,7 @@
 #include "llm/sampling.h"
 
+#include <algorithm>
+
 #include "base/checked.h"
 
 namespace minnow::llm {
@@ -7,11 +9,17 @@ void SamplingOptions::validate() const {
   require_within("temperature", temperature, 0, 1000);
   require_within("top_p", top_p, 0, 1);
   require_within("min_p", min_p, 0, 1);
+  require_within("typical", typical, 0, 1);
+  require_within("tail_free", tail_free, 0, 1);
   require_within("repeat_penalty", repeat_penalty, 0.01F, kMaxPenalty);
   require_within("presence_penalty", presence_penalty, -kMaxBias, kMaxBias);
   require_within("frequency_penalty", frequency_penalty, -kMaxBias, kMaxBias);
   if (top_k.value_or(0) < 0) {
     throw Error(ErrorCode::kInvalidArgument, "top_k must be 0 (off) or more, not {}", *top_k);
+  }
+  if (penalty_window.value_or(0) < 0) {
+    throw Error(ErrorCode::kInvalidArgument, "penalty_window must be 0 (all) or more, not {}",
+                *penalty_window);
   }
   for (const auto& [id, bias] : logit_bias) {
     if (id < 0) throw Error(ErrorCode::kInvalidArgument, "logit_bias: {} is not a token id", id);
@@ -35,6 +43,15 @@ Sampling Sampling::with(const SamplingOptions& options) const {
   if (options.temperature == 0.0F) result.drop_penalties();
   result.top_k = options.top_k.value_or(top_k);
   result.top_p = options.top_p.value_or(top_p);
+  result.typical = options.typical.value_or(typical);
+  result.tail_free = options.tail_free.value_or(tail_free);
+  // A bundle lists only the filters that it uses.
+  const auto enlist = [&order = result.order](Filter filter) {
+    if (std::ranges::count(order, filter) == 0) order.push_back(filter);
+  };
+  if (options.tail_free) enlist(Filter::kTailFree);
+  if (options.typical) enlist(Filter::kTypical);
+  result.penalty_window = options.penalty_window.value_or(penalty_window);
   if (options.min_p) {
     result.min_p = *options.min_p;
     result.min_probability = 0;

@@ -31,6 +31,10 @@ struct SamplingOptions {
   std::optional<float> frequency_penalty;
   std::optional<uint64_t> seed;  // Unset means a fresh one for each reply.
   LogitBias logit_bias;
+  // These three mean what they do in Sampling.
+  std::optional<float> typical;
+  std::optional<float> tail_free;
+  std::optional<int> penalty_window;
   bool draws = false;  // Asks for sampling, at the model's temperature if it has one.
 
   /// Throws kInvalidArgument naming a value that is out of range.

@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "cli/shortcut_flags.h"
+#include "engine/running_servers.h"
 #include "server/server.h"
 
 namespace minnow::cli {
@@ -31,7 +32,8 @@ std::string checked_key(std::string_view key, std::string_view source) {
 class ServeCommand final : public Command {
  public:
   void declare(Options& options, SharedFlags& shared) override {
-    options.list("MODEL", "", models_, "Chat models and image models, named as for run").required();
+    options.list("MODEL", "", models_,
+                 "Named as for run; with none, all that have been downloaded");
     declare_network(options);
     declare_capacity(options);
     declare_defaults(options, shared.settings);
@@ -40,6 +42,7 @@ class ServeCommand final : public Command {
     declare_prompt_cache(options, shared.settings);
     options.examples(
         "Examples:\n"
+        "  minnow serve --port 11434    # in the place of Ollama\n"
         "  minnow serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
         "  MINNOW_API_KEY=secret minnow serve MODEL OTHER --host 0.0.0.0");
   }
@@ -47,11 +50,15 @@ class ServeCommand final : public Command {
   void run(const SharedFlags& shared, Console& console) override {
     settle_keys();
     for (const std::string& model : models_) server_.pool.models.push_back(shared.request(model));
+    server_.pool.offers_cache = models_.empty();
+    server_.pool.others = shared.request("");
+    check_usage([&] { engine::validate(shared.settings); });
     check_usage([&] { server_.adapters.validate(); });
     server_.log = [&console](std::string_view line) { console.note(line); };
     server_.warn = [&console](std::string_view line) { console.warn(line); };
 
     server::Server server(server_, console.monitor());
+    const engine::ServerNotice notice(server.url());
     std::signal(SIGTERM, [](int) { terminated = true; });
     announce(server, shared.json, console);
     while (!terminated && !interruption().cancelled()) {
@@ -97,6 +104,7 @@ class ServeCommand final : public Command {
         "A key that clients may send, with a cache of its own; repeatable; or MINNOW_API_KEY");
     options.flag("--no-api-key", server_.access.needs_no_key,
                  "Serve everybody beyond loopback, where a key is otherwise made");
+    options.flag("--read-only", server_.access.read_only, "Let no client pull or delete models");
     options
         .custom(
             "--allow-origin", "ORIGIN", "A site whose pages may call the API, or *; repeatable",
@@ -116,8 +124,8 @@ class ServeCommand final : public Command {
     options.number("--queue", scheduling.queue, "Replies that may wait besides (default: 64)", 0,
                    4096);
     options.number("--idle-unload", server_.pool.idle_seconds,
-                   "Seconds unused until a model is unloaded; 0 is never (default: 600 if there "
-                   "are several)",
+                   "Seconds unused until a model is unloaded; 0 is never (default: 600, unless "
+                   "one model is named)",
                    0, 1e9);
   }
 
