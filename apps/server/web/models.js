@@ -6,6 +6,12 @@ import { remember, settings } from "./settings.js";
 
 export const KINDS = ["chat", "image"];
 
+/** A phone has room for little more than the owner, so that is shown only to tell two apart. */
+function label(id, ids) {
+  const bare = (name) => name.replace(/^[^/]*\//, "");
+  return ids.some((other) => other !== id && bare(other) === bare(id)) ? id : bare(id);
+}
+
 /** It sends "change" when the list or a choice changes, and "pick" before that if the user chose. */
 class Models extends EventTarget {
   #listing = null;
@@ -69,7 +75,7 @@ class Models extends EventTarget {
       const select = byId(`${kind}-model`);
       const loaded = offered.find((model) => model.minnow.loaded)?.id;
       const wishes = [this.#ofChat, settings[`${kind}Model`], select.value, loaded, ids[0]];
-      replaceIfChanged(select, ids.map((id) => element("option", { value: id }, id)));
+      replaceIfChanged(select, ids.map((id) => element("option", { value: id }, label(id, ids))));
       select.value = wishes.find((id) => ids.includes(id)) ?? "";
     }
     this.dispatchEvent(new Event("change"));
