@@ -667,6 +667,9 @@ def test_a_first_model_is_pulled_with_progress(visit, minnow, text_bundle, tmp_p
         assert tab.fits()
 
         name.fill("pond/missing")
+        tab.page.set_viewport_size({**tab.page.viewport_size, "height": 380})  # As a keyboard does.
+        tab.page.evaluate("new Promise(requestAnimationFrame).then(() => new Promise(setTimeout))")
+        expect(name).to_be_in_viewport()
         tab.button("Download").click()
         expect(tab.page.locator("#pull-status.error")).to_contain_text("pond/missing")
 

@@ -1,11 +1,13 @@
 /** Keeps the end of a growing list in view, until the user scrolls up or opens something. */
 export class EndFollower {
   #scroller;
+  #content;
   #follows = true;
   #top = 0;
 
   constructor(scroller, content) {
     this.#scroller = scroller;
+    this.#content = content;
     const observer = new ResizeObserver(() => this.#follows && this.toEnd());
     observer.observe(scroller);
     observer.observe(content);
@@ -24,8 +26,10 @@ export class EndFollower {
     node?.scrollIntoView();
   }
 
+  /** While the list is empty, whatever stands in its place stays where it is. */
   toEnd() {
     this.#follows = true;
+    if (this.#content.childElementCount === 0) return;
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
     this.#top = this.#scroller.scrollTop;
   }
