@@ -108,7 +108,7 @@ void ollama_show(Call& call, const Field& body) {
                   model.kind == engine::ModelKind::kChat ? "{{ .System }}{{ .Tools }}" : "",
                   card.fills_gaps ? "{{ .Suffix }}" : "");
   call.respond({{"modelfile", fmt::format("FROM {}\n", model.id)},
-                {"parameters", ""},
+                {"parameters", card.context > 0 ? fmt::format("num_ctx {}", card.context) : ""},
                 {"template", inputs},
                 {"details", details_json(model, card)},
                 {"model_info", std::move(info)},

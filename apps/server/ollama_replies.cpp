@@ -137,6 +137,14 @@ void load_or_unload(Call& call, const Field& body, OllamaRoute route) {
   call.respond(format.without_reply("load"));
 }
 
+/// Editors name control tokens as stop strings, but those add no text that a string could match.
+void stop_at_named_tokens(engine::ChatRequest& chat, const llm::Model& model) {
+  for (const std::string& stop : chat.stop) {
+    const std::vector<llm::TokenId> ids = model.tokenizer().encode(stop);
+    if (ids.size() == 1 && model.tokenizer().is_control(ids[0])) chat.stop_ids.push_back(ids[0]);
+  }
+}
+
 /// `fit` completes the prompt for the model, once that is loaded.
 void reply_as_ollama(Call& call, const Field& body, TextRequest& request, OllamaFormat& format,
                      FunctionRef<void(const engine::ChatModel&)> fit) {
@@ -150,6 +158,7 @@ void reply_as_ollama(Call& call, const Field& body, TextRequest& request, Ollama
         !loaded.model().tokenizer().find("<think>")) {
       throw Refusal(400, fmt::format("\"{}\" does not support thinking", target.model.id));
     }
+    stop_at_named_tokens(request.chat, loaded.model());
     fit(loaded);
   };
   answer(call, body, request, format);

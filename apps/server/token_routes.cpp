@@ -8,6 +8,7 @@ namespace minnow::server {
 namespace {
 
 constexpr size_t kMaxTokenizedBytes = 4 << 20;
+constexpr size_t kMaxBytesWithPieces = 256 << 10;  // Each piece takes an object.
 
 /// The body is of no use afterwards.
 text::Tokenizer tokenizer_for(Call& call, const Field& body) {
@@ -37,14 +38,13 @@ Json piece_json(std::string_view bytes) {
 void tokenize(Call& call, const Field& body) {
   const Field content = body["content"];
   text::MarkedText marked{content.text()};
-  if (marked.text.size() > kMaxTokenizedBytes) {
-    content.refuse(fmt::format("is over {} bytes", kMaxTokenizedBytes));
-  }
+  const bool with_pieces = body["with_pieces"].flag().value_or(false);
+  const size_t limit = with_pieces ? kMaxBytesWithPieces : kMaxTokenizedBytes;
+  if (marked.text.size() > limit) content.refuse(fmt::format("is over {} bytes", limit));
   if (!body["parse_special"].flag().value_or(true) && !marked.text.empty()) {
     marked.literal.push_back({0, marked.text.size()});
   }
   const bool adds_special = body["add_special"].flag().value_or(false);
-  const bool with_pieces = body["with_pieces"].flag().value_or(false);
   const text::Tokenizer tokenizer = tokenizer_for(call, body);
   std::vector<text::TokenId> ids = tokenizer.encode(marked);
   if (adds_special) {

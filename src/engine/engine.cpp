@@ -136,7 +136,8 @@ void Engine::add(const ModelRequest& request, const Monitor& monitor) {
 void Engine::describe(PooledModel& model, const llm::Model* loaded) {
   const OpenedModel& opened = *model.opened;
   const llm::ModelFacts facts = loaded ? loaded->facts() : opened.inspect();
-  model.bytes = mapped_bytes(opened) + facts.arena_bytes;
+  // A file of weights may be only the first of several.
+  model.bytes = std::max(mapped_bytes(opened), facts.architecture.weight_bytes) + facts.arena_bytes;
   ModelCard card = make_card(opened, facts, loaded);
   const std::scoped_lock lock(mutex_);
   model.card_ = std::move(card);
@@ -225,14 +226,16 @@ void Engine::load_as_encoder(PooledModel& model, const ModelRequest& request,
   const bool embeds = model.kind == ModelKind::kEmbedding;
   auto encoder =
       load_encoder(request, embeds ? embed::Task::kEmbed : embed::Task::kRerank, monitor);
+  ModelCard card;
   if (model.kind == ModelKind::kChat) {
     model.reranker_bytes = encoder->network().bytes();
   } else {
     model.bytes = encoder->network().bytes();
+    card = make_card(*encoder);
   }
   log_(fmt::format("loaded {} in {:.2f} s", model.id, watch.seconds()));
   const std::scoped_lock lock(mutex_);
-  if (model.kind != ModelKind::kChat) model.card_ = make_card(*encoder);
+  if (model.kind != ModelKind::kChat) model.card_ = std::move(card);
   model.encoder_.swap(encoder);
   model.last_used_ = Clock::now();
   model.is_loaded = true;
@@ -331,7 +334,6 @@ double Engine::seconds_left(const PooledModel& model) {
 }
 
 double Engine::idle_time_left(const PooledModel& model) const {
-  if (!model.is_offered_) return 0;
   const bool is_only = !model.download && options_.models.size() == 1;
   const double usual = options_.idle_seconds.value_or(is_only ? 0 : kDefaultIdleSeconds);
   const double kept =
@@ -390,6 +392,9 @@ bool Engine::unload_oldest(FunctionRef<bool(const PooledModel&)> may_go, std::st
 
 // The disk's space is not free while a deleted file is mapped.
 void Engine::close_withdrawn() {
+  const auto is_withdrawn = [](const PooledModel& model) { return !model.is_offered_; };
+  while (unload_oldest(is_withdrawn, "it has left the cache")) {
+  }
   const std::scoped_lock lock(mutex_);
   for (PooledModel& model : models_) {
     if (model.is_offered_ || model.loaded_) continue;
@@ -407,9 +412,9 @@ void Engine::watch() {
   while (!stopped()) {
     const std::scoped_lock turn(loading_);
     try {
+      close_withdrawn();
       while (unload_oldest(is_due, "it was idle")) {
       }
-      close_withdrawn();
       unload_for(0, 1);
     } catch (const std::bad_alloc&) {
       continue;  // The next round tries again.

@@ -26,6 +26,15 @@ std::string without_ollama_marks(std::string_view name) {
   return std::string(name);
 }
 
+/// Whether `name`, in lower case, is the id without its owner, its tag, or both.
+bool is_short_for(const std::string& name, const std::string& id) {
+  const size_t slash = id.find('/');
+  if (slash == std::string::npos) return false;
+  const std::string whole = lower_case(id);
+  const std::string untagged = whole.substr(0, whole.find(':', slash));
+  return name == untagged || name == whole.substr(slash + 1) || name == untagged.substr(slash + 1);
+}
+
 /// A path that exists would win over a hub name, so the name may need its revision. Nothing if
 /// even that could lead anywhere but to the cache.
 std::optional<ModelRequest> request_for_download(ModelRequest request, const std::string& name) {
@@ -63,9 +72,14 @@ PooledModel* Engine::match(std::string_view name) {
     if (found != offered.end()) return *found;
   }
   const std::string lower = lower_case(bare);
-  PooledModel* model = only([&](const PooledModel* m) { return lower_case(m->id) == lower; });
-  if (model != nullptr || lower.empty()) return model;
-  return only([&](const PooledModel* m) { return lower_case(m->id).ends_with("/" + lower); });
+  // A repository of GGUF files is pulled with no tag, and then listed with the one that was chosen.
+  for (const std::string& wanted : {lower, lower + ":q4_k_m"}) {
+    if (PooledModel* model = only([&](auto* m) { return lower_case(m->id) == wanted; }))
+      return model;
+    if (PooledModel* model = only([&](auto* m) { return is_short_for(wanted, m->id); }))
+      return model;
+  }
+  return nullptr;
 }
 
 PooledModel* Engine::named(std::string_view name) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
+#include <numeric>
 #include <system_error>
 
 #include "convert/convert.h"
@@ -28,13 +30,32 @@ void note_tokenizer(ModelCard& card, const load::Source& source, const text::Tok
   }
 }
 
+int64_t count_parameters(const load::Component& checkpoint) {
+  int64_t count = 0;
+  for (const auto& [name, tensor] : checkpoint.tensors.all()) {
+    count +=
+        std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+  }
+  return count;
+}
+
+ModelCard card_of_parts(const embed::EncoderParts& parts) {
+  const fs::path& folder = parts.folder;
+  return {.family = parts.model_type,
+          .parameters = load::is_checkpoint(folder)
+                            ? count_parameters({folder, load::Config::read(folder / "config.json")})
+                            : estimate_parameters(folder),
+          .width = parts.embeddings->columns,
+          .context = parts.form.max_tokens};
+}
+
 ModelCard read_checkpoint_card(const fs::path& path, const llm::Overrides& flags) {
   const load::Checkpoint checkpoint(path);
   const int64_t trained =
       load::trained_length(checkpoint.text_config).value_or(llm::kMaxDefaultContext);
   const int64_t asked = flags.context.value_or(0);
   ModelCard card{.family = std::string(checkpoint.family.model_type),
-                 .parameters = estimate_parameters(checkpoint.folder),
+                 .parameters = count_parameters(checkpoint),
                  .width = checkpoint.width,
                  .context = asked > 0 ? asked : std::min(trained, llm::kMaxDefaultContext),
                  .sees_images = checkpoint.has_tower()};
@@ -50,7 +71,8 @@ ModelCard read_chat_card(const fs::path& path, const llm::Overrides& flags) {
 }
 
 ModelCard read_encoder_card(const fs::path& path, embed::Task task, const llm::Overrides& flags) {
-  ModelCard card = make_card(load::read_encoder(path, task, llm::resolve_settings({}, flags), {}));
+  ModelCard card =
+      card_of_parts(load::read_encoder(path, task, llm::resolve_settings({}, flags), {}));
   if (flags.context > 0) card.context = std::min(card.context, *flags.context);
   return card;
 }
@@ -131,17 +153,10 @@ ModelCard make_card(const OpenedModel& opened, const llm::ModelFacts& facts,
 }
 
 ModelCard make_card(const embed::Encoder& encoder) {
-  ModelCard card = make_card(encoder.parts());
+  ModelCard card = card_of_parts(encoder.parts());
   card.backend = encoder.backend().name();
   if (encoder.parts().task == embed::Task::kEmbed) card.width = encoder.network().result_size();
   return card;
-}
-
-ModelCard make_card(const embed::EncoderParts& parts) {
-  return {.family = parts.model_type,
-          .parameters = estimate_parameters(parts.folder),
-          .width = parts.embeddings->columns,
-          .context = parts.form.max_tokens};
 }
 
 }  // namespace minnow::engine

@@ -49,6 +49,5 @@ struct ModelStorage {
 [[nodiscard]] ModelCard make_card(const OpenedModel& opened, const llm::ModelFacts& facts,
                                   const llm::Model* loaded);
 [[nodiscard]] ModelCard make_card(const embed::Encoder& encoder);
-[[nodiscard]] ModelCard make_card(const embed::EncoderParts& parts);
 
 }  // namespace minnow::engine

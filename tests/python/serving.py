@@ -57,6 +57,11 @@ class Response:
         return self.json["error"]["message"]
 
     @property
+    def lines(self):
+        """Of a stream in Ollama's form."""
+        return [json.loads(line) for line in self.text.splitlines()]
+
+    @property
     def events(self):
         return data_events(self.text)
 
@@ -113,6 +118,12 @@ class Endpoint:
         return anthropic.Anthropic(
             base_url=self.url, api_key="unused", max_retries=0, http_client=client
         )
+
+    @cached_property
+    def ollama(self):
+        import ollama
+
+        return ollama.Client(host=self.url, trust_env=False, timeout=PATIENCE_S)
 
 
 class Server(Endpoint):
