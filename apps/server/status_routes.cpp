@@ -20,12 +20,12 @@ Json model_json(const engine::PooledModel& model, const engine::ModelCard& card)
           {"display_name", model.id},
           {"created_at", utc_text(model.created)},
           {"max_input_tokens", card.context > 0 ? Json(most_input) : Json()},
+          {"context_length", card.context > 0 ? Json(card.context) : Json()},
           {"minnow",
            {{"kind", name_of(model.kind)},
             {"loaded", model.is_loaded.load()},
             {"vision", card.sees_images},
-            {"thinking", card.thinks},
-            {"context", card.context > 0 ? Json(card.context) : Json()}}}};
+            {"thinking", card.thinks}}}};
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 import http.client
 import json
 import shutil
-import socket
+import subprocess
 
 import ollama
 import pytest
@@ -85,8 +85,9 @@ def test_listing_converts_nothing_and_leaves_out_what_cannot_run(
     with Server(minnow, "--context", 300, env=env) as server:
         models = offered(server)
         assert list(models) == ["acme/broken", ENCODER, "acme/eyes", "acme/painter"]
-        eyes = {"kind": "chat", "loaded": False, "vision": True, "thinking": True, "context": 300}
+        eyes = {"kind": "chat", "loaded": False, "vision": True, "thinking": True}
         assert models["acme/eyes"] == eyes
+        assert server.get("/v1/models/acme/eyes").json["context_length"] == 300
         assert server.ollama.show("eyes").details.format == "safetensors"
         assert "acme/painter:latest" not in [model.model for model in server.ollama.list().models]
         assert [path.name for path in (tmp_path / "home").iterdir()] == ["servers"]
@@ -202,13 +203,10 @@ def test_without_a_key_only_local_clients_pull_and_delete(minnow, env, hub):
 
 
 def test_a_client_beyond_loopback_cannot_pass_for_a_local_one(minnow, env):
-    try:
-        address = socket.gethostbyname(socket.gethostname())
-        socket.create_server((address, 0)).close()
-    except OSError:
-        address = "127.0.0.1"
-    if address.startswith("127."):
+    listed = subprocess.run(["hostname", "-I"], capture_output=True, text=True, check=False)
+    if not listed.stdout.split():
         pytest.skip("this machine has no address of its own but loopback")
+    address = listed.stdout.split()[0]
     with Server(minnow, "--host", address, "--no-api-key", env=env) as server:
         connection = http.client.HTTPConnection(address, server.port)
         connection.request("POST", PULL, json.dumps({"model": BUNDLE}), {"Host": "localhost"})

@@ -302,7 +302,7 @@ def test_the_routes_work_without_their_version(server):
     for route, key in [("/chat/completions", "choices"), ("/messages", "content")]:
         assert server.post(route, body).json[key] == server.post("/v1" + route, body).json[key]
     assert server.post("/embeddings", {"input": "Hi"}).json["model"] == "bert"
-    assert server.get("/models/model").json["minnow"]["context"] == 400
+    assert server.get("/models/model").json["context_length"] == 400
     assert [model["id"] for model in server.get("/models").json["data"]] == [
         "model",
         "bert",

@@ -52,7 +52,6 @@ class ServeCommand final : public Command {
     for (const std::string& model : models_) server_.pool.models.push_back(shared.request(model));
     server_.pool.offers_cache = models_.empty();
     server_.pool.others = shared.request("");
-    check_usage([&] { engine::validate(shared.settings); });
     check_usage([&] { server_.adapters.validate(); });
     server_.log = [&console](std::string_view line) { console.note(line); };
     server_.warn = [&console](std::string_view line) { console.warn(line); };
