@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
+#include <utility>
 
 #include "base/content_id.h"
 #include "base/environment.h"
@@ -79,8 +79,9 @@ Json entry_json(const engine::PooledModel& model, const engine::ModelCard& card,
 
 void ollama_tags(Call& call, const Field& /*body*/) {
   std::vector<ListedModel> listed = offered_models(call.service);
-  std::ranges::stable_sort(listed, std::greater(),
-                           [](const ListedModel& one) { return one.model->storage.modified; });
+  std::ranges::sort(listed, {}, [](const ListedModel& one) {
+    return std::pair(-one.model->storage.modified, one.model->id);
+  });
   Json models = Json::array();
   for (const auto& [model, card] : listed) {
     // Front ends would offer to chat with a model that none of these routes can run.

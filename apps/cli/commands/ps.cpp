@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/json.h"
