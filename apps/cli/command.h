@@ -22,6 +22,7 @@ struct SharedFlags {
   bool offline = false;
   bool json = false;
   bool quiet = false;
+  engine::Notice on_notice;
 
   /// Those that would have no effect on what the command `runs` are refused by name.
   void declare(Options& options, Runs runs);
@@ -30,7 +31,8 @@ struct SharedFlags {
   void refuse_chat_flags() const;
 
   [[nodiscard]] engine::ModelRequest request(std::string model) const {
-    return {std::move(model), settings, offline};
+    return {
+        .model = std::move(model), .flags = settings, .offline = offline, .on_notice = on_notice};
   }
 };
 

@@ -9,6 +9,7 @@ std::unique_ptr<Command> make_image_command();
 std::unique_ptr<Command> make_embed_command();
 std::unique_ptr<Command> make_rerank_command();
 std::unique_ptr<Command> make_serve_command();
+std::unique_ptr<Command> make_search_command();
 std::unique_ptr<Command> make_pull_command();
 std::unique_ptr<Command> make_list_command();
 std::unique_ptr<Command> make_remove_command();
@@ -28,9 +29,12 @@ std::span<const CommandEntry> commands() {
       {"rerank", "Order documents by how well they answer a query", make_rerank_command,
        Runs::kChatModel},
       {"serve", "Offer models over HTTP, with a web page", make_serve_command, Runs::kManyModels},
+      {"search", "Find a model that suits a job and this machine", make_search_command,
+       Runs::kNoModel},
       {"pull", "Download a model, or bring it up to date", make_pull_command, Runs::kNoModel},
-      {"list", "List the downloaded models", make_list_command, Runs::kNoModel},
-      {"rm", "Delete a downloaded model", make_remove_command, Runs::kNoModel},
+      {"list", "List the models and all else that is stored", make_list_command, Runs::kNoModel},
+      {"rm", "Delete a model, or something else that is stored", make_remove_command,
+       Runs::kNoModel},
       {"convert", "Make a bundle from a Hugging Face checkpoint", make_convert_command,
        Runs::kNoModel},
       {"eval", "Measure how well a model predicts a text", make_eval_command, Runs::kChatModel},

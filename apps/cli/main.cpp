@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/format.h"
 #include "cli/interrupt.h"
+#include "engine/model_names.h"
 
 namespace minnow::cli {
 namespace {
@@ -45,7 +46,12 @@ void run_command(const CommandEntry& entry, std::span<const std::string> argumen
   }
   check_usage([&] { engine::validate(shared.settings); });
   console.set_quiet(shared.quiet);
-  command->run(shared, console);
+  shared.on_notice = [&](std::string_view notice) { console.note(notice); };
+  try {
+    command->run(shared, console);
+  } catch (const Error& error) {
+    throw engine::with_typed_names(error, arguments);
+  }
 }
 
 void dispatch(std::vector<std::string> words, Console& console) {

@@ -6,11 +6,18 @@
 
 #include "base/environment.h"
 #include "base/hash.h"
+#include "convert/convert.h"
 #include "load/checkpoint/checkpoint.h"
 
 namespace minnow::convert {
+namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kSourceRecord = "source";
+constexpr int64_t kMaxSourceRecordBytes = 1 << 16;
+
+}  // namespace
 
 fs::path conversions_of(const fs::path& source) {
   const fs::path home = minnow_home();
@@ -21,6 +28,30 @@ fs::path conversions_of(const fs::path& source) {
   const fs::path whole = fs::absolute(load::checkpoint_folder(source), error);
   const fs::path folder = fs::weakly_canonical(whole / "", error);
   return home / "converted" / fmt::format("{:016x}", hash_text((folder / "").string()));
+}
+
+bool was_converted(const fs::path& source) {
+  return is_present(conversions_of(source) / kQuantisedFolder / "stamp") || earlier_bundle(source);
+}
+
+void record_source(const fs::path& source) {
+  const fs::path record = conversions_of(source) / kSourceRecord;
+  std::error_code error;
+  const fs::path folder = fs::canonical(load::checkpoint_folder(source), error);
+  if (error || is_present(record)) return;
+  try {
+    write_file(record, folder.string(), FileAccess::kOwnerOnly);
+  } catch (const Error&) {
+    return;  // A read-only cache still works.
+  }
+}
+
+std::optional<fs::path> recorded_source(const fs::path& conversions) {
+  try {
+    return read_file(conversions / kSourceRecord, kMaxSourceRecordBytes);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 void wait_for(const FileLock& lock, const Monitor& monitor) {

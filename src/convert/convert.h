@@ -84,7 +84,4 @@ Report convert_checkpoint(const std::filesystem::path& source, const std::filesy
 [[nodiscard]] std::optional<std::filesystem::path> current_earlier_bundle(
     const std::filesystem::path& source, const Monitor& monitor);
 
-/// Deletes all that first use has made from `source`, which need no longer exist.
-void remove_conversions(const std::filesystem::path& source);
-
 }  // namespace minnow::convert

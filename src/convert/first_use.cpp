@@ -269,6 +269,7 @@ fs::path converted_bundle(const fs::path& source, const Options& options) {
   const StoredConversion stored(source, options, conversions_of(source) / name_for(options));
   fs::path bundle = stored.bundle();
   stored.add_missing_tower();
+  record_source(source);
   return bundle;
 }
 
@@ -285,12 +286,6 @@ std::optional<fs::path> current_earlier_bundle(const fs::path& source, const Mon
   const StoredConversion stored(source, {.monitor = monitor}, *folder);
   if (!stored.fits_source()) return std::nullopt;
   return stored.bundle();
-}
-
-void remove_conversions(const fs::path& source) {
-  if (minnow_home().empty()) return;
-  std::error_code ignored;
-  fs::remove_all(conversions_of(source), ignored);
 }
 
 }  // namespace minnow::convert

@@ -22,6 +22,7 @@
 #include "convert/convert.h"
 #include "convert/output_folder.h"
 #include "convert/quantised_tensors.h"
+#include "convert/standalone.h"
 #include "load/checkpoint/chat_settings.h"
 #include "load/checkpoint/checkpoint_source.h"
 #include "load/checkpoint/tensor_file.h"
@@ -52,7 +53,7 @@ class TensorCache {
   TensorCache(const fs::path& source, const Monitor& monitor)
       : source_(load::checkpoint_folder(source)),
         monitor_(monitor),
-        folder_(conversions_of(source) / "quantised"),
+        folder_(conversions_of(source) / kQuantisedFolder),
         files_(load::checkpoint_files(source_)) {
     std::error_code ignored;
     std::erase_if(files_, [&](const fs::path& file) { return !fs::exists(file, ignored); });
@@ -198,16 +199,24 @@ class TensorCache {
   uint64_t identity_ = kTensorCacheVersion;
 };
 
-}  // namespace
-
-std::shared_ptr<const load::Source> open_quantised(const fs::path& checkpoint, int threads,
-                                                   const Monitor& monitor) {
+std::shared_ptr<const load::Source> open_or_quantise(const fs::path& checkpoint, int threads,
+                                                     const Monitor& monitor) {
   const TensorCache cache(checkpoint, monitor);
   if (auto made = cache.current()) return load::open_quantised(checkpoint, std::move(*made));
   if (const auto bundle = current_earlier_bundle(checkpoint, monitor)) {
     return load::open_source(*bundle, monitor);
   }
   return load::open_quantised(checkpoint, cache.renew(threads));
+}
+
+}  // namespace
+
+std::shared_ptr<const load::Source> open_quantised(const fs::path& checkpoint, int threads,
+                                                   const Monitor& monitor) {
+  if (is_standalone(checkpoint)) return open_standalone(checkpoint);
+  auto source = open_or_quantise(checkpoint, threads, monitor);
+  record_source(checkpoint);
+  return source;
 }
 
 }  // namespace minnow::convert

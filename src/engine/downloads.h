@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,13 +12,15 @@
 #include "hub/hub.h"
 
 // Models from the hub, under the environment's settings. In a build without MINNOW_HUB no text is a
-// hub name, and the other functions throw kUnsupported.
+// hub name, and the other functions find nothing or throw kUnsupported. A `name` may have any of
+// the forms in model_names.h.
 
 namespace minnow::engine {
 
+/// Whether it is a full name.
 [[nodiscard]] bool is_hub_name(const std::string& text);
 
-/// Whether it is a hub name and no path that exists, which would win.
+/// Whether it names a hub's model and is no path that exists, which would win.
 [[nodiscard]] bool names_download(const std::string& model);
 
 /// Whether it names one of the published Qwen-Image bundles.
@@ -27,20 +30,23 @@ namespace minnow::engine {
 /// Whether `asked`, or the environment, rules out the network.
 [[nodiscard]] bool is_offline(bool asked);
 
-/// The model's folder, if the cache has all of its files whose paths begin with `prefix`.
+/// The model's folder, if the cache has all of its files whose paths begin with `prefix`. Here and
+/// below, that of a checkpoint whose weights were let go is its standalone conversion.
 [[nodiscard]] std::optional<std::filesystem::path> find_download(const std::string& name,
                                                                  std::string_view prefix = {});
 
 /// The model's folder. The network is used only if the cache lacks part of it. A model that does
 /// not suit `use` is refused before its weights are fetched, and a warning states an image model's
-/// size and licence.
+/// size and licence. A `use` that needs a checkpoint's own weights brings them back.
 [[nodiscard]] std::filesystem::path fetch_model(const std::string& name, ModelUse use, bool offline,
-                                                const Monitor& monitor);
+                                                const Monitor& monitor,
+                                                const Notice& on_notice = {});
 
 /// The same for any use, but unless offline it also takes the revision's latest commit and mends
 /// damaged files.
 [[nodiscard]] std::filesystem::path pull_model(const std::string& name, bool offline,
-                                               const Monitor& monitor);
+                                               const Monitor& monitor,
+                                               const Notice& on_notice = {});
 
 /// Fetches the VAE's encoder into `folder`, the downloaded bundle `name`, if it lacks one that the
 /// hub has. Offline it does nothing.
@@ -61,7 +67,16 @@ using FileChoice = decltype(hub::Settings::choose_files);
 
 [[nodiscard]] std::vector<hub::CachedModel> downloaded_models();
 
-/// Deletes the download, and what was converted or packed from it. Returns the download's bytes.
+/// The full name of each repository that has anything in the cache.
+[[nodiscard]] std::vector<std::string> cached_repositories();
+
+/// Each cached commit's folder, with its repository's full name.
+[[nodiscard]] std::map<std::filesystem::path, std::string> snapshot_folders();
+
+/// The folder of the cache that the model would be downloaded into.
+[[nodiscard]] std::filesystem::path download_cache(const std::string& name);
+
+/// Deletes the download, and what was converted or packed from it. Returns the bytes freed.
 int64_t remove_model(const std::string& name);
 
 /// Where the packed weights of the download in `folder` are kept, so that they can go with it.

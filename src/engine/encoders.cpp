@@ -51,10 +51,7 @@ std::optional<embed::Task> encoder_task(const ModelRequest& request, const Monit
 
 std::shared_ptr<const embed::Encoder> load_encoder(const ModelRequest& request, embed::Task task,
                                                    const Monitor& monitor) {
-  // What can be refused at once comes before a download.
-  validate(request.flags);
-  if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
-
+  validate_before_download(request.flags);
   const std::filesystem::path path = locate(
       request, monitor, task == embed::Task::kEmbed ? ModelUse::kEmbedding : ModelUse::kReranking);
   if (is_picture_model(path)) throw picture_model_error(request.model);

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "engine/downloads.h"
+#include "engine/model_names.h"
 
 namespace minnow::engine {
 namespace {
@@ -72,7 +73,8 @@ bool suits(const KnownDrafter& drafter, const llm::Settings& settings) {
 }
 
 const KnownDrafter* paired_drafter(const std::string& model, const llm::Settings& settings) {
-  const KnownDrafter* drafter = names_download(model) ? drafter_paired_with(model) : nullptr;
+  const KnownDrafter* drafter =
+      names_download(model) ? drafter_paired_with(full_name(model)) : nullptr;
   return drafter != nullptr && suits(*drafter, settings) ? drafter : nullptr;
 }
 
@@ -145,7 +147,9 @@ int64_t estimate_parameters(const fs::path& folder) {
     const auto bits = static_cast<int64_t>(8 * entry.file_size(error));
     if (error) continue;
     if (entry.path().extension() == ".safetensors") parameters += bits / 16;
-    if (entry.path().extension() == ".weight") parameters += bits / 5;  // With scales and offsets.
+    if (entry.path().extension() == ".weight" || entry.path().extension() == ".tensors") {
+      parameters += bits / 5;  // With scales and offsets.
+    }
   }
   return parameters;
 }

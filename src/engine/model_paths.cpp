@@ -5,6 +5,7 @@
 
 #include "base/foreign_formats.h"
 #include "base/lfs_pointer.h"
+#include "engine/downloads.h"
 #include "engine/rendering.h"
 #include "load/checkpoint/checkpoint.h"
 
@@ -68,6 +69,20 @@ void refuse_foreign_folder(const fs::path& folder) {
 }
 
 }  // namespace
+
+// A mistyped path such as models/qwen has the form of a name too, and a stranger may own that name.
+void refuse_mistyped_path(const std::string& model) {
+  const fs::path parent = fs::path(model).parent_path();
+  std::error_code ignored;
+  if (model.find('@') != std::string::npos || !is_hub_name(model) ||
+      !fs::is_directory(parent, ignored) || find_download(model)) {
+    return;
+  }
+  throw Error(ErrorCode::kNotFound,
+              "\"{0}\": no such file or folder in {1}/; if you mean the hub's model of that name, "
+              "write {0}@main, or run `minnow pull {0}` first",
+              model, parent.string());
+}
 
 void refuse_other_formats(const fs::path& path) {
   const fs::path place = load::checkpoint_folder(path);

@@ -2,12 +2,18 @@
 
 #include <system_error>
 
+#include "base/files.h"
+#include "convert/conversion_home.h"
 #include "convert/convert.h"
+#include "convert/standalone.h"
 #include "convert/tensor_cache.h"
 #include "embed/encoder.h"
 #include "engine/backends.h"
 #include "engine/downloads.h"
+#include "engine/footprint.h"
+#include "engine/model_names.h"
 #include "engine/model_paths.h"
+#include "engine/prompt_cache_places.h"
 #include "engine/rendering.h"
 #include "load/checkpoint/checkpoint.h"
 #include "load/encoder/encoder_source.h"
@@ -28,20 +34,6 @@ void record_backend(const Backend& backend, llm::Settings& settings) {
   }
 }
 
-// A mistyped path such as models/qwen has the form of a name too, and a stranger may own that name.
-void refuse_mistyped_path(const std::string& model) {
-  const fs::path parent = fs::path(model).parent_path();
-  std::error_code ignored;
-  if (model.find('@') != std::string::npos || !fs::is_directory(parent, ignored) ||
-      find_download(model)) {
-    return;
-  }
-  throw Error(ErrorCode::kNotFound,
-              "\"{0}\": no such file or folder in {1}/; if you mean the hub's model of that name, "
-              "write {0}@main, or run `minnow pull {0}` first",
-              model, parent.string());
-}
-
 // Users of earlier versions may have deleted a checkpoint once it had been converted.
 std::optional<fs::path> remains_of(const std::string& model, ModelUse use, const Monitor& monitor) {
   std::error_code ignored;
@@ -55,12 +47,26 @@ std::optional<fs::path> remains_of(const std::string& model, ModelUse use, const
   return bundle;
 }
 
+void refuse_unknown_word(const std::string& model) {
+  if (model.find_first_of("/\\") != std::string::npos || is_present(model)) return;
+  throw Error(ErrorCode::kNotFound,
+              "\"{}\": no such file or folder, and no cached or listed model has that name; give a "
+              "path, or a hub name such as owner/name; {}",
+              model, advice_on_name(model));
+}
+
+bool is_unconverted(const fs::path& source) {
+  return load::is_checkpoint(source) && !convert::is_standalone(source) &&
+         !convert::was_converted(source);
+}
+
 fs::path find_or_fetch(const ModelRequest& request, ModelUse use, const Monitor& monitor) {
   if (auto bundle = remains_of(request.model, use, monitor)) return *bundle;
   if (names_download(request.model)) {
     refuse_mistyped_path(request.model);
-    return fetch_model(request.model, use, request.offline, monitor);
+    return fetch_model(request.model, use, request.offline, monitor, request.on_notice);
   }
+  refuse_unknown_word(request.model);
   std::error_code error;
   if (!fs::exists(request.model, error)) {
     throw Error(
@@ -109,6 +115,11 @@ fs::path locate(const ModelRequest& request, const Monitor& monitor, ModelUse us
   return source;
 }
 
+bool awaits_conversion(const ModelRequest& request, const Monitor& monitor) {
+  validate_before_download(request.flags);
+  return is_unconverted(locate(request, monitor, ModelUse::kChat));
+}
+
 llm::ModelFacts OpenedModel::inspect() const {
   return load::inspect_model(*source, settings, backend);
 }
@@ -138,12 +149,13 @@ std::shared_ptr<FileWatch> OpenedModel::watch_unmapped_files() const {
 }
 
 OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
-  // What can be refused at once comes before a download.
-  validate(request.flags);
-  if (request.flags.backend) (void)make_backend(*request.flags.backend, 1);
-
+  validate_before_download(request.flags);
   const fs::path source = locate(request, monitor, ModelUse::kChat);
   const bool is_checkpoint = load::is_checkpoint(source);
+  if (request.on_notice && is_unconverted(source)) {
+    convert::check_architecture(load::checkpoint_folder(source));
+    request.on_notice(conversion_notice(request.model, source));
+  }
   auto stored = is_checkpoint
                     ? convert::open_quantised(source, request.flags.threads.value_or(0), monitor)
                     : load::open_source(source, monitor);
@@ -151,6 +163,7 @@ OpenedModel open_model(const ModelRequest& request, const Monitor& monitor) {
   llm::Settings settings = llm::resolve_settings(stored->read_settings(monitor), request.flags,
                                                  profile.choices.overrides());
   if (names_download(request.model)) settings.cache_dir = packed_folder_of(source);
+  if (!settings.prompt_cache.empty()) note_prompt_cache(settings.prompt_cache);
   auto backend = request.flags.backend
                      ? make_backend(settings.backend, settings.threads, settings.decode_threads)
                      : make_backend_or_cpu(settings.backend, settings.threads, monitor,
@@ -166,8 +179,11 @@ std::shared_ptr<const llm::Model> load_model(const ModelRequest& request, const 
 
 std::shared_ptr<const llm::Model> load_as_stored(const ModelRequest& request,
                                                  const Monitor& monitor) {
-  const fs::path source = locate(request, monitor, ModelUse::kChat);
-  if (!load::is_checkpoint(source)) return load_model(request, monitor);
+  fs::path source = locate(request, monitor, ModelUse::kChat);
+  if (convert::is_standalone(source)) source = locate(request, monitor, ModelUse::kConversion);
+  if (!load::is_checkpoint(source) || convert::is_standalone(source)) {
+    return load_model(request, monitor);
+  }
   llm::Overrides flags = request.flags;
   flags.precision = "high";
   flags.kv = "f32";
@@ -183,5 +199,10 @@ text::Tokenizer load_tokenizer(const ModelRequest& request, const Monitor& monit
 }
 
 void validate(const llm::Overrides& flags) { (void)llm::resolve_settings({}, flags); }
+
+void validate_before_download(const llm::Overrides& flags) {
+  validate(flags);
+  if (flags.backend) (void)make_backend(*flags.backend, 1);
+}
 
 }  // namespace minnow::engine

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "llm/model.h"
@@ -12,6 +14,9 @@
 
 namespace minnow::engine {
 
+/// Hears, in a sentence or two, what a download or a conversion that is about to start will take.
+using Notice = std::function<void(std::string_view)>;
+
 struct ModelRequest {
   /// A bundle's folder or config.json, a checkpoint's folder, or a hub name
   /// (`owner/name[@revision]`). A path that exists wins over a name.
@@ -19,6 +24,7 @@ struct ModelRequest {
   llm::Overrides flags;
   bool offline = false;
   bool use_profile = true;  // Whether what `minnow tune` saved applies.
+  Notice on_notice;
 };
 
 /// What a model is wanted for, so that one of another kind is not downloaded in vain.
@@ -27,6 +33,9 @@ enum class ModelUse : uint8_t { kAny, kChat, kPictures, kEmbedding, kReranking, 
 /// The path itself, or the folder that a hub name is downloaded to. It may be a checkpoint.
 [[nodiscard]] std::filesystem::path locate(const ModelRequest& request, const Monitor& monitor,
                                            ModelUse use = ModelUse::kAny);
+
+/// Downloads a chat model if need be, and tells whether it is a checkpoint before its first use.
+[[nodiscard]] bool awaits_conversion(const ModelRequest& request, const Monitor& monitor);
 
 /// The refusal of an image model where a chat model is needed.
 [[nodiscard]] Error picture_model_error(std::string_view name);
@@ -67,5 +76,7 @@ struct OpenedModel {
 
 /// Throws kInvalidArgument for a flag that would be wrong with any model.
 void validate(const llm::Overrides& flags);
+/// The same, and kUnsupported for a back end that cannot be used.
+void validate_before_download(const llm::Overrides& flags);
 
 }  // namespace minnow::engine

@@ -26,7 +26,9 @@ class Downloader {
  public:
   Downloader(const std::string& repository, const Plan& plan, const Settings& settings,
              const Monitor& monitor)
-      : commit_(plan.commit),
+      : plan_(plan),
+        commit_(plan.commit),
+        settings_(settings),
         monitor_(monitor),
         vet_checkpoint_(settings.vet_checkpoint),
         cache_(settings.cache, repository),
@@ -110,8 +112,9 @@ class Downloader {
     if (error || free >= static_cast<uintmax_t>(total_)) return;
     throw Error(ErrorCode::kIo,
                 "the download needs {} MB, but {} has {} MB free; free some space, or move the "
-                "cache with HF_HOME",
-                total_ / 1'000'000 + 1, cache_.folder().parent_path().string(), free / 1'000'000);
+                "cache with {}",
+                total_ / 1'000'000 + 1, cache_.folder().parent_path().string(), free / 1'000'000,
+                settings_.cache_variable());
   }
 
   void wait_for(const FileLock& lock, const RemoteFile& file) {
@@ -129,8 +132,10 @@ class Downloader {
     wait_for(lock, file);
     // Another process may have finished it meanwhile.
     if (keep_if_sound(file)) return;
-    if (!is_sound(cache_.blob(file), file)) fetch_blob(file);
+    const bool was_there = is_sound(cache_.blob(file), file);
+    if (!was_there) fetch_blob(file);
     cache_.link(commit_, file);
+    if (!was_there && settings_.on_fetched) settings_.on_fetched(in_snapshot(file));
   }
 
   void fetch_blob(const RemoteFile& file) {
@@ -147,10 +152,10 @@ class Downloader {
                 "mirror may be changing it");
   }
 
-  /// A server may answer a request for a range with the whole file.
+  /// A server may answer a request for a range with the whole file, or with the range and a 200.
   static void start_body(const Response& response, PartialBlob& partial) {
-    if (response.status == 200) return partial.restart();
     const std::string range = response.header("content-range");
+    if (response.status == 200 && range.empty()) return partial.restart();
     if (range.starts_with(fmt::format("bytes {}-", partial.size()))) return;
     partial.restart();
     if (!range.starts_with("bytes 0-")) throw TransientError("the hub sent the wrong range");
@@ -169,7 +174,7 @@ class Downloader {
       partial.append(piece);
       report(file, partial.size());
     };
-    if (!remote_.read(commit_, file, partial.size(), store)) partial.restart();
+    if (!remote_.read(plan_, file, partial.size(), store)) partial.restart();
     if (partial.size() < file.size) {
       throw TransientError(
           fmt::format("the transfer ended at {} of {} bytes", partial.size(), file.size));
@@ -183,7 +188,9 @@ class Downloader {
     monitor_.report({task_, std::min(done_ + gained, total_ - 1), total_, true});
   }
 
+  const Plan& plan_;
   const std::string& commit_;
+  const Settings& settings_;
   const Monitor& monitor_;
   decltype(Settings::vet_checkpoint) vet_checkpoint_;  // Empty once it has been called.
   RepositoryCache cache_;

@@ -179,8 +179,8 @@ HttpClient::HttpClient(const Settings& settings, const Monitor& monitor)
       endpoint_(settings.endpoint.substr(0, settings.endpoint.find_last_not_of('/') + 1)),
       curl_(new_handle(), curl_easy_cleanup) {
   if (!endpoint_.starts_with("http://") && !endpoint_.starts_with("https://")) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "HF_ENDPOINT is '{}'; it must start with https:// or http://", settings.endpoint);
+    throw Error(ErrorCode::kInvalidArgument, "{} is '{}'; it must start with https:// or http://",
+                settings.endpoint_variable(), settings.endpoint);
   }
   if (std::any_of(settings.token.begin(), settings.token.end(),
                   [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {
@@ -304,16 +304,17 @@ void HttpClient::retry(FunctionRef<void()> attempt, FunctionRef<int64_t()> progr
       const bool spent = failures >= (ever_answered_ ? kMaxFailures : kMaxFailuresUnanswered);
       if (waited_s + wait_s > kMaxWaitSeconds || (spent && error.is_rate_limit())) {
         const double minutes = std::ceil(wait_s / 60);
-        const bool anonymous = error.is_rate_limit() && !sends_token_to(endpoint_);
+        const bool anonymous = error.is_rate_limit() && !sends_token_to(endpoint_) &&
+                               settings_.service == Service::kHuggingFace;
         throw Error(ErrorCode::kNetwork, "{}; try again in {:.0f} minute{}{}", error.what(),
                     minutes, minutes == 1 ? "" : "s",
                     anonymous ? ", or set HF_TOKEN to a valid token" : "");
       }
       if (spent) {
         throw Error(ErrorCode::kNetwork,
-                    "{}; check the connection and HF_ENDPOINT, then run the command again, which "
+                    "{}; check the connection and {}, then run the command again, which "
                     "resumes any download",
-                    error.what());
+                    error.what(), settings_.endpoint_variable());
       }
       monitor_.warn(fmt::format("{}; trying again in {:g} s", error.what(), wait_s));
       pause(wait_s, monitor_);

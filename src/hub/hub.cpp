@@ -17,12 +17,12 @@ namespace fs = std::filesystem;
 
 /// Runs `work`, and puts the model's name before the message of what it throws.
 template <typename Work>
-auto about(std::string_view name, Work work) {
+auto about(std::string_view name, const Settings& settings, Work work) {
   try {
     return work();
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kCancelled) throw;
-    throw error.within(name);
+    throw error.within(fmt::format("{}{}", name_prefix(settings.service), name));
   }
 }
 
@@ -127,13 +127,17 @@ std::optional<fs::path> find_cached(std::string_view name, const Settings& setti
   return cache.snapshot(*commit);
 }
 
+bool has_unlisted(std::string_view name, const Settings& settings) {
+  return find_unlisted(parse_name(name), settings).has_value();
+}
+
 Plan plan_download(std::string_view name, const Settings& settings, const Monitor& monitor) {
   const ModelName parsed = parse_name(name);
-  return about(name, [&] {
+  return about(name, settings, [&] {
     const RepositoryCache cache(settings.cache, parsed.repository);
     Remote remote(parsed.repository, settings, monitor);
-    Plan plan{std::string(name), remote.commit_of(parsed.revision_or_main())};
-    plan.listing = remote.listing(plan.commit);
+    Plan plan{std::string(name)};
+    remote.look_up(parsed.revision_or_main(), plan);
     plan.token_refusal = remote.http().token_refusal();
     plan.name = settled_name(parsed, plan.listing, settings);
     const Listing files = files_to_fetch(plan, settings);
@@ -150,7 +154,7 @@ fs::path download(const Plan& plan, const Settings& settings, const Monitor& mon
   const ModelName parsed = parse_name(plan.name);
   MINNOW_ASSERT(is_sha1(plan.commit));
   if (settings.vet_plan) settings.vet_plan(plan);
-  return about(plan.name, [&] {
+  return about(plan.name, settings, [&] {
     for (const RemoteFile& file : plan.listing) validate(file);
     const RepositoryCache cache(settings.cache, parsed.repository);
     const std::string revision = parsed.revision_or_main();
@@ -203,9 +207,29 @@ std::vector<CachedModel> list_cached(const Settings& settings) {
   return models;
 }
 
+std::vector<CachedModel> list_cached_adapters(const Settings& settings) {
+  std::vector<CachedModel> found;
+  for (const std::string& repository : RepositoryCache::repositories(settings.cache)) {
+    const RepositoryCache cache(settings.cache, repository);
+    for (const std::string& commit : cache.commits()) {
+      if (describe(cache, commit)) continue;
+      CachedModel adapters{name_of(repository, cache, commit), commit, cache.snapshot(commit)};
+      adapters.complete = true;
+      for (const RemoteFile& file : cache.listing(commit).value_or(cache.present_files(commit))) {
+        if (!file.path.ends_with(".safetensors")) continue;
+        const int64_t held = cache.bytes_held(commit, file);
+        adapters.bytes += held;
+        if (held > 0 && !cache.holds(commit, file)) adapters.complete = false;
+      }
+      if (adapters.bytes > 0) found.push_back(std::move(adapters));
+    }
+  }
+  return found;
+}
+
 int64_t remove_cached(std::string_view name, const Settings& settings) {
   const ModelName parsed = parse_name(name);
-  return about(name, [&] {
+  return about(name, settings, [&] {
     const RepositoryCache cache(settings.cache, parsed.repository);
     const auto commit = parsed.revision ? cache.commit_of(*parsed.revision) : std::nullopt;
     if (const auto freed = parsed.quant.empty() ? std::nullopt : remove_variant(cache, parsed)) {

@@ -11,6 +11,7 @@
 #include "base/monitor.h"
 
 // Models from a Hugging Face hub, kept in the cache that `huggingface_hub` uses.
+// Those from ModelScope are kept in a cache of the same layout.
 // A `name` is `owner/name`, with an optional `@revision`: a branch, a tag or a commit.
 // `owner/name:QUANT` picks one of its GGUF models, whose first file then stands for the folder.
 
@@ -21,7 +22,15 @@ namespace minnow::hub {
 
 struct Plan;
 
+enum class Service : uint8_t { kHuggingFace, kModelScope };
+
+/// What users write before a name to mean that service's model. The functions below take none.
+[[nodiscard]] constexpr std::string_view name_prefix(Service service) {
+  return service == Service::kModelScope ? "modelscope:" : "";
+}
+
 struct Settings {
+  Service service = Service::kHuggingFace;
   std::string endpoint = "https://huggingface.co";
   std::filesystem::path cache;
   std::string token;      // Sent to the endpoint's own scheme, host and port, and nowhere else.
@@ -41,10 +50,18 @@ struct Settings {
   /// Given the snapshot's folder, which by then has its config.json or model_index.json, before the
   /// first safetensors file is fetched. What it throws ends the download.
   std::function<void(const std::filesystem::path&)> vet_checkpoint;
+  /// Given each file in the snapshot that this download has fetched, and not merely found.
+  std::function<void(const std::filesystem::path&)> on_fetched;
 
   /// From HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE and the others that
   /// docs/models.md lists.
   [[nodiscard]] static Settings from_environment();
+  /// The same for ModelScope, which has its own endpoint and cache, and is sent no token.
+  [[nodiscard]] static Settings for_modelscope();
+
+  /// For messages: the variables that set `endpoint` and `cache`.
+  [[nodiscard]] const char* endpoint_variable() const;
+  [[nodiscard]] const char* cache_variable() const;
 };
 
 struct RemoteFile {
@@ -88,6 +105,9 @@ struct CachedModel {
 [[nodiscard]] std::optional<std::filesystem::path> find_cached(std::string_view name,
                                                                const Settings& settings);
 
+/// Whether the cache has what looks like the whole model, from a program that stores no listing.
+[[nodiscard]] bool has_unlisted(std::string_view name, const Settings& settings);
+
 /// Asks the hub for the revision's present commit and its files. It writes nothing.
 [[nodiscard]] Plan plan_download(std::string_view name, const Settings& settings,
                                  const Monitor& monitor = {});
@@ -100,6 +120,9 @@ std::filesystem::path download(const Plan& plan, const Settings& settings,
 /// The cached snapshots that hold a bundle or a safetensors checkpoint, and each cached GGUF
 /// model, sorted by name.
 [[nodiscard]] std::vector<CachedModel> list_cached(const Settings& settings);
+
+/// The cached snapshots that hold no model, but safetensors files or parts of them.
+[[nodiscard]] std::vector<CachedModel> list_cached_adapters(const Settings& settings);
 
 /// Deletes one revision, or with none given all of them, and returns the bytes freed. Throws
 /// kNotFound if it is not cached, and kIo while another process is downloading it.

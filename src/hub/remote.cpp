@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "hub/modelscope.h"
 #include "hub/names.h"
 
 namespace minnow::hub {
@@ -44,8 +45,8 @@ Remote::Remote(std::string repository, const Settings& settings, const Monitor& 
   if (settings.offline) {
     throw Error(ErrorCode::kNotFound,
                 "it needs a download, but Minnow is offline; connect, drop --offline and unset "
-                "HF_HUB_OFFLINE, then run `minnow pull {}`",
-                repository_);
+                "HF_HUB_OFFLINE, then run `minnow pull {}{}`",
+                name_prefix(settings.service), repository_);
   }
 }
 
@@ -95,10 +96,28 @@ Listing Remote::listing(const std::string& commit) {
               kMaxFiles, kMaxPages);
 }
 
-bool Remote::read(const std::string& commit, const RemoteFile& file, int64_t first_byte,
+void Remote::look_up(const std::string& revision, Plan& plan) {
+  if (settings_.service == Service::kHuggingFace) {
+    plan.commit = commit_of(revision);
+    plan.listing = listing(plan.commit);
+    return;
+  }
+  std::string body;
+  get_page(http_.url_of(modelscope::listing_route(repository_, revision)), body);
+  plan.listing = modelscope::read_listing(body);
+  if (plan.listing.size() > kMaxFiles) {
+    throw Error(ErrorCode::kNetwork, "the hub's listing has more than {} files", kMaxFiles);
+  }
+  plan.commit = is_sha1(revision) ? revision : modelscope::commit_for(plan.listing);
+}
+
+bool Remote::read(const Plan& plan, const RemoteFile& file, int64_t first_byte,
                   decltype(Request::on_body) on_body) {
   const std::string url = http_.url_of(
-      fmt::format("/{}/resolve/{}/{}", repository_, commit, encode_url_part(file.path, "/")));
+      settings_.service == Service::kModelScope
+          ? modelscope::file_route(repository_, parse_name(plan.name).revision_or_main(), file.path)
+          : fmt::format("/{}/resolve/{}/{}", repository_, plan.commit,
+                        encode_url_part(file.path, "/")));
   const Response response =
       http_.get({url, settings_.download_timeout_s, first_byte, std::move(on_body)});
   if (response.status == 416 && first_byte > 0) return false;
@@ -131,6 +150,12 @@ void Remote::refused(const Response& response) const {
   if (status != 401 && status != 403 && status != 404) {
     throw Error(ErrorCode::kNetwork, "{} answered {}{}", settings_.endpoint, status,
                 quoted(response.cause()));
+  }
+  if (settings_.service == Service::kModelScope) {
+    throw Error(ErrorCode::kNotFound,
+                "not found on {}, which answered {}; check the name's spelling. Minnow fetches "
+                "only public models from there",
+                settings_.endpoint, status);
   }
   throw Error(
       ErrorCode::kNotFound,

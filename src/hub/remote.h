@@ -13,16 +13,19 @@ class Remote {
   /// Throws kNotFound when offline.
   Remote(std::string repository, const Settings& settings, const Monitor& monitor);
 
-  [[nodiscard]] std::string commit_of(const std::string& revision);
-  [[nodiscard]] Listing listing(const std::string& commit);
+  /// Sets the plan's commit and listing to those that the revision has now.
+  void look_up(const std::string& revision, Plan& plan);
 
-  /// One attempt at a file from `first_byte` on. Returns false if the hub refuses that range.
-  bool read(const std::string& commit, const RemoteFile& file, int64_t first_byte,
+  /// One attempt at a file of the plan from `first_byte` on. Returns false if the hub refuses that
+  /// range.
+  bool read(const Plan& plan, const RemoteFile& file, int64_t first_byte,
             decltype(Request::on_body) on_body);
 
   [[nodiscard]] HttpClient& http() { return http_; }
 
  private:
+  [[nodiscard]] std::string commit_of(const std::string& revision);
+  [[nodiscard]] Listing listing(const std::string& commit);
   Response get_page(const std::string& url, std::string& body);
   [[nodiscard]] std::string quoted(const std::string& cause) const;
   [[noreturn]] void refused(const Response& response) const;

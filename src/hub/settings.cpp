@@ -57,13 +57,38 @@ Settings Settings::from_environment() {
   const fs::path home = path_setting(first_of({"HF_HOME"}), user_cache_dir(), "huggingface");
   settings.cache = path_setting(first_of({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}), home, "hub");
   if (const auto endpoint = environment("HF_ENDPOINT")) settings.endpoint = trimmed(*endpoint);
-  if (!is_on(first_of({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) settings.token = read_token(home);
+  // Users of other programs reach ModelScope by making it their endpoint.
+  const bool is_modelscope =
+      lower_case(settings.endpoint).find("modelscope.") != std::string::npos ||
+      settings.endpoint == first_of({"MODELSCOPE_ENDPOINT"});
+  if (!is_modelscope && !is_on(first_of({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) {
+    settings.token = read_token(home);
+  }
   settings.ca_file = first_of({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"});
   settings.ca_folder = first_of({"SSL_CERT_DIR"});
   settings.offline = is_on(first_of({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
   read_seconds("HF_HUB_ETAG_TIMEOUT", settings.listing_timeout_s);
   read_seconds("HF_HUB_DOWNLOAD_TIMEOUT", settings.download_timeout_s);
   return settings;
+}
+
+Settings Settings::for_modelscope() {
+  Settings settings = from_environment();
+  settings.service = Service::kModelScope;
+  settings.token.clear();
+  settings.cache = path_setting("", minnow_home(), "modelscope");
+  settings.endpoint = trimmed(first_of({"MODELSCOPE_ENDPOINT", "MODELSCOPE_DOMAIN"}));
+  if (settings.endpoint.empty()) settings.endpoint = "www.modelscope.cn";
+  if (settings.endpoint.find("://") == std::string::npos) settings.endpoint.insert(0, "https://");
+  return settings;
+}
+
+const char* Settings::endpoint_variable() const {
+  return service == Service::kModelScope ? "MODELSCOPE_ENDPOINT" : "HF_ENDPOINT";
+}
+
+const char* Settings::cache_variable() const {
+  return service == Service::kModelScope ? "MINNOW_HOME" : "HF_HOME";
 }
 
 }  // namespace minnow::hub

@@ -227,9 +227,6 @@ TEST_F(Convert, OnFirstUseConvertsOnceAndAgainOnlyWhenItMust) {
   test::write_tiny_checkpoint(source, {.seed = 2});
   EXPECT_NE(read_file(tensors_of(source)), before);
   EXPECT_FALSE(fs::exists(tensors));
-
-  remove_conversions(source);
-  EXPECT_FALSE(fs::exists(tensors.parent_path()));
 }
 
 }  // namespace

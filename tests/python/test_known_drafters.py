@@ -60,7 +60,7 @@ def test_it_is_fetched_once_with_a_notice_and_loaded(minnow, hub, env, plain, tm
     ids, warnings = run(minnow, env)
     small = cached(minnow, env)[SMALL]
     assert ids == plain
-    assert f"downloading {small['bytes'] / 1e6:.1f} MB of {SMALL}" in warnings
+    assert f"downloading {small['download_bytes'] / 1e6:.1f} MB of {SMALL}" in warnings
     assert small["drafts_for"] == [MODEL]
     assert minnow.json("show", MODEL, env=env)["drafter"]["path"] == small["path"]
     assert len(list((tmp_path / "home").rglob("*.packed"))) == 2

@@ -30,12 +30,12 @@ def env(hub, tmp_path):
     return hub.environment(tmp_path)
 
 
-@pytest.mark.parametrize("command", ["pull", "show"])
-def test_an_image_models_size_and_licence_are_stated_once(minnow, hub, env, command):
-    messages = minnow(command, "owner/painter", env=env).stderr
+def test_an_image_models_size_and_licence_are_stated_once(minnow, hub, env):
+    messages = minnow("pull", "owner/painter", env=env).stderr
     assert f"downloading {hub.sent.total() / 1e6:.1f} MB of owner/painter" in messages
     assert messages.count("research only") == 1
-    assert minnow(command, "owner/painter", "--quiet", env=env).stderr == ""
+    for command in ["pull", "show"]:
+        assert minnow(command, "owner/painter", "--quiet", env=env).stderr == ""
 
 
 def test_the_server_states_them_too(minnow, env):

@@ -7,6 +7,7 @@
 #include "base/gguf_names.h"
 #include "base/json.h"
 #include "cli/command.h"
+#include "cli/commands/show_preview.h"
 #include "cli/format.h"
 #include "cli/render/describe.h"
 #include "engine/encoders.h"
@@ -229,6 +230,9 @@ class ShowCommand final : public Command {
   }
 
   void run(const SharedFlags& shared, Console& console) override {
+    if (const auto preview = engine::preview_download(shared.request(model_), console.monitor())) {
+      return show_preview(*preview, shared, console);
+    }
     if (engine::names_picture_model(shared.request(model_), console.monitor())) {
       shared.refuse_chat_flags();
       const auto pipeline = engine::open_pipeline({shared.request(model_)}, console.monitor());

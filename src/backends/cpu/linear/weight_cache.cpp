@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/cpu/linear/packed_files.h"
 #include "backends/cpu/linear/panels.h"
 #include "base/files.h"
 #include "base/hash.h"
@@ -220,6 +221,17 @@ std::shared_ptr<const std::byte> pack_in_memory(PackingPlan& plan, ThreadPool& p
 }
 
 }  // namespace
+
+std::optional<PackedFile> inspect_packed_file(const fs::path& path) {
+  if (!is_cache_file(path)) return std::nullopt;
+  PackedFile file{.stamp = stamp_path(path)};
+  if (is_obsolete(path)) return file;
+  const auto found = describe(*MappedFile::open(path));
+  if (found && found->sources.size() > sizeof(uint64_t)) {
+    file.source = &found->sources[sizeof(uint64_t)];
+  }
+  return file;
+}
 
 std::shared_ptr<const std::byte> map_packed(PackingPlan& plan, const fs::path& folder,
                                             ThreadPool& pool, const Monitor& monitor,
