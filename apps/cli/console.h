@@ -25,6 +25,7 @@ class Console {
   /// Leaves only results, warnings and errors.
   void set_quiet(bool quiet) { quiet_ = quiet; }
   [[nodiscard]] bool is_quiet() const { return quiet_; }
+  [[nodiscard]] bool output_is_terminal() const { return output_is_terminal_; }
 
   /// Throws OutputClosed, or kIo if the text cannot be written.
   void print(std::string_view text);

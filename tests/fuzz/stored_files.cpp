@@ -107,13 +107,15 @@ void fuzz_saved_chats(const Parts& parts) {
   MINNOW_ASSERT(is_valid_utf8(text));
   if (may_name_a_folder(parse_json(text, "the chat"))) return;
   const fs::path path = scratch() / "chat.json";
-  Json messages = cli::parse_messages(text, path, {});
+  const cli::SavedChat chat = cli::parse_chat(text, path, {});
+  const Json& messages = chat.messages;
   // A picture that cannot be read is refused here, as a chat would have refused it on loading.
   Json stored = messages;
   engine::remove_picture_metadata(stored);
   must_succeed([&] {
-    cli::save_chat(path, messages);
-    MINNOW_ASSERT(cli::read_messages(path, {}) == stored);
+    cli::save_chat(path, chat);
+    const cli::SavedChat again = cli::read_chat(path, {});
+    MINNOW_ASSERT(again.messages == stored && again.settings == chat.settings);
   });
   static const auto chat_ml =
       text::ChatTemplate::from_jinja(text::template_from_prompt_keys(Json::object()), "", "");

@@ -6,36 +6,22 @@
 #include <system_error>
 
 #include "base/ascii.h"
-#include "base/environment.h"
-#include "base/json.h"
-#include "cli/chat/chat_file.h"
+#include "base/files.h"
+#include "cli/chat/context_window.h"
+#include "cli/chat/conversation.h"
+#include "cli/chat/documents.h"
 #include "cli/chat/line_editor.h"
+#include "cli/chat/typed_paths.h"
 #include "cli/format.h"
 #include "cli/interrupt.h"
-#include "cli/reply_printer.h"
-#include "engine/messages.h"
+#include "cli/line_wrapper.h"
+#include "engine/image_files.h"
+#include "engine/model_names.h"
 
 namespace minnow::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// A path as typed, or as a terminal writes a dropped file: quoted, or with backslashes.
-fs::path typed_path(std::string_view typed) {
-  std::error_code ignored;
-  if (fs::exists(typed, ignored)) return typed;
-  std::string path;
-  if (typed.size() > 1 && (typed[0] == '"' || typed[0] == '\'') && typed.ends_with(typed[0])) {
-    path = typed.substr(1, typed.size() - 2);
-  } else {
-    for (size_t i = 0; i < typed.size(); ++i) {
-      if (typed[i] == '\\' && i + 1 < typed.size()) ++i;
-      path += typed[i];
-    }
-  }
-  const std::optional<std::string> home = environment("HOME");
-  return path.starts_with("~/") && home ? *home + path.substr(1) : path;
-}
 
 /// Whether it is a slash and letters, unlike "/usr/bin" or "//".
 bool looks_like_command(std::string_view word) {
@@ -45,128 +31,216 @@ bool looks_like_command(std::string_view word) {
          });
 }
 
-bool ends_with_role(const Json& messages, engine::Role role) {
-  return !messages.empty() && engine::ChatMessage(messages.back()).role() == role;
+/// The first word, and the rest.
+std::pair<std::string_view, std::string_view> split_word(std::string_view line,
+                                                         std::string_view ends = " \t\n") {
+  const size_t end = std::min(line.find_first_of(ends), line.size());
+  return {line.substr(0, end), trimmed(line.substr(std::min(end + 1, line.size())))};
 }
 
-Json assistant_message(const engine::ChatReply& reply) {
-  Json message = engine::make_message(engine::Role::kAssistant, reply.text);
-  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
-  return message;
+/// Without one pair of quotes, or of triple quotes, around the whole.
+std::string_view unquoted(std::string_view text) {
+  for (const std::string_view quote : {R"(""")", R"(")"}) {
+    if (text.size() >= 2 * quote.size() && text.starts_with(quote) &&
+        text.find(quote, quote.size()) == text.size() - quote.size()) {
+      return trimmed(text.substr(quote.size(), text.size() - 2 * quote.size()));
+    }
+  }
+  return text;
 }
 
-/// The chat's messages change only when a turn or a command has succeeded.
+/// The last turn, shortened, to remind the user where the chat stood.
+std::string recap(const Json& messages) {
+  constexpr size_t kLongestBytes = 400;
+  const size_t turns = count_turns(messages);
+  if (turns == 0) return {};
+  std::string lines;
+  for (size_t i = start_of_turn(messages, turns - 1); i < messages.size(); ++i) {
+    const engine::ChatMessage message(messages[i]);
+    const std::string text(trimmed(message.text()));
+    lines += fmt::format("{}: {}{}\n", message.role() == engine::Role::kUser ? "You" : "Reply",
+                         head(text, kLongestBytes), text.size() > kLongestBytes ? "..." : "");
+  }
+  return LineWrapper().add(lines + "\n", Console::columns());
+}
+
+/// Reads what the user types, and carries out its commands.
 class Session {
  public:
-  Session(engine::ChatModel& model, engine::ChatRequest request, Json messages,
-          std::vector<std::string> image_urls, Console& console)
-      : model_(model),
-        request_(std::move(request)),
+  Session(engine::ChatModel& model, const engine::ChatRequest& request, ChatStart start,
+          Console& console)
+      : model_(model.model()),
+        name_(std::move(start.model)),
+        encoding_(std::move(start.encoding)),
         console_(console),
-        messages_(std::move(messages)),
-        attached_(std::move(image_urls)) {
-    request_.picture_decoder = std::make_shared<engine::PictureDecoder>();
-    check_can_go_on(messages_, attached_);
+        settings_(request),
+        conversation_(model, settings_, console,
+                      [this](const std::string& question) { return ask(question); }) {
+    for (std::string& url : start.image_urls) conversation_.attach_picture(std::move(url));
+    if (start.file.empty()) {
+      conversation_.replace(std::move(start.chat.messages));
+    } else {
+      go_on_from(start.chat, start.file);
+    }
   }
 
-  [[nodiscard]] bool ended() const { return ended_; }
-
-  void handle(const std::string& input) {
-    const std::string_view line = trimmed(input);
-    const std::string_view word = line.substr(0, line.find_first_of(" \t\n"));
-    if (looks_like_command(word)) return run_command(word, trimmed(line.substr(word.size())));
-    unanswered_ = engine::user_message(input, std::exchange(attached_, {}));
-    send_unanswered();
+  void run() {
+    console_.note("Type a message, /help for commands, or Ctrl-D to leave.");
+    while (!ended_) {
+      interruption().reset();
+      const std::optional<std::string> input = editor_.read_message();
+      if (!input) break;
+      if (interruption().cancelled()) console_.note("To leave, type /exit or Ctrl-D.");
+      if (trimmed(*input).empty()) continue;
+      interruption().reset();
+      try {
+        handle(*input);
+      } catch (const Error& error) {
+        report(error);
+      } catch (const std::bad_alloc&) {
+        console_.error("out of memory; the chat is as it was");
+      }
+    }
+    interruption().reset();
   }
 
  private:
   struct SlashCommand {
     std::string_view name;
-    std::string_view argument;  // Empty if it takes none.
+    std::string_view argument;  // Empty if it takes none, and in brackets if it need not.
     std::string_view help;      // Empty for another name of a listed command.
     void (Session::*run)(std::string_view);
   };
-  static const std::array<SlashCommand, 11> kCommands;
+  static const std::array<SlashCommand, 16> kCommands;
 
-  void run_command(std::string_view name, std::string_view argument) {
+  static std::vector<std::string> complete(std::string_view typed) {
+    std::vector<std::string> lines;
+    const size_t space = typed.find(' ');
+    for (const SlashCommand& command : kCommands) {
+      if (space == std::string_view::npos && typed.starts_with('/') && !command.help.empty()) {
+        lines.push_back(fmt::format("{}{}", command.name, command.argument.empty() ? "" : " "));
+      }
+      if (space == std::string_view::npos || typed.substr(0, space) != command.name) continue;
+      const std::string_view argument = typed.substr(space + 1);
+      if (command.argument.find("FILE") != std::string_view::npos) {
+        for (const std::string& end : path_endings(argument)) {
+          lines.push_back(std::string(typed) + end);
+        }
+      } else if (command.run == &Session::set) {
+        const bool has_name = argument.find(' ') != std::string_view::npos;
+        for (const std::string& words : ChatSettings::spellings(has_name)) {
+          lines.push_back("/set " + words);
+        }
+      }
+    }
+    std::erase_if(lines, [&](const std::string& line) { return !line.starts_with(typed); });
+    return lines;
+  }
+
+  /// Ctrl-C and Ctrl-D answer no.
+  std::string ask(const std::string& question) {
+    console_.print(question + "\n");
+    const std::optional<std::string> answer = editor_.read_message();
+    return answer && !interruption().cancelled() ? std::string(trimmed(*answer)) : "no";
+  }
+
+  void report(const Error& error) {
+    if (error.code() == ErrorCode::kCancelled) {
+      return console_.note("Stopped. /retry answers again.");
+    }
+    console_.error(engine::with_typed_names(error, {&name_, 1}).what());
+    if (error.code() == ErrorCode::kContextFull) {
+      console_.note("The chat is as it was: send less, /undo a turn, or /save it and /clear.");
+    }
+  }
+
+  void handle(const std::string& input) {
+    const auto [name, argument] = split_word(trimmed(input));
+    if (!looks_like_command(name)) return conversation_.say(input);
     const auto* command = std::ranges::find(kCommands, name, &SlashCommand::name);
     if (command == kCommands.end()) {
       throw Error(ErrorCode::kInvalidArgument, "{} is not a command; /help lists them", name);
     }
-    if (argument.empty() != command->argument.empty()) {
+    const bool is_optional =
+        command->argument.starts_with('[') || (name.starts_with("/save") && !file_.empty());
+    if (!is_optional && argument.empty() != command->argument.empty()) {
       throw Error(ErrorCode::kInvalidArgument, "usage: {} {}", name, command->argument);
     }
     (this->*command->run)(argument);
   }
 
-  [[nodiscard]] engine::ChatRequest request_for(Json messages) const {
-    engine::ChatRequest request = request_;
-    request.input = engine::Messages(std::move(messages));
-    return request;
-  }
+  void retry(std::string_view /*argument*/) { conversation_.retry(); }
 
-  /// Throws what a next turn would throw, whatever its text.
-  void check_can_go_on(Json messages, std::span<const std::string> image_urls) {
-    if (!ends_with_role(messages, engine::Role::kUser) || !image_urls.empty()) {
-      messages.push_back(engine::user_message("?", image_urls));
-    }
-    (void)model_.count_tokens(request_for(std::move(messages)));
-  }
-
-  /// Makes `messages` and their answer the chat, unless it is stopped before it has any text.
-  bool answer(Json messages) {
-    ReplyPrinter printer(console_, request_);
-    engine::ReplyStream stream = model_.start(request_for(messages), console_.monitor());
-    const engine::ChatReply reply =
-        stream.finish([&](const engine::ReplyEvent& event) { printer.show(event); });
-    printer.finish(reply, model_.model().context());
-    if (reply.ending == engine::Ending::kCancelled) {
-      console_.note("Stopped. /retry answers again.");
-      if (reply.text.empty()) return false;
-    }
-    messages.push_back(assistant_message(reply));
-    messages_ = std::move(messages);
-    console_.print("\n");
-    return true;
-  }
-
-  void send_unanswered() {
-    Json messages = messages_;
-    messages.push_back(*unanswered_);
-    if (answer(std::move(messages))) unanswered_.reset();
-  }
-
-  void retry(std::string_view /*argument*/) {
-    // The same seed would give the same reply.
-    if (request_.sampling.seed) ++*request_.sampling.seed;
-    if (unanswered_) return send_unanswered();
-    Json messages = messages_;
-    if (ends_with_role(messages, engine::Role::kAssistant)) {
-      messages.erase(messages.size() - 1);
-    }
-    if (std::ranges::all_of(messages, engine::is_system_message)) {
-      throw Error(ErrorCode::kInvalidArgument, "there is nothing to answer again yet");
-    }
-    answer(std::move(messages));
+  void undo(std::string_view /*argument*/) {
+    console_.note(fmt::format("Took back {}.", conversation_.undo()));
   }
 
   void clear(std::string_view /*argument*/) {
-    messages_.erase(std::find_if_not(messages_.begin(), messages_.end(), engine::is_system_message),
-                    messages_.end());
-    attached_.clear();
-    unanswered_.reset();
+    conversation_.clear();
     origin_ = {};
-    model_.clear_cache();
+    file_.clear();
     console_.note("The chat is cleared.");
   }
 
-  void attach(std::string_view argument) {
+  void attach_picture(std::string_view argument) {
     const fs::path path = typed_path(argument);
-    std::vector<std::string> urls = attached_;
-    urls.push_back(engine::image_file_url(path));
-    check_can_go_on(Json::array(), {&urls.back(), 1});
-    attached_ = std::move(urls);
+    conversation_.attach_picture(engine::image_file_url(path));
     console_.note(fmt::format("{} will go with your next message.", path.string()));
+  }
+
+  void attach_file(std::string_view argument) {
+    const fs::path path = typed_path(argument);
+    std::string bytes = read_file(path, kMaxDocumentBytes);
+    if (image::is_picture_file(bytes)) return attach_picture(argument);
+    try {
+      const int64_t tokens = conversation_.attach_document(
+          quote_document(path.filename().string(), std::move(bytes), encoding_));
+      console_.note(
+          fmt::format("{} ({} tokens) will go with your next message.", path.string(), tokens));
+    } catch (const Error& error) {
+      throw error.within(path.string());
+    }
+  }
+
+  void system(std::string_view argument) {
+    if (argument.empty()) return show_system();
+    const std::string text(unquoted(argument));
+    const bool removes = text.empty() || argument == "off";
+    conversation_.set_system(removes ? std::nullopt : std::optional(text));
+    console_.note(removes ? "The system message is removed." : "The system message is set.");
+  }
+
+  void show_system() {
+    const Json messages = conversation_.messages();
+    const size_t count = count_system_messages(messages);
+    if (count == 0) console_.print("There is no system message; /system TEXT sets one.\n");
+    for (size_t i = 0; i < count; ++i) {
+      console_.print(engine::ChatMessage(messages[i]).text() + "\n");
+    }
+  }
+
+  void set(std::string_view argument) {
+    if (argument.empty()) {
+      return console_.print(format_table(settings_.describe(model_.settings()), 2) + "\n");
+    }
+    auto [name, value] = split_word(argument, " \t\n=");
+    // These two are how Ollama spells them.
+    if (name == "system") return system(value);
+    if (name == "parameter") return set(value);
+    if (value.starts_with('=')) value = trimmed(value.substr(1));
+    if (value.empty()) {
+      throw Error(ErrorCode::kInvalidArgument, "usage: /set NAME VALUE; /set alone lists them");
+    }
+    const std::string known = settings_.set(name, value);
+    console_.note(fmt::format("Set {} to {}.", known, value));
+    if (known == "thinking" && settings_.now().request.thinking == true &&
+        !model_.chat_template().knows_thinking()) {
+      console_.warn("it has no effect: this model's chat template has no such switch");
+    }
+  }
+
+  void stats(std::string_view /*argument*/) {
+    console_.print(format_table(conversation_.statistics(), 2) + "\n");
   }
 
   void save(std::string_view argument) { write_chat(argument, &origin_); }
@@ -174,30 +248,40 @@ class Session {
   void save_over(std::string_view argument) { write_chat(argument, nullptr); }
 
   void write_chat(std::string_view argument, const ChatOrigin* origin) {
-    const fs::path path = typed_path(argument);
-    Json messages = messages_;
-    if (unanswered_) messages.push_back(*unanswered_);
-    save_chat(path, messages, origin);
+    const fs::path path = argument.empty() ? file_ : typed_path(argument);
+    const SavedChat chat{conversation_.messages(), settings_.changes()};
+    save_chat(path, chat, origin);
     origin_.remember(path);
-    console_.note(fmt::format("Saved {} messages to {}.", messages.size(), path.string()));
+    file_ = path;
+    console_.note(fmt::format("Saved {} messages to {}.", chat.messages.size(), path.string()));
   }
 
   void load(std::string_view argument) {
     const fs::path path = typed_path(argument);
-    Json messages = read_messages(path, console_.monitor());
+    go_on_from(read_chat(path, console_.monitor()), path);
+  }
+
+  void go_on_from(const SavedChat& chat, const fs::path& path) {
+    ChatSettings settings = settings_;
+    ChatSettings::Changes restored;
     try {
-      check_can_go_on(messages, {});
+      restored = settings.restore(chat.settings);
+      conversation_.replace(chat.messages);
     } catch (const Error& error) {
       throw error.within(path.string());
     }
-    console_.note(fmt::format("Loaded {} messages from {}.", messages.size(), path.string()));
-    if (ends_with_role(messages, engine::Role::kUser)) {
-      console_.note("The last has no reply; /retry answers it.");
-    }
-    messages_ = std::move(messages);
-    unanswered_.reset();
+    settings_ = std::move(settings);
     origin_ = {};
     origin_.remember(path);
+    file_ = path;
+    console_.note(fmt::format("Loaded {} messages from {}.", chat.messages.size(), path.string()));
+    for (const auto& [name, value] : restored) {
+      console_.note(fmt::format("Set {} to {}, as it was there.", name, value));
+    }
+    console_.aside(recap(chat.messages));
+    if (ends_with_role(chat.messages, engine::Role::kUser)) {
+      console_.note("The last has no reply; /retry answers it.");
+    }
   }
 
   void help(std::string_view /*argument*/) {
@@ -208,27 +292,35 @@ class Session {
           {fmt::format("{} {}", command.name, command.argument), std::string(command.help)});
     }
     rows.push_back({R"("""...""")", "A message of several lines; so is a paste, or Alt-Enter"});
+    rows.push_back({"Tab", "Complete a command, a setting or a file's name"});
     rows.push_back({"Ctrl-C", "Stop the reply, or drop what you have typed"});
     console_.print(format_table(rows, 2) + "\n");
   }
 
   void leave(std::string_view /*argument*/) { ended_ = true; }
 
-  engine::ChatModel& model_;
-  engine::ChatRequest request_;  // With no input.
+  const llm::Model& model_;
+  std::string name_;
+  std::string encoding_;
   Console& console_;
-  Json messages_;
-  std::vector<std::string> attached_;  // Pictures for the next message.
+  LineEditor editor_{complete};
+  ChatSettings settings_;
+  Conversation conversation_;
   ChatOrigin origin_;
-  std::optional<Json> unanswered_;  // From a failed turn; the next message replaces it.
+  fs::path file_;  // The last that this chat was loaded from or saved to.
   bool ended_ = false;
 };
 
-const std::array<Session::SlashCommand, 11> Session::kCommands = {{
+const std::array<Session::SlashCommand, 16> Session::kCommands = {{
     {"/retry", "", "Answer the last message again", &Session::retry},
+    {"/undo", "", "Take back the last turn, or what is attached", &Session::undo},
     {"/clear", "", "Start afresh, keeping the system message", &Session::clear},
-    {"/image", "FILE", "Attach a picture to the next message", &Session::attach},
-    {"/save", "FILE", "Save the chat, with its pictures", &Session::save},
+    {"/file", "FILE", "Attach a text file to the next message", &Session::attach_file},
+    {"/image", "FILE", "Attach a picture to the next message", &Session::attach_picture},
+    {"/system", "[TEXT|off]", "Show, set or remove the system message", &Session::system},
+    {"/set", "[NAME VALUE]", "List the settings, or change one", &Session::set},
+    {"/stats", "", "Show the context in use and the last reply's speed", &Session::stats},
+    {"/save", "FILE", "Save the chat; with no FILE, to its last one", &Session::save},
     {"/save!", "FILE", "The same, even if the file holds another chat", &Session::save_over},
     {"/load", "FILE", "Go on from a saved chat, or a JSON array of messages", &Session::load},
     {"/help", "", "Show this list", &Session::help},
@@ -240,31 +332,11 @@ const std::array<Session::SlashCommand, 11> Session::kCommands = {{
 
 }  // namespace
 
-void chat(engine::ChatModel& model, const engine::ChatRequest& request, Json messages,
-          std::vector<std::string> image_urls, Console& console) {
-  Session session(model, request, std::move(messages), std::move(image_urls), console);
-  LineEditor editor;
+void chat(engine::ChatModel& model, const engine::ChatRequest& request, ChatStart start,
+          Console& console) {
+  Session session(model, request, std::move(start), console);
   exit_on_second_interrupt(false);
-  console.note("Type a message, /help for commands, or Ctrl-D to leave.");
-  while (!session.ended()) {
-    interruption().reset();
-    const std::optional<std::string> input = editor.read_message();
-    if (!input) break;
-    if (interruption().cancelled()) console.note("To leave, type /exit or Ctrl-D.");
-    if (trimmed(*input).empty()) continue;
-    interruption().reset();
-    try {
-      session.handle(*input);
-    } catch (const Error& error) {
-      console.error(error.what());
-      if (error.code() == ErrorCode::kContextFull) {
-        console.note("The chat is as it was: send less, or /save it and /clear.");
-      }
-    } catch (const std::bad_alloc&) {
-      console.error("out of memory; the chat is as it was");
-    }
-  }
-  interruption().reset();
+  session.run();
 }
 
 }  // namespace minnow::cli

@@ -1,17 +1,26 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
-#include "base/json_fwd.h"
+#include "cli/chat/chat_file.h"
 #include "cli/console.h"
 #include "engine/chat_model.h"
 
 namespace minnow::cli {
 
-/// Chats on the terminal until the user leaves. It starts from `messages`, with `image_urls`
-/// attached to the first message typed. Each turn is `request` with the chat so far as its input.
-void chat(engine::ChatModel& model, const engine::ChatRequest& request, Json messages,
-          std::vector<std::string> image_urls, Console& console);
+struct ChatStart {
+  std::string model;  // As the user typed it.
+  SavedChat chat;
+  std::filesystem::path file;           // Where that came from; empty for a new one.
+  std::vector<std::string> image_urls;  // These go with the first message typed.
+  std::string encoding;                 // Of attached text that is not UTF-8.
+};
+
+/// Chats on the terminal until the user leaves. Each turn is `request`, with what /set has changed,
+/// and with the chat so far as its input.
+void chat(engine::ChatModel& model, const engine::ChatRequest& request, ChatStart start,
+          Console& console);
 
 }  // namespace minnow::cli

@@ -85,6 +85,15 @@ Json messages_of(Json file, const fs::path& source, const Monitor& monitor) {
   return std::move(file["messages"]);
 }
 
+std::map<std::string, std::string> settings_of(const Json& file) {
+  std::map<std::string, std::string> settings;
+  if (!is_saved_chat(file) || !file.contains("settings")) return settings;
+  for (const auto& [name, value] : file["settings"].items()) {
+    settings[name] = value.is_string() ? value.get<std::string>() : dump_json(value);
+  }
+  return settings;
+}
+
 /// A misspelt `content` would otherwise make an empty message.
 void check_keys(const Json& messages) {
   for (size_t i = 0; i < messages.size(); ++i) {
@@ -98,23 +107,24 @@ void check_keys(const Json& messages) {
 
 }  // namespace
 
-Json parse_messages(std::string_view text, const fs::path& source, const Monitor& monitor) {
+SavedChat parse_chat(std::string_view text, const fs::path& source, const Monitor& monitor) {
   Json file = parse_json(text, source.string(), ErrorCode::kInvalidArgument, kMaxChatValues);
   try {
-    Json messages = messages_of(std::move(file), source, monitor);
-    check_keys(messages);
-    engine::embed_image_files(messages, source.parent_path());
-    return messages;
+    SavedChat chat{.settings = settings_of(file)};
+    chat.messages = messages_of(std::move(file), source, monitor);
+    check_keys(chat.messages);
+    engine::embed_image_files(chat.messages, source.parent_path());
+    return chat;
   } catch (const Error& error) {
     throw error.within(source.string());
   }
 }
 
-Json read_messages(const fs::path& path, const Monitor& monitor) {
-  return parse_messages(read_text_file(path, kMaxChatBytes), path, monitor);
+SavedChat read_chat(const fs::path& path, const Monitor& monitor) {
+  return parse_chat(read_text_file(path, kMaxChatBytes), path, monitor);
 }
 
-void save_chat(const fs::path& path, const Json& messages, const ChatOrigin* origin) {
+void save_chat(const fs::path& path, const SavedChat& chat, const ChatOrigin* origin) {
   if (!holds_nothing(path)) {
     if (!holds_saved_chat(path)) {
       throw Error(ErrorCode::kInvalidArgument,
@@ -123,7 +133,8 @@ void save_chat(const fs::path& path, const Json& messages, const ChatOrigin* ori
     }
     if (origin != nullptr) origin->check_may_replace(path);
   }
-  Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", messages}};
+  Json file = {{"format", kFormat}, {"version", kVersion}, {"messages", chat.messages}};
+  if (!chat.settings.empty()) file["settings"] = chat.settings;
   engine::remove_picture_metadata(file["messages"]);
   const std::string text = dump_json(file, 2) + "\n";
   if (std::ssize(text) > kMaxChatBytes) {
@@ -148,9 +159,18 @@ void ChatOrigin::check_may_replace(const fs::path& path) const {
               is_known ? "has changed since this chat used it" : "exists, and holds another chat");
 }
 
-void set_system_message(Json& messages, const std::string& text) {
+size_t count_system_messages(const Json& messages) {
+  return std::find_if_not(messages.begin(), messages.end(), engine::is_system_message) -
+         messages.begin();
+}
+
+void remove_system_messages(Json& messages) {
   messages.erase(messages.begin(),
                  std::find_if_not(messages.begin(), messages.end(), engine::is_system_message));
+}
+
+void set_system_message(Json& messages, const std::string& text) {
+  remove_system_messages(messages);
   messages.insert(messages.begin(), engine::make_message(engine::Role::kSystem, text));
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/json_fwd.h"
+#include "base/json.h"
 #include "base/monitor.h"
 
 namespace minnow::cli {
@@ -14,12 +14,17 @@ namespace minnow::cli {
 constexpr int64_t kMaxChatBytes = int64_t{1} << 30;
 constexpr int64_t kMaxChatValues = 500'000;
 
-/// The messages of a saved chat, of an array of messages, or of an object with such an array under
-/// `messages`. Pictures named by path are read, relative to `source`, and embedded.
-[[nodiscard]] Json parse_messages(std::string_view text, const std::filesystem::path& source,
-                                  const Monitor& monitor);
+struct SavedChat {
+  Json messages = Json::array();
+  std::map<std::string, std::string> settings;  // What /set has changed, as it was typed.
+};
 
-[[nodiscard]] Json read_messages(const std::filesystem::path& path, const Monitor& monitor);
+/// Reads a saved chat, an array of messages, or an object with such an array under
+/// `messages`. Pictures named by path are read, relative to `source`, and embedded.
+[[nodiscard]] SavedChat parse_chat(std::string_view text, const std::filesystem::path& source,
+                                   const Monitor& monitor);
+
+[[nodiscard]] SavedChat read_chat(const std::filesystem::path& path, const Monitor& monitor);
 
 /// The files that a chat was loaded from or saved to, which it may replace without being told to.
 class ChatOrigin {
@@ -37,10 +42,15 @@ class ChatOrigin {
 
 /// Writes atomically, for the owner alone to read. It refuses to replace a file that is no saved
 /// chat. With an `origin`, it replaces only a chat that the origin allows it to.
-void save_chat(const std::filesystem::path& path, const Json& messages,
+void save_chat(const std::filesystem::path& path, const SavedChat& chat,
                const ChatOrigin* origin = nullptr);
 
-/// Puts `text` in place of the system messages that open the chat.
+/// How many system messages open the chat.
+[[nodiscard]] size_t count_system_messages(const Json& messages);
+
+void remove_system_messages(Json& messages);
+
+/// Puts `text` in their place.
 void set_system_message(Json& messages, const std::string& text);
 
 }  // namespace minnow::cli

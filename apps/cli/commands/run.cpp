@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "cli/chat/chat.h"
 #include "cli/chat/chat_file.h"
+#include "cli/checkpoint_choice.h"
 #include "cli/command.h"
 #include "cli/npy.h"
 #include "cli/reply_printer.h"
@@ -126,6 +127,7 @@ class RunCommand final : public Command {
   void declare(Options& options, SharedFlags& shared) override {
     declare_model(options, model_);
     options.text("PROMPT", "", prompt_, "Follows any piped input; with neither, a chat starts");
+    checkpoint_.declare(options, "ask|keep|drop");
     declare_input(options, shared.settings);
     declare_reply(options, shared.settings);
     declare_sampling(options);
@@ -144,6 +146,7 @@ class RunCommand final : public Command {
     read_inputs(chats, console);
 
     const Stopwatch watch;
+    checkpoint_.settle(shared.request(model_), console);
     const auto model = engine::load_model(shared.request(model_), console.monitor());
     if (shared.settings.thinking == true && !ids_ && !is_raw(*model) &&
         !model->chat_template().knows_thinking()) {
@@ -153,7 +156,15 @@ class RunCommand final : public Command {
     engine::ChatModelOptions options{.offline = shared.offline, .name = model_};
     if (!chats) options.scheduling.cache_budget = 0;
     engine::ChatModel loaded(model, std::move(options), console.monitor());
-    if (chats) return chat(loaded, request_, messages_, image_urls_, console);
+    if (chats) {
+      return chat(loaded, request_,
+                  {model_,
+                   {messages_, saved_settings_},
+                   resumed_file_.value_or(""),
+                   image_urls_,
+                   encoding()},
+                  console);
+    }
     reply_once(loaded, watch.seconds(), shared.json, console);
     loaded.finish_saving(console.monitor());
   }
@@ -168,6 +179,7 @@ class RunCommand final : public Command {
                    "Pictures with more pixels are scaled down to this many", 1);
     options.text("--messages", "FILE", messages_file_,
                  "A JSON array of OpenAI-style messages, or a saved chat; - is standard input");
+    options.text("--resume", "FILE", resumed_file_, "Go on with a saved chat, on the terminal");
     options.flag("--continue", request_.continue_final_message,
                  "Go on with the last of --messages, in place of answering it");
     options.text("--encoding", "NAME", encoding_,
@@ -239,6 +251,11 @@ class RunCommand final : public Command {
     if (raw_ && needs_template()) {
       throw UsageError("--raw cannot go with --system, --messages or --image");
     }
+    if (resumed_file_ && !chats) {
+      throw UsageError(
+          "--resume starts a chat, so it needs a terminal and no PROMPT; for one reply, give the "
+          "file to --messages");
+    }
     if (chats && (json || raw_ || logits_path_)) {
       throw UsageError("--json, --raw and --logits need a prompt");
     }
@@ -266,6 +283,11 @@ class RunCommand final : public Command {
     for (const std::string& file : image_files_)
       image_urls_.push_back(engine::image_file_url(file));
     if (messages_file_) read_messages_file(console);
+    if (resumed_file_) {
+      SavedChat saved = read_chat(*resumed_file_, console.monitor());
+      messages_ = std::move(saved.messages);
+      saved_settings_ = std::move(saved.settings);
+    }
     if (system_) {
       set_system_message(messages_, decode_unless_utf8(*system_, encoding(), "--system"));
     }
@@ -286,8 +308,9 @@ class RunCommand final : public Command {
     const std::string source = piped ? "standard input" : *messages_file_;
     std::string bytes =
         piped ? console.read_input(kMaxChatBytes) : read_file(source, kMaxChatBytes);
-    messages_ = parse_messages(decode_unless_utf8(std::move(bytes), encoding(), source), source,
-                               console.monitor());
+    messages_ = parse_chat(decode_unless_utf8(std::move(bytes), encoding(), source), source,
+                           console.monitor())
+                    .messages;
   }
 
   /// Any piped input, then PROMPT.
@@ -325,8 +348,9 @@ class RunCommand final : public Command {
 
   void reply_once(engine::ChatModel& loaded, double load_seconds, bool json, Console& console) {
     const llm::Model& model = loaded.model();
-    ReplyPrinter printer(console, request_);
-    engine::ReplyStream stream = loaded.start(make_request(model), console.monitor());
+    engine::ChatRequest request = make_request(model);
+    ReplyPrinter printer(console, request);
+    engine::ReplyStream stream = loaded.start(std::move(request), console.monitor());
     const engine::ChatReply reply = stream.finish([&](const engine::ReplyEvent& event) {
       const auto* token = std::get_if<engine::Token>(&event);
       if (logits_ && token != nullptr) logits_->add_row(token->logits);
@@ -346,6 +370,7 @@ class RunCommand final : public Command {
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
   std::optional<std::string> messages_file_;
+  std::optional<std::string> resumed_file_;
   std::optional<std::string> schema_file_;
   std::optional<std::string> tools_file_;
   std::optional<std::string> encoding_;
@@ -353,11 +378,13 @@ class RunCommand final : public Command {
   std::optional<std::vector<llm::TokenId>> ids_;
   std::vector<std::string> image_files_;
   bool raw_ = false;
+  CheckpointChoice checkpoint_;
   engine::ChatRequest request_;  // With no input.
 
   // What read_inputs() makes of the above.
   std::string text_;
   Json messages_ = Json::array();
+  std::map<std::string, std::string> saved_settings_;
   std::vector<std::string> image_urls_;
   std::optional<LogitsFile> logits_;
 };
