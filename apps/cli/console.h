@@ -25,6 +25,7 @@ class Console {
   /// Leaves only results, warnings and errors.
   void set_quiet(bool quiet) { quiet_ = quiet; }
   [[nodiscard]] bool is_quiet() const { return quiet_; }
+  [[nodiscard]] bool output_is_terminal() const { return output_is_terminal_; }
 
   /// Throws OutputClosed, or kIo if the text cannot be written.
   void print(std::string_view text);
@@ -41,6 +42,9 @@ class Console {
   [[nodiscard]] const Monitor& monitor() const { return monitor_; }
   /// Takes away the bar of a task that did not end.
   void end_progress() { write_error(""); }
+
+  /// The terminal's width in characters, or 80 if there is no terminal.
+  [[nodiscard]] static int columns();
 
   [[nodiscard]] static bool input_is_terminal();
   /// All of standard input, byte for byte. More than `limit` bytes are refused.
