@@ -55,6 +55,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/api/version", ollama_version, Dialect::kOllama},
     managing({"POST", "/api/pull", ollama_pull, Dialect::kOllama}),
     managing({"DELETE", "/api/delete", ollama_delete, Dialect::kOllama}),
+    {"GET", "/api/catalogue", list_catalogue, Dialect::kOllama},
     {"GET", "/metrics", show_metrics},
     {"GET", "/health", show_health, Dialect::kOpenAi, false},
 });

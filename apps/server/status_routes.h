@@ -20,6 +20,8 @@ struct ListedModel {
 
 void list_models(Call& call, const Field& body);
 void show_model(Call& call, const Field& body);
+/// The models that `minnow search` lists, which the web page offers to pull.
+void list_catalogue(Call& call, const Field& body);
 void show_health(Call& call, const Field& body);
 void show_metrics(Call& call, const Field& body);
 

@@ -664,6 +664,10 @@ def test_a_first_model_is_pulled_with_progress(visit, minnow, text_bundle, tmp_p
         tab.button("Save").click()
         expect(tab.page.get_by_text("Get a model to chat with")).to_be_visible()
         expect(tab.button("Send")).to_be_hidden()
+        suggestion = tab.page.locator("#suggestions button").first
+        suggestion.click()
+        expect(name).to_have_value(suggestion.locator("span").text_content())
+        assert name.input_value() in minnow("search", env=hub.environment(tmp_path)).stdout
         assert tab.fits()
 
         name.fill("pond/missing")
