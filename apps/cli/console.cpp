@@ -41,11 +41,6 @@ bool write_fully(int descriptor, std::string_view bytes) {
   return true;
 }
 
-int terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
 Console::Console()
@@ -84,6 +79,15 @@ void Console::warn(std::string_view line) { write_labelled("warning:", kYellow, 
 
 void Console::error(std::string_view line) { write_labelled("error:", kRed, line); }
 
+int Console::columns() {
+  for (const int stream : {STDERR_FILENO, STDOUT_FILENO}) {
+    if (winsize size{}; ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+      return size.ws_col;
+    }
+  }
+  return 80;
+}
+
 bool Console::input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
 
 std::string Console::read_input(int64_t limit) {
@@ -113,7 +117,7 @@ std::string Console::read_input(int64_t limit) {
 void Console::show_progress(const Progress& progress) {
   if (quiet_) return;
   const std::scoped_lock lock(mutex_);
-  const auto line = meter_.update(progress, clock_.seconds(), redraws_ ? terminal_columns() : 0);
+  const auto line = meter_.update(progress, clock_.seconds(), redraws_ ? columns() : 0);
   if (redraws_ && progress.done >= progress.total) return erase_bar();
   if (!line || mid_line_) return;
   write_fully(STDERR_FILENO, redraws_ ? "\r" + *line + "\033[K" : *line + "\n");

@@ -42,6 +42,9 @@ class Console {
   /// Takes away the bar of a task that did not end.
   void end_progress() { write_error(""); }
 
+  /// The terminal's width in characters, or 80 if there is no terminal.
+  [[nodiscard]] static int columns();
+
   [[nodiscard]] static bool input_is_terminal();
   /// All of standard input, byte for byte. More than `limit` bytes are refused.
   [[nodiscard]] std::string read_input(int64_t limit);

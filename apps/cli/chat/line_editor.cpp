@@ -4,6 +4,7 @@
 #include <langinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <clocale>
 #include <cstdio>
 #include <new>
@@ -49,10 +50,39 @@ unsigned char insert_line_end(EditLine* editor, wint_t /*key*/) {
   return CC_REFRESH;
 }
 
-const wchar_t* current_prompt(EditLine* editor) {
-  void* prompt = nullptr;
-  el_wget(editor, EL_CLIENTDATA, &prompt);
-  return static_cast<const wchar_t*>(prompt);
+/// What libedit's callbacks need.
+struct Client {
+  const wchar_t* prompt = L"";
+  LineEditor::Completer completer;
+  std::FILE* screen = nullptr;
+};
+
+const Client& client_of(EditLine* editor) {
+  void* client = nullptr;
+  el_wget(editor, EL_CLIENTDATA, &client);
+  return *static_cast<const Client*>(client);
+}
+
+const wchar_t* current_prompt(EditLine* editor) { return client_of(editor).prompt; }
+
+unsigned char complete(EditLine* editor, wint_t /*key*/) {
+  const Client& client = client_of(editor);
+  const LineInfo* line = el_line(editor);
+  const std::string typed(line->buffer, line->cursor);
+  std::vector<std::string> choices = client.completer(typed);
+  std::erase_if(choices, [&](const std::string& one) { return !one.starts_with(typed); });
+  if (choices.empty()) return CC_REFRESH_BEEP;
+  std::string shared = choices.front();
+  for (const std::string& one : choices) {
+    shared.erase(std::ranges::mismatch(shared, one).in1, shared.end());
+  }
+  while (!is_valid_utf8(shared)) shared.pop_back();
+  if (shared.size() > typed.size()) el_insertstr(editor, shared.c_str() + typed.size());
+  if (shared.size() > typed.size() || choices.size() == 1) return CC_REFRESH;
+  std::string list = "\n";
+  for (const std::string& one : choices) list += harmless(one.substr(typed.rfind(' ') + 1)) + "  ";
+  std::fputs((list + "\n").c_str(), client.screen);
+  return CC_REDISPLAY;
 }
 
 bool is_open_block(std::string_view text) {
@@ -79,6 +109,8 @@ struct LineEditor::Session {
   std::unique_ptr<EditLine, decltype(&el_end)> editor{el_init("minnow", stdin, screen, stderr),
                                                       el_end};
 
+  Client client{.screen = screen};
+
   void write(const char* text) const {
     std::fputs(text, screen);
     std::fflush(screen);
@@ -89,11 +121,12 @@ struct LineEditor::Session {
   }
 };
 
-LineEditor::LineEditor() {
+LineEditor::LineEditor(Completer completer) {
   use_utf8_locale();
   session_ = std::make_unique<Session>();
   EditLine* editor = session_->editor.get();
   if (editor == nullptr || !session_->history) throw std::bad_alloc();
+  el_wset(editor, EL_CLIENTDATA, &session_->client);
   HistEventW event;
   history_w(session_->history.get(), &event, H_SETSIZE, kHistorySize);
   history_w(session_->history.get(), &event, H_SETUNIQUE, 1);
@@ -113,6 +146,11 @@ LineEditor::LineEditor() {
                                      {L"^R", L"em-inc-search-prev"}}) {
     el_wset(editor, EL_BIND, keys, action, nullptr);
   }
+  if (completer) {
+    session_->client.completer = std::move(completer);
+    el_wset(editor, EL_ADDFN, L"complete", L"Complete the line", complete);
+    el_wset(editor, EL_BIND, L"^I", L"complete", nullptr);
+  }
   el_source(editor, nullptr);
 }
 
@@ -120,7 +158,7 @@ LineEditor::~LineEditor() = default;
 
 std::optional<std::string> LineEditor::read_line(const wchar_t* prompt) {
   EditLine* editor = session_->editor.get();
-  el_wset(editor, EL_CLIENTDATA, prompt);
+  session_->client.prompt = prompt;
   // Raw mode comes before the prompt, or what is typed in between would be echoed twice.
   el_wset(editor, EL_PREP_TERM, 1);
   el_resize(editor);

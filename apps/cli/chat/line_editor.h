@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace minnow::cli {
 
@@ -10,7 +13,11 @@ namespace minnow::cli {
 /// several lines: pasted, between two """, or joined by Alt-Enter or a final backslash.
 class LineEditor {
  public:
-  LineEditor();
+  /// Given the line up to the cursor, it returns all that this could become, each with that text
+  /// at its start. Tab adds what they share, and lists them if that is nothing.
+  using Completer = std::function<std::vector<std::string>(std::string_view typed)>;
+
+  explicit LineEditor(Completer completer = {});
   ~LineEditor();
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
