@@ -1,8 +1,6 @@
 #include "cli/interrupt.h"
 
-#include <unistd.h>
-
-#include <csignal>
+#include "base/os/terminal.h"
 
 namespace minnow::cli {
 namespace {
@@ -10,21 +8,14 @@ namespace {
 constinit CancelToken token;
 constinit std::atomic<bool> second_exits{true};
 
-void on_interrupt(int /*signal*/) {
-  if (token.cancelled() && second_exits) _exit(kExitInterrupted);
+void take_interrupt() {
+  if (token.cancelled() && second_exits) os::exit_at_once(kExitInterrupted);
   token.cancel();
 }
 
 }  // namespace
 
-void install_signal_handlers() {
-  // Without SA_RESTART, so that a wait for input ends too.
-  struct sigaction action{};
-  action.sa_handler = on_interrupt;
-  sigaction(SIGINT, &action, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
+void install_signal_handlers() { os::on_interrupt(take_interrupt); }
 
 CancelToken& interruption() { return token; }
 

@@ -4,8 +4,7 @@
 
 namespace minnow::cli {
 
-/// Makes Ctrl-C cancel interruption(), and makes a closed pipe or a file-size limit a failed write
-/// rather than the end of the process.
+/// Makes Ctrl-C cancel interruption().
 void install_signal_handlers();
 
 /// If it is still cancelled when a command ends, the exit code is 130.

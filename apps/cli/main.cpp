@@ -1,10 +1,9 @@
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <new>
 
 #include "base/ascii.h"
 #include "base/environment.h"
+#include "base/os/terminal.h"
 #include "cli/command.h"
 #include "cli/format.h"
 #include "cli/interrupt.h"
@@ -83,21 +82,14 @@ int exit_code_of(std::vector<std::string> words, Console& console) {
   return kExitFailed;
 }
 
-/// If a standard stream was closed, the next file opened would take its place and be written over.
-void occupy_standard_streams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
-  }
-}
-
 }  // namespace
 }  // namespace minnow::cli
 
 int main(int argc, char** argv) {
   using namespace minnow::cli;
-  occupy_standard_streams();
+  std::vector<std::string> words = minnow::os::start_command(argc, argv);
   install_signal_handlers();
   Console console;
-  const int code = exit_code_of({argv + 1, argv + argc}, console);
+  const int code = exit_code_of(std::move(words), console);
   return interruption().cancelled() ? kExitInterrupted : code;
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -11,6 +10,8 @@
 #include <string>
 #include <type_traits>
 #include <vector>
+
+#include "base/decimal.h"
 
 namespace minnow::cli {
 
@@ -42,7 +43,7 @@ template <typename T>
 [[nodiscard]] T parse_number(std::string_view text, T least, T most) {
   T value{};
   const char* end = text.data() + text.size();
-  const auto [stop, fault] = std::from_chars(std::to_address(text.begin()), end, value);
+  const auto [stop, fault] = from_decimal(std::to_address(text.begin()), end, value);
   if (fault == std::errc() && stop == end && value >= least && value <= most) return value;
   const bool bounded = most < std::numeric_limits<T>::max() || value > most ||
                        fault == std::errc::result_out_of_range;

@@ -6,6 +6,11 @@ target_include_directories(minnow_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
 target_include_directories(minnow_server SYSTEM PRIVATE ${MINNOW_ASIO_INCLUDE})
 # Every handler reports through a future, which needs no fence, and TSan cannot compile one.
 target_compile_definitions(minnow_server PRIVATE ASIO_DISABLE_FENCED_BLOCK ASIO_NO_DEPRECATED)
+# Sockets wait until they are ready, which Windows' completion ports cannot tell of a listener.
+target_compile_definitions(minnow_server PRIVATE ASIO_DISABLE_IOCP)
+if(WIN32)
+  target_link_libraries(minnow_server PRIVATE ws2_32 mswsock)
+endif()
 
 find_file(MINNOW_MARKED marked.umd.min.js PATHS /usr/share/javascript/marked REQUIRED
           DOC "Version 4 of marked, the Markdown lexer of the web page (libjs-marked)")

@@ -1,12 +1,10 @@
 #include "server/access.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/os/network.h"
 #include "server/socket.h"
 
 namespace minnow::server {
@@ -46,8 +44,8 @@ Access::Access(AccessOptions options, const std::string& host, const std::string
     : options_(std::move(options)), any_address_(!is_loopback(address)) {
   std::vector<std::string>& hosts = options_.hosts;
   hosts.insert(hosts.end(), {host, "localhost"});
-  if (std::array<char, 256> name{}; any_address_ && gethostname(name.data(), 255) == 0) {
-    hosts.insert(hosts.end(), {name.data(), std::string(name.data()) + ".local"});
+  if (const std::string name = os::host_name(); any_address_ && !name.empty()) {
+    hosts.insert(hosts.end(), {name, name + ".local"});
   }
   for (std::string& name : hosts) name = host_of(name);
 }

@@ -204,7 +204,7 @@ void Call::refuse(const Refusal& refusal) {
 }
 
 std::string random_id(std::string_view prefix) {
-  thread_local std::random_device source;
+  std::random_device source;
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
 }
 

@@ -4,6 +4,8 @@
 
 #include <chrono>
 
+#include "base/os/processor.h"
+
 namespace minnow::server {
 namespace {
 
@@ -55,7 +57,7 @@ void Listener::start(Socket socket) {
   if (full && turned_away_.size() >= kMostTurnedAway) return;
   auto serve = [this, full, limit, given = std::move(socket)]() mutable {
     const Socket own = std::move(given);  // So that it closes now, and not with the future.
-    if (!full) return serve_connection(own, shared_);
+    if (!full) return os::with_deep_stack([&] { serve_connection(own, shared_); });
     turn_away(own, shared_, too_busy(fmt::format("{} connections are open", limit)));
   };
   // Whatever a connection throws ends only that one: it stays in the future, unread.

@@ -11,6 +11,18 @@ namespace minnow::server {
 namespace {
 
 constexpr std::string_view kAroundPaths = " \t\n\"'`()[]<>:;,=";
+constexpr bool kHasDrives = std::filesystem::path::preferred_separator == '\\';
+constexpr std::string_view kSeparators = kHasDrives ? "/\\" : "/";
+
+void drop_final_separators(std::string_view& path) {
+  path = path.substr(0, path.find_last_not_of(kSeparators) + 1);
+}
+
+/// The length of the "/" or "C:\" that `text` starts with, or 0.
+size_t root_length(std::string_view text) {
+  if (kHasDrives && text.substr(1).starts_with(":\\")) return 3;
+  return text.starts_with('/') && !text.starts_with("//") ? 1 : 0;
+}
 
 /// A place in a client's schema, such as /properties/a, only looks like a path.
 bool leads_to_pointer(std::string_view before) {
@@ -37,12 +49,14 @@ std::vector<std::filesystem::path> folders_in_use(const engine::Engine& pool) {
 PathHider::PathHider(const engine::Engine& pool) {
   for (const std::filesystem::path& folder : folders_in_use(pool)) {
     std::error_code ignored;
-    for (std::string form :
+    for (const std::filesystem::path& spelling :
          {folder, folder.lexically_normal(), std::filesystem::absolute(folder, ignored),
           std::filesystem::weakly_canonical(folder, ignored)}) {
-      while (form.ends_with('/')) form.pop_back();
+      const std::string whole = spelling.string();
+      std::string_view form = whole;
+      drop_final_separators(form);
       // A bare name is the model's id, which clients know.
-      if (form.find('/') != std::string::npos) folders_.push_back(std::move(form));
+      if (form.find_first_of(kSeparators) != std::string::npos) folders_.emplace_back(form);
     }
   }
   std::ranges::sort(folders_, std::greater(), &std::string::size);
@@ -52,9 +66,10 @@ size_t PathHider::path_length(std::string_view text) const {
   const auto folder = std::ranges::find_if(
       folders_, [&](const std::string& known) { return text.starts_with(known); });
   const size_t known = folder != folders_.end() ? folder->size() : 0;
-  if (known == 0 && (!text.starts_with('/') || text.starts_with("//"))) return 0;
-  const size_t length = std::min(text.find_first_of(kAroundPaths, known), text.size());
-  return known > 0 || text.find('/', 1) < length ? length : 0;
+  const size_t start = known > 0 ? known : root_length(text);
+  if (start == 0) return 0;
+  const size_t length = std::min(text.find_first_of(kAroundPaths, start), text.size());
+  return known > 0 || text.find_first_of(kSeparators, start) < length ? length : 0;
 }
 
 std::string PathHider::without_paths(std::string_view message) const {
@@ -68,8 +83,8 @@ std::string PathHider::without_paths(std::string_view message) const {
       continue;
     }
     at += path.size();
-    while (path.ends_with('/')) path.remove_suffix(1);
-    shown += path.substr(path.rfind('/') + 1);
+    drop_final_separators(path);
+    shown += path.substr(path.find_last_of(kSeparators) + 1);
   }
   return shown;
 }

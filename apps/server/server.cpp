@@ -1,9 +1,6 @@
 #include "server/server.h"
 
-#if __has_include(<malloc.h>)
-#include <malloc.h>
-#endif
-
+#include "base/os/memory.h"
 #include "server/listener.h"
 #include "server/router.h"
 
@@ -14,14 +11,6 @@ std::string url_of(const Socket& socket) {
   const std::string address = socket.address();
   const bool is_v6 = address.find(':') != std::string::npos;
   return fmt::format("http://{}:{}", is_v6 ? "[" + address + "]" : address, socket.port());
-}
-
-// Each connection has a thread, and glibc would give each a heap that keeps tens of megabytes of
-// what a large body once took.
-void share_one_heap() {
-#ifdef M_ARENA_MAX
-  mallopt(M_ARENA_MAX, 1);
-#endif
 }
 
 }  // namespace
@@ -44,7 +33,9 @@ struct Server::Parts {
 };
 
 Server::Server(ServerOptions options, const Monitor& monitor) {
-  share_one_heap();
+  // Each connection has a thread, and glibc would give each a heap that keeps tens of megabytes of
+  // what a large body once took.
+  os::share_one_heap();
   Socket socket = Socket::listen(options.host, options.port);
   if (AccessOptions& access = options.access;
       !is_loopback(socket.address()) && access.keys.empty()) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/network.h"
 
 namespace minnow::server {
 namespace {
@@ -68,7 +69,11 @@ Socket::~Socket() = default;
 Socket Socket::listen(const std::string& host, int port) {
   try {
     auto parts = std::make_unique<Parts>(std::make_shared<asio::thread_pool>(1));
-    parts->acceptor = Tcp::acceptor(*parts->events, endpoint_of(*parts->events, host, port));
+    const Tcp::endpoint endpoint = endpoint_of(*parts->events, host, port);
+    parts->acceptor.open(endpoint.protocol());
+    os::prepare_listener(static_cast<intptr_t>(parts->acceptor.native_handle()));
+    parts->acceptor.bind(endpoint);
+    parts->acceptor.listen();
     parts->acceptor.non_blocking(true);
     return Socket(std::move(parts));
   } catch (const std::system_error& error) {
@@ -87,14 +92,17 @@ int Socket::port() const { return parts_->acceptor.local_endpoint().port(); }
 std::optional<Socket> Socket::accept(Clock::time_point deadline) const {
   auto accepted = std::make_unique<Parts>(parts_->events);
   std::error_code fault;
-  do {
-    parts_->acceptor.accept(accepted->stream, fault);
-  } while (fault == asio::error::would_block &&
-           await_ready(parts_->acceptor, Tcp::acceptor::wait_read, deadline));
+  Tcp::acceptor& acceptor = parts_->acceptor;
+  intptr_t socket = -1;
+  do {  // Asio's own accept() makes a call that Android forbids.
+    socket = os::accept_connection(static_cast<intptr_t>(acceptor.native_handle()), fault);
+  } while (fault == std::errc::operation_would_block &&
+           await_ready(acceptor, Tcp::acceptor::wait_read, deadline));
+  if (!fault) accepted->stream.assign(acceptor.local_endpoint().protocol(), socket, fault);
   if (!fault) accepted->stream.non_blocking(true, fault);
   if (fault) {
     // A lack of descriptors or memory would otherwise make the caller spin.
-    if (fault != asio::error::connection_aborted) std::this_thread::sleep_until(deadline);
+    if (fault != std::errc::connection_aborted) std::this_thread::sleep_until(deadline);
     return std::nullopt;
   }
   accepted->stream.set_option(Tcp::no_delay(true), fault);

@@ -1,20 +1,15 @@
 #include "server/status_routes.h"
 
-#include <array>
-#include <ctime>
-
 #include "base/environment.h"
 #include "base/json.h"
+#include "base/os/process.h"
 
 namespace minnow::server {
 namespace {
 
 // With the fields of both OpenAI and Anthropic, whose clients use the same path.
 Json model_json(const engine::PooledModel& model) {
-  std::tm parts{};
-  std::array<char, 32> date{};
-  const std::time_t created = model.created;
-  std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
+  const std::string date = os::format_time("%Y-%m-%dT%H:%M:%SZ", model.created, os::TimeZone::kUtc);
   // A chat's context must also hold a token of the reply.
   const int64_t most_input = model.context - (model.kind == engine::ModelKind::kChat ? 1 : 0);
   return {{"id", model.id},
@@ -23,7 +18,7 @@ Json model_json(const engine::PooledModel& model) {
           {"owned_by", "minnow"},
           {"type", "model"},
           {"display_name", model.id},
-          {"created_at", date.data()},
+          {"created_at", date},
           {"max_input_tokens", model.kind == engine::ModelKind::kImage ? Json() : Json(most_input)},
           {"minnow",
            {{"kind", name_of(model.kind)},

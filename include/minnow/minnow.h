@@ -20,7 +20,9 @@
 /* It grows when functions or fields are added. Nothing is ever removed or changed. */
 #define MINNOW_API_VERSION 4
 
-#if defined(__GNUC__)
+#if defined(_WIN32) && defined(MINNOW_BUILDING_LIBRARY)
+#define MINNOW_EXPORT __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define MINNOW_EXPORT __attribute__((visibility("default")))
 #else
 #define MINNOW_EXPORT

@@ -1,21 +1,15 @@
 #include "base/cpu_features.h"
 
-#include <sched.h>
-
 #include <array>
-#include <fstream>
-#include <numeric>
-#include <thread>
 #include <vector>
 
-#include "base/cpu_topology.h"
 #include "base/environment.h"
 #include "base/error.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
+
+#include "base/os/processor.h"
 #endif
 
 namespace minnow {
@@ -57,33 +51,14 @@ std::vector<Isa> detect_isas() {
     found.push_back(Isa::kAvx2);
   }
 #elif defined(__aarch64__)
-#if defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
-    if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) found.push_back(Isa::kI8mm);
+  if (const os::ArmFeatures features = os::arm_features(); features.dotprod) {
+    if (features.i8mm) found.push_back(Isa::kI8mm);
     found.push_back(Isa::kDotProd);
   }
-#endif
   found.push_back(Isa::kNeon);
 #endif
   found.push_back(Isa::kPortable);
   return found;
-}
-
-// The processors that this process may run on.
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
-    }
-    return cpus;
-  }
-#endif
-  cpus.resize(std::thread::hardware_concurrency());
-  std::iota(cpus.begin(), cpus.end(), 0);
-  return cpus;
 }
 
 }  // namespace
@@ -121,17 +96,8 @@ bool cpu_is_amd() {
 }
 
 std::string cpu_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const size_t colon = line.find(": ");
-    if (colon != std::string::npos &&
-        (line.starts_with("model name") || line.starts_with("Hardware"))) {
-      return line.substr(colon + 2);
-    }
-  }
+  if (std::string name = os::processor_name(); !name.empty()) return name;
   return fmt::format("{} CPU", isa_name(supported_isas().front()));
 }
-
-int default_thread_count() { return useful_threads("/", allowed_cpus()); }
 
 }  // namespace minnow

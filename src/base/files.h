@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/os/file.h"
 
 namespace minnow {
 
@@ -55,13 +56,16 @@ class AtomicFile {
  private:
   std::filesystem::path path_;
   std::filesystem::path temporary_;  // Empty while the file has no name at all.
-  int descriptor_ = -1;
+  os::File file_;
   bool direct_ = false;
   int64_t size_ = 0;
 };
 
 void write_file(const std::filesystem::path& path, std::string_view contents,
                 FileAccess access = FileAccess::kUsual);
+
+/// Gives a file or a folder the name `to`, in place of any file there, even one that is in use.
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// Creates the folder and its parents; throws kIo with the cause. `access` is for the folder
 /// itself, and only if it is new.
@@ -72,14 +76,11 @@ class FileLock {
  public:
   /// Creates the lock's file if needed, but does not take the lock.
   explicit FileLock(const std::filesystem::path& path);
-  ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
 
-  [[nodiscard]] bool try_lock() const;
+  [[nodiscard]] bool try_lock() const { return file_.try_lock(); }
 
  private:
-  int descriptor_ = -1;
+  os::File file_;
 };
 
 }  // namespace minnow

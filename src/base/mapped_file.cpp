@@ -1,59 +1,46 @@
 #include "base/mapped_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <vector>
 
 #include "base/file_watch.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/os/memory.h"
 
 namespace minnow {
 namespace {
 
-void advise(std::span<const std::byte> part, int advice) {
-  if (part.empty()) return;
+/// `part`, from the start of its first page.
+std::span<const std::byte> pages_of(std::span<const std::byte> part) {
   const size_t lead = reinterpret_cast<uintptr_t>(part.data()) % page_size();
-  madvise(const_cast<std::byte*>(part.data() - lead), part.size() + lead, advice);
+  return {part.data() - lead, part.size() + lead};
 }
 
-FileStamp stamp_from(const struct stat& status) {
-  return {.inode = status.st_ino,
-          .size = status.st_size,
-          .modified = {status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-          .changed = {status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
+std::optional<FileStamp> stamp_from(const std::optional<os::FileStatus>& status) {
+  if (!status) return std::nullopt;
+  return FileStamp{status->inode, status->size, status->modified, status->changed};
 }
 
 }  // namespace
 
 std::optional<FileStamp> FileStamp::of(const std::filesystem::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return stamp_from(status);
+  return stamp_from(os::status_of(path));
 }
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path& path) {
   std::shared_ptr<MappedFile> file(new MappedFile);
   file->path_ = path;
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  file->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status{};
-  if (file->descriptor_ < 0 || fstat(file->descriptor_, &status) != 0) {
-    throw file_error(path, "open");
-  }
-  if (!S_ISREG(status.st_mode)) throw Error(ErrorCode::kIo, "{}: not a file", path.string());
-  file->stamp_ = stamp_from(status);
-  if (status.st_size > 0) {
-    const auto size = static_cast<size_t>(status.st_size);
-    void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file->descriptor_, 0);
-    if (address == MAP_FAILED) throw file_error(path, "map");
-    file->bytes_ = {static_cast<const std::byte*>(address), size};
+  file->file_ = os::File(path, os::File::Use::kMap);
+  const std::optional<os::FileStatus> status = file->file_ ? file->file_.status() : std::nullopt;
+  if (!status) throw file_error(path, "open");
+  if (!status->is_regular) throw Error(ErrorCode::kIo, "{}: not a file", path.string());
+  file->stamp_ = *stamp_from(status);
+  if (const auto size = static_cast<size_t>(status->size); size > 0) {
+    const std::byte* address = file->file_.map(size);
+    if (address == nullptr) throw file_error(path, "map");
+    file->bytes_ = {address, size};
   }
   if (FileWatch* watch = FileWatch::in_use()) {
     if (!file->bytes_.empty()) file->guard_.emplace(file->bytes_);
@@ -64,8 +51,7 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path& 
 
 MappedFile::~MappedFile() {
   guard_.reset();
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
-  if (descriptor_ >= 0) close(descriptor_);
+  if (!bytes_.empty()) os::unmap(bytes_);
 }
 
 uint64_t MappedFile::identity() const {
@@ -77,11 +63,7 @@ uint64_t MappedFile::identity() const {
   return hash;
 }
 
-std::optional<FileStamp> MappedFile::stamp_now() const {
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0) return std::nullopt;
-  return stamp_from(status);
-}
+std::optional<FileStamp> MappedFile::stamp_now() const { return stamp_from(file_.status()); }
 
 uint64_t MappedFile::hash_samples(int64_t sample_bytes, uint64_t seed) const {
   const int64_t stride = std::max(size() / kSamples, sample_bytes);
@@ -103,8 +85,7 @@ Error MappedFile::changed() const {
 
 void MappedFile::read(int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ssize_t count = pread(descriptor_, out.data(), out.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
+    const int64_t count = file_.read_at(offset, out);
     if (count < 0) throw file_error(path_, "read");
     if (count == 0) throw Error(ErrorCode::kIo, "{}: the file shrank while in use", path_.string());
     out = out.subspan(count);
@@ -112,8 +93,12 @@ void MappedFile::read(int64_t offset, std::span<std::byte> out) const {
   }
 }
 
-void MappedFile::prefetch(std::span<const std::byte> part) const { advise(part, MADV_WILLNEED); }
+void MappedFile::prefetch(std::span<const std::byte> part) const {
+  if (!part.empty()) os::prefetch_pages(pages_of(part));
+}
 
-void MappedFile::release(std::span<const std::byte> part) const { advise(part, MADV_DONTNEED); }
+void MappedFile::release(std::span<const std::byte> part) const {
+  if (!part.empty()) os::release_pages(pages_of(part));
+}
 
 }  // namespace minnow

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/lost_pages.h"
+#include "base/os/file.h"
 
 namespace minnow {
 
@@ -70,7 +71,7 @@ class MappedFile {
   MappedFile() = default;
 
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  os::File file_;
   std::span<const std::byte> bytes_;
   FileStamp stamp_;
   std::optional<LostPageGuard> guard_;

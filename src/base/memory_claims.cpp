@@ -1,16 +1,11 @@
 #include "base/memory_claims.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "base/control_groups.h"
 #include "base/error.h"
-#include "base/kernel_figures.h"
 #include "base/memory.h"
 #include "base/per_process.h"
 
@@ -43,31 +38,6 @@ bool drop_until(const Fits& fits) {
 }
 
 }  // namespace
-
-MemoryUse measure_memory() {
-  const KernelFigures machine("/proc/meminfo");
-  const KernelFigures process("/proc/self/status");
-  MemoryUse use{.own = process.or_zero("RssAnon"), .mapped = process.or_zero("RssFile")};
-  use.free = machine.find("MemAvailable").value_or(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  use.free_with_swap = use.free + machine.or_zero("SwapFree");
-
-  std::vector<MemoryLimit> limits = memory_limits("/");
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    // These count addresses, so they are reached sooner than this says; but then an allocation
-    // fails, which can be recovered from.
-    if (rlimit limit{}; getrlimit(resource, &limit) == 0 && limit.rlim_cur < uint64_t{INT64_MAX} &&
-                        limit.rlim_cur != RLIM_INFINITY) {
-      limits.push_back({.bytes = static_cast<int64_t>(limit.rlim_cur)});
-    }
-  }
-  for (const MemoryLimit& limit : limits) {
-    // A group's figures lag behind, and some sandboxes give none.
-    const int64_t room = std::max<int64_t>(limit.bytes - std::max(limit.used, use.own), 0);
-    use.free = std::min(use.free, room);
-    use.free_with_swap = std::min(use.free_with_swap, room);
-  }
-  return use;
-}
 
 Expendable::Expendable(std::function<bool()> drop_one) : drop_one_(std::move(drop_one)) {
   const std::scoped_lock lock(books().mutex);

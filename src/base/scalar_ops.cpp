@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace minnow {
 namespace {
@@ -54,8 +55,8 @@ double evaluate_exactly(UnaryFn fn, double x) {
     case UnaryFn::kTanh: return std::tanh(x);
     case UnaryFn::kHardSwish: return x * std::clamp(x + 3, 0.0, 6.0) / 6;
     case UnaryFn::kGeluTanh:
-      return x / (1 + std::exp(-2 * std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
-    case UnaryFn::kGeluErf: return x * std::erfc(-x * M_SQRT1_2) / 2;
+      return x / (1 + std::exp(-2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case UnaryFn::kGeluErf: return x * std::erfc(-x * (std::numbers::sqrt2 / 2)) / 2;
     case UnaryFn::kSilu: return x / (1 + std::exp(-x));
   }
   return x;

@@ -13,6 +13,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/os/processor.h"
 
 namespace minnow {
 namespace {
@@ -180,9 +181,13 @@ ThreadPool::ThreadPool(int threads) {
                 kMaxThreads, threads);
   }
   shared_ = std::make_unique<Shared>(threads);
+  const int priority = os::thread_priority();
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      shared_->workers.emplace_back([shared = shared_.get(), thread] { shared->work(thread); });
+      shared_->workers.emplace_back([shared = shared_.get(), thread, threads, priority] {
+        os::become_worker(priority, threads);
+        shared->work(thread);
+      });
     }
   } catch (const std::system_error& error) {
     throw Error(ErrorCode::kOutOfMemory, "cannot start {} threads: {}", threads, error.what());

@@ -1,15 +1,12 @@
 #include "base/utf8.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "base/error.h"
+#include "base/os/encodings.h"
 
 namespace minnow {
 namespace {
@@ -52,31 +49,16 @@ std::string describe_fault(char byte, std::string_view text_before) {
 }
 
 std::string convert_to_utf8(std::span<char> bytes, const std::string& encoding) {
-  iconv_t opened = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<intptr_t>(opened) == -1) {
+  std::optional<os::Converted> converted = os::to_utf8(bytes, encoding);
+  if (!converted) {
     throw Error(ErrorCode::kInvalidArgument,
                 "there is no encoding named '{:.60}'; `iconv -l` lists the names", encoding);
   }
-  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter(opened,
-                                                                                    &iconv_close);
-  std::string text;
-  std::array<char, 1 << 14> chunk{};
-  char* next = bytes.data();
-  size_t left = bytes.size();
-  // A last call with no input releases a letter that was held back for an accent to follow.
-  for (bool last = false; !last;) {
-    last = left == 0;
-    char* end = chunk.data();
-    size_t room = chunk.size();
-    const bool stopped = iconv(opened, last ? nullptr : &next, &left, &end, &room) == SIZE_MAX;
-    const bool failed = stopped && errno != E2BIG && !last;
-    text.append(chunk.data(), end);
-    if (failed) {
-      throw Error(ErrorCode::kInvalidArgument, "the text is not valid {}: {}", encoding,
-                  describe_fault(*next, text));
-    }
+  if (converted->bytes_used < bytes.size()) {
+    throw Error(ErrorCode::kInvalidArgument, "the text is not valid {}: {}", encoding,
+                describe_fault(bytes[converted->bytes_used], converted->text));
   }
-  return text;
+  return std::move(converted->text);
 }
 
 }  // namespace

@@ -1,22 +1,22 @@
-#include <unistd.h>
 
 #include <memory>
 #include <span>
 
+#include "base/os/process.h"
 #include "capi/arguments.h"
 #include "capi/boundary.h"
 #include "engine/encoders.h"
 
 struct minnow_encoder {
   std::shared_ptr<const minnow::embed::Encoder> loaded;
-  pid_t process = getpid();  // The one that has its threads.
+  int64_t process = minnow::os::process_id();  // The one that has its threads.
 };
 
 namespace minnow::capi {
 namespace {
 
 const embed::Encoder& usable_encoder(const minnow_encoder* encoder) {
-  if (required(encoder, "encoder").process == getpid()) return *encoder->loaded;
+  if (required(encoder, "encoder").process == minnow::os::process_id()) return *encoder->loaded;
   throw Error(ErrorCode::kUnsupported,
               "the model was loaded before a fork, which threads do not survive; load it in the "
               "process that uses it");
@@ -91,7 +91,7 @@ minnow_status minnow_encoder_load(const char* name, const char* options,
 
 void minnow_encoder_free(minnow_encoder* encoder) {
   // The child of a fork would wait for ever for the parent's threads to end.
-  if (encoder != nullptr && encoder->process == getpid()) delete encoder;
+  if (encoder != nullptr && encoder->process == minnow::os::process_id()) delete encoder;
 }
 
 minnow_status minnow_encoder_describe(const minnow_encoder* encoder, char** facts) {

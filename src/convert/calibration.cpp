@@ -24,7 +24,8 @@ constexpr int64_t kMaxFileBytes = 16 << 20;
 
 void add_sample(Samples& samples, std::span<const TokenId> prefix, std::span<const TokenId> ids) {
   std::vector<TokenId> sample(prefix.begin(), prefix.end());
-  sample.insert(sample.end(), ids.begin(), ids.begin() + std::min(kSampleTokens, std::ssize(ids)));
+  sample.insert(sample.end(), ids.begin(),
+                ids.begin() + std::min<int64_t>(kSampleTokens, std::ssize(ids)));
   if (sample.size() > 1) samples.push_back(std::move(sample));
 }
 

@@ -290,7 +290,7 @@ std::optional<fs::path> current_earlier_bundle(const fs::path& source, const Mon
 void remove_conversions(const fs::path& source) {
   if (minnow_home().empty()) return;
   std::error_code ignored;
-  fs::remove_all(conversions_of(source), ignored);
+  os::remove_all(conversions_of(source), ignored);
 }
 
 }  // namespace minnow::convert

@@ -1,8 +1,6 @@
 #include "convert/output_folder.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <iterator>
 
 #include "convert/replacement.h"
@@ -23,8 +21,15 @@ std::vector<fs::path> contents_of(const fs::path& folder) {
   return names;
 }
 
-void move_to(const fs::path& from, const fs::path& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) throw file_error(to, "write");
+/// False if the folder stays for having an open file in it, as it does on Windows.
+bool move_folder(const fs::path& from, const fs::path& to) {
+  try {
+    move_file(from, to);
+    return true;
+  } catch (const Error&) {
+    if (is_present(to)) throw;
+    return false;
+  }
 }
 
 }  // namespace
@@ -48,7 +53,7 @@ OutputFolder::OutputFolder(const fs::path& destination, fs::perms widest)
   staging_ = (existed_ ? destination_ : destination_.parent_path()) /
              fmt::format(".{}.minnow-partial", destination_.filename().string());
   make_folders(staging_);
-  if (widest == kOwnerOnlyFile) fs::permissions(staging_, fs::perms::owner_all, error);
+  if (widest == kOwnerOnlyFile) os::make_private(staging_);
   lock_.emplace(staging_ / kLockFile);
   if (!lock_->try_lock()) {
     throw Error(ErrorCode::kIo, "{}: another conversion is writing here", destination.string());
@@ -58,7 +63,7 @@ OutputFolder::OutputFolder(const fs::path& destination, fs::perms widest)
 
 OutputFolder::~OutputFolder() {
   std::error_code ignored;
-  fs::remove_all(staging_, ignored);
+  os::remove_all(staging_, ignored);
 }
 
 int64_t OutputFolder::commit(const std::vector<std::string>& leaving) {
@@ -71,11 +76,12 @@ int64_t OutputFolder::commit(const std::vector<std::string>& leaving) {
     fs::permissions(staging_ / name, fs::perms::all & ~(widest_ & old), fs::perm_options::remove,
                     ignored);
   }
-  if (existed_) {
-    move_files(leaving);
+  if (!existed_ && move_folder(staging_, destination_)) {
+    os::remove(destination_ / kLockFile, ignored);
   } else {
-    move_to(staging_, destination_);
-    fs::remove(destination_ / kLockFile, ignored);
+    make_folders(destination_,
+                 widest_ == kOwnerOnlyFile ? FileAccess::kOwnerOnly : FileAccess::kUsual);
+    move_files(leaving);
   }
   return bytes;
 }
@@ -93,11 +99,14 @@ void OutputFolder::move_files(const std::vector<std::string>& leaving) const {
                        [](const fs::path& name) { return name.extension() == ".mnn"; });
   std::ranges::sort(old, std::greater{}, turn);
   for (const fs::path& name : old) {
-    if (std::remove((destination_ / name).c_str()) != 0 && errno != ENOENT) {
-      throw file_error(destination_ / name, "delete");
+    std::error_code error;
+    os::remove(destination_ / name, error);
+    if (error) {
+      throw Error(ErrorCode::kIo, "{}: cannot delete: {}", (destination_ / name).string(),
+                  error.message());
     }
   }
-  for (const fs::path& name : names) move_to(staging_ / name, destination_ / name);
+  for (const fs::path& name : names) move_file(staging_ / name, destination_ / name);
 }
 
 }  // namespace minnow::convert

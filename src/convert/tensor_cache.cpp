@@ -17,6 +17,7 @@
 #include "base/content_hash.h"
 #include "base/file_watch.h"
 #include "base/hash.h"
+#include "base/os/file.h"
 #include "convert/bundle_config.h"
 #include "convert/conversion_home.h"
 #include "convert/convert.h"
@@ -111,7 +112,7 @@ class TensorCache {
   // A checkpoint that was copied or moved shares the tensors that were made for it before.
   [[nodiscard]] bool link_twin(const fs::path& tensors) const {
     std::error_code error;
-    fs::remove(tensors, error);
+    os::remove(tensors, error);
     for (const fs::directory_entry& entry :
          fs::directory_iterator(folder_.parent_path().parent_path(), error)) {
       const fs::path twin = entry.path() / folder_.filename() / tensors.filename();
@@ -150,7 +151,7 @@ class TensorCache {
                   source_.string());
     } catch (const Error&) {
       std::error_code ignored;
-      fs::remove(file, ignored);
+      os::remove(file, ignored);
       throw;
     }
   }
@@ -185,7 +186,7 @@ class TensorCache {
     }
     std::error_code ignored;
     for (const fs::path& file : files_with(folder_, {kTensorsExtension})) {
-      if (file != made.tensors) fs::remove(file, ignored);
+      if (file != made.tensors) os::remove(file, ignored);
     }
     write_file(folder_ / "stamp", stamp_start() + hash, FileAccess::kOwnerOnly);
     return made;

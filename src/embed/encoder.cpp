@@ -73,7 +73,7 @@ Ranking Encoder::rerank(const RerankRequest& request, const Monitor& monitor) co
   }
   std::ranges::sort(ranking.places, {},
                     [](const Ranking::Place& at) { return std::pair(-at.score, at.index); });
-  ranking.places.resize(std::min(most, std::ssize(ranking.places)));
+  ranking.places.resize(std::min<int64_t>(most, std::ssize(ranking.places)));
   return ranking;
 }
 

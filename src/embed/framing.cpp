@@ -114,7 +114,7 @@ Sequence Framer::fill(std::span<const TokenId> first, std::span<const TokenId> s
 Sequence Framer::text(std::string_view text, size_t index) const {
   require_utf8(text, fmt::format("the text at index {}", index));
   Sequence sequence = fill(tokens_of((form_.lead + prompt_).append(text)), {}, index);
-  sequence.first_pooled = std::min(first_pooled_, std::ssize(sequence.ids) - 1);
+  sequence.first_pooled = std::min<int64_t>(first_pooled_, std::ssize(sequence.ids) - 1);
   return sequence;
 }
 

@@ -121,10 +121,10 @@ std::vector<float> Network::run(std::span<const Sequence> texts, const Monitor& 
   int64_t longest = 0;
   for (const Sequence& text : texts) {
     progress.total += std::ssize(text.ids);
-    longest = std::max(longest, std::ssize(text.ids));
+    longest = std::max<int64_t>(longest, std::ssize(text.ids));
   }
   if (state_bytes_per_row_ > 0) {
-    const int64_t at_once = std::min(std::ssize(texts), most_texts_);
+    const int64_t at_once = std::min<int64_t>(std::ssize(texts), most_texts_);
     const int64_t rows = longest + at_once * kRowsOfPage + (at_once > 1 ? pass_rows_ : 0);
     require_memory(rows * state_bytes_per_row_, "the texts' keys and values");
   }

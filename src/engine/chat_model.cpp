@@ -1,10 +1,9 @@
 #include "engine/chat_model.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "base/os/process.h"
 #include "engine/drafting.h"
 #include "engine/unavailable.h"
 
@@ -106,13 +105,13 @@ bool must_not_reason(const llm::Model& model, const ChatRequest& request,
 
 ChatModel::ChatModel(const std::shared_ptr<const llm::Model>& model, ChatModelOptions options,
                      const Monitor& monitor)
-    : process_(getpid()),
+    : process_(os::process_id()),
       scheduler_(model, make_drafter(model, options.name, options.offline, monitor),
                  std::move(options.scheduling),
                  options.counters != nullptr ? *options.counters : own_counters_) {}
 
 ReplyStream ChatModel::start(ChatRequest request, Monitor monitor) {
-  if (getpid() != process_) {
+  if (os::process_id() != process_) {
     throw Error(ErrorCode::kUnsupported,
                 "the model was loaded before a fork, which threads do not survive; load it in the "
                 "process that uses it");

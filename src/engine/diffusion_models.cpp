@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/environment.h"
+#include "base/os/process.h"
 #include "convert/convert.h"
 #include "engine/backends.h"
 #include "engine/downloads.h"
@@ -23,9 +24,9 @@ constexpr int64_t kPublishedBlock = 32;
 // fails to fetch, so the graphs are checked against their weights.
 std::optional<fs::path> find_in_peer_cache(std::string_view variant, const Monitor& monitor) {
   const auto root = environment("QWEN_IMAGE_MNN_HOME");
-  const auto home = environment("HOME");
-  if (!root && !home) return std::nullopt;
-  fs::path folder = (root ? fs::path(*root) : fs::path(*home) / ".cache/qwen-image-mnn") / variant;
+  const fs::path home = os::home_folder();
+  if (!root && home.empty()) return std::nullopt;
+  fs::path folder = (root ? fs::path(*root) : home / ".cache/qwen-image-mnn") / variant;
   if (!diffusion::Bundle::is_at(folder)) return std::nullopt;
   try {
     const diffusion::Pipeline checked(diffusion::Bundle::open(folder),

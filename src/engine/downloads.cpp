@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/hash.h"
+#include "base/os/file.h"
 #include "convert/convert.h"
 #include "diffusion/picture_encoder.h"
 #include "embed/encoder.h"
@@ -185,7 +186,7 @@ int64_t remove_model(const std::string& name) {
   for (const hub::CachedModel& model : before) {
     if (fs::exists(model.folder, ignored)) continue;
     convert::remove_conversions(model.folder);
-    fs::remove_all(packed_folder_of(model.folder), ignored);
+    os::remove_all(packed_folder_of(model.folder), ignored);
   }
   return bytes;
 }

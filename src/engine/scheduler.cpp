@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/memory_claims.h"
+#include "base/os/processor.h"
 #include "base/stopwatch.h"
 #include "llm/generation.h"
 
@@ -70,7 +71,10 @@ Scheduler::Scheduler(const std::shared_ptr<const llm::Model>& model,
       cache_(model, std::move(drafter),
              options_.cache_budget.value_or(llm::PrefixCache::default_budget())),
       batch_(model),
-      thread_([this] { serve(); }) {}
+      thread_([this, priority = os::thread_priority()] {
+        os::become_worker(priority, 1);
+        os::with_deep_stack([this] { serve(); });
+      }) {}
 
 Scheduler::~Scheduler() {
   {

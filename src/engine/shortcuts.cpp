@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "base/decimal.h"
 #include "base/json_value.h"
 #include "diffusion/side_branches.h"
 #include "engine/adapter_files.h"
@@ -72,7 +72,7 @@ AdapterChoice AdapterChoice::parse(std::string_view text) {
     const std::string_view digits = text.substr(colon + 1);
     const char* end = digits.data() + digits.size();
     double strength = 0;
-    const auto [stop, fault] = std::from_chars(std::to_address(digits.begin()), end, strength);
+    const auto [stop, fault] = from_decimal(std::to_address(digits.begin()), end, strength);
     if (fault == std::errc() && stop == end) {
       choice = {std::string(text.substr(0, colon)), checked_strength(strength)};
     }

@@ -23,8 +23,7 @@ Json score_json(const TokenScore& score) {
 
 ScoredToken score_token(const text::Tokenizer& tokenizer, text::TokenId token,
                         std::span<const float> logits, int alternatives) {
-  thread_local std::vector<float> weights;
-  weights.resize(logits.size());
+  std::vector<float> weights(logits.size());
   const float top = llm::largest(logits);
   const float log_sum = std::log(llm::exponentiate(logits, top, 1, weights));
   const auto score = [&](size_t id) {

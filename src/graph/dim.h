@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -29,7 +30,9 @@ struct DimPolynomial;
 class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}
-  Dim(int value) : constant_(value) {}
+  /// For `int`, and for what std::ssize gives, which on macOS is not int64_t.
+  template <std::signed_integral Integer>
+  Dim(Integer value) : constant_(value) {}
   [[nodiscard]] static Dim symbol(SymbolId id, Interval bounds);
 
   [[nodiscard]] bool is_constant() const { return !terms_; }

@@ -29,7 +29,7 @@ std::vector<std::string> entries_of(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
   for (Iterator entry(folder, error); !error && entry != Iterator(); entry.increment(error)) {
-    names.push_back(entry->path().lexically_relative(folder).string());
+    names.push_back(entry->path().lexically_relative(folder).generic_string());
   }
   std::sort(names.begin(), names.end());
   return names;
@@ -62,14 +62,13 @@ std::set<std::string> linked_blobs(const fs::path& folder) {
 }  // namespace
 
 int64_t size_on_disk(const fs::path& path) {
-  std::error_code error;
-  const uintmax_t size = fs::file_size(path, error);
-  return error ? -1 : static_cast<int64_t>(size);
+  const std::optional<os::FileStatus> status = os::status_of(path);
+  return status && status->is_regular ? status->size : -1;
 }
 
 void remove_path(const fs::path& path) {
   std::error_code error;
-  fs::remove_all(path, error);
+  os::remove_all(path, error);
   if (error) throw Error(ErrorCode::kIo, "{}: cannot delete: {}", path.string(), error.message());
 }
 
@@ -186,8 +185,8 @@ void RepositoryCache::link(const std::string& commit, const RemoteFile& file) co
   remove_path(path);
   std::error_code error;
   fs::create_symlink(blob(file).lexically_relative(path.parent_path()), path, error);
-  // On a file system without links, the snapshot holds the file itself.
-  if (error) fs::rename(blob(file), path, error);
+  // On Windows, or on a file system without links, the snapshot holds the file itself.
+  if (error) os::rename(blob(file), path, error);
   if (error) throw Error(ErrorCode::kIo, "{}: cannot create: {}", path.string(), error.message());
 }
 

@@ -1,9 +1,8 @@
 #include "hub/digest.h"
 
-#include <openssl/evp.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
 #include "base/mapped_file.h"
@@ -14,25 +13,16 @@ namespace {
 constexpr int64_t kChunkBytes = 1 << 20;
 constexpr int64_t kReportedBytes = 64 << 20;
 
-void check(bool succeeded) {
-  if (!succeeded) throw Error(ErrorCode::kInternal, "OpenSSL cannot compute a hash");
-}
-
 }  // namespace
 
 Digest::Digest(const RemoteFile& file)
     : task_("Checking " + file.path),
       expected_(file.sha256.empty() ? file.git_sha1 : file.sha256),
-      context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  const bool git = file.sha256.empty();
-  check(context_ &&
-        EVP_DigestInit_ex(context_.get(), git ? EVP_sha1() : EVP_sha256(), nullptr) == 1);
-  if (git) add(fmt::format("blob {}", file.size) + '\0');
+      hash_(file.sha256.empty() ? Sha::Kind::kSha1 : Sha::Kind::kSha256) {
+  if (file.sha256.empty()) add(fmt::format("blob {}", file.size) + '\0');
 }
 
-void Digest::add(std::string_view bytes) {
-  check(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
-}
+void Digest::add(std::string_view bytes) { hash_.add(bytes); }
 
 void Digest::add_file(const std::filesystem::path& path, const Monitor& monitor) {
   const auto file = MappedFile::open(path);
@@ -47,13 +37,6 @@ void Digest::add_file(const std::filesystem::path& path, const Monitor& monitor)
   }
 }
 
-bool Digest::matches() {
-  std::array<unsigned char, EVP_MAX_MD_SIZE> hash{};
-  unsigned size = 0;
-  check(EVP_DigestFinal_ex(context_.get(), hash.data(), &size) == 1);
-  std::string hex;
-  for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", hash[i]);
-  return hex == expected_;
-}
+bool Digest::matches() { return fmt::format("{:02x}", fmt::join(hash_.finish(), "")) == expected_; }
 
 }  // namespace minnow::hub

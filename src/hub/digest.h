@@ -1,13 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <string_view>
 
+#include "base/sha.h"
 #include "hub/hub.h"
-
-struct evp_md_ctx_st;
 
 namespace minnow::hub {
 
@@ -25,7 +23,7 @@ class Digest {
  private:
   std::string task_;
   std::string expected_;
-  std::shared_ptr<evp_md_ctx_st> context_;
+  Sha hash_;
 };
 
 }  // namespace minnow::hub

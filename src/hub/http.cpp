@@ -12,6 +12,9 @@
 
 #include "base/ascii.h"
 #include "base/environment.h"
+#include "base/files.h"
+#include "base/os/network.h"
+#include "base/os/process.h"
 #include "base/stopwatch.h"
 
 namespace minnow::hub {
@@ -115,6 +118,12 @@ struct Transfer {
     throw Error(ErrorCode::kNetwork,
                 "{}; if a proxy signs the traffic, set CURL_CA_BUNDLE to its certificate", cause);
   }
+  if (code == CURLE_COULDNT_RESOLVE_HOST && os::is_phone() && os::name_servers().empty()) {
+    throw Error(
+        ErrorCode::kNetwork,
+        "{}; outside Termux, set PREFIX to a folder whose etc/resolv.conf names a DNS server",
+        cause);
+  }
   throw TransientError(cause);
 }
 
@@ -151,6 +160,25 @@ int64_t rate_limit_wait(std::string header) {
 
 bool denies_access(const Response& response) {
   return response.status == 401 || response.status == 403;
+}
+
+/// A libcurl that came in a package looks for certificates where its builder had them, and a static
+/// one finds no DNS server on Android.
+void fit_to_this_system(CURL* curl) {
+  char* built_in = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
+  if (built_in == nullptr || !is_present(built_in)) {
+    const os::Certificates found = os::find_certificates();
+    const std::string file = found.file.string();
+    const std::string folder = found.folder.string();
+    curl_easy_setopt(curl, CURLOPT_CAINFO, file.empty() ? nullptr : file.c_str());
+    curl_easy_setopt(curl, CURLOPT_CAPATH, folder.empty() ? nullptr : folder.c_str());
+  }
+  if (const std::string servers = os::name_servers(); !servers.empty()) {
+    curl_easy_setopt(curl, CURLOPT_DNS_SERVERS, servers.c_str());
+  }
+  // Windows would refuse a proxy's certificate for having no list of revocations.
+  curl_easy_setopt(curl, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
 }
 
 CURL* new_handle() {
@@ -207,6 +235,7 @@ void HttpClient::configure(const Request& request, const std::string& url, bool 
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
+  fit_to_this_system(curl);
   if (!settings_.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings_.ca_file.c_str());
   if (!settings_.ca_folder.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, settings_.ca_folder.c_str());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/os/file.h"
 #include "hub/hub.h"
 
 namespace minnow::hub {
@@ -54,7 +55,7 @@ bool is_inner_path(std::string_view path) {
     return false;
   const std::string framed = fmt::format("/{}/", path);
   return framed.find("//") == kNowhere && framed.find("/./") == kNowhere &&
-         framed.find("/../") == kNowhere;
+         framed.find("/../") == kNowhere && os::has_plain_names(path);
 }
 
 bool is_sha1(std::string_view text) { return text.size() == 40 && is_hex(text); }

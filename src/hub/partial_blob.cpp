@@ -1,10 +1,6 @@
 #include "hub/partial_blob.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
+#include <span>
 #include <utility>
 
 #include "base/files.h"
@@ -12,16 +8,12 @@
 
 namespace minnow::hub {
 
-PartialBlob::Descriptor::~Descriptor() {
-  if (number >= 0) close(number);
-}
-
 PartialBlob::PartialBlob(std::filesystem::path path, RemoteFile file, const Monitor& monitor)
     : path_(std::move(path)),
       file_(std::move(file)),
-      descriptor_{open(path_.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)},
+      opened_(path_, os::File::Use::kUpdate),
       digest_(file_) {
-  if (descriptor_.number < 0) throw file_error(path_, "create");
+  if (!opened_) throw file_error(path_, "create");
   size_ = size_on_disk(path_);
   if (size_ > file_.size) restart();
   if (size_ > 0) digest_.add_file(path_, monitor);
@@ -29,8 +21,7 @@ PartialBlob::PartialBlob(std::filesystem::path path, RemoteFile file, const Moni
 
 void PartialBlob::append(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_.number, bytes.data(), bytes.size(), size_);
-    if (written < 0 && errno == EINTR) continue;
+    const int64_t written = opened_.write_at(size_, std::as_bytes(std::span(bytes)));
     if (written < 0) {
       throw Error(ErrorCode::kIo,
                   "{}; free some space or move the cache with HF_HOME, then run the command again "
@@ -44,7 +35,7 @@ void PartialBlob::append(std::string_view bytes) {
 }
 
 void PartialBlob::restart() {
-  if (ftruncate(descriptor_.number, 0) != 0) throw file_error(path_, "empty");
+  if (!opened_.make_empty()) throw file_error(path_, "empty");
   digest_ = Digest(file_);
   size_ = 0;
 }
@@ -54,8 +45,8 @@ bool PartialBlob::finish(const std::filesystem::path& blob) {
     restart();
     return false;
   }
-  if (fsync(descriptor_.number) != 0) throw file_error(path_, "write");
-  if (std::rename(path_.c_str(), blob.c_str()) != 0) throw file_error(blob, "create");
+  if (!opened_.flush()) throw file_error(path_, "write");
+  move_file(path_, blob);
   return true;
 }
 

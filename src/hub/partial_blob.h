@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/os/file.h"
 #include "hub/digest.h"
 
 namespace minnow::hub {
@@ -25,14 +26,9 @@ class PartialBlob {
   [[nodiscard]] bool finish(const std::filesystem::path& blob);
 
  private:
-  struct Descriptor {
-    int number;
-    ~Descriptor();
-  };
-
   std::filesystem::path path_;
   RemoteFile file_;
-  Descriptor descriptor_;
+  os::File opened_;
   Digest digest_;
   int64_t size_ = 0;
 };

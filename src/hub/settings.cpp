@@ -30,8 +30,7 @@ bool is_on(std::string_view given) {
 /// `given`, with a leading ~ expanded; if that is empty, `leaf` in `parent`, if there is a parent.
 fs::path path_setting(const std::string& given, const fs::path& parent, std::string_view leaf) {
   if (given.empty()) return parent.empty() ? parent : parent / leaf;
-  const bool in_home = given == "~" || given.starts_with("~/");
-  return in_home ? first_of({"HOME"}) + given.substr(1) : given;
+  return with_home_expanded(given);
 }
 
 std::string read_token(const fs::path& home) {

@@ -10,7 +10,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr FileKind kWebpFile{"WebP", "image/webp", "vips_webpload_buffer"};
 constexpr FileKind kHeicFile{"HEIC", "image/heic", "vips_heifload_buffer"};
 constexpr FileKind kAvifFile{"AVIF", "image/avif", "vips_heifload_buffer"};
 constexpr FileKind kGifFile{"GIF", "image/gif", "vips_gifload_buffer"};

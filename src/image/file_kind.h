@@ -20,6 +20,7 @@ inline constexpr FileKind kJpegFile{"JPEG", "image/jpeg", "vips_jpegload_buffer"
 /// Deflate packs at most 1,032 bytes into one, and a pixel may be one bit.
 inline constexpr FileKind kPngFile{"PNG", "image/png", "vips_pngload_buffer", true,
                                    int64_t{1032} * 8};
+inline constexpr FileKind kWebpFile{"WebP", "image/webp", "vips_webpload_buffer"};
 
 /// Judged by the first bytes. libvips is never left to judge, since it would also take SVG, PDF and
 /// others whose readers are not safe for strangers' files. Those throw kInvalidArgument, by name.

@@ -2,6 +2,10 @@
 # in an anonymous namespace and call no inline function of another header: the linker could pick its
 # copy for callers on any CPU.
 set(flags_avx2 -mavx2 -mfma -mf16c)
+if(WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # There g++ aligns the stack to 16 bytes, yet may spill a wider register with an aligned move.
+  list(APPEND flags_avx2 -Wa,-muse-unaligned-vector-move)
+endif()
 set(flags_avx_vnni ${flags_avx2} -mavxvnni)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory.h"
+#include "base/os/process.h"
 #include "llm/vocabulary.h"
 
 namespace minnow::llm {
@@ -25,6 +26,8 @@ constexpr int64_t kMinDefaultContext = 4096;
 int64_t affordable_context(const ModelFacts& facts) {
   const StateSize& state = facts.state;
   if (state.kept_per_row() == 0) return kMaxDefaultContext;
+  // Android ends an app that grows, well before the memory is full.
+  if (os::is_phone()) return kMinDefaultContext;
   const int64_t bounded =
       state.bytes_at(kMaxDefaultContext) - state.kept_per_row() * kMaxDefaultContext;
   const int64_t spare =

@@ -1,8 +1,7 @@
 #include "llm/settings.h"
 
-#include <charconv>
-
 #include "base/checked.h"
+#include "base/decimal.h"
 #include "base/environment.h"
 #include "base/thread_pool.h"
 
@@ -43,7 +42,7 @@ std::optional<double> parse_rope_scaling(std::string_view text) {
   double factor = 0;
   const char* end = text.data() + text.size();
   if (!text.starts_with(kKind) ||
-      std::from_chars(text.data() + kKind.size(), end, factor).ptr != end ||
+      from_decimal(text.data() + kKind.size(), end, factor).ptr != end ||
       !(factor >= 1 && factor <= 1024)) {
     throw Error(
         ErrorCode::kInvalidArgument,

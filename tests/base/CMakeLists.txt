@@ -1,1 +1,5 @@
 minnow_test(base minnow_base)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  minnow_sources(sources linux)
+  set_property(TARGET base_test PROPERTY SOURCES ${sources})
+endif()

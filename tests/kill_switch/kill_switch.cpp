@@ -4,12 +4,14 @@
 //   KILL_AT=N           Dies just before the Nth such call; in a write, halfway through it. A
 //                       process that lives to its end prints their count to standard error.
 //   KILL_NAMED_FILES=1  Acts as a system on which a file cannot be written without a name.
+//   KILL_NO_LINKS=1     Acts as a sandbox that refuses to give such a file its name.
 
 #include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -64,6 +66,10 @@ int ftruncate(int descriptor, off_t size) noexcept { return change("ftruncate", 
 int mkdir(const char* path, mode_t mode) noexcept { return change("mkdir", path, mode); }
 int symlink(const char* from, const char* to) noexcept { return change("symlink", from, to); }
 int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) noexcept {
+  if (setting("KILL_NO_LINKS") != 0) {
+    errno = EACCES;
+    return -1;
+  }
   return change("linkat", from_folder, from, to_folder, to, flags);
 }
 int rename(const char* from, const char* to) noexcept { return change("rename", from, to); }

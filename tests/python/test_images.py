@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 
 # Pillow has its own builds of the lossy codecs, which may round differently.
 LOSSY = 2
+NEED_VIPS = ["HEIC", "AVIF", "GIF", "BMP", "TIFF"]
 
 
 def picture(mode="RGB", size=(37, 23)):
@@ -55,8 +56,16 @@ class Driver:
         return message
 
 
+@pytest.fixture(params=["image_driver", "image_driver_without_vips"])
+def driver(bin_dir, tmp_path, request):
+    kind = request.node.callspec.params.get("kind")
+    if request.param != "image_driver" and kind in NEED_VIPS:
+        pytest.skip("it is refused by name")
+    return Driver(bin_dir / request.param, tmp_path)
+
+
 @pytest.fixture
-def driver(bin_dir, tmp_path):
+def vips_driver(bin_dir, tmp_path):
     return Driver(bin_dir / "image_driver", tmp_path)
 
 
@@ -111,11 +120,11 @@ def test_formats_from_video_codecs(driver, kind):
     assert psnr(driver.pixels(saved(source, kind)), np.asarray(source)) > 38
 
 
-def test_a_gifs_transparency(driver):
+def test_a_gifs_transparency(vips_driver):
     data = saved(picture("P"), "GIF", transparency=picture("P").getpixel((0, 0)))
     source = Image.open(io.BytesIO(data)).convert("RGBA")
     expected = Image.alpha_composite(Image.new("RGBA", source.size, "white"), source)
-    assert_same(driver.pixels(data, "white"), expected.convert("RGB"))
+    assert_same(vips_driver.pixels(data, "white"), expected.convert("RGB"))
 
 
 @pytest.mark.parametrize(
@@ -156,15 +165,17 @@ def test_16_bits_with_alpha_and_a_profile(driver):
     assert psnr(driver.pixels(data), np.asarray(in_srgb(source, PROPHOTO))) > 40
 
 
-def test_a_bmps_unused_fourth_byte_is_not_transparency(driver):
+def test_a_bmps_unused_fourth_byte_is_not_transparency(vips_driver):
     source = picture()
     source.putalpha(0)
-    assert_same(driver.pixels(saved(source, "BMP"), "white"), picture())
+    assert_same(vips_driver.pixels(saved(source, "BMP"), "white"), picture())
 
 
-def test_16_bit_tiff(driver):
+def test_16_bit_tiff(vips_driver):
     values = np.random.default_rng(2).integers(0, 65536, (5, 7)).astype(np.uint16)
-    assert_same(driver.pixels(saved(Image.fromarray(values), "TIFF")), np.dstack([values >> 8] * 3))
+    assert_same(
+        vips_driver.pixels(saved(Image.fromarray(values), "TIFF")), np.dstack([values >> 8] * 3)
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
@@ -297,6 +308,12 @@ def test_absurd_dimensions_are_refused(driver):
     for side in [16000, 65000]:
         huge = jpeg[:size] + struct.pack(">HH", side, side) + jpeg[size + 4 :]
         assert f"{side} x {side}" in driver.refusal(huge)
+
+
+@pytest.mark.parametrize("kind", NEED_VIPS)
+def test_without_libvips_the_rarer_formats_are_named(bin_dir, tmp_path, kind):
+    driver = Driver(bin_dir / "image_driver_without_vips", tmp_path)
+    assert f"reading {kind} needs libvips" in driver.refusal(saved(picture(), kind))
 
 
 def test_other_formats_are_named(driver):

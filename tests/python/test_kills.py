@@ -116,6 +116,18 @@ def test_converting(victim, checkpoint, existing):
     victim.check(words, prepare, a_graph_means_a_whole_bundle)
 
 
+def test_a_sandbox_that_refuses_links_gets_the_same_files(bin_dir, tmp_path, checkpoint):
+    victim = Victim(bin_dir, tmp_path / "disk", named_files=False)
+    out = victim.folder / "bundle"
+
+    def convert(**env):
+        victim.reset()
+        victim.minnow("convert", checkpoint, "--out", out, "--fast", "--threads", 1, env=env)
+        return victim.files(), {path.name: path.stat().st_mode for path in out.iterdir()}
+
+    assert convert(KILL_NO_LINKS="1") == convert()
+
+
 def test_converting_on_first_use(victim, checkpoint):
     def without_packed_weights():
         """Their names depend on when the bundle was written."""

@@ -29,12 +29,11 @@ fs::path typed_path(std::string_view typed) {
     path = typed.substr(1, typed.size() - 2);
   } else {
     for (size_t i = 0; i < typed.size(); ++i) {
-      if (typed[i] == '\\' && i + 1 < typed.size()) ++i;
+      if (typed[i] == '\\' && fs::path::preferred_separator == '/' && i + 1 < typed.size()) ++i;
       path += typed[i];
     }
   }
-  const std::optional<std::string> home = environment("HOME");
-  return path.starts_with("~/") && home ? *home + path.substr(1) : path;
+  return with_home_expanded(path);
 }
 
 /// Whether it is a slash and letters, unlike "/usr/bin" or "//".

@@ -9,6 +9,8 @@
 
 namespace minnow::cli {
 
+class LineSource;
+
 /// Reads what the user types on the terminal, with editing and a history. A message may have
 /// several lines: pasted, between two """, or joined by Alt-Enter or a final backslash.
 class LineEditor {
@@ -27,10 +29,7 @@ class LineEditor {
   [[nodiscard]] std::optional<std::string> read_message();
 
  private:
-  [[nodiscard]] std::optional<std::string> read_line(const wchar_t* prompt);
-
-  struct Session;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<LineSource> lines_;
 };
 
 }  // namespace minnow::cli

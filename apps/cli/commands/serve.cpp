@@ -1,11 +1,11 @@
 #include <atomic>
 #include <chrono>
-#include <csignal>
-#include <cstdlib>
 #include <thread>
 
 #include "base/ascii.h"
 #include "base/json.h"
+#include "base/os/process.h"
+#include "base/os/terminal.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "cli/shortcut_flags.h"
@@ -52,7 +52,7 @@ class ServeCommand final : public Command {
     server_.warn = [&console](std::string_view line) { console.warn(line); };
 
     server::Server server(server_, console.monitor());
-    std::signal(SIGTERM, [](int) { terminated = true; });
+    os::on_termination([] { terminated = true; });
     announce(server, shared.json, console);
     while (!terminated && !interruption().cancelled()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
@@ -68,9 +68,9 @@ class ServeCommand final : public Command {
     }
     for (std::string& key : access.keys) key = checked_key(key, "--api-key");
     // An empty variable is more likely a secret that failed to load than a wish for no key.
-    const char* variable = std::getenv("MINNOW_API_KEY");
-    if (variable != nullptr && access.keys.empty() && !access.needs_no_key) {
-      access.keys.push_back(checked_key(variable, "MINNOW_API_KEY"));
+    const std::optional<std::string> variable = os::variable("MINNOW_API_KEY");
+    if (variable && access.keys.empty() && !access.needs_no_key) {
+      access.keys.push_back(checked_key(*variable, "MINNOW_API_KEY"));
     }
   }
 

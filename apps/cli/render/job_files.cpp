@@ -1,11 +1,6 @@
 #include "cli/render/job_files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <chrono>
 #include <system_error>
@@ -22,23 +17,14 @@ namespace fs = std::filesystem;
 
 /// Keeps other renders from choosing names in a folder. The wait is bounded, since `flock FOLDER
 /// COMMAND` holds the same lock for as long as the command runs.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& folder)
-      : descriptor_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    constexpr int kTries = 1000;
-    for (int tries = 0; tries < kTries; ++tries) {
-      if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
+os::File lock_folder(const fs::path& folder) {
+  constexpr int kTries = 1000;
+  for (int tries = 0; tries < kTries; ++tries) {
+    if (std::optional<os::File> lock = os::try_lock_folder(folder)) return std::move(*lock);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  ~FolderLock() { close(descriptor_); }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-
- private:
-  int descriptor_;
-};
+  return {};
+}
 
 /// The last number in `name`, or 1.
 int last_number(std::string_view name) {
@@ -106,7 +92,7 @@ void JobFiles::take_free_place(FunctionRef<void()> write_resume_file) {
         "command with --resume",
         resume_file_at(place).string()));
   }
-  const FolderLock lock(folder());
+  const os::File lock = lock_folder(folder());
   while (!is_free(place_)) ++place_;
   write_resume_file();
 }
@@ -138,7 +124,7 @@ std::vector<int> JobFiles::places_with_work() const {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder(), ignored)) {
     const fs::path name = entry.path().filename();
-    const int place = name == resume_file_at(1).filename() ? 1 : last_number(name.native());
+    const int place = name == resume_file_at(1).filename() ? 1 : last_number(name.string());
     if (name == resume_file_at(place).filename()) places.push_back(place);
   }
   std::ranges::sort(places);

@@ -1,4 +1,4 @@
-minnow_library(gpu FOLDERS steps PUBLIC minnow_cpu PRIVATE ${CMAKE_DL_LIBS})
+minnow_library(gpu FOLDERS steps PUBLIC minnow_cpu)
 
 # minnow_embed_kernels(TARGET COMMAND...)
 # Runs COMMAND on each kernel, with @SOURCE@ and @OUT@ replaced, and gives TARGET a file kernels.inc that

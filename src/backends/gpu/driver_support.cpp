@@ -1,7 +1,5 @@
 #include "backends/gpu/driver_support.h"
 
-#include <dlfcn.h>
-
 #include "base/files.h"
 #include "base/hash.h"
 
@@ -26,16 +24,14 @@ std::array<const Buffer*, kBindings> Batch::bindings(const Launch& launch) const
   return buffers;
 }
 
-void* open_library(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-  }
+void* open_library(os::Library which) {
+  if (void* library = os::load_library(which)) return library;
   throw Error(ErrorCode::kUnsupported, "{} cannot be loaded; install the GPU's driver",
-              *names.begin());
+              os::library_names(which).front());
 }
 
 void* find_symbol(void* library, const char* name) {
-  if (void* symbol = dlsym(library, name)) return symbol;
+  if (void* symbol = os::find_symbol(library, name)) return symbol;
   throw Error(ErrorCode::kUnsupported, "the driver has no {}", name);
 }
 

@@ -1,18 +1,18 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 
 #include "backends/gpu/driver.h"
 #include "base/error.h"
+#include "base/os/library.h"
 
 // What both drivers need.
 
 namespace minnow::gpu {
 
-/// The first of `names` that loads; else throws kUnsupported. It is never unloaded, because
+/// Throws kUnsupported if it cannot be loaded. It is never unloaded, because
 /// vendors' drivers leave threads running.
-[[nodiscard]] void* open_library(std::initializer_list<const char*> names);
+[[nodiscard]] void* open_library(os::Library which);
 /// Throws kUnsupported if it is absent.
 [[nodiscard]] void* find_symbol(void* library, const char* name);
 

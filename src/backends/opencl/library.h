@@ -14,7 +14,7 @@ namespace minnow::gpu::opencl {
 
 /// The system's OpenCL functions.
 struct Library {
-  void* handle = open_library({"libOpenCL.so.1", "libOpenCL.so"});
+  void* handle = open_library(os::Library::kOpenCl);
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
 #define MINNOW_CL(name) \

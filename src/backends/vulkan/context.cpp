@@ -4,6 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "backends/vulkan/portability.h"
+
 namespace minnow::gpu::vulkan {
 namespace {
 
@@ -80,7 +82,7 @@ std::vector<FoundDevice> find_devices() {
   const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                   .pApplicationInfo = &application};
   VkInstance handle = nullptr;
-  if (const VkResult result = vk().CreateInstance(&info, nullptr, &handle); result != VK_SUCCESS) {
+  if (const VkResult result = create_instance(info, handle); result != VK_SUCCESS) {
     throw Error(ErrorCode::kUnsupported, "no Vulkan driver starts (error {})",
                 static_cast<int>(result));
   }
@@ -111,7 +113,7 @@ Context::Context(FoundDevice found) : FoundDevice(std::move(found)) {
   const VkDeviceCreateInfo device_info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                        .queueCreateInfoCount = 1,
                                        .pQueueCreateInfos = &queue_info};
-  check(vk().CreateDevice(physical, &device_info, nullptr, &device), "vkCreateDevice");
+  check(create_device(physical, device_info, device), "vkCreateDevice");
   vk().GetDeviceQueue(device, queue_family, 0, &queue);
 }
 

@@ -13,7 +13,7 @@ namespace minnow::gpu::vulkan {
 
 /// The system's Vulkan functions: all of version 1.0, which its loader exports.
 struct Library {
-  void* handle = open_library({"libvulkan.so.1", "libvulkan.so", "libvulkan.1.dylib"});
+  void* handle = open_library(os::Library::kVulkan);
 
 #define MINNOW_VK(name) \
   PFN_vk##name name = reinterpret_cast<PFN_vk##name>(find_symbol(handle, "vk" #name))

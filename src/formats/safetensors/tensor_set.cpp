@@ -43,7 +43,7 @@ std::vector<fs::path> shards_of(const fs::path& index_path) {
   std::set<fs::path> shards;
   for (const auto& [tensor, file] : index["weight_map"].items()) {
     const fs::path name = file.is_string() ? file.get<std::string>() : "";
-    if (name.empty() || name.is_absolute() || *name.lexically_normal().begin() == "..") {
+    if (name.empty() || name.has_root_path() || *name.lexically_normal().begin() == "..") {
       throw Error(ErrorCode::kBadModel, "{}: the file of tensor '{}' is not inside the folder",
                   index_path.string(), tensor);
     }

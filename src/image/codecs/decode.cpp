@@ -24,7 +24,7 @@ Image read_mended(std::string_view bytes, FunctionRef<Image(Reader&)> use) {
     const std::string closed = std::string(bytes).append(kJpegEnd);
     Reader reader(closed);
     Image picture = use(reader);
-    if (Reader::met_quirks()) throw;
+    if (reader.met_quirks()) throw;
     return picture;
   }
 }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
 #include "base/function_ref.h"
-#include "image/codecs/vips.h"
+#include "image/codecs/decoder.h"
 #include "image/file_kind.h"
 #include "image/image.h"
 
@@ -18,10 +20,10 @@ class Reader {
   /// Reads the header. `bytes` must outlive the reader.
   explicit Reader(std::string_view bytes);
 
-  [[nodiscard]] Size stored_size() const { return {stored_->Xsize, stored_->Ysize}; }
+  [[nodiscard]] Size stored_size() const { return decoder_->header().size; }
   /// As in EXIF, from 1, which is upright, to 8.
-  [[nodiscard]] int orientation() const { return orientation_; }
-  [[nodiscard]] bool lies_on_side() const { return orientation_ >= 5; }
+  [[nodiscard]] int orientation() const { return decoder_->header().orientation; }
+  [[nodiscard]] bool lies_on_side() const { return orientation() >= 5; }
   /// `size` with its sides exchanged if the picture lies on its side.
   [[nodiscard]] Size turned(Size size) const;
 
@@ -32,22 +34,16 @@ class Reader {
   [[nodiscard]] Image upright(Image picture) const;
 
   /// Whether the decoder has met anything out of the ordinary, even if that lost no pixel.
-  [[nodiscard]] static bool met_quirks() { return !VipsTurn::errors().empty(); }
+  [[nodiscard]] bool met_quirks() const { return decoder_->met_quirks(); }
 
  private:
   [[nodiscard]] std::string_view prepare_png(std::string_view bytes);
-  [[nodiscard]] Error damage(std::string_view reason) const;
-  [[nodiscard]] Error reported_damage() const;
-  [[nodiscard]] VipsOwner<VipsImage> own(int status, VipsImage*& made) const;
-  [[nodiscard]] VipsOwner<VipsImage> in_srgb_or_inks() const;
   void check_effort(std::string_view bytes) const;
-  void check_jpeg_warnings() const;
 
   const FileKind& kind_;
-  VipsTurn turn_;
+  std::unique_lock<std::mutex> turn_;
   std::string reordered_;  // What is read instead of a PNG whose chunks had to be moved.
-  VipsOwner<VipsImage> stored_;
-  int orientation_ = 1;
+  std::unique_ptr<Decoder> decoder_;
 };
 
 }  // namespace minnow::image

@@ -1,8 +1,6 @@
 #include "llm/disk/state_folder.h"
 
 #include <fmt/ranges.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -57,24 +55,20 @@ std::span<const StateName> names_from(const StateListing& listing, StateName::Ki
 StateFolder::StateFolder(const fs::path& parent, int64_t limit_bytes)
     : path_(fs::absolute(parent) / "minnow-states"), limit_bytes_(limit_bytes) {
   secure();
-  if (access(path_.c_str(), W_OK) != 0) throw file_error(path_, "write");
+  if (!os::is_writable(path_)) throw file_error(path_, "write");
 }
 
 // Whoever can read a state can recover its text, and whoever can write one can steer a reply.
 void StateFolder::secure() const {
   make_folders(path_.parent_path(), FileAccess::kOwnerOnly);
   make_folders(path_, FileAccess::kOwnerOnly);
-  struct stat status{};
-  if (lstat(path_.c_str(), &status) != 0) throw file_error(path_, "open");
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
+  if (!os::is_own_folder(path_)) {
     throw Error(ErrorCode::kIo,
                 "{}: it is a link or another user's, so prompts would not be private there; choose "
                 "another folder for the prompt cache",
                 path_.string());
   }
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && chmod(path_.c_str(), S_IRWXU) != 0) {
-    throw file_error(path_, "make the folder private");
-  }
+  if (!os::make_private(path_)) throw file_error(path_, "make the folder private");
 }
 
 StateListing StateFolder::list() const {
@@ -82,7 +76,7 @@ StateListing StateFolder::list() const {
   StateListing listing;
   std::error_code error;
   for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
-    const std::optional<StateName> name = parse_state_name(entry->path().filename().native());
+    const std::optional<StateName> name = parse_state_name(entry->path().filename().string());
     std::error_code gone;
     if (name && entry->is_regular_file(gone) && !entry->is_symlink(gone)) listing.push_back(*name);
   }
@@ -100,7 +94,7 @@ void StateFolder::touch(const StateName& name, fs::file_time_type now, int64_t r
 
 void StateFolder::remove(const StateName& name) const {
   std::error_code gone;
-  fs::remove(path_of(name), gone);
+  os::remove(path_of(name), gone);
 }
 
 void StateFolder::make_room(int64_t bytes, int64_t files) const {

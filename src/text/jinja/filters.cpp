@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
 #include <string>
 
+#include "base/decimal.h"
 #include "base/utf8.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/limits.h"
@@ -119,7 +119,7 @@ std::optional<Number> parse_number(const Text& text, Base... base) {
   Number number{};
   const char* begin = digits.data();
   const char* end = begin + digits.size();
-  const auto [stop, error] = std::from_chars(begin, end, number, base...);
+  const auto [stop, error] = from_decimal(begin, end, number, base...);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 

@@ -1,7 +1,7 @@
-#include <array>
 #include <ctime>
 #include <string>
 
+#include "base/os/process.h"
 #include "base/utf8.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/limits.h"
@@ -47,13 +47,9 @@ Value raise_exception(const Arguments& arguments) {
 
 Value strftime_now(const Arguments& arguments) {
   const std::string pattern(arguments.required(0, "format").text().view());
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  std::array<char, 1024> buffer{};
-  StepBudget::spend_bytes(pattern.size() + buffer.size());
-  const size_t size = std::strftime(buffer.data(), buffer.size(), pattern.c_str(), &local);
-  return Text(repair_utf8({buffer.data(), size}));
+  constexpr size_t kLongestDate = 1024;
+  StepBudget::spend_bytes(pattern.size() + kLongestDate);
+  return Text(repair_utf8(os::format_time(pattern, std::time(nullptr), os::TimeZone::kLocal)));
 }
 
 }  // namespace

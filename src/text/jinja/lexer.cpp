@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "base/decimal.h"
 #include "base/utf8.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/strings.h"
@@ -188,7 +189,7 @@ class Lexer {
     std::string digits(source_.substr(at_, end - at_));
     std::erase(digits, '_');
     Number number{};
-    if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) {
+    if (from_decimal(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) {
       fail("the number {} is out of range", digits);
     }
     emit(Token::Kind::kConstant, digits, number);

@@ -133,7 +133,7 @@ Value batch(const Value& self, const Arguments& arguments) {
   const Items items = iterate(self);
   Items batches;
   for (int64_t at = 0; at < std::ssize(items); at += size) {
-    Items row(items.begin() + at, items.begin() + std::min(at + size, std::ssize(items)));
+    Items row(items.begin() + at, items.begin() + std::min<int64_t>(at + size, std::ssize(items)));
     if (!filler.is_absent()) row.resize(size, filler);
     batches.emplace_back(std::move(row));
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/search.h"
 #include "base/utf8.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/markup.h"
@@ -145,12 +146,8 @@ bool has_text_at(const Text& text, size_t at, const Text& needle) {
 
 size_t find_text(const Text& text, const Text& needle, size_t from) {
   if (needle.empty()) return from;
-  const char* bytes = text.view().data();
   for (;;) {
-    // Unlike string_view::find, memmem takes linear time whatever the needle.
-    const void* found =
-        memmem(bytes + from, text.size() - from, needle.view().data(), needle.size());
-    const size_t at = found != nullptr ? static_cast<const char*>(found) - bytes : kNowhere;
+    const size_t at = find_in_linear_time(text.view(), needle.view(), from);
     StepBudget::spend_bytes(std::min(at, text.size()) - from + needle.size());
     if (at == kNowhere || !Markup::is_imitation(text.part(at, at + needle.size()), needle)) {
       return at;

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/base64.h"
+#include "base/decimal.h"
 #include "base/error.h"
 #include "text/tokenizer/exporter_repairs.h"
 #include "text/tokenizer/readers.h"
@@ -41,7 +41,7 @@ class Lines {
     const std::string_view digits = take_until(line_, ' ');
     T value{};
     const char* end = digits.data() + digits.size();
-    const auto parsed = std::from_chars(std::to_address(digits.begin()), end, value);
+    const auto parsed = from_decimal(std::to_address(digits.begin()), end, value);
     if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(value)) throw lacks(what);
     return value;
   }

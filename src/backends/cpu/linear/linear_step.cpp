@@ -112,8 +112,8 @@ void read_share_ahead(const Layer& layer, ThreadPool& pool, int thread) {
   const Part& part = layer.parts[place.output];
   const std::span panels(part.panels.get(), panel_count(part.columns()) * part.format.panel_bytes);
   const int64_t offset = place.columns.first / kPanelColumns * part.format.panel_bytes;
-  pool.read_ahead(thread,
-                  panels.subspan(offset, std::min(std::ssize(panels) - offset, kNextLayerBytes)));
+  pool.read_ahead(thread, panels.subspan(offset, std::min<int64_t>(std::ssize(panels) - offset,
+                                                                   kNextLayerBytes)));
 }
 
 // One run of a layer. The strips of all its outputs are numbered together, and a task is one of

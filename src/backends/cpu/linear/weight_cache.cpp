@@ -164,8 +164,8 @@ void remove_obsolete(const fs::path& folder) {
        entry.increment(error)) {
     std::error_code ignored;
     if (!is_cache_file(entry->path()) || !is_obsolete(entry->path())) continue;
-    fs::remove(stamp_path(entry->path()), ignored);
-    fs::remove(entry->path(), ignored);
+    os::remove(stamp_path(entry->path()), ignored);
+    os::remove(entry->path(), ignored);
   }
 }
 
@@ -182,7 +182,7 @@ std::shared_ptr<const MappedFile> write_cache(const fs::path& path, PackingPlan&
                                               ThreadPool& pool, const Monitor& monitor) {
   make_folders(path.parent_path());
   std::error_code ignored;
-  fs::remove(path, ignored);
+  os::remove(path, ignored);
   remove_obsolete(path.parent_path());
   // First, since it frees the space that a killed writer took. The weights may be private.
   AtomicFile out(path, FileAccess::kOwnerOnly);

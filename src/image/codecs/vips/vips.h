@@ -3,8 +3,6 @@
 #include <vips/vips.h>
 
 #include <memory>
-#include <mutex>
-#include <string>
 
 // libvips, loaded at the first picture. It brings a hundred other libraries, and linking them would
 // slow the start of every command, though most see no picture.
@@ -14,7 +12,7 @@ namespace minnow::image {
 /// The type of `vips_jpegload_buffer` and its like.
 using VipsLoader = int (*)(void* bytes, size_t size, VipsImage** out, ...);
 
-/// The function called `name`, of libvips or GLib. Throws kUnsupported if libvips cannot be loaded.
+/// The function called `name`, of libvips or GLib. Throws kUnsupported if it is absent.
 [[nodiscard]] void* find_vips_function(const char* name);
 
 /// Stands for a function of libvips or GLib: `MINNOW_VIPS(vips_error_clear)()`.
@@ -32,18 +30,8 @@ struct VipsRelease {
 template <typename Object>
 using VipsOwner = std::unique_ptr<Object, VipsRelease>;
 
-/// The right to use libvips, which one thread has at a time. That bounds the memory that decoding
-/// takes, and libvips has only one list of errors for the whole process.
-class VipsTurn {
- public:
-  /// Waits for the turn, and empties the list of errors.
-  VipsTurn();
-
-  /// What has gone wrong in this turn, one message to a line, each after its source and a colon.
-  [[nodiscard]] static std::string errors();
-
- private:
-  std::unique_lock<std::mutex> lock_;
-};
+/// Loads and starts libvips if need be, and empties its list of errors, of which the process has
+/// one. False if it is not installed.
+[[nodiscard]] bool begin_with_vips();
 
 }  // namespace minnow::image

@@ -2,12 +2,17 @@
 
 #include <filesystem>
 #include <span>
+#include <vector>
 
 // What Linux says of the processors. `root` is the folder that holds `sys` and `proc`.
 
 namespace minnow {
 
-/// The physical cores among `cpus`, without those of a big.LITTLE chip's efficiency cluster.
+/// `cpus` without those of a big.LITTLE chip's efficiency cluster.
+[[nodiscard]] std::vector<int> without_little_cores(const std::filesystem::path& root,
+                                                    std::span<const int> cpus);
+
+/// The physical cores among those.
 [[nodiscard]] int count_fast_cores(const std::filesystem::path& root, std::span<const int> cpus);
 
 /// The fast cores, within the control groups' quota; at least 1.

@@ -1,4 +1,4 @@
-#include "base/control_groups.h"
+#include "base/os/linux/control_groups.h"
 
 #include <gtest/gtest.h>
 

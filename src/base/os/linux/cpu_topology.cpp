@@ -1,4 +1,4 @@
-#include "base/cpu_topology.h"
+#include "base/os/linux/cpu_topology.h"
 
 #include <algorithm>
 #include <climits>
@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/control_groups.h"
-#include "base/kernel_figures.h"
+#include "base/os/linux/control_groups.h"
+#include "base/os/linux/kernel_figures.h"
 
 namespace minnow {
 namespace {
@@ -31,6 +31,8 @@ std::vector<int64_t> cpu_ratings(const fs::path& root, std::span<const int> cpus
   }
   return ratings;
 }
+
+}  // namespace
 
 // Only the slowest cluster can be the efficiency one, and only if it is well behind. Clock rates
 // differ much less than capacities, which also reflect the work done in a cycle.
@@ -54,8 +56,6 @@ std::vector<int> without_little_cores(const fs::path& root, std::span<const int>
   }
   return fast;
 }
-
-}  // namespace
 
 int count_fast_cores(const fs::path& root, std::span<const int> cpus) {
   std::set<std::string> cores;

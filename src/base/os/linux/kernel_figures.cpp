@@ -1,4 +1,4 @@
-#include "base/kernel_figures.h"
+#include "base/os/linux/kernel_figures.h"
 
 #include <charconv>
 #include <fstream>

@@ -1,11 +1,11 @@
-#include "base/control_groups.h"
+#include "base/os/linux/control_groups.h"
 
 #include <algorithm>
 #include <climits>
 #include <fstream>
 #include <string>
 
-#include "base/kernel_figures.h"
+#include "base/os/linux/kernel_figures.h"
 
 namespace minnow {
 namespace {
