@@ -3,6 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=${MINNOW_VENV:-$root/build/venv}
+configure_flags=(--log-level=WARNING)
 
 # install_packages GROUP...: installs what is missing of scripts/packages/GROUP.txt.
 install_packages() {
@@ -24,6 +25,33 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
+# check_homebrew: on a Mac, stops with the commands that install whatever the build lacks.
+check_homebrew() {
+  local formula absent="" homebrew=
+  if ! xcode-select -p >/dev/null 2>&1; then
+    echo "Minnow needs Apple's compiler. Run: xcode-select --install" >&2
+    exit 1
+  fi
+  command -v brew >/dev/null && homebrew=$(brew --prefix)
+  while read -r formula _; do
+    [[ $formula == \#* || (-n $homebrew && -d $homebrew/opt/$formula) ]] || absent+=" $formula"
+  done <"$root/scripts/packages/homebrew.txt"
+  if [[ -n $absent ]]; then
+    [[ -n $homebrew ]] || echo "Minnow's libraries come from Homebrew. Install it: https://brew.sh" >&2
+    printf 'Install what Minnow needs, and then try again:\n\n    brew install%s\n' "$absent" >&2
+    exit 1
+  fi
+  # The page is written for this version of marked, which Homebrew does not have.
+  if [[ ! -f $root/build/npm/node_modules/marked/marked.min.js ]]; then
+    printf 'Install the Markdown lexer of the page, and then try again:\n\n    %s\n' \
+      "npm install --prefix $(printf %q "$root/build/npm") marked@4" >&2
+    exit 1
+  fi
+  configure_flags+=("-DCMAKE_PREFIX_PATH=$homebrew" -DMINNOW_TESTS=OFF
+    -DMINNOW_LIBEDIT=OFF "-DMINNOW_MARKED=$root/build/npm/node_modules/marked/marked.min.js")
+  export PKG_CONFIG_PATH=$homebrew/opt/curl/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+}
+
 # install_python GROUP [PIP_FLAG...]: installs scripts/requirements/GROUP.txt into $venv.
 install_python() {
   local list=$root/scripts/requirements/$1.txt stamp=$venv/installed-$1.txt python=python3
@@ -41,11 +69,11 @@ build() {
   mkdir -p "$folder"
   (
     # Two commands started together must not build into one folder at once.
-    flock 9
-    [[ -f $folder/build.ninja ]] || cmake -S "$root" --preset "$1" --log-level=WARNING >/dev/null ||
-      exit
+    ! command -v flock >/dev/null || flock 9
+    [[ -f $folder/build.ninja ]] ||
+      cmake -S "$root" --preset "$1" "${configure_flags[@]}" >/dev/null || exit
     set -o pipefail
-    ninja -C "$folder" -j "$(nproc)" "${@:2}" |
+    ninja -C "$folder" -j "$(nproc 2>/dev/null || sysctl -n hw.ncpu)" "${@:2}" |
       { grep --line-buffered -vE '^ninja: (Entering|no work)|Re-checking globbed|GLOB mismatch' || true; }
   ) 9>"$folder/.lock" >&2 </dev/null
 }
