@@ -5,6 +5,3 @@ set(MINNOW_PORT android)
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 include(${CMAKE_CURRENT_LIST_DIR}/common.cmake)
-
-# Android starts only position-independent programs.
-set(CMAKE_EXE_LINKER_FLAGS_INIT "-static -fPIE -pie")

@@ -22,7 +22,7 @@ install_mingw() {
   cp /usr/share/doc/gcc-mingw-w64-base/copyright "$prefix/licences/gcc-runtime.txt"
 }
 
-# install_zig TARGET BASE_CPU
+# install_zig TARGET BASE_CPU [FLAG...]
 install_zig() {
   local venv=$cache/zig home zig part
   (
@@ -49,7 +49,10 @@ install_toolchain() {
   mkdir -p "$prefix"/{bin,licences}
   case $port in
     windows) install_mingw ;;
-    android) install_zig aarch64-linux-musl generic ;;
-    macos) install_zig aarch64-macos.13.0 apple_m1 ;;
+    # Android starts only position-independent programs. zig builds its C and C++ libraries anew for
+    # each kind of program, so even CMake's trials are of this kind.
+    android) install_zig aarch64-linux-musl generic -static -fPIE -pie ;;
+    # By these macros, zlib and libpng would take the system for Mac OS 9.
+    macos) install_zig aarch64-macos.13.0 apple_m1 -fno-define-target-os-macros ;;
   esac
 }
