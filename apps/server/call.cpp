@@ -1,15 +1,13 @@
 #include "server/call.h"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <charconv>
-#include <ctime>
 #include <random>
 
 #include "base/content_id.h"
 #include "base/memory.h"
 #include "base/memory_claims.h"
+#include "base/os/process.h"
 #include "server/form.h"
 #include "server/unread_fields.h"
 
@@ -231,14 +229,14 @@ void Call::refuse(const Refusal& refusal) {
 }
 
 std::string random_id(std::string_view prefix) {
-  thread_local std::random_device source;
+  std::random_device source;
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
 }
 
 int64_t unix_seconds() { return std::time(nullptr); }
 
 std::string utc_text(int64_t seconds) {
-  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(static_cast<std::time_t>(seconds)));
+  return os::format_time("%Y-%m-%dT%H:%M:%SZ", seconds, os::TimeZone::kUtc);
 }
 
 }  // namespace minnow::server

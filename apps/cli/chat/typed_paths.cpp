@@ -11,6 +11,8 @@ namespace minnow::cli {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kSeparators = fs::path::preferred_separator == '/' ? "/" : "/\\";
+
 fs::path typed_path(std::string_view typed) {
   std::error_code ignored;
   if (fs::exists(typed, ignored)) return typed;
@@ -19,16 +21,15 @@ fs::path typed_path(std::string_view typed) {
     path = typed.substr(1, typed.size() - 2);
   } else {
     for (size_t i = 0; i < typed.size(); ++i) {
-      if (typed[i] == '\\' && i + 1 < typed.size()) ++i;
+      if (typed[i] == '\\' && fs::path::preferred_separator == '/' && i + 1 < typed.size()) ++i;
       path += typed[i];
     }
   }
-  const std::optional<std::string> home = environment("HOME");
-  return path.starts_with("~/") && home ? *home + path.substr(1) : path;
+  return with_home_expanded(path);
 }
 
 std::vector<std::string> path_endings(std::string_view typed) {
-  const size_t name_start = typed.rfind('/') + 1;
+  const size_t name_start = typed.find_last_of(kSeparators) + 1;
   const std::string_view start = typed.substr(name_start);
   const fs::path folder = name_start == 0 ? "." : typed_path(typed.substr(0, name_start));
   std::vector<std::string> endings;

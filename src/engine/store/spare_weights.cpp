@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/os/file.h"
 #include "convert/conversion_home.h"
 #include "convert/convert.h"
 #include "convert/standalone.h"
@@ -106,7 +107,7 @@ class SpareWeights {
     }
     hub::remove_path(folder);
     std::error_code error;
-    fs::rename(staged, folder, error);
+    os::rename(staged, folder, error);
     if (error)
       throw Error(ErrorCode::kIo, "{}: cannot create: {}", folder.string(), error.message());
   }
