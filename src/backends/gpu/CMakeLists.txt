@@ -1,18 +1,24 @@
 minnow_library(gpu FOLDERS steps PUBLIC minnow_cpu PRIVATE ${CMAKE_DL_LIBS})
 
 # minnow_embed_kernels(TARGET COMMAND...)
-# Runs COMMAND on each kernel, with @SOURCE@ and @OUT@ replaced, and gives TARGET a file kernels.inc that
-# holds {"name", <what COMMAND wrote>} for each.
+# Runs COMMAND on each kernel, with @SOURCE@, @OUT@ and @VULKAN@ (the version that it needs) replaced. It
+# gives TARGET a file kernels.inc that holds {"name", <what COMMAND wrote>} for each.
 function(minnow_embed_kernels target)
   set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels)
-  file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.kernel)
+  file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.kernel ${folder}/variants/*.kernel)
   file(GLOB common CONFIGURE_DEPENDS ${folder}/common/*.kernel ${folder}/*.h)
   set(index "")
   foreach(SOURCE IN LISTS kernels)
     cmake_path(GET SOURCE STEM name)
     set(OUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc)
+    set(VULKAN 1.0)
+    set(included ${common})
+    if(SOURCE MATCHES "/variants/[^/]+$")
+      set(VULKAN 1.1)
+      list(APPEND included ${folder}/gemv.kernel)
+    endif()
     string(CONFIGURE "${ARGN}" command @ONLY)
-    add_custom_command(OUTPUT ${OUT} COMMAND ${command} DEPENDS ${SOURCE} ${common} VERBATIM)
+    add_custom_command(OUTPUT ${OUT} COMMAND ${command} DEPENDS ${SOURCE} ${included} VERBATIM)
     target_sources(${target} PRIVATE ${OUT})
     string(APPEND index "{\"${name}\",\n#include \"${name}.inc\"\n},\n")
   endforeach()

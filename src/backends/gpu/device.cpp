@@ -21,6 +21,11 @@ int64_t Device::max_buffer_bytes() const {
   return std::min(info().max_buffer_bytes, kLargestBuffer) / kBufferGrain * kBufferGrain;
 }
 
+int64_t Device::most_work() const {
+  // A tenth of a second for a slow phone's GPU, and a fifth for a slow card.
+  return int64_t{1} << (info().kind == DeviceKind::kIntegrated ? 32 : 36);
+}
+
 int64_t Device::free_bytes() const {
   const int64_t left = std::max<int64_t>(info().memory_bytes - Buffer::all_bytes(), 0);
   return info().kind == DeviceKind::kDiscrete ? left : std::min(left, available_memory());
@@ -42,6 +47,15 @@ const BufferPtr& Device::ensure(BufferPtr& buffer, int64_t bytes) {
     buffer = allocate(bytes);
   }
   return buffer;
+}
+
+bool Device::allows(const Kernel& kernel) {
+  const std::lock_guard lock(asking_);
+  if (const auto known = allowed_.find(kernel); known != allowed_.end()) return known->second;
+  const std::lock_guard turn(running_);
+  const bool allowed = kernel.threads <= info().max_threads && driver_->allows(kernel);
+  allowed_.emplace(kernel, allowed);
+  return allowed;
 }
 
 void Device::run(const Batch& batch) {

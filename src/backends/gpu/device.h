@@ -1,10 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 
 #include "backends/cpu/workers.h"
-#include "backends/gpu/driver.h"
+#include "backends/gpu/variants.h"
 
 namespace minnow::gpu {
 
@@ -15,7 +16,10 @@ class Device {
   Device(std::shared_ptr<Driver> driver, int threads);
 
   [[nodiscard]] const DeviceInfo& info() const { return driver_->info(); }
+  [[nodiscard]] const std::filesystem::path& cache_dir() const { return driver_->cache_dir(); }
   [[nodiscard]] int64_t max_buffer_bytes() const;
+  /// The multiply-adds of a submission that a driver's watchdog will surely let finish.
+  [[nodiscard]] int64_t most_work() const;
   /// What this process has not taken. Drivers do not say what other programs hold.
   [[nodiscard]] int64_t free_bytes() const;
   [[nodiscard]] cpu::Workers& workers() { return workers_; }
@@ -25,14 +29,17 @@ class Device {
   /// Replaces the buffer, and so its contents, if it is null or too small.
   const BufferPtr& ensure(BufferPtr& buffer, int64_t bytes);
 
+  [[nodiscard]] bool allows(const Kernel& kernel);
   void run(const Batch& batch);
 
-  /// The size of gemv's work-groups. It changes no result. Set it before loading anything.
-  int gemv_threads = 64;
+  /// It may change only while no pass runs.
+  Variants variants;
 
  private:
   std::shared_ptr<Driver> driver_;
   std::mutex running_;
+  std::mutex asking_;
+  std::map<Kernel, bool> allowed_;
   cpu::Workers workers_;
 };
 

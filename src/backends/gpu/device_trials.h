@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <functional>
 
 #include "backends/gpu/device.h"
 #include "runtime/backend.h"
@@ -9,12 +9,12 @@
 
 namespace minnow::gpu {
 
-constexpr std::array kGemvThreadCounts{64, 128, 256};
+/// Seconds since any fixed moment.
+using Clock = std::function<double()>;
 
-/// Sets Device::gemv_threads to the fastest count. `device` is the back end's.
-void tune_gemv(Backend& backend, Device& device);
-
-/// Runs a small transformer layer there and on the CPU. Throws kUnsupported if they disagree.
-void self_test(Backend& backend);
+/// Sets the device's variants: those that MINNOW_GPU_VARIANTS names, those that its cache
+/// remembers, or those that win their trials. `device` is the back end's. Throws kUnsupported if
+/// the plain kernels, or the named variants, disagree with the CPU.
+void choose_variants(Backend& backend, Device& device, const Clock& clock);
 
 }  // namespace minnow::gpu

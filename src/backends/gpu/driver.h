@@ -27,7 +27,16 @@ struct DeviceInfo {
   DeviceKind kind = DeviceKind::kSoftware;
   int64_t memory_bytes = 0;
   int64_t max_buffer_bytes = 0;
-  int max_threads = 0;  // In a work-group.
+  int max_threads = 0;       // In a work-group,
+  int shared_bytes = 16384;  // likewise.
+
+  // What variants need. Zero or false means that the device lacks it.
+  int subgroup_size = 0;        // The least in which it shuffles.
+  bool has_dots = false;        // Of four packed bytes.
+  int matrix_side = 0;          // Of square cooperative matrices of halves, with fp32 sums.
+  int matrix_threads = 0;       // That share one.
+  int64_t max_image_bytes = 0;  // Of a buffer that is read as an image.
+  bool borrows_memory = false;  // Whether Driver::borrow() may succeed.
 };
 
 /// Device memory. It may outlive its driver, and any thread may drop it.
@@ -39,21 +48,26 @@ class Buffer {
   Buffer& operator=(const Buffer&) = delete;
 
   [[nodiscard]] int64_t bytes() const { return bytes_; }
+  /// No other buffer has had it, though one may have had this address.
+  [[nodiscard]] uint64_t serial() const { return serial_; }
   /// Of every buffer in the process, since each model opens the same GPU for itself.
   [[nodiscard]] static int64_t all_bytes() { return all_bytes_; }
 
  private:
   static inline std::atomic<int64_t> all_bytes_{0};
+  static inline std::atomic<uint64_t> made_{0};
 
   int64_t bytes_;
+  uint64_t serial_ = ++made_;
 };
 using BufferPtr = std::shared_ptr<Buffer>;
 
 /// One compiled form of a file of kernels/.
 struct Kernel {
   std::string_view name;  // A literal.
-  std::array<int, 4> variant{};
+  std::array<int, 7> variant{};
   int threads = 64;
+  bool image = false;  // Whether it reads its second input through an image.
 
   friend auto operator<=>(const Kernel&, const Kernel&) = default;
 };
@@ -74,7 +88,7 @@ struct Launch {
   size_t parameter_bytes = 0;
 };
 
-// Each transfer is of the start of its buffers, and is not empty.
+// No transfer is empty.
 
 struct Upload {
   BufferPtr to;
@@ -86,11 +100,14 @@ struct Copy {
   BufferPtr from;
   BufferPtr to;
   int64_t bytes = 0;
+  int64_t from_at = 0;
+  int64_t to_at = 0;
 };
 
 struct Download {
   BufferPtr from;
   std::span<std::byte> to;
+  int64_t from_at = 0;
 };
 
 using Command = std::variant<Upload, Copy, Launch, Download>;
@@ -118,7 +135,16 @@ class Driver {
   /// Any thread may call it at any time.
   [[nodiscard]] virtual BufferPtr allocate(int64_t bytes) = 0;
 
-  /// Compiles the kernels that are new, submits the batch and waits for it. One call at a time.
+  /// A buffer that only kernels use, and only read, whose memory is `bytes` themselves. It keeps
+  /// their `owner`. Null if the driver declines.
+  [[nodiscard]] virtual BufferPtr borrow(std::span<const std::byte> bytes,
+                                         std::shared_ptr<const void> owner) = 0;
+
+  // Of these two, one call at a time. They compile the kernels that are new.
+
+  /// Whether this kernel may have so many threads; its registers can allow fewer than max_threads.
+  [[nodiscard]] virtual bool allows(const Kernel& kernel) = 0;
+  /// Submits the batch and waits for it.
   virtual void run(const Batch& batch) = 0;
 };
 

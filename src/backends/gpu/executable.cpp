@@ -18,8 +18,8 @@ int64_t weight_bytes(const Node& node) {
 }
 
 Step bind_to_kernels(const StepSource& source) {
-  for (const auto make :
-       {make_product_step, make_sequence_step, make_row_step, make_movement_step}) {
+  for (const auto make : {make_product_step, make_attention_step, make_recurrent_step,
+                          make_row_step, make_movement_step}) {
     if (Step step = make(source)) return step;
   }
   return make_map_step(source);
@@ -30,6 +30,7 @@ Step bind_to_kernels(const StepSource& source) {
 GpuExecutable::GpuExecutable(Program program, const LoadOptions& options,
                              std::shared_ptr<Device> device)
     : program_(std::move(program)), constants_(cpu::widen_constants(program_)) {
+  const Folds folds = plan_folds(program_, device->max_buffer_bytes());
   const Graph& graph = program_.graph;
   Progress progress{.task = "Uploading weights", .in_bytes = true};
   for (const Node& node : graph.nodes)
@@ -49,9 +50,10 @@ GpuExecutable::GpuExecutable(Program program, const LoadOptions& options,
   layout_ = std::make_shared<StateLayout>(std::move(device), graph, options.cache_type, uploads);
   for (const int index : program_.steps) {
     const Node& node = graph.nodes[index];
+    if (folds.folded.contains(&node)) continue;
     BoundStep& step = steps_.emplace_back(BoundStep{index});
     if (has_kernels(graph, node)) {
-      step.on_device = bind_to_kernels({graph, node, *layout_, options.stream_weights, uploads});
+      step.on_device = bind_to_kernels({graph, node, *layout_, folds, options, uploads});
     } else if (experts[index]) {
       step.on_host = std::move(experts[index]);
     } else if (node.as<op::ReadSymbols>() == nullptr) {

@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "backends/gpu/device_trials.h"
-#include "backends/gpu/driver_support.h"
 #include "backends/gpu/executable.h"
+#include "base/stopwatch.h"
 
 namespace minnow::gpu {
 namespace {
-
-// An entry of the driver's cache. That it exists means that the self-test passed.
-constexpr const char* kTunedEntry = "gemv-threads";
 
 class GpuBackend final : public Backend {
  public:
@@ -43,19 +40,12 @@ size_t best_device(std::span<const DeviceInfo> devices) {
   return std::ranges::min_element(devices, {}, rank) - devices.begin();
 }
 
-std::shared_ptr<Backend> make_gpu_backend(const std::shared_ptr<Driver>& driver, int threads) {
+std::shared_ptr<Backend> make_gpu_backend(const std::shared_ptr<Driver>& driver, int threads,
+                                          const Clock& clock) {
   auto device = std::make_shared<Device>(driver, threads != 0 ? threads : default_thread_count());
   auto backend = std::make_shared<GpuBackend>(device);
-  const std::optional<std::string> tuned = read_cached(driver->cache_dir(), kTunedEntry);
-  const auto known = std::ranges::find_if(
-      kGemvThreadCounts, [&](int count) { return tuned == std::to_string(count); });
-  if (known != kGemvThreadCounts.end()) {
-    device->gemv_threads = *known;
-    return backend;
-  }
-  if (device->info().kind != DeviceKind::kSoftware) tune_gemv(*backend, *device);
-  self_test(*backend);
-  write_cached(driver->cache_dir(), kTunedEntry, std::to_string(device->gemv_threads));
+  const Stopwatch stopwatch;
+  choose_variants(*backend, *device, clock ? clock : [&] { return stopwatch.seconds(); });
   return backend;
 }
 

@@ -8,7 +8,6 @@ namespace {
 // Every batch begins by filling the table and zeroing the status word.
 constexpr size_t kOpeningCommands = 2;
 
-constexpr int64_t kLongWork = int64_t{1} << 35;
 constexpr size_t kLongUploadBytes = 32 << 20;
 
 void check_status(uint32_t status) {
@@ -40,20 +39,34 @@ BufferPtr LaunchList::upload(std::span<const float> values) {
   return buffer;
 }
 
-void LaunchList::copy(const BufferPtr& from, const BufferPtr& to, int64_t bytes) {
-  if (bytes > 0) batch_.commands.emplace_back(Copy{from, to, bytes});
+void LaunchList::copy(Copy copy) {
+  if (copy.bytes > 0) batch_.commands.emplace_back(std::move(copy));
 }
 
-void LaunchList::download(const BufferPtr& from, std::span<std::byte> to) {
-  if (!to.empty()) batch_.commands.emplace_back(Download{from, to});
+void LaunchList::download(const BufferPtr& from, std::span<std::byte> to, int64_t from_at) {
+  if (!to.empty()) batch_.commands.emplace_back(Download{from, to, from_at});
+}
+
+int64_t LaunchList::table_entry(const void* key, FunctionRef<void(std::vector<uint32_t>&)> add) {
+  const auto [entry, is_new] = entries_.emplace(key, std::ssize(table_));
+  if (is_new) add(table_);
+  return entry->second;
 }
 
 void LaunchList::add_launches(const Kernel& kernel, int64_t groups,
-                              std::span<const std::byte> parameters, const Bound& buffers) {
-  for (int64_t first = 0; first < groups; first += kMaxGroups) {
+                              std::span<const std::byte> parameters, const Bound& buffers,
+                              int64_t group_work) {
+  const int64_t most_groups =
+      std::clamp<int64_t>(device_.most_work() / std::max<int64_t>(group_work, 1), 1, kMaxGroups);
+  // Pieces of one size leave none too small to fill the device.
+  const int64_t piece = ceil_div(groups, std::max<int64_t>(ceil_div(groups, most_groups), 1));
+  for (int64_t first = 0; first < groups; first += piece) {
+    const int64_t count = std::min(groups - first, piece);
+    if (work_ + count * group_work > device_.most_work()) run_commands();
+    work_ += count * group_work;
     Launch launch{.kernel = kernel,
                   .first_group = Int(first).value,
-                  .groups = static_cast<int32_t>(std::min<int64_t>(groups - first, kMaxGroups)),
+                  .groups = static_cast<int32_t>(count),
                   .inputs = buffers.inputs,
                   .outputs = buffers.outputs,
                   .parameter_bytes = parameters.size()};
@@ -62,13 +75,19 @@ void LaunchList::add_launches(const Kernel& kernel, int64_t groups,
   }
 }
 
-void LaunchList::submit_if_long() {
-  if (work_ >= kLongWork || batch_.sent.size() >= kLongUploadBytes) submit();
+void LaunchList::submit_if_large() {
+  if (batch_.sent.size() >= kLongUploadBytes) run_commands();
 }
 
 void LaunchList::submit() {
+  run_commands();
+  clear();
+}
+
+// The table stays, since a step may be halfway through the launches that use it.
+void LaunchList::run_commands() {
   if (batch_.commands.size() == kOpeningCommands) return;
-  table_.push_back(0);
+  if (table_.empty()) table_.push_back(0);
   const int64_t table_bytes = std::ssize(table_) * sizeof(uint32_t);
   const Upload table = stage(device_.ensure(batch_.table, table_bytes), table_bytes);
   std::memcpy(batch_.sent.data() + table.sent_at, table_.data(), table_bytes);
@@ -77,15 +96,20 @@ void LaunchList::submit() {
   download(batch_.status, std::as_writable_bytes(std::span(&status_, 1)));
   ++submissions_;
   device_.run(batch_);
-  clear();
+  drop_commands();
   check_status(status_);
 }
 
 void LaunchList::clear() {
+  drop_commands();
+  table_.clear();
+  entries_.clear();
+}
+
+void LaunchList::drop_commands() {
   batch_.commands.clear();
   batch_.commands.resize(kOpeningCommands);
   batch_.sent.clear();
-  table_.clear();
   work_ = 0;
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstring>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "backends/gpu/device.h"
 #include "backends/gpu/kernels/parameters.h"
 #include "base/checked.h"
+#include "base/function_ref.h"
 
 namespace minnow::gpu {
 
@@ -26,15 +28,17 @@ class LaunchList {
   [[nodiscard]] std::span<std::byte> upload(const BufferPtr& to, int64_t bytes);
   /// A new buffer of these floats; null if there are none.
   [[nodiscard]] BufferPtr upload(std::span<const float> values);
-  void copy(const BufferPtr& from, const BufferPtr& to, int64_t bytes);
+  void copy(Copy copy);
   /// `to` is filled by the next submit().
-  void download(const BufferPtr& from, std::span<std::byte> to);
+  void download(const BufferPtr& from, std::span<std::byte> to, int64_t from_at = 0);
 
+  /// `group_work` is the multiply-adds of one work-group. So that no submission outlasts a driver's
+  /// watchdog, this may split the launch and submit what it has.
   template <typename Parameters>
   void launch(const Kernel& kernel, int64_t groups, const Parameters& parameters,
-              const Bound& buffers) {
+              const Bound& buffers, int64_t group_work = 0) {
     static_assert(sizeof(Parameters) <= kParameterBytes);
-    add_launches(kernel, groups, std::as_bytes(std::span(&parameters, 1)), buffers);
+    add_launches(kernel, groups, std::as_bytes(std::span(&parameters, 1)), buffers, group_work);
   }
   /// With a thread for each of `parameters.count` elements.
   template <typename Parameters>
@@ -42,16 +46,17 @@ class LaunchList {
     launch(kernel, ceil_div(parameters.count.value, kThreads), parameters, buffers);
   }
 
-  /// Words that kernels read as `table`. It is emptied by each submission.
+  /// Words that kernels read as `table`. It is emptied by submit().
   [[nodiscard]] std::vector<uint32_t>& table() { return table_; }
-  /// Device memory that steps use in turn.
-  [[nodiscard]] BufferPtr scratch(int64_t bytes) { return device_.ensure(scratch_, bytes); }
+  /// Where in the table `add` put its words, when it was first given with this key.
+  [[nodiscard]] int64_t table_entry(const void* key, FunctionRef<void(std::vector<uint32_t>&)> add);
+  /// Device memory that steps use in turn. There are two such buffers.
+  [[nodiscard]] BufferPtr scratch(int64_t bytes, size_t number = 0) {
+    return device_.ensure(scratch_[number], bytes);
+  }
 
-  /// Counts multiply-adds towards submit_if_long().
-  void add_work(int64_t operations) { work_ += operations; }
-  /// Keeps submissions short enough for a driver's watchdog and for cancelling, and bounds the
-  /// memory of uploads. A decoding pass never gets that far.
-  void submit_if_long();
+  /// Bounds the host memory that uploads take.
+  void submit_if_large();
   /// Runs the commands and waits. Throws what a kernel reported.
   void submit();
   /// Drops the commands.
@@ -62,13 +67,16 @@ class LaunchList {
 
  private:
   void add_launches(const Kernel& kernel, int64_t groups, std::span<const std::byte> parameters,
-                    const Bound& buffers);
+                    const Bound& buffers, int64_t group_work);
+  void run_commands();
+  void drop_commands();
   [[nodiscard]] Upload stage(const BufferPtr& to, int64_t bytes);
 
   Device& device_;
   Batch batch_;
   std::vector<uint32_t> table_;
-  BufferPtr scratch_;
+  std::map<const void*, int64_t> entries_;
+  std::array<BufferPtr, 2> scratch_;
   uint32_t status_ = 0;
   int64_t work_ = 0;
   int64_t submissions_ = 0;

@@ -24,6 +24,7 @@ class GpuRunner final : public Runner {
       const auto* own = dynamic_cast<const GpuState*>(state);
       return own != nullptr && &own->layout() == &layout;
     });
+    const auto held = layout.hold_pages();
     for (const Segment& segment : pass.segments) GpuState::of(segment).begin(segment);
     const int64_t submissions = list_.submissions();
     try {
@@ -68,7 +69,7 @@ class GpuRunner final : public Runner {
       } catch (const Error& error) {
         throw error.within(node.name);
       }
-      list_.submit_if_long();
+      list_.submit_if_large();
     }
     for (const Port& output : graph_.outputs) values_.fetch(output.value);
     list_.submit();

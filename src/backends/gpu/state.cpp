@@ -5,8 +5,6 @@
 namespace minnow::gpu {
 namespace {
 
-constexpr int64_t kLeastCapacity = 256;
-
 std::vector<std::byte> read_back(LaunchList& list, const BufferPtr& buffer, int64_t bytes) {
   std::vector<std::byte> contents(bytes);
   list.download(buffer, contents);
@@ -32,6 +30,16 @@ void clear_unused(const CacheLayout& cache, int64_t length, std::span<std::byte>
 
 }  // namespace
 
+std::unique_ptr<State> GpuState::fork() {
+  auto copy = std::make_unique<GpuState>(*this);
+  copy->drop_unused_pages();
+  return copy;
+}
+
+void GpuState::drop_unused_pages() {
+  pages_.resize(std::min<size_t>(pages_.size(), ceil_div(length_, kPagePositions)));
+}
+
 bool GpuState::can_rewind(int64_t length) const {
   const int64_t least = layout_->recurrent.empty() ? 0 : settled_;
   return length == 0 || (length >= least && length <= length_);
@@ -41,19 +49,23 @@ void GpuState::rewind(int64_t length) {
   check_rewind(*this, length);
   length_ = length;
   settled_ = std::min(settled_, length);
+  drop_unused_pages();
 }
 
 void GpuState::reserve(int64_t length) {
-  if (length > length_) own_memory(length);
+  if (length <= length_) return;
+  own_pages(length);
+  own_recurrent();
 }
 
 std::vector<MemoryBlock> GpuState::memory() const {
   std::vector<MemoryBlock> blocks;
+  blocks.reserve(pages_.size());
+  for (const PagePtr& page : pages_) blocks.push_back({page.get(), layout_->pages->page_bytes()});
   if (!memory_) return blocks;
   const auto add = [&](const BufferPtr& buffer) {
     if (buffer) blocks.push_back({buffer.get(), buffer->bytes()});
   };
-  std::ranges::for_each(memory_->caches, add);
   std::ranges::for_each(memory_->matrices, add);
   add(memory_->history);
   add(memory_->next_history);
@@ -64,46 +76,57 @@ int64_t GpuState::history_bytes(int64_t unsettled_rows) const {
   return (layout_->history_rows + unsettled_rows) * layout_->history_stride * sizeof(float);
 }
 
-int64_t GpuState::capacity_for(int64_t length) const {
-  // Half as much again, but never so much that only the spare room would overflow a binding.
-  int64_t roomy = std::max(length + length / 2, kLeastCapacity);
-  for (const CacheLayout& cache : layout_->caches) {
-    roomy = std::min(roomy, layout_->device->max_buffer_bytes() / cache.bytes(1) * kPagePositions);
-  }
-  return round_up(std::max(roomy, length), kPagePositions);
+// Kernels count positions from here, so that one token's launches are the same as the next one's.
+int64_t GpuState::origin() const {
+  return std::max<int64_t>(settled_ - layout_->history_rows - 1, 0);
 }
 
-void GpuState::own_memory(int64_t length) {
-  const bool is_own = memory_.use_count() == 1;
-  if (is_own && length <= memory_->capacity) return;
+void GpuState::own_pages(int64_t length) {
+  if (!layout_->pages || length == length_) return;
+  const auto held = layout_->hold_pages();
+  PagePool& pool = *layout_->pages;
+  // Only a page that is partly filled can be both shared and written to.
+  const int64_t last = length_ / kPagePositions;
+  const bool copies = length_ % kPagePositions != 0 && pages_[last].use_count() > 1;
+  const int64_t more = std::max<int64_t>(ceil_div(length, kPagePositions) - std::ssize(pages_), 0);
+  if (!copies && more == 0) return;
+  const std::vector<PagePtr> taken =
+      pool.take(more + (copies ? 1 : 0), pages_.empty() ? nullptr : pages_.back().get());
+  if (copies) {
+    LaunchList list(*layout_->device);
+    pool.copy(*pages_[last], *taken.front(), list);
+    list.submit();
+    pages_[last] = taken.front();
+  }
+  pages_.insert(pages_.end(), taken.end() - more, taken.end());
+}
+
+void GpuState::own_recurrent() {
+  if (layout_->recurrent.empty() || memory_.use_count() == 1) return;
   Device& device = *layout_->device;
   LaunchList list(device);
-  const auto moved = [&](const auto& old, int64_t used_bytes, int64_t bytes) {
+  const auto moved = [&](const auto& old, int64_t bytes) {
     BufferPtr buffer = device.allocate(bytes);
-    if (length_ > 0) list.copy(old(), buffer, used_bytes);
+    if (length_ > 0) list.copy({old(), buffer, bytes});
     return buffer;
   };
 
-  Memory memory{.capacity = capacity_for(length)};
-  for (size_t i = 0; i < layout_->caches.size(); ++i) {
-    const CacheLayout& layout = layout_->caches[i];
-    memory.caches.push_back(
-        moved([&] { return cache(i); }, layout.bytes(length_), layout.bytes(memory.capacity)));
-  }
+  Recurrent memory;
   for (size_t i = 0; i < layout_->recurrent.size(); ++i) {
     const int64_t bytes = layout_->recurrent[i].matrix_bytes();
-    memory.matrices.push_back(
-        bytes == 0 ? nullptr : moved([&] { return memory_->matrices[i]; }, bytes, bytes));
+    memory.matrices.push_back(bytes == 0 ? nullptr
+                                         : moved([&] { return memory_->matrices[i]; }, bytes));
   }
-  const int64_t bytes = history_bytes(length_ - settled_);
-  memory.history = moved([&] { return memory_->history; }, bytes, bytes);
+  memory.history = moved([&] { return memory_->history; }, history_bytes(length_ - settled_));
   // The old memory is given up only now, or a fork could change it before it has been copied.
   list.submit();
-  memory_ = std::make_shared<Memory>(std::move(memory));
+  memory_ = std::make_shared<Recurrent>(std::move(memory));
 }
 
 void GpuState::begin(const Segment& segment) {
-  own_memory(length_ + segment.rows);
+  own_pages(length_ + segment.rows);
+  own_recurrent();
+  if (!memory_) return;
   layout_->device->ensure(memory_->next_history, history_bytes(segment.tentative_rows));
 }
 
@@ -121,10 +144,10 @@ void GpuState::run_recurrent(size_t number, const Segment& segment, int64_t firs
                                    .normalise = delta.normalise,
                                    .taps = delta.taps,
                                    .first_row = first_row,
-                                   .begin = length_,
-                                   .end = end,
-                                   .settled = settled_,
-                                   .new_settled = end - segment.tentative_rows,
+                                   .begin = length_ - origin(),
+                                   .end = end - origin(),
+                                   .settled = settled_ - origin(),
+                                   .new_settled = end - segment.tentative_rows - origin(),
                                    .history = layout_->history_rows,
                                    .entry_at = part.entry_at,
                                    .history_stride = layout_->history_stride};
@@ -147,10 +170,10 @@ void GpuState::run_short_conv(const RecurrentLayout& part, const Segment& segmen
   const ShortConvParameters parameters{.channels = part.conv()->channels(),
                                        .taps = part.conv()->taps,
                                        .first_row = first_row,
-                                       .begin = length_,
-                                       .end = end,
-                                       .settled = settled_,
-                                       .new_settled = end - segment.tentative_rows,
+                                       .begin = length_ - origin(),
+                                       .end = end - origin(),
+                                       .settled = settled_ - origin(),
+                                       .new_settled = end - segment.tentative_rows - origin(),
                                        .history = layout_->history_rows,
                                        .entry_at = part.entry_at,
                                        .history_stride = layout_->history_stride};
@@ -165,7 +188,7 @@ void GpuState::run_short_conv(const RecurrentLayout& part, const Segment& segmen
 void GpuState::end(const Segment& segment) {
   length_ += segment.rows;
   settled_ = length_ - segment.tentative_rows;
-  std::swap(memory_->history, memory_->next_history);
+  if (memory_) std::swap(memory_->history, memory_->next_history);
 }
 
 std::vector<std::byte> GpuState::contents() {
@@ -177,6 +200,7 @@ std::vector<std::byte> GpuState::contents() {
   };
 
   // An empty pass settles every row, which gives equal states equal bytes.
+  const auto held = layout_->hold_pages();
   GpuState settled(*this);
   LaunchList list(*layout_->device);
   settled.begin({});
@@ -185,9 +209,15 @@ std::vector<std::byte> GpuState::contents() {
     const int64_t bytes = layout_->recurrent[i].matrix_bytes();
     if (bytes > 0) append(read_back(list, settled.memory_->matrices[i], bytes));
   }
-  append(read_back(list, settled.memory_->next_history, history_bytes(0)));
+  if (memory_) append(read_back(list, settled.memory_->next_history, history_bytes(0)));
   for (size_t i = 0; i < layout_->caches.size(); ++i) {
-    std::vector<std::byte> pages = read_back(list, cache(i), layout_->caches[i].bytes(length_));
+    const int64_t bytes = layout_->caches[i].bytes(1);
+    std::vector<std::byte> pages(layout_->caches[i].bytes(length_));
+    for (int64_t page = 0; page * kPagePositions < length_; ++page) {
+      list.download(pages_[page]->slab->caches[i], std::span(pages).subspan(page * bytes, bytes),
+                    pages_[page]->place * bytes);
+    }
+    list.submit();
     clear_unused(layout_->caches[i], length_, pages);
     append(pages);
   }

@@ -8,7 +8,8 @@
 
 namespace minnow::gpu {
 
-/// A conversation's memory on the device. Forks share it until either runs, and that one copies it.
+/// A conversation's memory on the device. Forks share their pages of keys and values, and
+/// one that writes to a shared page first copies it. Recurrent memory is copied whole.
 ///
 /// The recurrent matrices hold only the settled rows. The inputs of tentative rows wait in the
 /// history, and the next pass runs those that were not rewound before its own.
@@ -22,7 +23,7 @@ class GpuState final : public State {
   }
 
   [[nodiscard]] int64_t length() const override { return length_; }
-  [[nodiscard]] std::unique_ptr<State> fork() override { return std::make_unique<GpuState>(*this); }
+  [[nodiscard]] std::unique_ptr<State> fork() override;
   [[nodiscard]] bool can_rewind(int64_t length) const override;
   void rewind(int64_t length) override;
   void reserve(int64_t length) override;
@@ -30,7 +31,7 @@ class GpuState final : public State {
   [[nodiscard]] std::vector<std::byte> contents() override;
 
   [[nodiscard]] const StateLayout& layout() const { return *layout_; }
-  [[nodiscard]] const BufferPtr& cache(size_t number) const { return memory_->caches[number]; }
+  [[nodiscard]] std::span<const PagePtr> pages() const { return pages_; }
 
   /// Makes the memory its own, and large enough. If it throws, nothing has changed.
   void begin(const Segment& segment);
@@ -42,22 +43,23 @@ class GpuState final : public State {
   void end(const Segment& segment);
 
  private:
-  struct Memory {
-    int64_t capacity = 0;  // Positions in each cache.
-    std::vector<BufferPtr> caches;
+  struct Recurrent {
     std::vector<BufferPtr> matrices;  // Null for an op that has none.
     BufferPtr history;
     BufferPtr next_history;  // A pass reads the one and writes the other.
   };
 
   [[nodiscard]] int64_t history_bytes(int64_t unsettled_rows) const;
-  [[nodiscard]] int64_t capacity_for(int64_t length) const;
-  void own_memory(int64_t length);
+  [[nodiscard]] int64_t origin() const;
+  void drop_unused_pages();
+  void own_pages(int64_t length);
+  void own_recurrent();
   void run_short_conv(const RecurrentLayout& part, const Segment& segment, int64_t first_row,
                       Bound tensors, LaunchList& list) const;
 
   std::shared_ptr<const StateLayout> layout_;
-  std::shared_ptr<Memory> memory_;
+  std::vector<PagePtr> pages_;
+  std::shared_ptr<Recurrent> memory_;  // Null until it is needed.
   int64_t length_ = 0;
   int64_t settled_ = 0;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cpu/sequence/sequence_steps.h"
-#include "compile/rewriter.h"
 
 namespace minnow::gpu {
 namespace {
@@ -11,16 +10,6 @@ namespace {
 int64_t words_of(int format, int64_t size) {
   const int64_t quads = ceil_div(size, 4);
   return format == kCacheF32 ? 4 * quads : format == kCacheF16 ? 2 * quads : quads + 1;
-}
-
-// Whether the keys come from a Rope that serves nothing else, and that runs once the values are
-// made.
-bool rope_can_append(const Graph& graph, const Readers& readers, const Node& attention) {
-  const ValueId keys = graph.underlying(attention.inputs[1]);
-  const Value& values = graph.values[graph.underlying(attention.inputs[2])];
-  return graph.made_by<op::Rope>(keys) != nullptr && readers.has_one(keys) &&
-         graph.values[keys].shape == graph.values[attention.inputs[1]].shape &&
-         values.producer < graph.values[keys].producer;
 }
 
 }  // namespace
@@ -63,17 +52,15 @@ StateLayout::StateLayout(std::shared_ptr<Device> owner, const Graph& graph, Cach
   const int format = cache_type == CacheType::kF32   ? kCacheF32
                      : cache_type == CacheType::kF16 ? kCacheF16
                                                      : kCacheI8;
-  const Readers readers(graph);
-  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
-    const Node& node = graph.nodes[index];
+  std::vector<int64_t> page_bytes;
+  for (const Node& node : graph.nodes) {
     const auto* attention = node.as<op::Attention>();
     if (attention != nullptr && attention->cache >= 0 && attention->appends) {
       const Shape& keys = graph.values[node.inputs[1]].shape;
       cache_numbers[attention->cache] = caches.size();
       caches.emplace_back(format, keys[1].constant(), keys[2].constant(),
                           graph.values[node.inputs[2]].shape[2].constant());
-      if (rope_can_append(graph, readers, node))
-        rotated_keys[graph.underlying(node.inputs[1])] = index;
+      page_bytes.push_back(caches.back().bytes(1));
     } else if (is_recurrent(*node.op)) {
       const auto* conv = node.as<op::ShortConv>();
       const auto* delta = node.as<op::LinearAttention>();
@@ -84,6 +71,7 @@ StateLayout::StateLayout(std::shared_ptr<Device> owner, const Graph& graph, Cach
       history_rows = std::max(history_rows, (conv != nullptr ? conv->taps : delta->taps) - 1);
     }
   }
+  if (!caches.empty()) pages = std::make_unique<PagePool>(*device, std::move(page_bytes));
 }
 
 }  // namespace minnow::gpu

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "backends/gpu/launch_list.h"
+#include "backends/gpu/page_pool.h"
 #include "runtime/backend.h"
 
 namespace minnow::gpu {
@@ -46,12 +46,15 @@ struct StateLayout {
   StateLayout(std::shared_ptr<Device> owner, const Graph& graph, CacheType cache_type,
               LaunchList& uploads);
 
+  /// As PagePool::hold(); it holds nothing if there are no caches.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> hold_pages() const {
+    return pages ? pages->hold() : std::unique_lock<std::recursive_mutex>();
+  }
+
   std::shared_ptr<Device> device;
   std::vector<CacheLayout> caches;
   std::map<int, size_t> cache_numbers;  // From op::Attention::cache to a place in `caches`.
-  /// The outputs of Rope ops that append to a cache themselves, each with its Attention's node
-  /// index.
-  std::map<ValueId, int> rotated_keys;
+  std::unique_ptr<PagePool> pages;      // Null if there are no caches.
   std::vector<RecurrentLayout> recurrent;
   std::map<ValueId, size_t> recurrent_numbers;  // From the op's output.
   int64_t history_stride = 0;                   // Floats in a row of the history.

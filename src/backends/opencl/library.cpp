@@ -27,16 +27,22 @@ DeviceInfo describe(cl_device_id device) {
   const bool is_software =
       (device_property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
   const bool shares_memory = device_property<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
-  return {.backend = "opencl",
-          .name = device_text(device, CL_DEVICE_NAME),
-          .driver = device_text(device, CL_DRIVER_VERSION),
-          .kind = is_software     ? DeviceKind::kSoftware
-                  : shares_memory ? DeviceKind::kIntegrated
-                                  : DeviceKind::kDiscrete,
-          .memory_bytes = device_property<cl_long>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
-          .max_buffer_bytes = device_property<cl_long>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-          .max_threads =
-              static_cast<int>(device_property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE))};
+  const bool has_images = device_property<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) != 0;
+  const auto pixels = device_property<size_t>(device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE);
+  return {
+      .backend = "opencl",
+      .name = device_text(device, CL_DEVICE_NAME),
+      .driver = device_text(device, CL_DRIVER_VERSION),
+      .kind = is_software     ? DeviceKind::kSoftware
+              : shares_memory ? DeviceKind::kIntegrated
+                              : DeviceKind::kDiscrete,
+      .memory_bytes = device_property<cl_long>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
+      .max_buffer_bytes = device_property<cl_long>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+      .max_threads =
+          static_cast<int>(device_property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
+      .shared_bytes = static_cast<int>(device_property<cl_long>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
+      .max_image_bytes = has_images ? static_cast<int64_t>(pixels * sizeof(cl_uint4)) : 0,
+      .borrows_memory = is_software || shares_memory};
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ struct Library {
   MINNOW_CL(CreateBuffer);
   MINNOW_CL(CreateCommandQueue);
   MINNOW_CL(CreateContext);
+  MINNOW_CL(CreateImage);
   MINNOW_CL(CreateKernel);
   MINNOW_CL(CreateProgramWithBinary);
   MINNOW_CL(CreateProgramWithSource);
@@ -32,8 +33,10 @@ struct Library {
   MINNOW_CL(EnqueueReadBuffer);
   MINNOW_CL(EnqueueWriteBuffer);
   MINNOW_CL(Finish);
+  MINNOW_CL(Flush);
   MINNOW_CL(GetDeviceIDs);
   MINNOW_CL(GetDeviceInfo);
+  MINNOW_CL(GetKernelWorkGroupInfo);
   MINNOW_CL(GetPlatformIDs);
   MINNOW_CL(GetProgramBuildInfo);
   MINNOW_CL(GetProgramInfo);

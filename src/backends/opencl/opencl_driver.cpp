@@ -23,9 +23,20 @@ uint64_t hash_of_sources() {
   return hash;
 }
 
+// Commands between two flushes. The device works on the first while the others are enqueued.
+constexpr size_t kCommandsInFlush = 32;
+
 struct ClBuffer final : Buffer {
-  ClBuffer(int64_t bytes, Owned<cl_mem> owned) : Buffer(bytes), memory(std::move(owned)) {}
+  ClBuffer(int64_t bytes, Owned<cl_mem> owned, std::shared_ptr<const void> lent_by = nullptr)
+      : Buffer(bytes), lender(std::move(lent_by)), memory(std::move(owned)) {}
+  std::shared_ptr<const void> lender;
   Owned<cl_mem> memory;
+  mutable Owned<cl_mem> image;  // A view, made when a kernel first asks for one.
+};
+
+struct ClKernel {
+  Owned<cl_kernel> kernel;
+  size_t max_threads = 0;
 };
 
 cl_mem memory_of(const Buffer& buffer) { return static_cast<const ClBuffer&>(buffer).memory.get(); }
@@ -54,10 +65,25 @@ class ClDriver final : public Driver {
     return std::make_shared<ClBuffer>(bytes, std::move(memory));
   }
 
+  [[nodiscard]] BufferPtr borrow(std::span<const std::byte> bytes,
+                                 std::shared_ptr<const void> owner) override {
+    constexpr cl_mem_flags kFlags = CL_MEM_READ_ONLY | CL_MEM_HOST_NO_ACCESS | CL_MEM_USE_HOST_PTR;
+    Owned<cl_mem> memory(cl().CreateBuffer(context_.get(), kFlags, bytes.size(),
+                                           const_cast<std::byte*>(bytes.data()), nullptr));
+    if (!memory) return nullptr;
+    return std::make_shared<ClBuffer>(std::ssize(bytes), std::move(memory), std::move(owner));
+  }
+
+  [[nodiscard]] bool allows(const Kernel& kernel) override {
+    return static_cast<size_t>(kernel.threads) <= compiled(kernel).max_threads;
+  }
+
   void run(const Batch& batch) override {
     try {
+      size_t enqueued = 0;
       for (const Command& command : batch.commands) {
         std::visit([&](const auto& each) { enqueue(each, batch); }, command);
+        if (++enqueued % kCommandsInFlush == 0) device_.check(cl().Flush(queue_.get()), "clFlush");
       }
     } catch (...) {
       // Transfers that are under way use the caller's memory.
@@ -77,22 +103,29 @@ class ClDriver final : public Driver {
 
   void enqueue(const Copy& copy, const Batch& /*batch*/) {
     device_.check(cl().EnqueueCopyBuffer(queue_.get(), memory_of(*copy.from), memory_of(*copy.to),
-                                         0, 0, copy.bytes, 0, nullptr, nullptr),
+                                         copy.from_at, copy.to_at, copy.bytes, 0, nullptr, nullptr),
                   "clEnqueueCopyBuffer");
   }
 
   // The last read blocks, since only then does a driver have to report a kernel that failed.
   void enqueue(const Download& download, const Batch& batch) {
     const bool is_last = &download == std::get_if<Download>(&batch.commands.back());
-    device_.check(cl().EnqueueReadBuffer(queue_.get(), memory_of(*download.from),
-                                         is_last ? CL_TRUE : CL_FALSE, 0, download.to.size(),
-                                         download.to.data(), 0, nullptr, nullptr),
-                  "clEnqueueReadBuffer");
+    device_.check(
+        cl().EnqueueReadBuffer(queue_.get(), memory_of(*download.from),
+                               is_last ? CL_TRUE : CL_FALSE, download.from_at, download.to.size(),
+                               download.to.data(), 0, nullptr, nullptr),
+        "clEnqueueReadBuffer");
   }
 
   void enqueue(const Launch& launch, const Batch& batch) {
-    Owned<cl_kernel>& kernel = kernels_[launch.kernel];
-    if (!kernel) kernel = compile(launch.kernel);
+    const auto& [kernel, max_threads] = compiled(launch.kernel);
+    const size_t threads = launch.kernel.threads;
+    if (threads > max_threads) {
+      throw Error(
+          ErrorCode::kUnsupported,
+          "{} allows the {} kernel {} threads in a work-group, but it needs {}; use the CPU",
+          info().name, launch.kernel.name, max_threads, threads);
+    }
     cl_uint index = 0;
     const auto pass = [&](const void* value, size_t bytes) {
       device_.check(cl().SetKernelArg(kernel.get(), index++, bytes, value), "clSetKernelArg");
@@ -101,18 +134,46 @@ class ClDriver final : public Driver {
       cl_mem memory = memory_of(*buffer);
       pass(static_cast<const void*>(&memory), sizeof(cl_mem));
     }
+    if (launch.kernel.image) {
+      cl_mem image = image_of(*launch.inputs[1]);
+      pass(static_cast<const void*>(&image), sizeof(cl_mem));
+    }
     pass(launch.parameters.data(), launch.parameter_bytes);
     pass(&launch.first_group, sizeof launch.first_group);
-    const size_t threads = launch.kernel.threads;
     const size_t all_threads = threads * launch.groups;
     device_.check(cl().EnqueueNDRangeKernel(queue_.get(), kernel.get(), 1, nullptr, &all_threads,
                                             &threads, 0, nullptr, nullptr),
                   "clEnqueueNDRangeKernel");
   }
 
+  [[nodiscard]] cl_mem image_of(const Buffer& buffer) const {
+    Owned<cl_mem>& image = static_cast<const ClBuffer&>(buffer).image;
+    if (image) return image.get();
+    const cl_image_format format{CL_RGBA, CL_UNSIGNED_INT32};
+    cl_image_desc shape{};
+    shape.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER;
+    shape.image_width = buffer.bytes() / sizeof(cl_uint4);
+    shape.buffer = memory_of(buffer);
+    cl_int code = CL_SUCCESS;
+    image.reset(
+        cl().CreateImage(context_.get(), CL_MEM_READ_ONLY, &format, &shape, nullptr, &code));
+    device_.check(code, "clCreateImage");
+    return image.get();
+  }
+
+  [[nodiscard]] const ClKernel& compiled(const Kernel& kernel) {
+    if (const auto known = kernels_.find(kernel); known != kernels_.end()) return known->second;
+    ClKernel made{compile(kernel)};
+    device_.check(
+        cl().GetKernelWorkGroupInfo(made.kernel.get(), device_.id, CL_KERNEL_WORK_GROUP_SIZE,
+                                    sizeof made.max_threads, &made.max_threads, nullptr),
+        "clGetKernelWorkGroupInfo");
+    return kernels_.emplace(kernel, std::move(made)).first->second;
+  }
+
   [[nodiscard]] Owned<cl_kernel> compile(const Kernel& kernel) const {
-    const std::string entry =
-        fmt::format("{}-{}-{}", kernel.name, fmt::join(kernel.variant, "-"), kernel.threads);
+    const std::string entry = fmt::format("{}-{}-{}{}", kernel.name, fmt::join(kernel.variant, "-"),
+                                          kernel.threads, kernel.image ? "-image" : "");
     Owned<cl_program> program;
     if (const auto binary = read_cached(cache_dir_, entry)) program = load_binary(*binary);
     if (!program) {
@@ -120,9 +181,9 @@ class ClDriver final : public Driver {
       if (!cache_dir_.empty()) write_cached(cache_dir_, entry, binary_of(program.get()));
     }
     cl_int code = CL_SUCCESS;
-    Owned<cl_kernel> compiled(cl().CreateKernel(program.get(), "run", &code));
+    Owned<cl_kernel> made(cl().CreateKernel(program.get(), "run", &code));
     device_.check(code, "clCreateKernel");
-    return compiled;
+    return made;
   }
 
   [[nodiscard]] bool build(cl_program program, const std::string& options) const {
@@ -150,6 +211,7 @@ class ClDriver final : public Driver {
     for (size_t i = 0; i < kernel.variant.size(); ++i) {
       options += fmt::format(" -DVARIANT_{}={}", i, kernel.variant[i]);
     }
+    if (kernel.image) options += " -DIN1_IMAGE";
     if (build(program.get(), options)) return program;
 
     size_t log_size = 0;
@@ -177,7 +239,7 @@ class ClDriver final : public Driver {
   std::filesystem::path cache_dir_;
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;
-  std::map<Kernel, Owned<cl_kernel>> kernels_;
+  std::map<Kernel, ClKernel> kernels_;
 };
 
 }  // namespace

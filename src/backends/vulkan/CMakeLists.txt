@@ -5,7 +5,7 @@ if(VULKAN_HEADERS AND GLSLC)
   target_include_directories(minnow_vulkan SYSTEM PRIVATE ${VULKAN_HEADERS})
   # Drivers optimise after they have the variant's constants, which is when it pays.
   minnow_embed_kernels(minnow_vulkan
-    ${GLSLC} -fshader-stage=compute -std=450core --target-env=vulkan1.0 -O0 -mfmt=c
+    ${GLSLC} -fshader-stage=compute -std=450core --target-env=vulkan@VULKAN@ -O0 -mfmt=c
     -I ${PROJECT_SOURCE_DIR}/src/backends/gpu/kernels @SOURCE@ -o @OUT@)
 else()
   add_library(minnow_vulkan STATIC absent/vulkan_driver.cpp)

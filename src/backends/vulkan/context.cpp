@@ -4,6 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "backends/vulkan/features.h"
+
 namespace minnow::gpu::vulkan {
 namespace {
 
@@ -51,7 +53,8 @@ std::optional<FoundDevice> describe(VkPhysicalDevice physical) {
                 .memory_bytes = largest_local_heap(found.memory),
                 .max_buffer_bytes = limits.maxStorageBufferRange,
                 .max_threads = static_cast<int>(std::min(limits.maxComputeWorkGroupInvocations,
-                                                         limits.maxComputeWorkGroupSize[0]))};
+                                                         limits.maxComputeWorkGroupSize[0])),
+                .shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize)};
   return found;
 }
 
@@ -95,6 +98,7 @@ std::vector<FoundDevice> find_devices() {
   for (VkPhysicalDevice physical : std::span(all).first(count)) {
     if (std::optional<FoundDevice> device = describe(physical)) {
       found.emplace_back(std::move(*device)).instance = instance;
+      find_features(found.back());
     }
   }
   if (found.empty())
@@ -108,9 +112,14 @@ Context::Context(FoundDevice found) : FoundDevice(std::move(found)) {
                                            .queueFamilyIndex = queue_family,
                                            .queueCount = 1,
                                            .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo device_info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                       .queueCreateInfoCount = 1,
-                                       .pQueueCreateInfos = &queue_info};
+  const EnabledFeatures features(info);
+  const VkDeviceCreateInfo device_info{
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = features.chain(),
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queue_info,
+      .enabledExtensionCount = static_cast<uint32_t>(features.extensions().size()),
+      .ppEnabledExtensionNames = features.extensions().data()};
   check(vk().CreateDevice(physical, &device_info, nullptr, &device), "vkCreateDevice");
   vk().GetDeviceQueue(device, queue_family, 0, &queue);
 }
@@ -124,20 +133,55 @@ void Context::check(VkResult result, const char* call) const {
   if (result != VK_SUCCESS) throw device_failure(info, call, result);
 }
 
-VulkanBuffer::VulkanBuffer(std::shared_ptr<Context> context, int64_t bytes, bool staging)
-    : Buffer(bytes), context_(std::move(context)) {
+VkMemoryRequirements VulkanBuffer::create(const void* next) {
   Context& on = *context_;
   // Past this limit a driver's behaviour is undefined.
   if (on.allocations >= on.max_allocations) throw out_of_memory(on.info, "too many buffers");
   const VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                .size = static_cast<VkDeviceSize>(bytes),
+                                .pNext = next,
+                                .size = static_cast<VkDeviceSize>(bytes()),
                                 .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                                          VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                          VK_BUFFER_USAGE_TRANSFER_DST_BIT};
   buffer_ = MINNOW_VK_CREATE(on, Buffer, info);
   VkMemoryRequirements needs{};
   vk().GetBufferMemoryRequirements(on.device, buffer_.get(), &needs);
+  return needs;
+}
 
+void VulkanBuffer::bind(const VkMemoryAllocateInfo& allocation) {
+  Context& on = *context_;
+  memory_ = {on, vk().AllocateMemory, allocation, vk().FreeMemory, "vkAllocateMemory"};
+  on.check(vk().BindBufferMemory(on.device, buffer_.get(), memory_.get(), 0), "vkBindBufferMemory");
+}
+
+VulkanBuffer::VulkanBuffer(std::shared_ptr<Context> context, std::span<const std::byte> bytes,
+                           std::shared_ptr<const void> lender)
+    : Buffer(std::ssize(bytes)), context_(std::move(context)), lender_(std::move(lender)) {
+  Context& on = *context_;
+  constexpr auto kHandle = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
+  const VkExternalMemoryBufferCreateInfo external{
+      .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = kHandle};
+  const VkMemoryRequirements needs = create(&external);
+  const auto describe_memory = reinterpret_cast<PFN_vkGetMemoryHostPointerPropertiesEXT>(
+      vk().GetDeviceProcAddr(on.device, "vkGetMemoryHostPointerPropertiesEXT"));
+  VkMemoryHostPointerPropertiesEXT host{VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+  on.check(describe_memory(on.device, kHandle, bytes.data(), &host),
+           "vkGetMemoryHostPointerPropertiesEXT");
+  const auto type = memory_type(on.memory, needs.memoryTypeBits & host.memoryTypeBits, 0);
+  if (!type || needs.size > bytes.size()) throw out_of_memory(on.info, "borrowing memory");
+  const VkImportMemoryHostPointerInfoEXT imported{
+      .sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+      .handleType = kHandle,
+      .pHostPointer = const_cast<std::byte*>(bytes.data())};
+  bind({VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &imported, bytes.size(), *type});
+  ++on.allocations;
+}
+
+VulkanBuffer::VulkanBuffer(std::shared_ptr<Context> context, int64_t bytes, bool staging)
+    : Buffer(bytes), context_(std::move(context)) {
+  Context& on = *context_;
+  const VkMemoryRequirements needs = create(nullptr);
   // Vulkan promises a type with the required flags.
   const VkMemoryPropertyFlags required =
       staging ? VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -150,8 +194,7 @@ VulkanBuffer::VulkanBuffer(std::shared_ptr<Context> context, int64_t bytes, bool
       .memoryTypeIndex =
           memory_type(on.memory, needs.memoryTypeBits, preferred)
               .value_or(memory_type(on.memory, needs.memoryTypeBits, required).value_or(0))};
-  memory_ = {on, vk().AllocateMemory, allocation, vk().FreeMemory, "vkAllocateMemory"};
-  on.check(vk().BindBufferMemory(on.device, buffer_.get(), memory_.get(), 0), "vkBindBufferMemory");
+  bind(allocation);
   if (staging) {
     on.check(vk().MapMemory(on.device, memory_.get(), 0, VK_WHOLE_SIZE, 0, &mapped_),
              "vkMapMemory");

@@ -34,7 +34,6 @@ struct Library {
   MINNOW_VK(CreateDescriptorPool);
   MINNOW_VK(CreateDescriptorSetLayout);
   MINNOW_VK(CreateDevice);
-  MINNOW_VK(CreateInstance);
   MINNOW_VK(CreatePipelineCache);
   MINNOW_VK(CreatePipelineLayout);
   MINNOW_VK(CreateShaderModule);
@@ -49,10 +48,13 @@ struct Library {
   MINNOW_VK(DestroyPipelineLayout);
   MINNOW_VK(DestroyShaderModule);
   MINNOW_VK(EndCommandBuffer);
+  MINNOW_VK(EnumerateDeviceExtensionProperties);
   MINNOW_VK(EnumeratePhysicalDevices);
   MINNOW_VK(FreeMemory);
   MINNOW_VK(GetBufferMemoryRequirements);
+  MINNOW_VK(GetDeviceProcAddr);
   MINNOW_VK(GetDeviceQueue);
+  MINNOW_VK(GetInstanceProcAddr);
   MINNOW_VK(GetPhysicalDeviceMemoryProperties);
   MINNOW_VK(GetPhysicalDeviceProperties);
   MINNOW_VK(GetPhysicalDeviceQueueFamilyProperties);
@@ -63,6 +65,12 @@ struct Library {
   MINNOW_VK(ResetCommandPool);
   MINNOW_VK(UpdateDescriptorSets);
 #undef MINNOW_VK
+
+  /// The newest version that both the loader and the variants know.
+  [[nodiscard]] uint32_t version() const;
+  /// As vkCreateInstance, but it raises the version that `info` asks for to version().
+  VkResult CreateInstance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* allocator,
+                          VkInstance* instance) const;
 };
 
 /// Throws kUnsupported if there is none. Only tests change it.
@@ -74,6 +82,7 @@ struct FoundDevice {
   uint32_t queue_family = 0;
   VkPhysicalDeviceMemoryProperties memory{};
   uint32_t max_allocations = 0;
+  int64_t borrowed_alignment = 0;  // Of the address and the size of borrowed memory.
   DeviceInfo info;
 };
 
@@ -136,6 +145,9 @@ class Owned {
 class VulkanBuffer final : public Buffer {
  public:
   VulkanBuffer(std::shared_ptr<Context> context, int64_t bytes, bool staging);
+  /// On the device, in the memory of `bytes`, which `lender` keeps.
+  VulkanBuffer(std::shared_ptr<Context> context, std::span<const std::byte> bytes,
+               std::shared_ptr<const void> lender);
   ~VulkanBuffer() override { --context_->allocations; }
 
   [[nodiscard]] static VkBuffer handle_of(const Buffer& buffer) {
@@ -144,7 +156,12 @@ class VulkanBuffer final : public Buffer {
   [[nodiscard]] std::byte* mapped() const { return static_cast<std::byte*>(mapped_); }
 
  private:
+  /// `next` extends the buffer's description.
+  [[nodiscard]] VkMemoryRequirements create(const void* next);
+  void bind(const VkMemoryAllocateInfo& allocation);
+
   std::shared_ptr<Context> context_;
+  std::shared_ptr<const void> lender_;
   Owned<VkDeviceMemory> memory_;
   Owned<VkBuffer> buffer_;
   void* mapped_ = nullptr;

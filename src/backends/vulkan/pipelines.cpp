@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/vulkan/matrix_types.h"
 #include "base/hash.h"
 
 namespace minnow::gpu::vulkan {
 namespace {
 
 constexpr const char* kCacheEntry = "pipelines";
-constexpr uint32_t kSetsPerPool = 256;
+constexpr VkFlags kFullSubgroups = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
 
 struct PushConstants {
   int32_t first_group;
@@ -66,20 +67,27 @@ Pipelines::Pipelines(const Context& context, const std::filesystem::path& cache_
 Owned<VkPipeline> Pipelines::compile(const Kernel& kernel) {
   const Module* found = std::ranges::find(kModules, kernel.name, &Module::name);
   MINNOW_ASSERT(found != std::end(kModules));
+  const bool has_matrices = kernel.name == "gemm_matrices";
+  const std::vector<uint32_t> words =
+      has_matrices ? complete_matrix_types(found->words, context_.info.matrix_side)
+                   : std::vector(found->words);
   const VkShaderModuleCreateInfo module_info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                             .codeSize = found->words.size() * sizeof(uint32_t),
-                                             .pCode = found->words.begin()};
+                                             .codeSize = words.size() * sizeof(uint32_t),
+                                             .pCode = words.data()};
   const auto module = MINNOW_VK_CREATE(context_, ShaderModule, module_info);
 
-  const auto& [first, second, third, fourth] = kernel.variant;
-  const std::array constants{first, second, third, fourth, kernel.threads, kernel.threads};
-  std::array<VkSpecializationMapEntry, 6> entries{};
+  // The variant, and then the threads both as a constant and as the work-group's size.
+  std::array<int, std::tuple_size_v<decltype(kernel.variant)> + 2> constants{};
+  constants.fill(kernel.threads);
+  std::ranges::copy(kernel.variant, constants.begin());
+  std::array<VkSpecializationMapEntry, constants.size()> entries{};
   for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, id * 4, 4};
   const VkSpecializationInfo specialisation{entries.size(), entries.data(), sizeof constants,
                                             constants.data()};
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .flags = has_matrices ? kFullSubgroups : 0,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = module.get(),
                 .pName = "main",
@@ -93,30 +101,11 @@ Owned<VkPipeline> Pipelines::compile(const Kernel& kernel) {
   return {context_, pipeline, vk().DestroyPipeline};
 }
 
-void Pipelines::add_descriptor_sets() {
-  const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, kSetsPerPool * kBindings};
-  const VkDescriptorPoolCreateInfo pool_info{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                             .maxSets = kSetsPerPool,
-                                             .poolSizeCount = 1,
-                                             .pPoolSizes = &size};
-  pools_.push_back(MINNOW_VK_CREATE(context_, DescriptorPool, pool_info));
-  const std::vector layouts(kSetsPerPool, set_layout_.get());
-  const VkDescriptorSetAllocateInfo info{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-                                         .descriptorPool = pools_.back().get(),
-                                         .descriptorSetCount = kSetsPerPool,
-                                         .pSetLayouts = layouts.data()};
-  std::array<VkDescriptorSet, kSetsPerPool> sets{};
-  context_.check(vk().AllocateDescriptorSets(context_.device, &info, sets.data()),
-                 "vkAllocateDescriptorSets");
-  sets_.insert(sets_.end(), sets.begin(), sets.end());
-}
-
 void Pipelines::record(VkCommandBuffer commands, const Batch& batch, const Launch& launch,
-                       size_t number) {
+                       VkDescriptorSet set) {
   auto pipeline = pipelines_.find(launch.kernel);
   if (pipeline == pipelines_.end())
     pipeline = pipelines_.emplace(launch.kernel, compile(launch.kernel)).first;
-  if (number == sets_.size()) add_descriptor_sets();
 
   std::array<VkDescriptorBufferInfo, kBindings> buffers{};
   std::ranges::transform(batch.bindings(launch), buffers.begin(), [](const Buffer* buffer) {
@@ -124,7 +113,7 @@ void Pipelines::record(VkCommandBuffer commands, const Batch& batch, const Launc
   });
   // One write runs on through the bindings.
   const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                   .dstSet = sets_[number],
+                                   .dstSet = set,
                                    .descriptorCount = kBindings,
                                    .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                                    .pBufferInfo = buffers.data()};
@@ -132,8 +121,8 @@ void Pipelines::record(VkCommandBuffer commands, const Batch& batch, const Launc
 
   const PushConstants pushed{launch.first_group, launch.parameters};
   vk().CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->second.get());
-  vk().CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.get(), 0, 1,
-                             &sets_[number], 0, nullptr);
+  vk().CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.get(), 0, 1, &set, 0,
+                             nullptr);
   vk().CmdPushConstants(commands, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof pushed,
                         &pushed);
   vk().CmdDispatch(commands, launch.groups, 1, 1);

@@ -45,21 +45,27 @@ class FirstUse : public OnDevice {
 };
 MINNOW_ON_EACH_DEVICE(FirstUse);
 
-TEST_P(FirstUse, LargeTuningAndTheSelfTestRunOnce) {
+TEST_P(FirstUse, TheSelfTestRunsOnce) {
   const auto driver = std::make_shared<SpyDriver>(driver_);
-  driver->claims.kind = DeviceKind::kIntegrated;
-  driver->claims.max_threads = 128;
   (void)make_gpu_backend(driver, 1);
-  EXPECT_GT(driver->counts.kernels["gemv"], 1);
   EXPECT_EQ(driver->counts.kernels["attention"], 2);
-  EXPECT_NE(read_cached(driver->cache_dir(), "gemv-threads").value(), "256");
   driver->counts = {};
   (void)make_gpu_backend(driver, 1);
   EXPECT_EQ(driver->counts.submissions, 0);
 }
 
-TEST_P(FirstUse, TheWorkGroupSizeChangesNoBit) {
-  EXPECT_EQ(multiply(*trusting(driver_, 128)), multiply(*backend_));
+TEST_P(FirstUse, AKernelsOwnLimitOnThreadsChangesNoBitOfAProduct) {
+  Case c;
+  for (const int rows : {3, 70}) {
+    c.check(c.linear(c.random({rows, 1120}), quantised(37, 1120, {.block = 32})));
+  }
+  const Graph graph = c.finish();
+  const auto run = [&] {
+    return Loaded(*trusting(driver_, "gemv-256x32x2"), graph).run(0, c.inputs);
+  };
+  const std::vector<Floats> expected = run();
+  driver_->kernel_threads = 64;
+  EXPECT_EQ(run(), expected);
 }
 
 TEST_P(FirstUse, CompiledKernelsAreReadBackUnlessDamaged) {

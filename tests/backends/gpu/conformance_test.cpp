@@ -1,4 +1,4 @@
-// Every op on every back end, against the CPU at high precision.
+// Every op but Linear on every back end, against the CPU at high precision.
 
 #include <algorithm>
 #include <limits>
@@ -13,9 +13,9 @@ using test::Integers;
 class Conformance : public OnDevice {
  protected:
   // `on_cpu` is how many steps may fall back.
-  void expect_agreement(int on_cpu = 0, bool stream_weights = false) {
+  void expect_agreement(int on_cpu = 0) {
     const Graph graph = c_.finish();
-    Loaded loaded(*backend_, graph, {.stream_weights = stream_weights});
+    Loaded loaded(*backend_, graph);
     const Program& program = loaded.executable->program();
     const Target device = backend_->targets().front();
     const auto fallbacks = std::ranges::count_if(program.steps, [&](int node) {
@@ -26,109 +26,9 @@ class Conformance : public OnDevice {
     EXPECT_TRUE(agree(loaded.run(0, c_.inputs), expected));
   }
 
-  // Layers of one input, a gated pair, and a layer with a residual.
-  void add_layers(int64_t rows, const std::function<Projection(int64_t, uint32_t)>& layer) {
-    const int64_t depth = layer(1, 1).weight->columns;
-    const ValueId x = c_.random({rows, depth});
-    for (const int outputs : {5, 9, 1, 2, 3}) c_.check(c_.linear(x, layer(outputs, outputs)));
-    const ValueId y = c_.random({rows, depth});
-    c_.check(
-        c_.mul(c_.unary(UnaryFn::kSilu, c_.linear(y, layer(35, 6))), c_.linear(y, layer(35, 7))));
-    c_.check(c_.add(c_.linear(c_.random({rows, depth}), layer(7, 8)), c_.random({rows, 7})));
-  }
-
-  void add_quantised(int64_t rows, int64_t depth, const Quantisation& how) {
-    add_layers(
-        rows, [&](int64_t outputs, uint32_t seed) { return quantised(outputs, depth, how, seed); });
-  }
-
   Case c_;
 };
 MINNOW_ON_EACH_DEVICE(Conformance);
-
-TEST_P(Conformance, FourBitWeights) {
-  for (const int rows : {1, 2, 3, 11, 65})
-    add_quantised(rows, 64, {.block = 32, .zero = 8, .has_offset = true});
-  add_quantised(1, 320, {.block = 64, .scale_storage = Storage::kF16, .has_offset = true});
-  add_quantised(1, 96, {.bits = 3, .block = 32, .zero = 4, .scale_storage = Storage::kF16});
-  for (const int rows : {1, 17}) add_quantised(rows, 37, {.block = 37, .zero = 8});
-  expect_agreement();
-}
-
-TEST_P(Conformance, LargeProductsGiveARowTheSameBitsAloneAsAmongMany) {
-  constexpr int64_t kDepth = 1120;  // Slices of two tiles, and a last one of one.
-  const Floats rows = test::random_floats(17 * kDepth, 1);
-  for (const Projection& layer : {quantised(9, kDepth, {.block = 32, .has_offset = true}),
-                                  unquantised(9, kDepth, Storage::kF16)}) {
-    const auto first_row = [&](int64_t count) {
-      Case c;
-      const Floats given(rows.begin(), rows.begin() + count * kDepth);
-      c.check(c.linear(c.given(given, {count, kDepth}), layer));
-      const Graph graph = c.finish();
-      std::vector<Floats> found = Loaded(*backend_, graph).run(0, c.inputs);
-      EXPECT_TRUE(agree(found, test::execute(graph, {}, c.inputs)));
-      found[0].resize(9);
-      return found[0];
-    };
-    EXPECT_EQ(first_row(1), first_row(17));
-  }
-}
-
-TEST_P(Conformance, EightBitWeights) {
-  for (const int rows : {1, 17}) {
-    add_quantised(rows, 48, {.bits = 8, .block = 48, .zero = 128});
-    add_quantised(rows, 32, {.bits = 4, .block = 16, .has_offset = true});
-    add_quantised(rows, 32, {.bits = 2, .block = 32, .zero = 100, .levels = {3, 90, 120, 250}});
-  }
-  expect_agreement();
-}
-
-TEST_P(Conformance, FloatWeights) {
-  for (const int rows : {1, 17}) {
-    for (const Storage storage : {Storage::kF16, Storage::kBf16, Storage::kF32}) {
-      add_layers(rows, [&](int64_t outputs, uint32_t seed) {
-        return unquantised(outputs, 40, storage, seed);
-      });
-    }
-    add_quantised(rows, 24, {.block = 8});
-    add_layers(rows, [](int64_t outputs, uint32_t seed) {
-      return seed % 2 == 0 ? quantised(outputs, 32, {.block = 32})
-                           : unquantised(outputs, 32, Storage::kF16);
-    });
-  }
-  expect_agreement();
-}
-
-TEST_P(Conformance, StreamedWeightsAreSplitToFitABinding) {
-  // Room for 96 quantised columns, or for 80 of the filter's.
-  driver_->claims.max_buffer_bytes = 5200;
-  const auto layer = [](uint32_t seed) {
-    return quantised(70, 64, {.block = 32, .has_offset = true}, seed);
-  };
-  for (const int rows : {1, 17}) {
-    const ValueId x = c_.random({rows, 64});
-    for (const uint32_t seed : {1, 2}) c_.check(c_.linear(x, layer(seed)));
-    const ValueId y = c_.random({rows, 64});
-    c_.check(c_.mul(c_.unary(UnaryFn::kSilu, c_.linear(y, layer(3))), c_.linear(y, layer(4))));
-  }
-  const ValueId picture = c_.random({1, 3, 3, 24});
-  c_.check(c_.conv2d(picture, {unquantised(99, 32, Storage::kF16), {.kernel = {2, 2}}, 3}));
-  expect_agreement(0, true);
-  EXPECT_EQ(driver_->counts.kernels["gemv"], 4);
-  EXPECT_EQ(driver_->counts.kernels["gemm"], 6);
-}
-
-TEST_P(Conformance, GeluGates) {
-  const auto layer = [](uint32_t seed) { return quantised(9, 64, {.block = 32, .zero = 8}, seed); };
-  for (const UnaryFn fn : {UnaryFn::kGeluTanh, UnaryFn::kGeluErf}) {
-    for (const int rows : {1, 17}) {
-      const ValueId x = c_.random({rows, 64});
-      c_.check(c_.mul(c_.unary(fn, c_.linear(x, layer(1))), c_.linear(x, layer(2))));
-    }
-  }
-  expect_agreement();
-  EXPECT_EQ(driver_->counts.kernels["map"], 0);
-}
 
 TEST_P(Conformance, MatMul) {
   c_.check(c_.matmul(c_.random({2, 1, 3, 7}), c_.random({1, 3, 7, 5})));
@@ -176,6 +76,23 @@ TEST_P(Conformance, Rows) {
   for (int fn = 0; fn <= static_cast<int>(ReduceFn::kProduct); ++fn) {
     c_.check(c_.reduce(static_cast<ReduceFn>(fn), heads, fn % 3));
   }
+  expect_agreement();
+}
+
+TEST_P(Conformance, TopK) {
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  const float infinity = std::numeric_limits<float>::infinity();
+  const ValueId ties = c_.given(Floats{2, -infinity, 0, nan, -0.0F, 2, infinity, -3}, {1, 8});
+  for (const auto& [values, places] : {c_.top_k(ties, -1, 8), c_.top_k(ties, -1, 8, false),
+                                       c_.top_k(c_.random({3, 700}), -1, 5)}) {
+    c_.check(values);
+    c_.check(places);
+  }
+  expect_agreement();
+}
+
+TEST_P(Conformance, LargeRowsGiveTheirBest) {
+  c_.check(c_.top_k(c_.random({2, 50'000}), -1, 1).second);
   expect_agreement();
 }
 
@@ -237,8 +154,8 @@ TEST_P(Conformance, OpsWithoutKernelsRunOnTheCpuBetweenOthers) {
   const ValueId rows = c_.reshape(x, {8, 4});
   const ValueId picks = c_.given(Integers{1, 0}, {2, 1});
   for (const ValueId result :
-       {c_.cum_sum(rows, {}), c_.top_k(rows, -1, 2).first, c_.gather_nd(rows, picks),
-        c_.gather_elements(rows, picks, 1), c_.scatter_nd(rows, picks, c_.random({2, 4})),
+       {c_.cum_sum(rows, {}), c_.gather_nd(rows, picks), c_.gather_elements(rows, picks, 1),
+        c_.scatter_nd(rows, picks, c_.random({2, 4})),
         c_.scatter_elements(rows, picks, c_.random({2, 1}), 0),
         c_.gather(c_.floats({1, 2, 3}, {3}), picks, 0),
         c_.pad(rows, {1, 0}, {0, 1}, PadMode::kEdge, c_.scalar(0)),
@@ -246,7 +163,7 @@ TEST_P(Conformance, OpsWithoutKernelsRunOnTheCpuBetweenOthers) {
         c_.conv2d(x, {unquantised(2, 12, Storage::kF32), {.kernel = {2, 2}}, 1, true})}) {
     c_.check(c_.unary(UnaryFn::kNeg, result));
   }
-  expect_agreement(10);
+  expect_agreement(9);
 }
 
 TEST_P(Conformance, SizesThatDependOnData) {

@@ -23,7 +23,7 @@ int64_t bytes_of_weights(const Graph& graph) {
 }
 
 // MINNOW_COUNTED_BUNDLE may name another Llama to count.
-TEST(LlamaToken, IsOneSubmissionOfTenLaunchesALayerThatReadsTheWeightsOnce) {
+TEST(LlamaToken, IsOneSubmissionOfSixLaunchesALayerThatReadsTheWeightsOnce) {
   const test::TempDir root;
   std::filesystem::path folder = environment("MINNOW_COUNTED_BUNDLE").value_or("");
   if (folder.empty()) {
@@ -48,19 +48,61 @@ TEST(LlamaToken, IsOneSubmissionOfTenLaunchesALayerThatReadsTheWeightsOnce) {
   std::cout << fmt::format("{} layers, {} launches, {} bytes, {} of weights\n", layers,
                            counts.launches, counts.bytes, weights);
   EXPECT_GE(layers, 2);
-  for (const char* once_a_layer : {"rope", "cache_store", "attention_merge"}) {
-    EXPECT_EQ(counts.kernels[once_a_layer], layers) << once_a_layer;
-  }
-  EXPECT_EQ(counts.kernels["norm"], 2 * layers + 1);
+  EXPECT_EQ(counts.kernels["attention_merge"], layers);
+  EXPECT_EQ(counts.kernels["norm"], 1);
   const int64_t output_chunks =
       ceil_div(model->output_matrix()->stored_bytes(), driver->claims.max_buffer_bytes);
   EXPECT_EQ(counts.kernels["gemv"], 4 * layers + output_chunks);
-  EXPECT_LE(counts.launches - output_chunks, 10 * layers + 12);
+  EXPECT_LE(counts.launches - output_chunks, 6 * layers + 12);
   EXPECT_EQ(counts.submissions, 1);
   EXPECT_EQ(counts.downloads, 2);  // The logits and the hidden row, behind one wait.
   EXPECT_EQ(counts.allocations, 0);
   EXPECT_GT(counts.bytes, weights);
   EXPECT_LE(counts.bytes, weights + weights / 10);
+}
+
+// Llama-3.2-3B's smallest product, and its deepest.
+TEST(LlamaToken, FillsTheMultiprocessorsOfALargeCard) {
+  const auto driver = std::make_shared<SpyDriver>();
+  driver->claims.kind = DeviceKind::kDiscrete;
+  driver->claims.max_threads = 1024;
+  driver->on_batch = [](const Batch& batch) {
+    for (const Command& command : batch.commands) {
+      if (const auto* launch = std::get_if<Launch>(&command)) {
+        EXPECT_GE(launch->groups * launch->kernel.threads, 128 * 2048);
+      }
+    }
+    return true;
+  };
+  Case c;
+  for (const int64_t depth : {3072, 8192}) {
+    const Quantisation how{.block = 64, .scales = Bytes(Floats(3072 * depth / 64))};
+    const Bytes levels(std::vector<uint8_t>(3072 * depth / 2));
+    c.check(c.linear(c.random({1, depth}),
+                     {std::make_shared<Matrix>(
+                         Matrix{"zeros", 3072, depth, Storage::kQuantised, levels, how})}));
+  }
+  Loaded(*trusting(driver, to_words(starting_variants(driver->claims))), c.finish())
+      .run(0, c.inputs);
+  EXPECT_EQ(driver->counts.kernels["gemv"], 2);
+}
+
+TEST(Submissions, StayShortOnAPhoneEvenWithinOneOp) {
+  constexpr int64_t kRows = 4096;
+  constexpr int64_t kWidth = 1024;
+  const auto driver = std::make_shared<SpyDriver>();
+  driver->claims.kind = DeviceKind::kIntegrated;
+  Case c;
+  const ValueId x = c.given(Floats(kRows * kWidth), {kRows, 8, kWidth / 8});
+  c.check(c.attention(x, x, x, {}));
+  c.check(
+      c.linear(c.reshape(x, {kRows, kWidth}), quantised(4 * kWidth, kWidth, {.block = kWidth})));
+  Loaded loaded(*trusting(driver), c.finish());
+  driver->counts = {};
+  loaded.runner->run({.inputs = std::array<const void*, 1>{std::get<Floats>(c.inputs[0]).data()}});
+  const int64_t work = 2 * kRows * kRows * kWidth + 4 * kRows * kWidth * kWidth;
+  EXPECT_GE(driver->counts.submissions, work >> 32);
+  EXPECT_LE(driver->counts.submissions, 2 * (work >> 32));
 }
 
 }  // namespace

@@ -52,5 +52,32 @@ TEST_P(DriverFaults, AreErrorsThatNameTheirKind) {
 #endif
 }
 
+#ifdef MINNOW_HAS_VULKAN
+TEST_P(DriverFaults, LaterTokensRecordNoCommands) {
+  if (GetParam() != "vulkan") return;
+  Case c;
+  const ValueId x = c.input("x", DType::kF32, {c.symbol("rows"), 24});
+  const ValueId mixed = c.short_conv(x, {.taps = 3, .filter = test::random_floats(24, 1)});
+  const ValueId heads = c.reshape(mixed, {c.extent(x, 0), 1, 8});
+  c.check(c.attention(heads, heads, heads, {.rule = {.causal = true}, .cache = 0}));
+  const Graph graph = c.finish();
+  Loaded model(*backend_, graph);
+  Loaded reference(*make_cpu_backend({.threads = 1}), graph);
+  const auto state = model.executable->new_state();
+  const auto reference_state = reference.executable->new_state();
+  const auto next_token = [&] {
+    const Floats row = test::random_floats(24, state->length());
+    EXPECT_TRUE(agree(model.run(1, {row}, {{state.get(), 1}}),
+                      reference.run(1, {row}, {{reference_state.get(), 1}})));
+  };
+  while (state->length() < 6) next_token();
+  const auto real = std::exchange(vulkan::vk().BeginCommandBuffer,
+                                  [](auto...) -> VkResult { return VK_ERROR_DEVICE_LOST; });
+  while (state->length() < 64 && !HasFailure()) EXPECT_NO_THROW(next_token());
+  vulkan::vk().BeginCommandBuffer = real;
+  next_token();
+}
+#endif
+
 }  // namespace
 }  // namespace minnow::gpu

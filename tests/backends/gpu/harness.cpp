@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "backends/gpu/driver_support.h"
 #include "backends/opencl/opencl_driver.h"
@@ -47,54 +48,76 @@ BufferPtr SpyDriver::allocate(int64_t bytes) {
   return inner_ ? inner_->allocate(bytes) : std::make_shared<Buffer>(bytes);
 }
 
+BufferPtr SpyDriver::borrow(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+  BufferPtr buffer = inner_ ? inner_->borrow(bytes, std::move(owner)) : nullptr;
+  if (buffer) counts.borrowed += buffer->bytes();
+  return buffer;
+}
+
+bool SpyDriver::allows(const Kernel& kernel) {
+  return kernel.threads <= kernel_threads && (!inner_ || inner_->allows(kernel));
+}
+
 void SpyDriver::run(const Batch& batch) {
   if (submissions_left-- <= 0) throw device_failure(claims, "run", -4);
   ++counts.submissions;
   counts.bytes += std::ssize(batch.sent);
+  counts.sent += std::ssize(batch.sent);
   for (const Command& command : batch.commands) {
     if (const auto* launch = std::get_if<Launch>(&command)) {
+      EXPECT_LE(launch->kernel.threads, std::min(kernel_threads, claims.max_threads));
       ++counts.launches;
+      counts.images += launch->kernel.image ? 1 : 0;
       ++counts.kernels[launch->kernel.name];
       for (const BufferPtr& buffer : launch->inputs) counts.bytes += buffer ? buffer->bytes() : 0;
-      // An append binds the whole cache, but writes no more than it reads.
-      for (const BufferPtr& buffer : launch->kernel.name == "cache_store"
-                                         ? std::span<const BufferPtr>(launch->inputs)
-                                         : launch->outputs) {
-        counts.bytes += buffer ? buffer->bytes() : 0;
-      }
+      for (const BufferPtr& buffer : launch->outputs) counts.bytes += buffer ? buffer->bytes() : 0;
     } else if (const auto* download = std::get_if<Download>(&command)) {
       counts.downloads += download->from != batch.status ? 1 : 0;
       counts.bytes += std::ssize(download->to);
+      counts.received += std::ssize(download->to);
       std::ranges::fill(download->to, std::byte{});
     } else if (const auto* copy = std::get_if<Copy>(&command)) {
       counts.bytes += 2 * copy->bytes;
     }
   }
-  if (inner_) inner_->run(batch);
+  if ((!on_batch || on_batch(batch)) && inner_) inner_->run(batch);
 }
 
-std::shared_ptr<Backend> trusting(const std::shared_ptr<SpyDriver>& driver, int gemv_threads) {
-  write_cached(driver->cache_dir(), "gemv-threads", std::to_string(gemv_threads));
-  return make_gpu_backend(driver, 1);
+std::shared_ptr<Backend> trusting(const std::shared_ptr<SpyDriver>& driver,
+                                  std::string_view variants) {
+  const DeviceKind kind = std::exchange(driver->claims.kind, DeviceKind::kSoftware);
+  write_cached(driver->cache_dir(), "variants", variants);
+  std::shared_ptr<Backend> backend = make_gpu_backend(driver, 1);
+  driver->claims.kind = kind;
+  return backend;
+}
+
+std::string name_of_variants(const testing::TestParamInfo<std::string>& each) {
+  const size_t first = each.param.find(' ');
+  if (first == std::string::npos) return each.param;
+  return each.param.substr(0, first) + "_" + each.param.substr(each.param.rfind('-') + 1);
 }
 
 std::shared_ptr<Driver> OnDevice::open(const std::filesystem::path& cache_root) const {
-  const Api api = GetParam() == "opencl" ? opencl_api() : vulkan_api();
+  const Api api = GetParam().starts_with("opencl") ? opencl_api() : vulkan_api();
   return api.open(best_device(api.list_devices()), cache_root);
 }
 
 void OnDevice::SetUp() {
-  if (environment("MINNOW_TEST_BACKENDS").value_or("").find(GetParam()) == std::string::npos) {
+  const std::string name = GetParam().substr(0, GetParam().find(' '));
+  if (environment("MINNOW_TEST_BACKENDS").value_or("").find(name) == std::string::npos) {
     GTEST_SKIP() << "MINNOW_TEST_BACKENDS does not name it";
   }
-  std::shared_ptr<Driver>& driver = SharedDrivers::by_name[GetParam()];
+  std::shared_ptr<Driver>& driver = SharedDrivers::by_name[name];
   if (!driver) driver = open({});
   driver_ = std::make_shared<SpyDriver>(driver);
-  backend_ = trusting(driver_);
+  variants_ = variants_of(GetParam().substr(name.size()));
+  if (!offers(driver->info(), variants_)) GTEST_SKIP() << "the driver lacks a feature";
+  backend_ = trusting(driver_, to_words(variants_));
 }
 
-Loaded::Loaded(Backend& backend, const Graph& graph, LoadOptions options) {
-  options.precision = Precision::kHigh;
+Loaded::Loaded(Backend& backend, const Graph& graph, LoadOptions options, Precision precision) {
+  options.precision = precision;
   executable = backend.load(compile(graph, {.targets = backend.targets()}), options);
   runner = executable->new_runner();
 }

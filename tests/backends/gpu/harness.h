@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backends/gpu/gpu_backend.h"
+#include "backends/gpu/variants.h"
 #include "execute/execute.h"
 #include "support/fixtures.h"
 
@@ -22,6 +23,10 @@ class SpyDriver final : public Driver {
     int64_t downloads = 0;  // Not counting the status word.
     int64_t launches = 0;
     int64_t bytes = 0;  // Transferred, or in buffers that launches bind: more than really move.
+    int64_t sent = 0;
+    int64_t received = 0;
+    int64_t borrowed = 0;  // Bytes, like the last two.
+    int64_t images = 0;    // Launches that read one.
     std::map<std::string_view, int> kernels;
   };
 
@@ -30,28 +35,37 @@ class SpyDriver final : public Driver {
   [[nodiscard]] const DeviceInfo& info() const override { return claims; }
   [[nodiscard]] const std::filesystem::path& cache_dir() const override { return cache_.path(); }
   [[nodiscard]] BufferPtr allocate(int64_t bytes) override;
+  [[nodiscard]] BufferPtr borrow(std::span<const std::byte> bytes,
+                                 std::shared_ptr<const void> owner) override;
+  [[nodiscard]] bool allows(const Kernel& kernel) override;
   void run(const Batch& batch) override;
 
   DeviceInfo claims;
   Counts counts;
   int64_t allocations_left = INT64_MAX;
   int64_t submissions_left = INT64_MAX;
+  int kernel_threads = INT32_MAX;  // The most that it allows any one kernel.
+  /// It sees each batch first, and may keep it from running by returning false.
+  std::function<bool(const Batch&)> on_batch;
 
  private:
   std::shared_ptr<Driver> inner_;
   test::TempDir cache_;
 };
 
-/// A back end whose driver counts as having passed its self-test.
-std::shared_ptr<Backend> trusting(const std::shared_ptr<SpyDriver>& driver, int gemv_threads = 64);
+/// A back end whose driver counts as having passed its self-test, and as having chosen these.
+std::shared_ptr<Backend> trusting(const std::shared_ptr<SpyDriver>& driver,
+                                  std::string_view variants = "");
 
 /// Tests on each real driver that MINNOW_TEST_BACKENDS names; on the others they are skipped.
+/// The parameter is its name, and then any variants; a driver that lacks those is skipped too.
 class OnDevice : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
 
   [[nodiscard]] std::shared_ptr<Driver> open(const std::filesystem::path& cache_root) const;
 
+  Variants variants_;
   std::shared_ptr<SpyDriver> driver_;
   std::shared_ptr<Backend> backend_;
 };
@@ -60,11 +74,27 @@ class OnDevice : public testing::TestWithParam<std::string> {
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("opencl", "vulkan"), \
                            [](const auto& each) { return each.param; })
 
-/// A graph loaded at high precision. Symbol 0, if there is one, counts the rows.
+/// Between them these have every variant, and "gemv-1024x128x1" as a discrete device starts with
+/// it.
+#define MINNOW_WITH_EACH_VARIANT(Suite)                                                    \
+  INSTANTIATE_TEST_SUITE_P(                                                                \
+      , Suite,                                                                             \
+      testing::Values("opencl", "opencl gemv-256x4x2 gemv-images gemm-images gemm-halves", \
+                      "vulkan", "vulkan gemv-128x32x4 subgroups gemm-halves",              \
+                      "vulkan gemv-dots-128x32x4 subgroups gemm-dots",                     \
+                      "vulkan gemv-1024x128x1 gemm-matrices"),                             \
+      name_of_variants)
+
+/// The driver's name, and the last word of any variants.
+std::string name_of_variants(const testing::TestParamInfo<std::string>& each);
+
+/// A graph loaded at high precision, unless it is told otherwise. Symbol 0, if there is one, counts
+/// the rows.
 class Loaded {
  public:
   Loaded(Backend& backend, const Graph& graph,
-         LoadOptions options = {.cache_type = CacheType::kF32});
+         LoadOptions options = {.cache_type = CacheType::kF32},
+         Precision precision = Precision::kHigh);
 
   /// Every output, integers converted to floats.
   std::vector<Floats> run(int64_t rows, const std::vector<test::Elements>& inputs,

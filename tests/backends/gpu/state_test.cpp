@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "backends/gpu/kernels/parameters.h"
 #include "harness.h"
@@ -72,26 +74,99 @@ class States : public OnDevice {
 };
 MINNOW_ON_EACH_DEVICE(States);
 
-TEST_P(States, ReportTheCopyThatAForkMakesWhenItRuns) {
-  Loaded model(*backend_, hybrid_graph());
-  const auto state = model.executable->new_state();
-  EXPECT_TRUE(state->memory().empty());
-  feed(model, *state, 5);
-  const auto fork = state->fork();
-  const auto unshared_bytes = [&] {
-    const std::vector<MemoryBlock> original = state->memory();
-    int64_t bytes = 0;
-    for (const MemoryBlock& block : fork->memory()) {
-      if (std::ranges::count(original, block.id, &MemoryBlock::id) == 0) bytes += block.bytes;
-    }
-    return bytes;
-  };
-  EXPECT_EQ(unshared_bytes(), 0);
+TEST_P(States, EightChatsHoldTheirSharedPrefixOnce) {
+  Loaded model(*backend_, hybrid_graph(false));
+  const auto prefix = model.executable->new_state();
+  EXPECT_TRUE(prefix->memory().empty());
+  feed(model, *prefix, 3 * kPagePositions + 5);
+  const auto alone = model.executable->new_state();
+  feed(model, *alone, 3 * kPagePositions + 5);
+
+  std::vector<std::unique_ptr<State>> chats;
+  std::set<const void*> pages;
+  for (int chat = 0; chat < 8; ++chat) {
+    chats.push_back(prefix->fork());
+    model.run(1, {text_rows(chat, 1)}, {{chats.back().get(), 1}});
+    for (const MemoryBlock& block : chats.back()->memory()) pages.insert(block.id);
+  }
+  EXPECT_EQ(pages.size(), 3 + 8);  // Each has its own copy of the page that it writes to.
+  EXPECT_EQ(prefix->contents(), alone->contents());
+  model.run(1, {text_rows(2, 1)}, {{alone.get(), 1}});
+  EXPECT_EQ(feed(model, *chats[2], 1), feed(model, *alone, 1));
+
+  // A chat that goes back into the shared pages leaves them as they are for the others.
+  const std::vector<std::byte> before = prefix->contents();
+  chats[0]->rewind(70);
+  model.run(1, {text_rows(0, 1)}, {{chats[0].get(), 1}});
+  EXPECT_EQ(prefix->contents(), before);
+}
+
+TEST(SharedPages, TakeTheDevicesMemoryOnceAndGiveItBack) {
+  const auto driver = std::make_shared<SpyDriver>();
+  Loaded model(*trusting(driver), hybrid_graph(false));
+  feed(model, *model.executable->new_state(), 6400);
   const int64_t before = Buffer::all_bytes();
-  fork->reserve(6);
-  EXPECT_GT(unshared_bytes(), 0);
-  EXPECT_EQ(unshared_bytes(), Buffer::all_bytes() - before);
-  EXPECT_GT(backend_->free_bytes(), 0);
+  std::vector<std::unique_ptr<State>> chats;
+  chats.push_back(model.executable->new_state());
+  feed(model, *chats[0], 6400);
+  const int64_t of_prefix = Buffer::all_bytes() - before;
+  while (chats.size() < 8) chats.push_back(chats[0]->fork());
+  for (const auto& chat : chats) chat->reserve(6401);
+  EXPECT_LE(Buffer::all_bytes() - before, of_prefix + of_prefix / 2);
+  chats.clear();
+  EXPECT_EQ(Buffer::all_bytes(), before);
+}
+
+TEST_P(States, AContextLargerThanABindingGetsTheSameBits) {
+  const auto run = [&] {
+    Loaded model(*backend_, hybrid_graph(false));
+    const auto other = model.executable->new_state();
+    const auto state = model.executable->new_state();
+    Floats all;
+    for (const int rows : {60, 60, 7, 1, 1, 60, 5, 60, 40, 1}) {
+      all = joined(all, feed(model, *state, rows));
+      other->reserve(state->length() / 2);
+    }
+    return std::pair(all, state->contents());
+  };
+  const auto expected = run();
+  const int launches = std::exchange(driver_->counts, {}).kernels["attention"];
+  driver_->claims.max_buffer_bytes = 8192;  // Two pages.
+  EXPECT_EQ(run(), expected);
+  EXPECT_GT(driver_->counts.kernels["attention"], launches);
+}
+
+TEST_P(States, FoldedRotationsAgreeWithTheCpuAndWithDrafts) {
+  GraphBuilder b;
+  const Dim rows = b.symbol("rows");
+  const ValueId x = b.input("x", DType::kF32, {rows, kRowWidth});
+  uint32_t seed = 0;
+  const auto project = [&](const Shape& shape) {
+    const int64_t outputs = product(shape).substitute(0, Dim(1)).constant();
+    return b.reshape(b.linear(x, quantised(outputs, kRowWidth, {.block = 32, .zero = 8}, ++seed)),
+                     shape);
+  };
+  const ValueId cos = project({rows, 4});
+  const ValueId sin = project({rows, 4});
+  const ValueId q = b.rope(project({rows, 10, 6}), cos, sin);
+  const ValueId k = b.rope(project({rows, 2, 6}), cos, sin);
+  b.output("y", b.attention(q, k, project({rows, 2, 5}), {.rule = {.causal = true}, .cache = 0}));
+  const Graph graph = b.finish();
+  Loaded model(*backend_, graph);
+  Loaded reference(*make_cpu_backend({.threads = 1}), graph);
+  const auto state = model.executable->new_state();
+  Floats found = feed(model, *state, 62);
+  const auto drafting = state->fork();
+  driver_->counts = {};
+  Floats tokens;
+  for (int i = 0; i < 3; ++i) tokens = joined(tokens, feed(model, *state, 1));
+  EXPECT_EQ(driver_->counts.kernels["rope"] + driver_->counts.kernels["cache_store"], 0);
+  EXPECT_TRUE(
+      agree({joined(found, tokens)}, {feed(reference, *reference.executable->new_state(), 65)}));
+  const auto prompt = model.executable->new_state();
+  EXPECT_EQ(model.run(65, {joined(text_rows(62, 3), text_rows(0, 62))},
+                      {{drafting.get(), 3, 2}, {prompt.get(), 62}})[0],
+            joined(tokens, found));
 }
 
 TEST_P(States, AgreeWithTheCpuInEachCacheFormat) {
@@ -198,11 +273,10 @@ TEST(LostDevice, IsAnErrorThatEmptiesOnlyRecurrentState) {
 
 TEST(DeviceLimits, AreErrorsThatSayWhatToDo) {
   const auto driver = std::make_shared<SpyDriver>();
-  driver->claims.max_buffer_bytes = 8192;
+  driver->claims.max_buffer_bytes = 2048;
   Loaded model(*trusting(driver), hybrid_graph(false));
   const auto state = model.executable->new_state();
-  state->reserve(128);
-  EXPECT_TRUE(test::fails_with([&] { state->reserve(129); }, {"allows 8192", "smaller context"}));
+  EXPECT_TRUE(test::fails_with([&] { state->reserve(1); }, {"allows 2048", "smaller context"}));
   driver->claims.memory_bytes = 100;
   EXPECT_TRUE(
       test::fails_with([&] { Loaded(*trusting(driver), hybrid_graph()); }, {"weights take"}));

@@ -85,6 +85,12 @@ CONSTANT(kRowsAligned, 0);
 CONSTANT(kRowsRagged, 1);   // Their length does not allow 16-byte loads.
 CONSTANT(kRowsWindows, 2);  // Of a convolution, as [channel][y][x].
 CONSTANT(kRowsPixels, 3);   // The same as [y][x][channel], which allows 16-byte loads.
+CONSTANT(kRowsHalves, 4);   // As narrow_halves leaves them.
+
+// What gemv does on the way in.
+CONSTANT(kInputPlain, 0);
+CONSTANT(kInputNormed, 1);  // An RMS norm.
+CONSTANT(kInputRouted, 2);  // Each row is a route, which goes to the columns of one expert.
 
 CONSTANT(kEpilogueNone, 0);
 CONSTANT(kEpilogueResidual, 1);
@@ -93,19 +99,17 @@ CONSTANT(kEpilogueSiluGate, 2);
 CONSTANT(kEpilogueGeluTanhGate, 3);
 CONSTANT(kEpilogueGeluErfGate, 4);
 
-// A column's sum is made in slices of whole tiles, which are then added in order. gemv and gemm
-// both do so, and therefore agree bit for bit.
-CONSTANT(kSlices, 32);
 CONSTANT(kTileDepth, 32);
 CONSTANT(kGemmSide, 64);
+CONSTANT(kStagedUnits, 128);  // Of each row, that gemv_dots rounds at a time.
+CONSTANT(kStagedWords, 11);   // For each: at most eight of levels, and three of figures.
 
 struct ProductParameters {
+  Int first_row;  // The rows that the launch makes.
   Int rows;
   Int depth;
   Int first_column;  // The columns that the bound weights hold.
   Int columns;
-  Int group_columns;  // Of one group of a convolution; otherwise all.
-  Int blocks;         // Of one column.
   Int block_units;
   Int zero;
   Int scales_at;  // Each is followed by its offset, if any.
@@ -113,9 +117,32 @@ struct ProductParameters {
   Int has_offset;
   Int bias_at;  // Negative if there is none.
   Int epilogue;
-  Int ends[4];     // Where each output's columns end.
-  Int batches_at;  // A MatMul's layout, in the table.
+  Int ends[4];  // Where each output's columns end.
+};
+
+struct GemmParameters {
+  STRUCT ProductParameters layer;
+  Int group_columns;  // Of one group of a convolution; otherwise all.
+  Int batches_at;     // A MatMul's layout, in the table.
   STRUCT WindowParameters window;
+};
+
+struct GemvParameters {
+  STRUCT ProductParameters layer;
+  float epsilon;  // Of the norm.
+  Int expert_columns;
+  Int routes_per_row;  // Of the input.
+};
+
+// ---- Experts. A route is one row's choice of one expert, numbered row * choices + slot.
+
+struct RouteParameters {
+  Int count;
+  Int routes;
+  Int experts;
+  Int choices;
+  Int width;
+  Int tile_rows;
 };
 
 // ---- Moving elements. A layout is a rank and then, innermost first, each axis's extent and its
@@ -145,10 +172,15 @@ CONSTANT(kReduceProduct, 4);
 
 struct RowParameters {
   Int width;
-
   Int has_gain;
   Int has_bias;
   float epsilon;
+};
+
+struct TopParameters {
+  Int width;
+  Int wanted;
+  Int largest;
 };
 
 struct RotationParameters {
@@ -218,6 +250,7 @@ struct MapParameters {
   Int constants;
   Int instructions;
   Int program_at;  // In the table: the constants, then the instructions.
+  Int starts[6];   // Where each tensor begins in its buffer.
 };
 
 // ---- Attention
@@ -226,8 +259,7 @@ CONSTANT(kCacheF32, 0);
 CONSTANT(kCacheF16, 1);
 CONSTANT(kCacheI8, 2);  // A scale follows each key and each value.
 CONSTANT(kPagePositions, 64);
-CONSTANT(kDecodingQueries, 4);  // Of a work-group.
-CONSTANT(kPrefillQueries, 16);
+CONSTANT(kPrefillQueries, 16);    // Of a work-group.
 CONSTANT(kMostShares, kThreads);  // Work-groups between which decoding divides the pages.
 CONSTANT(kShareHeader, 2);  // The greatest score and the sum of the weights come before the values.
 
@@ -244,8 +276,13 @@ struct AttentionParameters {
   STRUCT CacheParameters cache;
   Int first_row;  // Of the segment, in the tensors.
   Int rows;
-  Int first_position;
-  Int keys;
+  /// In the table: the first row's position, the number of keys, and the place of each page in its
+  /// buffer. They are kept out of here so that one token's commands serve for the next.
+  Int context_at;
+  Int first_page;  // The pages that the bound buffer holds.
+  Int end_page;
+  Int resumes;   // From the shares that the launch for the pages before left.
+  Int suspends;  // It leaves shares, and not results.
   Int query_heads;
   Int causal_rows;
   Int mutual_rows;  // The last so many keep the window, but see every later key.
@@ -255,7 +292,8 @@ struct AttentionParameters {
   float scale;
   float cap;
   Int shares;
-  STRUCT RotationParameters rotation;  // Of the keys that are stored.
+  STRUCT RotationParameters rotation;  // Of the keys that are stored,
+  Int rotates_queries;                 // and perhaps of the queries.
 };
 
 // ---- Linear attention
@@ -263,8 +301,8 @@ struct AttentionParameters {
 CONSTANT(kDeltaColumns, 8);  // Of a matrix, in one work-group.
 CONSTANT(kDeltaSlices, 8);   // Threads that share one column.
 
-// Positions count from the start of the conversation. An entry is a row's channels, decays and
-// betas.
+// Positions count from the start of the conversation, or from any row before the history. An entry
+// is a row's channels, decays and betas.
 struct DeltaParameters {
   Int key_heads;
   Int value_heads;

@@ -7,6 +7,8 @@
 namespace minnow::gpu {
 namespace {
 
+constexpr int64_t kMostPicked = 32;
+
 template <typename... Ops>
 bool is_one_of(const Node& node) {
   return (... || (node.as<Ops>() != nullptr));
@@ -31,6 +33,11 @@ bool has_kernels(const Graph& graph, const Node& node) {
   }
   if (const auto* reduce = node.as<op::Reduce>()) {
     return input.type == DType::kF32 && input.shape[reduce->axis].bounds().low > 0;
+  }
+  // The kernel reads a row once for each element that it picks.
+  if (node.as<op::TopK>() != nullptr) {
+    const Dim wanted = graph.values[node.outputs[0]].shape.back();
+    return input.type == DType::kF32 && wanted.bounds().high <= kMostPicked;
   }
   // An embedding table can take gigabytes, and stays in its file.
   if (node.as<op::Gather>() != nullptr) return cpu::gathered_constant(graph, node) == nullptr;

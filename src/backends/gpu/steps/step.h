@@ -4,6 +4,7 @@
 #include <span>
 
 #include "backends/cpu/strided_loop.h"
+#include "backends/gpu/folds.h"
 #include "backends/gpu/values.h"
 
 // A step is one node of a Program, bound at load to its weights. Running it only adds launches.
@@ -12,8 +13,8 @@ namespace minnow::gpu {
 
 struct StateLayout;
 
-/// Attention over segments of up to this many rows sums in one order, and so agrees bit for bit. It
-/// is a token and the most that may be drafted after it.
+/// Segments of up to this many rows sum in one order, and longer ones in another, whatever else is
+/// in their pass. It is a token and the most that may be drafted after it.
 constexpr int64_t kMostDecodingRows = 16;
 
 /// What a step is given in each pass. It is not run when all its outputs are empty.
@@ -32,6 +33,8 @@ struct Call {
     return values.write_on_device(node.outputs[index]);
   }
   [[nodiscard]] int64_t evaluate(const Dim& dim) const { return dim.evaluate(values.symbols()); }
+  /// The same pass, for a node that is folded into this one.
+  [[nodiscard]] Call about(const Node& other) const { return {other, values, list, segments}; }
 };
 
 using Step = std::function<void(const Call&)>;
@@ -41,8 +44,13 @@ struct StepSource {
   const Graph& graph;
   const Node& node;
   const StateLayout& layout;
-  bool stream_weights;
+  const Folds& folds;
+  const LoadOptions& options;  // It does not outlive the step.
   LaunchList& uploads;
+
+  [[nodiscard]] StepSource about(const Node& other) const {
+    return {graph, other, layout, folds, options, uploads};
+  }
 };
 
 /// The step made of whichever of `bodies` takes the node's op; null if none does.
@@ -65,10 +73,11 @@ template <typename... Ops>
 [[nodiscard]] Step make_product_step(const StepSource& source);
 /// For Slice, Transpose, Broadcast, Concat, Pad, Gather, Unfold and Resize.
 [[nodiscard]] Step make_movement_step(const StepSource& source);
-/// For Norm, Softmax, Rope and Reduce.
+/// For Norm, Softmax, Rope, Reduce and TopK.
 [[nodiscard]] Step make_row_step(const StepSource& source);
-/// For Attention, LinearAttention and ShortConv, and for a Rope that appends to a cache.
-[[nodiscard]] Step make_sequence_step(const StepSource& source);
+[[nodiscard]] Step make_attention_step(const StepSource& source);
+/// For LinearAttention and ShortConv.
+[[nodiscard]] Step make_recurrent_step(const StepSource& source);
 /// For Unary, Binary, Select, Cast and Map.
 [[nodiscard]] Step make_map_step(const StepSource& source);
 

@@ -100,7 +100,7 @@ Weights::Weights(std::span<const Projection> parts, Order order, bool streamed, 
   for (int64_t first = 0; first < columns; first += most_columns) {
     Chunk& chunk = chunks_.emplace_back(plan_chunk(first, std::min(most_columns, columns - first)));
     if (!streamed) chunk.buffer = on_device(chunk, list);
-    list.submit_if_long();
+    list.submit_if_large();
   }
 }
 
@@ -111,8 +111,6 @@ Weights::Chunk Weights::plan_chunk(int64_t first_column, int64_t columns) const 
   return {{.depth = depth_,
            .first_column = first_column,
            .columns = columns,
-           .group_columns = columns,
-           .blocks = blocks_,
            .block_units = ceil_div(packing_.block, packing_.unit_weights()),
            .zero = packing_.zero,
            .scales_at = scales_at,

@@ -1,0 +1,57 @@
+// How a device chooses its variants. Time is made up here: each launch adds its kernel's price.
+
+#include "backends/gpu/driver_support.h"
+#include "harness.h"
+
+namespace minnow::gpu {
+namespace {
+
+class LargeTrials : public OnDevice {
+ protected:
+  // What a phone would choose, if one kernel took this share of the time of any other.
+  Variants choose(std::string_view kernel, double price, bool is_broken = false) {
+    const auto phone = std::make_shared<SpyDriver>(driver_);
+    phone->claims.kind = DeviceKind::kIntegrated;
+    phone->claims.max_threads = 64;
+    phone->claims.subgroup_size = phone->claims.matrix_side = 0;
+    phone->claims.max_image_bytes = 0;
+    double now = 0;
+    phone->on_batch = [&](const Batch& batch) {
+      bool runs = true;
+      for (const Command& command : batch.commands) {
+        const auto* launch = std::get_if<Launch>(&command);
+        if (launch == nullptr) continue;
+        const bool is_chosen = launch->kernel.name == kernel;
+        now += is_chosen ? price : 1;
+        // The timed products are too large to emulate, and nothing reads their results.
+        const bool is_timed = launch->inputs[1] && launch->inputs[1]->bytes() > 1 << 20;
+        runs = runs && !is_timed && !(is_chosen && is_broken);
+      }
+      return runs;
+    };
+    (void)make_gpu_backend(phone, 1, [&] { return now; });
+    phone->counts = {};
+    (void)make_gpu_backend(phone, 1);
+    EXPECT_EQ(phone->counts.submissions, 0);
+    return variants_of(read_cached(phone->cache_dir(), "variants").value());
+  }
+};
+MINNOW_ON_EACH_DEVICE(LargeTrials);
+
+TEST_P(LargeTrials, AVariantIsKeptOnlyIfItIsFasterAndRight) {
+  const bool has_dots = driver_->claims.has_dots;
+  const char* kernel = has_dots ? "gemv_dots" : "narrow_halves";
+  EXPECT_EQ(choose(kernel, -0.5), variants_of(has_dots ? "gemv-dots-64x8x2" : "gemm-halves"));
+  EXPECT_EQ(choose(kernel, 1), Variants());
+  EXPECT_EQ(choose(kernel, -0.5, true), Variants());
+}
+
+TEST(RememberedVariants, AreIgnoredIfTheDeviceLacksThem) {
+  const auto driver = std::make_shared<SpyDriver>();
+  for (const char* words : {"gemm-matrices", "gemv-1024x128x1", "no-such-word"}) {
+    EXPECT_TRUE(test::fails_with([&] { (void)trusting(driver, words); }, {"self-test"})) << words;
+  }
+}
+
+}  // namespace
+}  // namespace minnow::gpu
