@@ -34,7 +34,14 @@ class Workload {
 
   double decode(int64_t count) {
     const Stopwatch watch;
-    for (int64_t i = 0; i < count; ++i) choose(forward_.feed(*state_, {&next_, 1}, cancel_));
+    for (int64_t i = 0; i < count; ++i) {
+      forward_.run({.state = state_.get(), .tokens = {&next_, 1}}, cancel_);
+      if (const std::optional<TokenId> best = forward_.best_token()) {
+        next_ = *best;
+      } else {
+        choose(forward_.logits());
+      }
+    }
     return watch.seconds();
   }
 

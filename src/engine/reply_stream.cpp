@@ -94,6 +94,7 @@ void ReplyStream::connect(Job& job, const ChatRequest& request, const text::Toke
   job.monitor.on_warning = [link = link_](std::string_view message) {
     link->mailbox.post(WarningLetter{std::string(message)});
   };
+  job.options.delivers_logits = request.logprobs || request.keep_logits;
   job.options.on_delta = [link = link_, choice, tokenizer, logprobs = request.logprobs,
                           ends = !request.ignore_eos,
                           keeps_logits = request.keep_logits](const llm::Delta& delta) {

@@ -57,15 +57,14 @@ Chooser::Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& o
   }
 }
 
-std::optional<TokenId> Chooser::next(std::span<const float> logits,
-                                     std::span<const TokenId> history, const ReplyWriter& writer,
-                                     int64_t tokens_left) {
+std::optional<TokenId> Chooser::next(const Scores& scores, std::span<const TokenId> history,
+                                     const ReplyWriter& writer, int64_t tokens_left) {
   std::optional<TokenId> token;
   if (const size_t index = writer.reply().ids.size(); index < forced_.size()) {
     token = forced_[index];
   } else {
     if (inserted_.empty()) steer(writer, tokens_left);
-    if (inserted_.empty()) token = sample(logits, history, writer);
+    if (inserted_.empty()) token = sample(scores, history, writer);
   }
   was_reasoning_ = writer.in_reasoning();
   if (!inserted_.empty()) {
@@ -112,14 +111,15 @@ void Chooser::close_reasoning() {
 }
 
 // If the model ends its turn while it is reasoning, the closing is queued in that token's place.
-std::optional<TokenId> Chooser::sample(std::span<const float> logits,
-                                       std::span<const TokenId> history,
+std::optional<TokenId> Chooser::sample(const Scores& scores, std::span<const TokenId> history,
                                        const ReplyWriter& writer) {
   Sampler::Mask rule_out;
   if (constraint_ || must_begin_answer_ || !banned_tags_.empty()) {
     rule_out = [&](std::span<float> all) { mask(all, writer); };
   }
-  const std::optional<TokenId> token = sampler_.choose(logits, history, rule_out);
+  std::optional<TokenId> token;
+  if (!rule_out && sampler_.is_greedy()) token = scores.best_token();
+  if (!token) token = sampler_.choose(scores.logits(), history, rule_out);
   must_begin_answer_ = false;
   if (token && writer.in_reasoning() && std::ranges::count(writer.stop_ids(), *token) > 0 &&
       std::ranges::count(tokenizer_.stop_ids(), *token) > 0) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "base/function_ref.h"
 #include "llm/loop_detector.h"
 #include "llm/model.h"
 #include "llm/reply_writer.h"
@@ -24,13 +25,18 @@ namespace minnow::llm {
 /// Here "analysis" is the opener, and the constraint begins at "final".
 class Chooser {
  public:
+  /// A row's logits, which may cost a transfer from the device, or perhaps only their best token.
+  struct Scores {
+    FunctionRef<std::span<const float>()> logits;
+    FunctionRef<std::optional<TokenId>()> best_token;
+  };
+
   /// Throws kInvalidArgument for an option that is out of range.
   Chooser(const Model& model, const Prompt& prompt, const ReplyOptions& options);
 
   /// `writer` has had every earlier token. Gives nothing if no token is allowed. `tokens_left`
   /// is how many more the reply may have, this one included.
-  [[nodiscard]] std::optional<TokenId> next(std::span<const float> logits,
-                                            std::span<const TokenId> history,
+  [[nodiscard]] std::optional<TokenId> next(const Scores& scores, std::span<const TokenId> history,
                                             const ReplyWriter& writer, int64_t tokens_left);
 
   /// For a drafter, to foresee the next choices. The constraint is null while none is in force.
@@ -43,7 +49,7 @@ class Chooser {
   void steer(const ReplyWriter& writer, int64_t tokens_left);
   [[nodiscard]] bool must_stop_reasoning(const Reply& reply, int64_t tokens_left);
   void close_reasoning();
-  [[nodiscard]] std::optional<TokenId> sample(std::span<const float> logits,
+  [[nodiscard]] std::optional<TokenId> sample(const Scores& scores,
                                               std::span<const TokenId> history,
                                               const ReplyWriter& writer);
   void insert(std::string_view text);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "compile/select_rows.h"
+#include "graph/builder.h"
 
 namespace minnow::llm {
 namespace {
@@ -76,6 +77,18 @@ void describe_weights(const Graph& decoder, Architecture& facts) {
   }
 }
 
+Graph with_best_tokens(Graph decoder, const Dim& rows, int64_t vocabulary) {
+  const ValueId given = required_port(decoder.outputs, kLogitsOutput).value;
+  GraphBuilder b(std::move(decoder));
+  const ValueId logits = b.reshape(given, {rows, vocabulary});
+  // An infinity less itself is NaN, which TopK takes to be the largest.
+  const ValueId checked = b.add(logits, b.binary(BinaryFn::kSub, logits, logits));
+  const auto [logit, token] = b.top_k(checked, -1, 1);
+  b.output(kBestTokenOutput, token);
+  b.output(kBestLogitOutput, logit);
+  return b.finish();
+}
+
 }  // namespace
 
 std::vector<std::shared_ptr<const Matrix>> matrices_of(const Graph& graph) {
@@ -137,8 +150,13 @@ bool joins_conversations(const Graph& decoder) {
 Program compile_decoder(Graph decoder, const CompileOptions& options) {
   std::vector<std::string> outputs = {kLogitsOutput};
   if (decoder.find_output(kHiddenOutput) >= 0) outputs.emplace_back(kHiddenOutput);
+  const int64_t vocabulary =
+      elements_per_row(decoder, required_port(decoder.outputs, kLogitsOutput));
   const Dim kept = select_rows(decoder, outputs, row_count(decoder), kKeptRows);
-  select_rows(decoder, std::span(outputs).first(1), kept, kLogitRows);
+  const Dim rows = select_rows(decoder, std::span(outputs).first(1), kept, kLogitRows);
+  if (options.targets.front().name != "cpu") {
+    decoder = with_best_tokens(std::move(decoder), rows, vocabulary);
+  }
   return compile(std::move(decoder), options);
 }
 

@@ -65,6 +65,11 @@ struct Architecture {
 /// Whether only its stateful ops mix rows, so that a pass may hold several conversations.
 [[nodiscard]] bool joins_conversations(const Graph& decoder);
 
+/// The outputs that compile_decoder() adds for a GPU: each row's best token, and its logit, which
+/// is NaN unless all of the row's are finite.
+constexpr const char* kBestTokenOutput = "best token";
+constexpr const char* kBestLogitOutput = "best logit";
+
 /// The symbols and inputs that compile_decoder() adds to pick rows. The first lists the rows of the
 /// pass that are wanted at all; the second lists those, among the wanted, that need logits.
 inline constexpr const char* kKeptRows = "kept_rows";

@@ -1,6 +1,7 @@
 #include "llm/forward.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/file_watch.h"
 #include "base/finite.h"
@@ -13,6 +14,8 @@ Forward::Forward(std::shared_ptr<const Model> model)
   const Graph& graph = model_->executable().program().graph;
   logits_output_ = graph.find_output(kLogitsOutput);
   hidden_output_ = graph.find_output(kHiddenOutput);
+  best_token_output_ = graph.find_output(kBestTokenOutput);
+  best_logit_output_ = graph.find_output(kBestLogitOutput);
   ports_ = {.embeddings = graph.find_input(kEmbeddingsInput),
             .positions = graph.find_input(kPositionsInput),
             .deepstack = graph.find_input(kDeepstackInput),
@@ -79,6 +82,15 @@ std::span<const float> Forward::logits(int segment, int64_t row) const {
                       : "try --precision high, or else its weights may be damaged");
   }
   return values;
+}
+
+std::optional<TokenId> Forward::best_token(int segment, int64_t row) const {
+  if (best_token_output_ < 0) return std::nullopt;
+  const Place& place = places_.at(segment);
+  MINNOW_ASSERT(row >= 0 && row < place.logit_rows);
+  const int64_t at = place.first_logit + row;
+  if (!std::isfinite(runner_->floats(best_logit_output_)[at])) return std::nullopt;
+  return runner_->ints(best_token_output_)[at];
 }
 
 std::span<const float> Forward::hidden(int segment) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -55,6 +56,9 @@ class Forward {
 
   /// `row` counts the segment's wanted rows. Throws kNumeric if a logit is not finite.
   [[nodiscard]] std::span<const float> logits(int segment = 0, int64_t row = 0) const;
+  /// The token of that row's largest logit, if the device has found it and all are finite. It
+  /// spares reading the logits back.
+  [[nodiscard]] std::optional<TokenId> best_token(int segment = 0, int64_t row = 0) const;
   /// All the segment's wanted rows, [hidden_rows, hidden_width].
   [[nodiscard]] std::span<const float> hidden(int segment = 0) const;
   /// What went in, [rows, width].
@@ -101,6 +105,8 @@ class Forward {
   Ports ports_;
   int logits_output_ = -1;
   int hidden_output_ = -1;
+  int best_token_output_ = -1;
+  int best_logit_output_ = -1;
   int64_t deepstack_layers_ = 0;
 
   std::vector<Place> places_;

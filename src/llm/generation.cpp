@@ -13,6 +13,21 @@ constexpr std::string_view kPrefillTask = "Reading the prompt";
 // A shorter reply is read again sooner than its state is worth writing to the disk.
 constexpr int64_t kLeastReplySaved = 64;
 
+// A GPU sums a segment as short as a token and its drafts in another order than a longer one. So
+// that a reply does not depend on how its prompt shared passes, no piece is cut that short.
+int64_t least_piece(const Model& model) {
+  constexpr int64_t kLongSegment = kMaxDraftDepth + 2;
+  return model.backend()->name() != "cpu" && model.settings().chunk >= kLongSegment ? kLongSegment
+                                                                                    : 1;
+}
+
+// How many of `unread` rows a pass takes, if it has room for `max_rows`.
+int64_t piece_of(int64_t unread, int64_t max_rows, int64_t least) {
+  const int64_t rows = std::max(max_rows, least);
+  if (unread <= rows || unread < 2 * least) return unread;
+  return std::min(rows, unread - least);
+}
+
 bool is_cancellation(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
@@ -34,6 +49,7 @@ Generation::Generation(PrefixCache& cache, Prompt prompt, const ReplyOptions& op
       monitor_(std::move(monitor)),
       writer_(model_.tokenizer(), prompt_, options),
       chooser_(model_, prompt_, options),
+      delivers_logits_(options.on_delta && options.delivers_logits),
       prompt_rows_(prompt_.transcript.size()),
       growth_(model_),
       media_(model_, prompt_, cache_scope_) {
@@ -89,7 +105,8 @@ bool Generation::ready(int64_t max_rows) {
     // The state comes first, since a picture whose rows are cached need not be encoded.
     if (!claim_memory()) throw shortage();
     if (fetch_ && !take_fetched_state()) return false;
-    return media_.prepare(first_row_, first_row_ + max_rows, monitor_);
+    return media_.prepare(first_row_, first_row_ + std::max(max_rows, 2 * least_piece(model_) - 1),
+                          monitor_);
   } catch (...) {
     abandon(std::current_exception());
     return false;
@@ -208,8 +225,8 @@ bool Generation::grow() {
 
 PassSegment Generation::prefill_segment(int64_t max_rows) {
   const int64_t length = reading_end();
-  int64_t end =
-      std::min(first_row_ + max_rows, checkpoints_.empty() ? length : checkpoints_.back());
+  const int64_t unread = (checkpoints_.empty() ? length : checkpoints_.back()) - first_row_;
+  int64_t end = first_row_ + piece_of(unread, max_rows, least_piece(model_));
   // Rows that see each other cannot be cut, so the segment ends with them. If they would make it
   // too long, they get the next one to themselves.
   std::optional<RowRange> mutual = prompt_.transcript.mutual_rows(first_row_, end);
@@ -313,7 +330,7 @@ void Generation::consume_prefill(const Forward& forward, int segment) {
   if (tokens_left() == 0) {
     ending_ = FinishReason::kLength;
   } else {
-    emit(forward.logits(segment));
+    emit(forward, segment, 0);
   }
 }
 
@@ -324,7 +341,7 @@ void Generation::consume_decode(const Forward& forward, int segment, bool shared
                        .shared_pass = shared};
   int rows = 0;
   for (bool agreed = true; agreed && !ending_; ++rows) {
-    const std::optional<TokenId> token = emit(forward.logits(segment, rows));
+    const std::optional<TokenId> token = emit(forward, segment, rows);
     agreed = rows < outcome.drafted && token == drafts_[rows];
     if (agreed) ++outcome.accepted;
   }
@@ -337,10 +354,17 @@ void Generation::consume_decode(const Forward& forward, int segment, bool shared
 }
 
 // Sets ending_ if the reply is complete.
-std::optional<TokenId> Generation::emit(std::span<const float> logits) {
-  const std::optional<TokenId> token = chooser_.next(logits, prompt_.ids(), writer_, tokens_left());
+std::optional<TokenId> Generation::emit(const Forward& forward, int segment, int64_t row) {
+  std::span<const float> logits;
+  const auto read_logits = [&] {
+    return logits.empty() ? logits = forward.logits(segment, row) : logits;
+  };
+  const auto best_token = [&] { return forward.best_token(segment, row); };
+  if (delivers_logits_) read_logits();
+  const std::optional<TokenId> token =
+      chooser_.next({read_logits, best_token}, prompt_.ids(), writer_, tokens_left());
   if (token) prompt_.transcript.ids.push_back(*token);
-  if (!token || !writer_.push(*token, logits)) {
+  if (!token || !writer_.push(*token, delivers_logits_ ? logits : std::span<const float>())) {
     ending_ = FinishReason::kStop;
   } else if (tokens_left() == 0) {
     ending_ = FinishReason::kLength;

@@ -88,7 +88,7 @@ class Generation {
   void draft(int limit);
   void consume_prefill(const Forward& forward, int segment);
   void consume_decode(const Forward& forward, int segment, bool shared);
-  std::optional<TokenId> emit(std::span<const float> logits);
+  std::optional<TokenId> emit(const Forward& forward, int segment, int64_t row);
   void commit(const Forward& forward, int segment, int64_t rows);
   template <typename Use>
   void use_drafter(const Use& use);
@@ -111,6 +111,7 @@ class Generation {
   Monitor monitor_;
   ReplyWriter writer_;
   Chooser chooser_;
+  bool delivers_logits_;
   int64_t prompt_rows_;
   int64_t end_ = 0;  // The transcript's length at the token limit.
 

@@ -58,6 +58,7 @@ struct ReplyOptions {
   std::vector<TokenId> forced_ids;
   /// Called for every token, the stop token included, on the thread that runs the model.
   std::function<void(const Delta&)> on_delta;
+  bool delivers_logits = true;  // If not, a Delta's are empty, and a GPU may keep them to itself.
 };
 
 enum class FinishReason : uint8_t {

@@ -78,7 +78,7 @@ Error ReplyMemory::prompt_shortage(int64_t rows) const {
 bool ReplyMemory::for_reading(State& state, int64_t end) {
   if (!claim_.take(bytes_to_read(state.length(), end - state.length()))) return false;
   claimed_end_ = end + kShortStretch;
-  // On a GPU, each checkpoint would keep a buffer of the whole length.
+  // A GPU takes its pages as the passes come to them.
   return !on_host_ || reserve_at_any_cost(state, end);
 }
 

@@ -33,6 +33,11 @@ class Sampler {
                                               std::span<const TokenId> history,
                                               const Mask& mask = nullptr);
 
+  /// Whether choose(), with no mask, always gives the token of the largest logit.
+  [[nodiscard]] bool is_greedy() const {
+    return sampling_.temperature == 0 && !penalises() && sampling_.logit_bias.empty();
+  }
+
   /// What choose() is likely to give after `history` and then `guessed`, if `logits` estimate those
   /// that it will get, with the probability that this is right. The logits may stop short of the
   /// vocabulary's end, and are taken to be `sharpness` times too flat. It changes no later choice.

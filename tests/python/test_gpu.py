@@ -4,11 +4,13 @@ import json
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from editing import oval_mask, photo
 from picture_files import pixels, psnr
+from serving import Server
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
 from test_picture_conformance import check_picture_cases
@@ -63,14 +65,12 @@ def test_logits_and_greedy_ids(minnow, shared, tmp_path, backend, name):
     assert ops_on_cpu(minnow, folder, backend) <= {"Ints"}
 
 
-@pytest.mark.parametrize("name", ["lfm2-moe", "gemma4-moe"])
+@pytest.mark.parametrize("name", ["lfm2-moe", "gemma4-moe", "gpt-oss"])
 def test_short_convolutions_and_experts(minnow, shared, tmp_path, backend, name):
     folder, expected = load_family(shared, name)
     flags = ["--backend", backend, "--draft", "off"]
     check_cases(minnow, tmp_path, folder, expected["cases"][1:2], *flags)
-    on_cpu = ops_on_cpu(minnow, folder, backend)
-    assert "Experts" in on_cpu
-    assert "ShortConv" not in on_cpu
+    assert ops_on_cpu(minnow, folder, backend) <= {"Ints"}
 
 
 def test_a_photo(minnow, shared, tmp_path, backend):
@@ -99,6 +99,30 @@ def test_drafting_changes_no_bit(minnow, shared, tmp_path, backend):
     assert result["ids"] == case["greedy_ids"][:12]
     assert 0 < result["stats"]["accepted"] < result["stats"]["drafted"]
     np.testing.assert_array_equal(drafted, plain)
+
+
+def test_named_variants_reply_alike_alone_and_batched(minnow, text_bundle, backend):
+    variants = {"opencl": "gemv-images gemm-halves", "vulkan": "gemv-dots-64x8x2 gemm-dots"}
+    env = {"MINNOW_GPU_VARIANTS": variants[backend]}
+    flags = ["--backend", backend, "--chunk", 40, "--draft", "off", "--parallel", 4]
+    prompts = ["Hi", "A minnow swims. " * 3, "Upstream, " * 9, "The fish. " * 12]
+    with Server(minnow, text_bundle, *flags, env=env) as server:
+
+        def reply(prompt, **fields):
+            # A salt of its own keeps each request from any cached prefix.
+            return server.chat(prompt, cache_salt=os.urandom(8).hex(), **fields)["choices"][0]
+
+        alone = [reply(prompt, logprobs=True) for prompt in prompts]
+        with ThreadPoolExecutor(len(prompts)) as clients:
+            assert list(clients.map(lambda each: reply(each, logprobs=True), prompts)) == alone
+        # Without logprobs, the device chooses the tokens.
+        assert [reply(each)["message"] for each in prompts] == [each["message"] for each in alone]
+
+
+def test_an_unknown_variant_is_refused(minnow, text_bundle, backend):
+    env = {"MINNOW_GPU_VARIANTS": "fastest"}
+    done = minnow("run", text_bundle, "Hi", "--backend", backend, env=env, expect=1)
+    assert all(word in done.stderr for word in ["MINNOW_GPU_VARIANTS", "'fastest'", "gemm-dots"])
 
 
 def test_a_picture(minnow, shared, tmp_path, backend):

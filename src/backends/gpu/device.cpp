@@ -15,7 +15,7 @@ constexpr int64_t kLargestBuffer = int64_t{1} << 31;
 }  // namespace
 
 Device::Device(std::shared_ptr<Driver> driver, int threads)
-    : driver_(std::move(driver)), workers_(threads) {}
+    : driver_(std::move(driver)), workers_(threads), reserve_(free_bytes() / 4) {}
 
 int64_t Device::max_buffer_bytes() const {
   return std::min(info().max_buffer_bytes, kLargestBuffer) / kBufferGrain * kBufferGrain;
@@ -31,6 +31,16 @@ int64_t Device::free_bytes() const {
   return info().kind == DeviceKind::kDiscrete ? left : std::min(left, available_memory());
 }
 
+bool Device::make_room_to_keep(int64_t bytes) {
+  const int64_t lacking = bytes + reserve_ - free_bytes();
+  return lacking <= 0 || kept_.drop(lacking, false) >= lacking;
+}
+
+BufferPtr Device::borrow(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+  return std::ssize(bytes) <= max_buffer_bytes() ? driver_->borrow(bytes, std::move(owner))
+                                                 : nullptr;
+}
+
 BufferPtr Device::allocate(int64_t bytes) {
   if (bytes > max_buffer_bytes()) {
     throw Error(ErrorCode::kOutOfMemory,
@@ -38,7 +48,19 @@ BufferPtr Device::allocate(int64_t bytes) {
                 "picture, or the CPU",
                 bytes, info().name, max_buffer_bytes());
   }
-  return driver_->allocate(std::max(round_up(bytes, kBufferGrain), kBufferGrain));
+  bytes = std::max(round_up(bytes, kBufferGrain), kBufferGrain);
+  if (kept_.bytes() > 0) {
+    const int64_t lacking = bytes + reserve_ / 4 - free_bytes();
+    if (lacking > 0) kept_.drop(lacking, true);
+  }
+  // Other programs may hold memory that free_bytes() counts.
+  for (;;) {
+    try {
+      return driver_->allocate(bytes);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory || kept_.drop(bytes, true) == 0) throw;
+    }
+  }
 }
 
 const BufferPtr& Device::ensure(BufferPtr& buffer, int64_t bytes) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "backends/cpu/workers.h"
+#include "backends/gpu/kept_weights.h"
 #include "backends/gpu/variants.h"
 
 namespace minnow::gpu {
@@ -24,7 +25,16 @@ class Device {
   [[nodiscard]] int64_t free_bytes() const;
   [[nodiscard]] cpu::Workers& workers() { return workers_; }
 
-  /// The contents are unspecified. More than max_buffer_bytes() throws kOutOfMemory.
+  [[nodiscard]] KeptWeights& kept_weights() { return kept_; }
+  /// Whether so many more bytes of weights can be kept. It drops those of unloaded programs for
+  /// them.
+  [[nodiscard]] bool make_room_to_keep(int64_t bytes);
+
+  /// As Driver::borrow().
+  [[nodiscard]] BufferPtr borrow(std::span<const std::byte> bytes,
+                                 std::shared_ptr<const void> owner);
+  /// Kept weights give way to it. The contents are unspecified. More than max_buffer_bytes() throws
+  /// kOutOfMemory.
   [[nodiscard]] BufferPtr allocate(int64_t bytes);
   /// Replaces the buffer, and so its contents, if it is null or too small.
   const BufferPtr& ensure(BufferPtr& buffer, int64_t bytes);
@@ -41,6 +51,8 @@ class Device {
   std::mutex asking_;
   std::map<Kernel, bool> allowed_;
   cpu::Workers workers_;
+  KeptWeights kept_;
+  int64_t reserve_;  // Bytes that kept weights leave free.
 };
 
 }  // namespace minnow::gpu

@@ -63,9 +63,21 @@ void self_test(Backend& backend) {
   }
 }
 
-/// A change to the variants, which bears on decoding or else on prompts.
+// A variant that the driver cannot compile or run has lost.
+template <typename Test>
+bool passes(const Test& test) {
+  try {
+    return test();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// What a variant bears on.
+enum class Use : uint8_t { kDecoding, kPrompts, kLoading };
+
 struct Trial {
-  bool decodes;
+  Use use;
   std::function<void(Variants&)> change;
 };
 
@@ -74,17 +86,18 @@ std::vector<Trial> all_trials() {
   std::vector<Trial> trials;
   trials.reserve(2 * kGemvShapes.size());
   for (const GemvShape& shape : kGemvShapes) {
-    trials.push_back({true, [shape](Variants& all) { all.gemv = shape; }});
+    trials.push_back({Use::kDecoding, [shape](Variants& all) { all.gemv = shape; }});
   }
-  trials.push_back({true, [](Variants& all) { all.subgroups = true; }});
-  trials.push_back({true, [](Variants& all) { all.gemv_images = true; }});
-  trials.push_back({false, [](Variants& all) { all.gemm_images = true; }});
+  trials.push_back({Use::kDecoding, [](Variants& all) { all.subgroups = true; }});
+  trials.push_back({Use::kDecoding, [](Variants& all) { all.gemv_images = true; }});
+  trials.push_back({Use::kPrompts, [](Variants& all) { all.gemm_images = true; }});
   for (const GemvShape& shape : kGemvShapes) {
-    trials.push_back({true, [shape](Variants& all) { all.gemv_dots = shape; }});
+    trials.push_back({Use::kDecoding, [shape](Variants& all) { all.gemv_dots = shape; }});
   }
   for (const GemmKind kind : {GemmKind::kHalves, GemmKind::kDots, GemmKind::kMatrices}) {
-    trials.push_back({false, [kind](Variants& all) { all.gemm = kind; }});
+    trials.push_back({Use::kPrompts, [kind](Variants& all) { all.gemm = kind; }});
   }
+  trials.push_back({Use::kLoading, [](Variants& all) { all.mapped_weights = true; }});
   return trials;
 }
 
@@ -102,36 +115,75 @@ class Judge {
 
   /// In decoding, a row must also get the same bits alone as among drafts.
   bool agrees(const Variants& variants, bool decodes) {
-    device_.variants = variants;
+    const auto run = [&](int64_t rows) {
+      // A kernel that does nothing must not find the right results where it would leave its own.
+      device_.variants = {};
+      checked_.run(rows, true);
+      device_.variants = variants;
+      return outputs_of(checked_, rows);
+    };
     const bool rounds =
         decodes ? variants.gemv_dots.has_value() : variants.gemm != GemmKind::kFloats;
-    const Outputs found = outputs_of(checked_, decodes ? kCheckedDraftRows : kCheckedPromptRows);
+    const Outputs found = run(decodes ? kCheckedDraftRows : kCheckedPromptRows);
     return begins_like(found, expected_, rounds ? kRoundedTolerance : kExactTolerance) &&
-           (!decodes || begins_like(outputs_of(checked_, 1), found, 0));
+           (!decodes || begins_like(run(1), found, 0));
   }
 
-  /// The two take turns, since a GPU's clock rises as it works.
-  bool is_faster(const Variants& challenger, const Variants& holder, bool decodes) {
-    if (!timed_) timed_ = Probe::for_timing(backend_, Precision::kLow);
+  bool wins(const Variants& challenger, const Variants& holder, Use use) {
+    if (!timed_) {
+      device_.variants = holder;
+      timed_ = Probe::for_timing(backend_);
+    }
+    if (use == Use::kLoading) return maps_well(challenger, holder);
+    const bool decodes = use == Use::kDecoding;
     const int64_t prompt_rows = device_.info().kind == DeviceKind::kDiscrete ? 512 : kGemmSide;
-    const auto time = [&](const Variants& variants, double& least) {
-      device_.variants = variants;
+    return time_ratio({challenger, *timed_}, {holder, *timed_}, decodes ? 1 : prompt_rows) <
+               1 - kLeastGain &&
+           agrees(challenger, decodes);
+  }
+
+ private:
+  struct Side {
+    const Variants& variants;
+    Probe& probe;
+  };
+
+  // The two take turns, since a GPU's clock rises as it works.
+  double time_ratio(const Side& challenger, const Side& holder, int64_t rows) {
+    const auto time = [&](const Side& side, double& least) {
+      device_.variants = side.variants;
       const double start = clock_();
-      timed_->run(decodes ? 1 : prompt_rows);
+      side.probe.run(rows);
       least = std::min(least, clock_() - start);
     };
     double of_challenger = std::numeric_limits<double>::infinity();
     double of_holder = of_challenger;
     // The first round compiles the kernels. Decoding is brief, and so noisier.
-    for (int round = 0; round < (decodes ? 3 : 1) * kTimedRounds; ++round) {
+    for (int round = 0; round < (rows == 1 ? 3 : 1) * kTimedRounds; ++round) {
       time(challenger, of_challenger);
       time(holder, of_holder);
       if (round > 0 && of_challenger > 2 * of_holder) break;
     }
-    return of_challenger < (1 - kLeastGain) * of_holder;
+    return of_challenger / of_holder;
   }
 
- private:
+  // Mapped weights save memory, so it is enough that they give the same bits and are no slower.
+  bool maps_well(const Variants& challenger, const Variants& holder) {
+    if (device_.cache_dir().empty()) return false;
+    const std::filesystem::path folder = device_.cache_dir() / "probe";
+    device_.variants = challenger;
+    std::optional<Probe> mapped;
+    const bool is_good = passes([&] {
+      mapped = Probe::for_timing(backend_, folder);
+      return time_ratio({challenger, *mapped}, {holder, *timed_}, 1) < 1 + kLeastGain &&
+             outputs_of(*mapped, 1) == outputs_of(*timed_, 1);
+    });
+    mapped.reset();
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+    return is_good;
+  }
+
   Backend& backend_;
   Device& device_;
   const Clock& clock_;
@@ -139,16 +191,6 @@ class Judge {
   Outputs expected_;
   std::optional<Probe> timed_;
 };
-
-// A variant that the driver cannot compile or run has lost.
-template <typename Test>
-bool passes(const Test& test) {
-  try {
-    return test();
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 std::optional<Variants> remembered_variants(const Device& device) {
   const std::optional<std::string> words = read_cached(device.cache_dir(), kVariantsEntry);
@@ -213,11 +255,7 @@ void choose_variants(Backend& backend, Device& device, const Clock& clock) {
       trial.change(challenger);
       if (challenger == best || !offers(device.info(), challenger)) continue;
       write_cached(device.cache_dir(), kTrialsEntry, std::to_string(next + 1));
-      const auto wins = [&] {
-        return judge.is_faster(challenger, best, trial.decodes) &&
-               judge.agrees(challenger, trial.decodes);
-      };
-      if (passes(wins)) keep(challenger);
+      if (passes([&] { return judge.wins(challenger, best, trial.use); })) keep(challenger);
     }
     write_cached(device.cache_dir(), kTrialsEntry, std::to_string(trials.size()));
   }

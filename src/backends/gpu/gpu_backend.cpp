@@ -19,7 +19,10 @@ class GpuBackend final : public Backend {
   [[nodiscard]] int64_t free_bytes() const override { return device_->free_bytes(); }
 
   [[nodiscard]] std::vector<Target> targets() const override {
-    return {{name(), has_kernels, device_->max_buffer_bytes()}, {.name = "cpu"}};
+    const auto supports = [device = device_](const Graph& graph, const Node& node) {
+      return has_kernels(*device, graph, node);
+    };
+    return {{name(), supports, device_->max_buffer_bytes()}, {.name = "cpu"}};
   }
 
   [[nodiscard]] std::shared_ptr<const Executable> load(Program program,

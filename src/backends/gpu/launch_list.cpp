@@ -12,6 +12,11 @@ constexpr size_t kLongUploadBytes = 32 << 20;
 
 void check_status(uint32_t status) {
   if (status == kBadIndex) throw Error(ErrorCode::kBadModel, "an index is outside its axis");
+  if (status == kSmallSubgroup) {
+    throw Error(
+        ErrorCode::kUnsupported,
+        "the driver's subgroups are smaller than it says; set MINNOW_GPU_VARIANTS=gemv-64x8x2");
+  }
   if (status != 0) {
     throw Error(ErrorCode::kNumeric,
                 "a key or value is not finite, or is more than its cache holds (65504 for fp16); "

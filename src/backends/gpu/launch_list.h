@@ -50,7 +50,7 @@ class LaunchList {
   [[nodiscard]] std::vector<uint32_t>& table() { return table_; }
   /// Where in the table `add` put its words, when it was first given with this key.
   [[nodiscard]] int64_t table_entry(const void* key, FunctionRef<void(std::vector<uint32_t>&)> add);
-  /// Device memory that steps use in turn. There are two such buffers.
+  /// Device memory that steps use in turn. There are three such buffers.
   [[nodiscard]] BufferPtr scratch(int64_t bytes, size_t number = 0) {
     return device_.ensure(scratch_[number], bytes);
   }
@@ -58,6 +58,8 @@ class LaunchList {
   /// Bounds the host memory that uploads take.
   void submit_if_large();
   /// Runs the commands and waits. Throws what a kernel reported.
+  void run_commands();
+  /// The same, and it empties the table.
   void submit();
   /// Drops the commands.
   void clear();
@@ -68,7 +70,6 @@ class LaunchList {
  private:
   void add_launches(const Kernel& kernel, int64_t groups, std::span<const std::byte> parameters,
                     const Bound& buffers, int64_t group_work);
-  void run_commands();
   void drop_commands();
   [[nodiscard]] Upload stage(const BufferPtr& to, int64_t bytes);
 
@@ -76,7 +77,7 @@ class LaunchList {
   Batch batch_;
   std::vector<uint32_t> table_;
   std::map<const void*, int64_t> entries_;
-  std::array<BufferPtr, 2> scratch_;
+  std::array<BufferPtr, 3> scratch_;
   uint32_t status_ = 0;
   int64_t work_ = 0;
   int64_t submissions_ = 0;

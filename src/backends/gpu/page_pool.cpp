@@ -27,9 +27,9 @@ PagePool::PagePool(Device& device, std::vector<int64_t> page_bytes)
 
 int64_t PagePool::page_bytes() const { return std::reduce(page_bytes_.begin(), page_bytes_.end()); }
 
-std::vector<PagePtr> PagePool::take(int64_t count, const Page* near) {
+std::vector<PagePtr> PagePool::take(int64_t count, const Page* neighbour) {
   std::vector<PagePtr> pages;
-  if (near != nullptr) take_from(near->slab, count, pages);
+  if (neighbour != nullptr) take_from(neighbour->slab, count, pages);
   std::erase_if(slabs_, [](const std::weak_ptr<Slab>& slab) { return slab.expired(); });
   for (size_t i = 0; std::ssize(pages) < count; ++i) {
     std::shared_ptr<Slab> slab = i < slabs_.size() ? slabs_[i].lock() : std::make_shared<Slab>();

@@ -41,8 +41,8 @@ class PagePool {
   /// uses a slab's buffers, or calls take(), holds it until those commands have run.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> hold() { return std::unique_lock(using_); }
 
-  /// Pages of unspecified contents, in the slab of `near` if possible. That may be null.
-  [[nodiscard]] std::vector<PagePtr> take(int64_t count, const Page* near);
+  /// Pages of unspecified contents, in the slab of `neighbour` if possible. That may be null.
+  [[nodiscard]] std::vector<PagePtr> take(int64_t count, const Page* neighbour);
   void copy(const Page& from, const Page& to, LaunchList& list) const;
 
   /// Of one page, in all caches.

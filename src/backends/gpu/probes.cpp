@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "base/files.h"
 #include "base/half.h"
 #include "base/hash.h"
+#include "base/mapped_file.h"
 
 namespace minnow::gpu {
 namespace {
@@ -51,14 +53,16 @@ ValueId probe_norm(GraphBuilder& builder, ValueId x) {
 
 }  // namespace
 
-Probe::Probe(Backend& backend, Precision precision, int64_t width, Body body) : width_(width) {
+Probe::Probe(Backend& backend, Precision precision, int64_t width, Body body,
+             const std::filesystem::path& cache_dir)
+    : width_(width) {
   GraphBuilder builder;
   const Dim rows = builder.symbol("rows");
   for (const ValueId value : body(builder, builder.input("x", DType::kF32, {rows, width}))) {
     builder.output(std::to_string(outputs_++), value);
   }
   const auto executable = backend.load(compile(builder.finish(), {.targets = backend.targets()}),
-                                       {.precision = precision});
+                                       {.precision = precision, .cache_dir = cache_dir});
   state_ = executable->new_state();
   runner_ = executable->new_runner();
 }
@@ -87,20 +91,29 @@ Probe Probe::of_products(Backend& backend, Precision precision) {
           }};
 }
 
-Probe Probe::for_timing(Backend& backend, Precision precision) {
+Probe Probe::for_timing(Backend& backend, const std::filesystem::path& folder) {
   constexpr int64_t kWidth = 3072;
   constexpr int kPairs = 3;
-  return {backend, precision, kWidth, [](GraphBuilder& b, ValueId x) {
-            const Projection layer = probe_layer(kWidth, kWidth);
-            for (int i = 0; i < kPairs; ++i) x = b.linear(b.linear(probe_norm(b, x), layer), layer);
-            // Little is read back, so that the kernels are what is timed.
-            return std::vector{b.slice(x, 1, 0, 1)};
-          }};
+  Matrix matrix = *probe_layer(kWidth, kWidth).weight;
+  if (!folder.empty()) {
+    make_folders(folder);
+    AtomicFile file(folder / "levels");
+    file.append(matrix.data.span());
+    file.commit();
+    matrix.data = Bytes(MappedFile::open(folder / "levels"));
+  }
+  const Projection layer{std::make_shared<Matrix>(std::move(matrix))};
+  const auto body = [&](GraphBuilder& b, ValueId x) {
+    for (int i = 0; i < kPairs; ++i) x = b.linear(b.linear(probe_norm(b, x), layer), layer);
+    // Little is read back, so that the kernels are what is timed.
+    return std::vector{b.slice(x, 1, 0, 1)};
+  };
+  return {backend, Precision::kLow, kWidth, body, folder};
 }
 
-void Probe::run(int64_t rows) {
-  if (std::ssize(input_) < rows * width_) input_ = probe_values(rows * width_);
-  const void* data = input_.data();
+void Probe::run(int64_t rows, bool other_inputs) {
+  if (std::ssize(input_) <= rows * width_) input_ = probe_values((rows + 1) * width_);
+  const void* data = &input_[other_inputs ? width_ : 0];
   const Segment segment{state_.get(), rows};
   runner_->run({{&rows, 1}, {&data, 1}, {&segment, 1}});
 }

@@ -17,22 +17,24 @@ class Probe {
   [[nodiscard]] static Probe of_attention(Backend& backend);
   /// Products of each format and epilogue, with sizes that fill no tile evenly.
   [[nodiscard]] static Probe of_products(Backend& backend, Precision precision);
-  /// Normed products of a real model's size, one after another.
-  [[nodiscard]] static Probe for_timing(Backend& backend, Precision precision);
+  /// Normed products of a real model's size, one after another. If there is a `folder`, their
+  /// weights are kept there as a model's would be.
+  [[nodiscard]] static Probe for_timing(Backend& backend, const std::filesystem::path& folder = {});
 
-  /// Any number of rows begins with the same ones.
-  void run(int64_t rows);
+  /// Any number of rows begins with the same ones, unless it is given others.
+  void run(int64_t rows, bool other_inputs = false);
   /// Those of the latest run.
   [[nodiscard]] std::vector<std::vector<float>> outputs() const;
 
  private:
   using Body = FunctionRef<std::vector<ValueId>(GraphBuilder&, ValueId)>;
 
-  Probe(Backend& backend, Precision precision, int64_t width, Body body);
+  Probe(Backend& backend, Precision precision, int64_t width, Body body,
+        const std::filesystem::path& cache_dir = {});
 
   int64_t width_;
   int outputs_ = 0;
-  std::vector<float> input_;
+  std::vector<float> input_;  // One row longer than any run.
   std::unique_ptr<State> state_;
   std::unique_ptr<Runner> runner_;
 };

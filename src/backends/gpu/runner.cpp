@@ -15,7 +15,8 @@ class GpuRunner final : public Runner {
       : executable_(std::move(executable)),
         graph_(executable_->program().graph),
         list_(*executable_->layout().device),
-        values_(executable_->program(), executable_->constants(), list_) {}
+        values_(executable_->program(), executable_->constants(), list_),
+        outputs_(graph_.outputs.size()) {}
 
   void run(const Pass& pass) override {
     const StateLayout& layout = executable_->layout();
@@ -58,6 +59,11 @@ class GpuRunner final : public Runner {
  private:
   using BoundStep = GpuExecutable::BoundStep;
 
+  // An output comes back with its pass if it was read the last time, and otherwise when it is read.
+  struct Output {
+    bool was_read = true;
+  };
+
   void run_steps(const Pass& pass) {
     for (const BoundStep& step : executable_->steps()) {
       check_cancel(pass.cancel);
@@ -71,7 +77,13 @@ class GpuRunner final : public Runner {
       }
       list_.submit_if_large();
     }
-    for (const Port& output : graph_.outputs) values_.fetch(output.value);
+    // Logits are large, and a greedy reply never looks at them.
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const ValueId value = graph_.outputs[i].value;
+      if (values_[value].elements > 0 && std::exchange(outputs_[i].was_read, false)) {
+        values_.fetch(value);
+      }
+    }
     list_.submit();
   }
 
@@ -110,13 +122,16 @@ class GpuRunner final : public Runner {
   [[nodiscard]] std::span<const T> elements(int output, DType type) const {
     const ValueId value = graph_.outputs.at(output).value;
     MINNOW_ASSERT(graph_.values[value].type == type);
+    outputs_[output].was_read = true;
+    values_.fetch_now(value);
     return std::span(values_[value].as<const T>(), values_[value].elements);
   }
 
   std::shared_ptr<const GpuExecutable> executable_;
   const Graph& graph_;
   LaunchList list_;
-  Values values_;
+  mutable Values values_;  // Reading an output may fetch it.
+  mutable std::vector<Output> outputs_;
   std::vector<const Tensor*> operands_;
   AlignedBuffer host_scratch_;
   bool profiling_ = false;

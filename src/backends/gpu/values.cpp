@@ -54,4 +54,15 @@ bool Values::fetch(ValueId value) {
   return true;
 }
 
+void Values::fetch_now(ValueId value) {
+  if (host_[value].elements == 0 || !fetch(value)) return;
+  try {
+    list_.submit();
+  } catch (...) {
+    list_.clear();
+    places_[program_.graph.underlying(value)] = Place::kDevice;
+    throw;
+  }
+}
+
 }  // namespace minnow::gpu

@@ -32,6 +32,8 @@ class Values {
   [[nodiscard]] const BufferPtr& write_on_device(ValueId value);
   /// Returns whether a submission is needed before the host can read it.
   bool fetch(ValueId value);
+  /// Between passes. It submits if it must, and after a failure may be called again.
+  void fetch_now(ValueId value);
 
  private:
   enum class Place : uint8_t { kHost, kDevice, kBoth };

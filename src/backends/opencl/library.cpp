@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "backends/gpu/kernels/parameters.h"
 
@@ -18,9 +19,27 @@ T device_property(cl_device_id device, cl_device_info name) {
 }
 
 std::string device_text(cl_device_id device, cl_device_info name) {
-  auto text = device_property<std::array<char, 1024>>(device, name);
-  text.back() = '\0';
+  size_t size = 0;
+  cl().GetDeviceInfo(device, name, 0, nullptr, &size);
+  std::vector<char> text(size + 1);
+  cl().GetDeviceInfo(device, name, size, text.data(), nullptr);
   return text.data();
+}
+
+// Variants are compiled as OpenCL C 3.0.
+bool has_extension(cl_device_id device, std::string_view name) {
+  const std::string all = fmt::format(" {} ", device_text(device, CL_DEVICE_EXTENSIONS));
+  return device_text(device, CL_DEVICE_VERSION).starts_with("OpenCL 3.") &&
+         all.find(fmt::format(" {} ", name)) != std::string::npos;
+}
+
+// A size belongs to a kernel, but none is less than the largest work-group's share for each.
+int least_subgroup_size(cl_device_id device) {
+  constexpr cl_device_info kMaxSubgroups = 0x105C;  // Of OpenCL 2.1.
+  if (!has_extension(device, "cl_khr_subgroup_shuffle")) return 0;
+  const auto subgroups = device_property<cl_uint>(device, kMaxSubgroups);
+  const auto threads = device_property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+  return subgroups == 0 ? 0 : static_cast<int>(std::bit_floor(threads / subgroups));
 }
 
 DeviceInfo describe(cl_device_id device) {
@@ -41,6 +60,8 @@ DeviceInfo describe(cl_device_id device) {
       .max_threads =
           static_cast<int>(device_property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
       .shared_bytes = static_cast<int>(device_property<cl_long>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
+      .subgroup_size = least_subgroup_size(device),
+      .has_dots = has_extension(device, "cl_khr_integer_dot_product"),
       .max_image_bytes = has_images ? static_cast<int64_t>(pixels * sizeof(cl_uint4)) : 0,
       .borrows_memory = is_software || shares_memory};
 }

@@ -207,7 +207,9 @@ class ClDriver final : public Driver {
     cl_int code = CL_SUCCESS;
     Owned<cl_program> program(cl().CreateProgramWithSource(context_.get(), 1, &text, &size, &code));
     device_.check(code, "clCreateProgramWithSource");
-    std::string options = fmt::format("-cl-std=CL1.2 -w -DOPENCL -DTHREADS={}", kernel.threads);
+    const bool is_extended = kernel.name.ends_with("_dots") || kernel.name.ends_with("_subgroups");
+    std::string options = fmt::format("-cl-std=CL{} -w -DOPENCL -DTHREADS={}",
+                                      is_extended ? "3.0" : "1.2", kernel.threads);
     for (size_t i = 0; i < kernel.variant.size(); ++i) {
       options += fmt::format(" -DVARIANT_{}={}", i, kernel.variant[i]);
     }

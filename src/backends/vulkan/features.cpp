@@ -67,6 +67,7 @@ int matrix_side(const FoundDevice& device) {
           device.instance.get(), "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
   if (list == nullptr || features_of(device, MatrixFeatures()).matrices == VK_FALSE ||
       older.shaderFloat16 == VK_FALSE || older.vulkanMemoryModel == VK_FALSE ||
+      older.vulkanMemoryModelDeviceScope == VK_FALSE ||
       subgroups.computeFullSubgroups == VK_FALSE ||
       4 * device.info.matrix_threads > device.info.max_threads) {
     return 0;
@@ -160,7 +161,8 @@ EnabledFeatures::EnabledFeatures(const DeviceInfo& device) {
   of_version_12_ = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
                     .pNext = std::exchange(chain_, &of_version_12_),
                     .shaderFloat16 = VK_TRUE,
-                    .vulkanMemoryModel = VK_TRUE};
+                    .vulkanMemoryModel = VK_TRUE,
+                    .vulkanMemoryModelDeviceScope = VK_TRUE};
   subgroups_ = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES,
                 .pNext = std::exchange(chain_, &subgroups_),
                 .computeFullSubgroups = VK_TRUE};

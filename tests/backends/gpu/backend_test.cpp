@@ -68,6 +68,21 @@ TEST_P(FirstUse, AKernelsOwnLimitOnThreadsChangesNoBitOfAProduct) {
   EXPECT_EQ(run(), expected);
 }
 
+TEST_P(FirstUse, EveryShapeAgreesWithTheCpu) {
+  constexpr int64_t kDepth = 131 * 32;
+  Case c;
+  c.check(c.linear(c.norm(c.random({1, kDepth}), {.rms = true}),
+                   quantised(150, kDepth, {.block = 32, .zero = 8})));
+  const Graph graph = c.finish();
+  const std::vector<Floats> expected = test::execute(graph, {}, c.inputs);
+  for (const GemvShape& shape : kGemvShapes) {
+    const Variants variants{.gemv = shape, .subgroups = driver_->claims.subgroup_size > 1};
+    if (!offers(driver_->claims, variants)) continue;
+    Loaded loaded(*trusting(driver_, to_words(variants)), graph);
+    EXPECT_TRUE(agree(loaded.run(0, c.inputs), expected)) << to_words(variants);
+  }
+}
+
 TEST_P(FirstUse, CompiledKernelsAreReadBackUnlessDamaged) {
   const test::TempDir root;
   const auto run_afresh = [&] {

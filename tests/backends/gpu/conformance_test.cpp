@@ -61,6 +61,8 @@ TEST_P(Conformance, Movement) {
   c_.check(c_.concat({x, c_.random({3, 1, 5}), x}, 1));
   c_.check(c_.pad(x, {0, 1, 2}, {1, 0, 1}, PadMode::kConstant, c_.scalar(7)));
   c_.check(c_.gather(x, c_.given(Integers{3, -1, 0, -4}, {2, 2}), 1));
+  c_.check(c_.gather(c_.floats({1, 2, 3}, {3}), c_.given(Integers{2, 0}, {2}), 0));
+  c_.check(c_.gather_elements(c_.random({2, 4, 2}), c_.given(Integers{3, -1, 0, 2}, {2, 1, 2}), 1));
   expect_agreement();
 }
 
@@ -157,7 +159,7 @@ TEST_P(Conformance, OpsWithoutKernelsRunOnTheCpuBetweenOthers) {
        {c_.cum_sum(rows, {}), c_.gather_nd(rows, picks), c_.gather_elements(rows, picks, 1),
         c_.scatter_nd(rows, picks, c_.random({2, 4})),
         c_.scatter_elements(rows, picks, c_.random({2, 1}), 0),
-        c_.gather(c_.floats({1, 2, 3}, {3}), picks, 0),
+        c_.gather(c_.floats(test::random_floats(5000, 1), {5000}), picks, 0),
         c_.pad(rows, {1, 0}, {0, 1}, PadMode::kEdge, c_.scalar(0)),
         c_.pool(x, {.window = {.kernel = {2, 2}}}),
         c_.conv2d(x, {unquantised(2, 12, Storage::kF32), {.kernel = {2, 2}}, 1, true})}) {

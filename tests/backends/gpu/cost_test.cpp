@@ -38,9 +38,13 @@ TEST(LlamaToken, IsOneSubmissionOfSixLaunchesALayerThatReadsTheWeightsOnce) {
   llm::Forward forward(model);
   const auto state = model->new_state();
   const llm::TokenId token = 1;
-  forward.feed(*state, {&token, 1});
+  const auto next_token = [&] {
+    forward.run({.state = state.get(), .tokens = {&token, 1}});
+    EXPECT_TRUE(forward.best_token());
+  };
+  next_token();
   driver->counts = {};
-  forward.feed(*state, {&token, 1});
+  next_token();
 
   SpyDriver::Counts& counts = driver->counts;
   const int64_t layers = counts.kernels["attention"];
@@ -53,9 +57,9 @@ TEST(LlamaToken, IsOneSubmissionOfSixLaunchesALayerThatReadsTheWeightsOnce) {
   const int64_t output_chunks =
       ceil_div(model->output_matrix()->stored_bytes(), driver->claims.max_buffer_bytes);
   EXPECT_EQ(counts.kernels["gemv"], 4 * layers + output_chunks);
-  EXPECT_LE(counts.launches - output_chunks, 6 * layers + 12);
+  EXPECT_LE(counts.launches - output_chunks, 6 * layers + 14);
   EXPECT_EQ(counts.submissions, 1);
-  EXPECT_EQ(counts.downloads, 2);  // The logits and the hidden row, behind one wait.
+  EXPECT_EQ(counts.received, 12);  // The best token, its logit and the status word.
   EXPECT_EQ(counts.allocations, 0);
   EXPECT_GT(counts.bytes, weights);
   EXPECT_LE(counts.bytes, weights + weights / 10);

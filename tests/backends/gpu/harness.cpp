@@ -112,7 +112,10 @@ void OnDevice::SetUp() {
   if (!driver) driver = open({});
   driver_ = std::make_shared<SpyDriver>(driver);
   variants_ = variants_of(GetParam().substr(name.size()));
-  if (!offers(driver->info(), variants_)) GTEST_SKIP() << "the driver lacks a feature";
+  if (!offers(driver->info(), variants_)) {
+    ASSERT_FALSE(environment("MINNOW_TEST_SKIPS_NOTHING")) << "the driver lacks a feature";
+    GTEST_SKIP() << "the driver lacks a feature";
+  }
   backend_ = trusting(driver_, to_words(variants_));
 }
 

@@ -74,15 +74,14 @@ class OnDevice : public testing::TestWithParam<std::string> {
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("opencl", "vulkan"), \
                            [](const auto& each) { return each.param; })
 
-/// Between them these have every variant, and "gemv-1024x128x1" as a discrete device starts with
-/// it.
-#define MINNOW_WITH_EACH_VARIANT(Suite)                                                    \
-  INSTANTIATE_TEST_SUITE_P(                                                                \
-      , Suite,                                                                             \
-      testing::Values("opencl", "opencl gemv-256x4x2 gemv-images gemm-images gemm-halves", \
-                      "vulkan", "vulkan gemv-128x32x4 subgroups gemm-halves",              \
-                      "vulkan gemv-dots-128x32x4 subgroups gemm-dots",                     \
-                      "vulkan gemv-1024x128x1 gemm-matrices"),                             \
+/// Between them these have every variant but the shapes, which have a test of their own.
+#define MINNOW_WITH_EACH_VARIANT(Suite)                                                         \
+  INSTANTIATE_TEST_SUITE_P(                                                                     \
+      , Suite,                                                                                  \
+      testing::Values("opencl", "opencl gemv-256x4x2 gemv-images gemm-images gemm-halves",      \
+                      "vulkan", "vulkan gemv-128x32x4 subgroups gemm-halves",                   \
+                      "vulkan gemv-dots-128x32x4 subgroups gemm-dots",                          \
+                      "opencl gemv-dots-128x32x4 subgroups gemm-dots", "vulkan gemm-matrices"), \
       name_of_variants)
 
 /// The driver's name, and the last word of any variants.

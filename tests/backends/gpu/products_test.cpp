@@ -169,6 +169,35 @@ TEST_P(Products, InputsOutsideTheRangeOfHalvesAndNansComeThrough) {
   expect_agreement();
 }
 
+TEST_P(Products, ExpertsInSeveralBindings) {
+  constexpr int kExperts = 5;
+  driver_->claims.max_buffer_bytes = 8192;
+  op::Experts gated{.activation = gated_activation(UnaryFn::kSilu)};
+  // As gpt-oss's: one inner matrix, whose columns alternate.
+  op::Experts clamped{.activation = {term::Columns{0, 1, 2}, term::Number{0.3F},
+                                     term::Binary{BinaryFn::kMin, 0, 1}, term::Columns{0, 0, 2},
+                                     term::Binary{BinaryFn::kMul, 2, 3}}};
+  const Quantisation how{.block = 32, .zero = 8};
+  for (uint32_t seed = 0; seed < 10 * kExperts; seed += 10) {
+    const Projection outer = quantised(19, 32, how, seed);
+    gated.experts.push_back(
+        {{quantised(32, 64, how, seed + 2), quantised(32, 64, how, seed + 4)}, outer});
+    clamped.experts.push_back({{quantised(64, 64, how, seed + 6)}, outer});
+  }
+  for (const int rows : {1, 15}) {
+    test::Integers choices(2 * rows);
+    // One expert gets more routes than a tile holds, and one gets none.
+    for (int i = 0; i < 2 * rows; ++i) choices[i] = i % 2 == 0 ? 4 : i % 3;
+    for (const op::Experts& mixture : {gated, clamped}) {
+      c_.check(c_.experts(c_.random({rows, 64}), c_.random({rows, 2}), c_.given(choices, {rows, 2}),
+                          mixture));
+    }
+  }
+  expect_agreement();
+  EXPECT_EQ(driver_->counts.kernels["mix_routes"], 4);
+  EXPECT_GT(launches_of("gemv"), 8);
+}
+
 TEST_P(Products, HighPrecisionRoundsNoInput) {
   for (const int rows : {1, 17}) add_quantised(rows, 64, {.block = 32, .zero = 8});
   const Graph graph = c_.finish();

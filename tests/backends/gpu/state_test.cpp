@@ -74,7 +74,7 @@ class States : public OnDevice {
 };
 MINNOW_ON_EACH_DEVICE(States);
 
-TEST_P(States, EightChatsHoldTheirSharedPrefixOnce) {
+TEST_P(States, LargePrefixesOfEightChatsAreHeldOnce) {
   Loaded model(*backend_, hybrid_graph(false));
   const auto prefix = model.executable->new_state();
   EXPECT_TRUE(prefix->memory().empty());

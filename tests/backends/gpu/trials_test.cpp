@@ -15,6 +15,7 @@ class LargeTrials : public OnDevice {
     phone->claims.max_threads = 64;
     phone->claims.subgroup_size = phone->claims.matrix_side = 0;
     phone->claims.max_image_bytes = 0;
+    phone->claims.borrows_memory = false;
     double now = 0;
     phone->on_batch = [&](const Batch& batch) {
       bool runs = true;
@@ -44,6 +45,20 @@ TEST_P(LargeTrials, AVariantIsKeptOnlyIfItIsFasterAndRight) {
   EXPECT_EQ(choose(kernel, -0.5), variants_of(has_dots ? "gemv-dots-64x8x2" : "gemm-halves"));
   EXPECT_EQ(choose(kernel, 1), Variants());
   EXPECT_EQ(choose(kernel, -0.5, true), Variants());
+}
+
+TEST_P(LargeTrials, GoOnAfterOneThatKilledTheProcessAndEndByMappingWeights) {
+  const auto phone = std::make_shared<SpyDriver>(driver_);
+  phone->claims.kind = DeviceKind::kIntegrated;
+  write_cached(phone->cache_dir(), "variants", "");
+  write_cached(phone->cache_dir(), "trials", std::to_string(2 * kGemvShapes.size() + 6));
+  int readings = 0;
+  // The passes between two readings of the clock are only timed, but the first two bring inputs.
+  phone->on_batch = [&](const Batch& /*batch*/) { return readings % 2 == 0 || readings < 4; };
+  (void)make_gpu_backend(phone, 1, [&] { return static_cast<double>(++readings); });
+  EXPECT_EQ(read_cached(phone->cache_dir(), "variants"), "gemv-64x8x2 mapped-weights");
+  EXPECT_GT(phone->counts.borrowed, 0);
+  EXPECT_FALSE(std::filesystem::exists(phone->cache_dir() / "probe"));
 }
 
 TEST(RememberedVariants, AreIgnoredIfTheDeviceLacksThem) {

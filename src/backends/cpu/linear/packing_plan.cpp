@@ -117,29 +117,10 @@ bool PackingPlan::read_narrowings(std::span<const std::byte> packed) {
   return true;
 }
 
-std::map<std::filesystem::path, uint64_t> PackingPlan::sources() const {
-  std::map<const MappedFile*, uint64_t> files;
-  for (const Place& place : places_) {
-    if (const MappedFile* file = place.matrix->data.file()) files[file] = file->identity();
-  }
-  std::map<std::filesystem::path, uint64_t> paths;
-  for (const auto& [file, identity] : files) {
-    std::error_code ignored;
-    paths[std::filesystem::weakly_canonical(file->path(), ignored)] = identity;
-  }
-  return paths;
-}
-
-void PackingPlan::for_each_chunk(std::string_view name, ThreadPool& pool, const Monitor& monitor,
-                                 FunctionRef<void(int64_t, int64_t, int)> task) const {
-  const int64_t batch = std::max(32, 4 * pool.size()) * kChunkBytes;
-  for (int64_t done = 0; done < size_; done += batch) {
-    monitor.report({name, done, size_, true});
-    pool.run_ranges(
-        std::min(batch, size_ - done), kChunkBytes,
-        [&](int64_t begin, int64_t end, int thread) { task(done + begin, end - begin, thread); });
-  }
-  monitor.report({name, size_, size_, true});
+std::vector<const Matrix*> PackingPlan::matrices() const {
+  std::vector<const Matrix*> found(places_.size());
+  std::ranges::transform(places_, found.begin(), &Place::matrix);
+  return found;
 }
 
 void PackingPlan::pack_chunk(int64_t offset, int64_t bytes, std::byte* scratch,
@@ -180,12 +161,7 @@ void PackingPlan::pack(ThreadPool& pool, const Monitor& monitor,
     pack_chunk(offset, bytes, buffer.data(), chunk);
     take(offset, std::span(chunk, bytes));
   });
-  for (const Place& place : places_) {
-    place.matrix->release();
-    // A failing disk leaves the file's identity as it was, so the zeros would be cached for good.
-    const MappedFile* file = place.matrix->data.file();
-    if (file != nullptr && file->has_lost_pages()) throw file->changed();
-  }
+  release_sources();
 }
 
 }  // namespace minnow::cpu

@@ -2,18 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
-#include <map>
 #include <span>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "backends/cpu/linear/packable.h"
 #include "backends/cpu/linear/panels.h"
-#include "base/function_ref.h"
-#include "base/monitor.h"
-#include "base/thread_pool.h"
-#include "graph/matrix.h"
 
 namespace minnow::cpu {
 
@@ -22,36 +16,23 @@ namespace minnow::cpu {
 ///
 /// A plan that narrows starts its bytes with a table of each place's Narrowing. Its sizes, offsets
 /// and formats are settled by choose_narrowings(), or by reading that table back.
-class PackingPlan {
+class PackingPlan final : public Packable {
  public:
-  /// Writing in pieces of a huge page lets the system map the file with such pages.
-  static constexpr int64_t kChunkBytes = 2 << 20;
-
   explicit PackingPlan(std::span<const Matrix* const> matrices, bool narrows = false);
 
   /// Gives each matrix the narrowest header whose errors are small. It reads all their scales.
-  void choose_narrowings(ThreadPool& pool, const Monitor& monitor);
+  void choose_narrowings(ThreadPool& pool, const Monitor& monitor) override;
   /// Takes the choices from the table at the start of `packed`. Returns false if it is damaged.
-  [[nodiscard]] bool read_narrowings(std::span<const std::byte> packed);
+  [[nodiscard]] bool read_narrowings(std::span<const std::byte> packed) override;
 
-  [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] int64_t size() const override { return size_; }
   [[nodiscard]] int64_t offset_of(const Matrix& matrix) const { return place_of(matrix).offset; }
   [[nodiscard]] kernels::PanelFormat format_of(const Matrix& matrix) const {
     return panel_format(matrix, place_of(matrix).narrowing);
   }
-  /// Differs between plans whose bytes differ.
-  [[nodiscard]] uint64_t key() const { return key_; }
-  /// The files that the matrices lie in, each with its MappedFile::identity().
-  [[nodiscard]] std::map<std::filesystem::path, uint64_t> sources() const;
-
-  /// Packs everything, and gives each chunk to `take` on any of the pool's threads. The sources'
-  /// pages are released as it goes.
-  void pack(ThreadPool& pool, const Monitor& monitor,
-            FunctionRef<void(int64_t offset, std::span<const std::byte> chunk)> take) const;
-
-  /// Calls `task(offset, bytes, thread)` for each chunk of size(), reporting progress as `name`.
-  void for_each_chunk(std::string_view name, ThreadPool& pool, const Monitor& monitor,
-                      FunctionRef<void(int64_t offset, int64_t bytes, int thread)> task) const;
+  [[nodiscard]] uint64_t key() const override { return key_; }
+  [[nodiscard]] std::vector<const Matrix*> matrices() const override;
+  void pack(ThreadPool& pool, const Monitor& monitor, Take take) const override;
 
  private:
   struct Place {

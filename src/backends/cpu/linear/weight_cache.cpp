@@ -46,7 +46,7 @@ struct Description {
   }
 };
 
-std::string encode_sources(const PackingPlan& plan) {
+std::string encode_sources(const Packable& plan) {
   std::string encoded;
   for (const auto& [path, identity] : plan.sources()) {
     encoded.append(reinterpret_cast<const char*>(&identity), sizeof identity);
@@ -109,7 +109,7 @@ bool is_file_error(const Error& error) {
   return error.code() == ErrorCode::kIo || error.code() == ErrorCode::kNotFound;
 }
 
-uint64_t checksum_panels(const MappedFile& file, const PackingPlan& plan, ThreadPool& pool,
+uint64_t checksum_panels(const MappedFile& file, const Packable& plan, ThreadPool& pool,
                          const Monitor& monitor) {
   std::atomic<uint64_t> sum{0};
   plan.for_each_chunk("Checking packed weights", pool, monitor,
@@ -120,8 +120,8 @@ uint64_t checksum_panels(const MappedFile& file, const PackingPlan& plan, Thread
 }
 
 // Null unless the file is there and whole.
-std::shared_ptr<const MappedFile> open_whole(const fs::path& path, PackingPlan& plan,
-                                             ThreadPool& pool, const Monitor& monitor) {
+std::shared_ptr<const MappedFile> open_whole(const fs::path& path, Packable& plan, ThreadPool& pool,
+                                             const Monitor& monitor) {
   try {
     auto file = MappedFile::open(path);
     const auto found = describe(*file);
@@ -178,7 +178,7 @@ void require_space(const fs::path& folder, int64_t bytes) {
   }
 }
 
-std::shared_ptr<const MappedFile> write_cache(const fs::path& path, PackingPlan& plan,
+std::shared_ptr<const MappedFile> write_cache(const fs::path& path, Packable& plan,
                                               ThreadPool& pool, const Monitor& monitor) {
   make_folders(path.parent_path());
   std::error_code ignored;
@@ -221,9 +221,9 @@ std::shared_ptr<const std::byte> pack_in_memory(PackingPlan& plan, ThreadPool& p
 
 }  // namespace
 
-std::shared_ptr<const std::byte> map_packed(PackingPlan& plan, const fs::path& folder,
-                                            ThreadPool& pool, const Monitor& monitor,
-                                            std::string_view otherwise) {
+std::shared_ptr<const MappedFile> open_packed(Packable& plan, const fs::path& folder,
+                                              ThreadPool& pool, const Monitor& monitor,
+                                              std::string_view otherwise) {
   if (folder.empty() || plan.sources().empty()) return nullptr;
   const fs::path path = folder / fmt::format("{:016x}{}", plan.key(), kPackedExtension);
   // The folder, and not each file, so that what is already in it becomes private too.
@@ -234,8 +234,7 @@ std::shared_ptr<const std::byte> map_packed(PackingPlan& plan, const fs::path& f
     auto file = open_whole(path, plan, pool, monitor);
     if (!file) file = write_cache(path, plan, pool, monitor);
     if (file->size() < plan.size()) throw Error(ErrorCode::kIo, "{}: cut short", path.string());
-    prefer_huge_pages(file->bytes().data(), plan.size());
-    return {file, file->bytes().data()};
+    return file;
   } catch (const Error& error) {
     if (!is_file_error(error)) throw;
     monitor.warn(
@@ -243,6 +242,15 @@ std::shared_ptr<const std::byte> map_packed(PackingPlan& plan, const fs::path& f
                     otherwise, error.what()));
   }
   return nullptr;
+}
+
+std::shared_ptr<const std::byte> map_packed(PackingPlan& plan, const fs::path& folder,
+                                            ThreadPool& pool, const Monitor& monitor,
+                                            std::string_view otherwise) {
+  const auto file = open_packed(plan, folder, pool, monitor, otherwise);
+  if (!file) return nullptr;
+  prefer_huge_pages(file->bytes().data(), plan.size());
+  return {file, file->bytes().data()};
 }
 
 std::shared_ptr<const std::byte> load_packed(PackingPlan& plan, const fs::path& folder,

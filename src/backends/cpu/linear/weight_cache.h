@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "backends/cpu/linear/packing_plan.h"
+#include "base/mapped_file.h"
 
 namespace minnow::cpu {
 
@@ -24,5 +25,12 @@ namespace minnow::cpu {
                                                           const std::filesystem::path& folder,
                                                           ThreadPool& pool, const Monitor& monitor,
                                                           std::string_view otherwise);
+
+/// The file itself, which begins with the bytes.
+[[nodiscard]] std::shared_ptr<const MappedFile> open_packed(Packable& plan,
+                                                            const std::filesystem::path& folder,
+                                                            ThreadPool& pool,
+                                                            const Monitor& monitor,
+                                                            std::string_view otherwise);
 
 }  // namespace minnow::cpu

@@ -32,6 +32,7 @@ CONSTANT(kWideThreads, 128);  // The most that a device has to allow.
 // What a kernel can leave in the status word.
 CONSTANT(kBadIndex, 1);
 CONSTANT(kBadCacheEntry, 2);
+CONSTANT(kSmallSubgroup, 3);
 
 // ---- Pictures
 

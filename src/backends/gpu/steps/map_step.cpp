@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
+#include "backends/gpu/steps/map_program.h"
 #include "backends/gpu/steps/step.h"
 #include "graph/elementwise.h"
 
@@ -81,42 +83,66 @@ std::optional<MapProgram> translate(const Graph& graph, const Node& node) {
   const auto register_of = [&](size_t operand) {
     return operand < order.size() ? std::ranges::find(order, operand) - order.begin() : operand;
   };
-  for (const op::Map::Instruction& instruction : instructions) {
-    const std::optional<int> code = code_of(instruction);
-    if (!code) return {};
-    uint32_t word = *code;
-    for (size_t i = 0; i < instruction.operands.size(); ++i) {
-      word |= register_of(instruction.operands[i]) << (8 * (i + 1));
-    }
-    program.instructions.push_back(word);
+  for (op::Map::Instruction instruction : instructions) {
+    for (int& operand : instruction.operands) operand = static_cast<int>(register_of(operand));
+    const std::optional<uint32_t> word = encode(instruction);
+    if (!word) return {};
+    program.instructions.push_back(*word);
   }
   return program;
 }
 
 void run_map(const MapProgram& program, const Call& call) {
-  std::array<cpu::Strides, kInputs> strides{};
-  Bound buffers{.outputs = {call.write()}};
-  for (size_t i = 0; i < program.tensors.size(); ++i) {
-    strides[i] = cpu::broadcast_strides(call.input(program.tensors[i]), call.output());
-    buffers.inputs[i] = call.read(program.tensors[i]);
+  std::vector<MapOperand> operands;
+  operands.reserve(program.tensors.size());
+  for (const size_t input : program.tensors) {
+    operands.push_back(
+        {call.read(input), cpu::broadcast_strides(call.input(input), call.output())});
   }
-  std::vector<uint32_t>& table = call.list.table();
-  const MapParameters parameters{
-      .count = call.output().elements,
-      .layout_at = add_layout(call.list, call.output().shape(),
-                              std::span(strides).first(program.tensors.size())),
-      .tensors = std::ssize(program.tensors),
-      .constants = std::ssize(program.constants),
-      .instructions = std::ssize(program.instructions),
-      .program_at = std::ssize(table)};
-  for (const size_t input : program.constants) {
-    std::memcpy(&table.emplace_back(), call.input(input).data, sizeof(uint32_t));
+  // Some are integers, whose bits a copy keeps.
+  std::vector<float> constants(program.constants.size());
+  for (size_t i = 0; i < constants.size(); ++i) {
+    std::memcpy(&constants[i], call.input(program.constants[i]).data, sizeof(float));
   }
-  table.insert(table.end(), program.instructions.begin(), program.instructions.end());
-  call.list.sweep({"map"}, parameters, buffers);
+  launch_map(call.list, call.output().shape(), operands, constants, program.instructions,
+             call.write());
 }
 
 }  // namespace
+
+std::optional<uint32_t> encode(const op::Map::Instruction& instruction) {
+  const std::optional<int> code = code_of(instruction);
+  if (!code) return {};
+  uint32_t word = *code;
+  for (size_t i = 0; i < instruction.operands.size(); ++i) {
+    word |= instruction.operands[i] << (8 * (i + 1));
+  }
+  return word;
+}
+
+void launch_map(LaunchList& list, std::span<const int64_t> shape,
+                std::span<const MapOperand> operands, std::span<const float> constants,
+                std::span<const uint32_t> instructions, const BufferPtr& out) {
+  MapParameters parameters{
+      .count = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()),
+      .tensors = std::ssize(operands),
+      .constants = std::ssize(constants),
+      .instructions = std::ssize(instructions)};
+  std::array<cpu::Strides, kInputs> strides{};
+  Bound buffers{.outputs = {out}};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    buffers.inputs[i] = operands[i].buffer;
+    strides[i] = operands[i].strides;
+    parameters.starts[i] = operands[i].start;
+  }
+  parameters.layout_at = add_layout(list, shape, std::span(strides).first(operands.size()));
+  std::vector<uint32_t>& table = list.table();
+  parameters.program_at = std::ssize(table);
+  for (const float& constant : constants)
+    std::memcpy(&table.emplace_back(), &constant, sizeof constant);
+  table.insert(table.end(), instructions.begin(), instructions.end());
+  list.sweep({"map"}, parameters, buffers);
+}
 
 bool is_interpretable(const Graph& graph, const Node& node) {
   return translate(graph, node).has_value();

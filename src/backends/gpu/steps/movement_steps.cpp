@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "backends/cpu/plain/plain_ops.h"
+#include "backends/cpu/steps.h"
 #include "backends/gpu/steps/step.h"
 
 namespace minnow::gpu {
@@ -73,13 +74,22 @@ void run_pad(const op::Pad& pad, const Call& call) {
   embed(call, 0, at);
 }
 
+void launch_gather(const Call& call, const BufferPtr& data, int axis, bool by_element) {
+  const Tensor& in = call.input();
+  const AxisParameters parameters{
+      .count = call.output().elements,
+      .extent = in.extents[axis],
+      .inner = in.count(axis + 1, in.rank),
+      .indices = by_element ? call.input(1).extents[axis] : call.input(1).elements};
+  call.list.sweep({"gather", {by_element}}, parameters, {{data, call.read(1)}, {call.write()}});
+}
+
 void run_gather(const op::Gather& gather, const Call& call) {
-  const Tensor& data = call.input();
-  const AxisParameters parameters{.count = call.output().elements,
-                                  .extent = data.extents[gather.axis],
-                                  .inner = data.count(gather.axis + 1, data.rank),
-                                  .indices = call.input(1).elements};
-  call.list.sweep({"gather"}, parameters, {{call.read(0), call.read(1)}, {call.write()}});
+  launch_gather(call, call.read(), gather.axis, false);
+}
+
+void run_gather_elements(const op::GatherElements& gather, const Call& call) {
+  launch_gather(call, call.read(), gather.axis, true);
 }
 
 void run_unfold(const op::Unfold& unfold, const Call& call) {
@@ -115,8 +125,15 @@ void run_resize(const op::Resize& resize, const Call& call) {
 }  // namespace
 
 Step make_movement_step(const StepSource& source) {
+  // A constant that is only gathered from is not among a pass's values.
+  if (cpu::gathered_constant(source.graph, source.node) != nullptr) {
+    const std::vector<float> table = source.graph.constant_floats(source.node.inputs[0]).value();
+    return [data = source.uploads.upload(table)](const Call& call) {
+      launch_gather(call, data, call.node.as<op::Gather>()->axis, false);
+    };
+  }
   return step_for(source.node, run_slice, run_transpose, run_broadcast, run_concat, run_pad,
-                  run_gather, run_unfold, run_resize);
+                  run_gather, run_gather_elements, run_unfold, run_resize);
 }
 
 }  // namespace minnow::gpu

@@ -13,7 +13,7 @@ int gate_epilogue(UnaryFn gate) {
 
 // Some outputs of a Linear op, which one launch makes for each chunk of their weights.
 struct LinearGroup {
-  Weights weights;
+  std::shared_ptr<const Weights> weights;
   size_t first_output;
   size_t outputs;
 };
@@ -58,7 +58,7 @@ struct LinearStep {
     const std::vector<RowRun> runs = divide_rows(call.segments, rows, rows_are_picked);
     if (normalise && !std::ranges::all_of(runs, &RowRun::by_gemv)) normalise(call.about(*norm));
     for (const LinearGroup& group : groups) {
-      for (const Weights::Chunk& chunk : group.weights.chunks()) {
+      for (const Weights::Chunk& chunk : group.weights->chunks()) {
         multiply(call, group, chunk, runs);
         call.list.submit_if_large();
       }
@@ -68,7 +68,7 @@ struct LinearStep {
   void multiply(const Call& call, const LinearGroup& group, const Weights::Chunk& chunk,
                 std::span<const RowRun> runs) const {
     const bool has_residual = call.node.inputs.size() > 1;
-    Bound buffers{{nullptr, group.weights.on_device(chunk, call.list),
+    Bound buffers{{nullptr, group.weights->on_device(chunk, call.list),
                    has_residual ? call.read(1) : nullptr, gains}};
     ProductParameters layer = chunk.parameters;
     layer.epilogue = linear.gated   ? gate_epilogue(linear.gate)
@@ -80,7 +80,7 @@ struct LinearStep {
       layer.ends[i] = end;
       buffers.outputs[i] = call.write(group.first_output + i);
     }
-    const ProductKind kind{group.weights.packing(), layer.depth.value, precision};
+    const ProductKind kind{group.weights->packing(), layer.depth.value, precision};
     for (const RowRun& run : runs) {
       layer.first_row = run.first;
       layer.rows = run.rows;
@@ -107,10 +107,10 @@ Step make_linear_step(const op::Linear& linear, const StepSource& source) {
   const bool are_picked = !source.graph.values[source.node.inputs[0]].elements().depends_on(0);
   LinearStep step{linear, source.options.precision, are_picked};
   for (size_t first = 0, end = 0; first < parts.size(); first = end) {
-    while (end < parts.size() && joins(first, end)) ++end;
-    step.groups.push_back({Weights(parts.subspan(first, end - first), {.gated = linear.gated},
-                                   source.options.stream_weights, source.uploads),
-                           first, linear.gated ? 1 : end - first});
+    std::vector<const Projection*> joined;
+    while (end < parts.size() && joins(first, end)) joined.push_back(&parts[end++]);
+    step.groups.push_back({source.weights.add(std::move(joined), {.gated = linear.gated}), first,
+                           linear.gated ? 1 : end - first});
   }
   step.norm = Folds::find(source.folds.norms, source.node);
   if (step.norm != nullptr) {
@@ -147,10 +147,9 @@ Step make_conv_step(const op::Conv2d& conv, const StepSource& source) {
   const int64_t taps = conv.window.kernel[0] * conv.window.kernel[1];
   // Weights that share a scale must stay together.
   const bool by_pixels = filter.columns % (4 * taps) == 0 && (taps == 1 || !filter.is_quantised());
-  Weights weights({&conv.filter, 1}, {.taps = by_pixels ? taps : 1}, source.options.stream_weights,
-                  source.uploads);
+  auto weights = source.weights.add({&conv.filter}, {.taps = by_pixels ? taps : 1});
   return [&conv, by_pixels, weights = std::move(weights)](const Call& call) {
-    run_conv(conv, weights, by_pixels ? kRowsPixels : kRowsWindows, call);
+    run_conv(conv, *weights, by_pixels ? kRowsPixels : kRowsWindows, call);
   };
 }
 

@@ -8,6 +8,7 @@ namespace minnow::gpu {
 namespace {
 
 constexpr int64_t kMostPicked = 32;
+constexpr int64_t kLargestUploadedTable = 4096;
 
 template <typename... Ops>
 bool is_one_of(const Node& node) {
@@ -24,7 +25,7 @@ bool only_adds_constants(const op::Pad& pad, const Shape& from, const Shape& to)
 
 }  // namespace
 
-bool has_kernels(const Graph& graph, const Node& node) {
+bool has_kernels(const Device& device, const Graph& graph, const Node& node) {
   if (node.inputs.empty() || node.outputs.empty()) return false;
   const Value& input = graph.values[node.inputs[0]];
   if (const auto* conv = node.as<op::Conv2d>()) return !conv->transposed;
@@ -39,8 +40,17 @@ bool has_kernels(const Graph& graph, const Node& node) {
     const Dim wanted = graph.values[node.outputs[0]].shape.back();
     return input.type == DType::kF32 && wanted.bounds().high <= kMostPicked;
   }
+  if (node.as<op::Experts>() != nullptr) return takes_experts(device, graph);
   // An embedding table can take gigabytes, and stays in its file.
-  if (node.as<op::Gather>() != nullptr) return cpu::gathered_constant(graph, node) == nullptr;
+  if (node.as<op::Gather>() != nullptr) {
+    return cpu::gathered_constant(graph, node) == nullptr ||
+           (input.type == DType::kF32 && input.elements().constant() <= kLargestUploadedTable);
+  }
+  if (const auto* gather = node.as<op::GatherElements>()) {
+    Shape picked = graph.values[node.outputs[0]].shape;
+    picked[gather->axis] = input.shape[gather->axis];
+    return picked == input.shape;
+  }
   return is_interpretable(graph, node) ||
          is_one_of<op::Linear, op::MatMul, op::Slice, op::Transpose, op::Broadcast, op::Concat,
                    op::Unfold, op::Resize, op::Norm, op::Softmax, op::Rope, op::Attention,

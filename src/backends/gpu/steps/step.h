@@ -5,6 +5,7 @@
 
 #include "backends/cpu/strided_loop.h"
 #include "backends/gpu/folds.h"
+#include "backends/gpu/steps/weight_loader.h"
 #include "backends/gpu/values.h"
 
 // A step is one node of a Program, bound at load to its weights. Running it only adds launches.
@@ -46,10 +47,11 @@ struct StepSource {
   const StateLayout& layout;
   const Folds& folds;
   const LoadOptions& options;  // It does not outlive the step.
+  WeightLoader& weights;
   LaunchList& uploads;
 
   [[nodiscard]] StepSource about(const Node& other) const {
-    return {graph, other, layout, folds, options, uploads};
+    return {graph, other, layout, folds, options, weights, uploads};
   }
 };
 
@@ -65,17 +67,21 @@ template <typename... Ops>
 }
 
 /// Whether there are kernels for the node.
-[[nodiscard]] bool has_kernels(const Graph& graph, const Node& node);
+[[nodiscard]] bool has_kernels(const Device& device, const Graph& graph, const Node& node);
+/// Whether the device can run all the graph's experts, and has room for them and its other weights.
+/// On the host, experts that no token chooses take no memory.
+[[nodiscard]] bool takes_experts(const Device& device, const Graph& graph);
 
 // Given a node that has kernels, each of these returns null if its op is another's.
 
 /// For Linear, MatMul and Conv2d.
 [[nodiscard]] Step make_product_step(const StepSource& source);
-/// For Slice, Transpose, Broadcast, Concat, Pad, Gather, Unfold and Resize.
+/// For Slice, Transpose, Broadcast, Concat, Pad, Gather, GatherElements, Unfold and Resize.
 [[nodiscard]] Step make_movement_step(const StepSource& source);
 /// For Norm, Softmax, Rope, Reduce and TopK.
 [[nodiscard]] Step make_row_step(const StepSource& source);
 [[nodiscard]] Step make_attention_step(const StepSource& source);
+[[nodiscard]] Step make_experts_step(const StepSource& source);
 /// For LinearAttention and ShortConv.
 [[nodiscard]] Step make_recurrent_step(const StepSource& source);
 /// For Unary, Binary, Select, Cast and Map.

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "base/half.h"
+#include "base/hash.h"
 
 namespace minnow::gpu {
 namespace {
 
+// It is part of each key, so that files of an earlier layout are not used.
+constexpr std::string_view kLayout = "GPU panels 1";
 constexpr int64_t kUnitBytes = 16;
 constexpr int64_t kWordBytes = 4;
 // Also bounds the host memory that an upload takes.
@@ -83,24 +86,36 @@ int64_t Packing::unit_weights() const {
   return format == kWeights4 ? 32 : format == kWeights8 ? 16 : format == kWeightsF32 ? 4 : 8;
 }
 
-Weights::Weights(std::span<const Projection> parts, Order order, bool streamed, LaunchList& list)
-    : parts_(parts), order_(order), packing_(*parts[0].weight), depth_(parts[0].weight->columns) {
+int64_t packed_bytes(const Matrix& matrix) {
+  const Packing packing(matrix);
+  const int64_t blocks = packing.block == 0 ? 0 : matrix.columns / packing.block;
+  return matrix.rows * (ceil_div(matrix.columns, packing.unit_weights()) * kUnitBytes +
+                        blocks * packing.block_bytes());
+}
+
+Weights::Weights(std::vector<const Projection*> parts, Order order, const Device& device)
+    : parts_(std::move(parts)),
+      order_(order),
+      packing_(*parts_[0]->weight),
+      depth_(parts_[0]->weight->columns) {
   int64_t columns = 0;
-  for (const Projection& part : parts) {
-    if (Packing(*part.weight) != packing_) packing_ = {};
-    columns += part.weight->rows;
-    has_bias_ = has_bias_ || !part.bias.empty();
+  uint64_t key = hash_number(order.taps, hash_text(kLayout, order.gated ? 1 : 0));
+  for (const Projection* part : parts_) {
+    if (Packing(*part->weight) != packing_) packing_ = {};
+    part_ends_.push_back(columns += part->weight->rows);
+    has_bias_ = has_bias_ || !part->bias.empty();
+    key = hash_bytes(std::as_bytes(std::span(part->bias)),
+                     hash_number(part->weight->identity(), key));
   }
   units_ = ceil_div(depth_, packing_.unit_weights());
   blocks_ = packing_.block == 0 ? 0 : depth_ / packing_.block;
 
-  const int64_t limit = std::min(list.device().max_buffer_bytes(), kLargestChunk);
+  const int64_t limit = std::min(device.max_buffer_bytes(), kLargestChunk);
   const int64_t most_columns =
-      kPanelColumns * std::max<int64_t>(limit / plan_chunk(0, kPanelColumns).bytes, 1);
+      order.together * std::max<int64_t>(limit / plan_chunk(0, order.together).bytes, 1);
   for (int64_t first = 0; first < columns; first += most_columns) {
     Chunk& chunk = chunks_.emplace_back(plan_chunk(first, std::min(most_columns, columns - first)));
-    if (!streamed) chunk.buffer = on_device(chunk, list);
-    list.submit_if_large();
+    chunk.key = hash_number(first, hash_number(chunk.parameters.columns.value, key));
   }
 }
 
@@ -121,13 +136,13 @@ Weights::Chunk Weights::plan_chunk(int64_t first_column, int64_t columns) const 
 }
 
 std::pair<const Projection*, int64_t> Weights::source_of(int64_t column) const {
-  if (order_.gated) return {&parts_[column % 2], column / 2};
-  const Projection* part = parts_.data();
-  for (; column >= part->weight->rows; ++part) column -= part->weight->rows;
-  return {part, column};
+  if (order_.gated) return {parts_[column % 2], column / 2};
+  const auto end = std::ranges::upper_bound(part_ends_, column);
+  const Projection* part = parts_[end - part_ends_.begin()];
+  return {part, column - *end + part->weight->rows};
 }
 
-void Weights::pack(const Chunk& chunk, int64_t begin, int64_t end, std::byte* out) const {
+void Weights::pack_columns(const Chunk& chunk, int64_t begin, int64_t end, std::byte* out) const {
   const ProductParameters& where = chunk.parameters;
   std::vector<std::byte> units(units_ * kUnitBytes);
   std::vector<float> room(depth_);
@@ -157,15 +172,32 @@ void Weights::pack(const Chunk& chunk, int64_t begin, int64_t end, std::byte* ou
   }
 }
 
-BufferPtr Weights::on_device(const Chunk& chunk, LaunchList& list) const {
-  if (chunk.buffer) return chunk.buffer;
+void Weights::pack(const Chunk& chunk, ThreadPool& pool, std::byte* out) const {
+  pool.run_ranges(
+      chunk.parameters.columns.value, kColumnsPerTask,
+      [&](int64_t begin, int64_t end, int /*thread*/) { pack_columns(chunk, begin, end, out); });
+  for (const Projection* part : parts_) part->weight->release();
+}
+
+BufferPtr Weights::upload(const Chunk& chunk, LaunchList& list) const {
   BufferPtr buffer = list.device().allocate(chunk.bytes);
   std::byte* out = list.upload(buffer, chunk.bytes).data();
   const cpu::Turn turn(list.device().workers());
-  turn.pool().run_ranges(
-      chunk.parameters.columns.value, kColumnsPerTask,
-      [&](int64_t begin, int64_t end, int /*thread*/) { pack(chunk, begin, end, out); });
-  for (const Projection& part : parts_) part.weight->release();
+  pack(chunk, turn.pool(), out);
+  return buffer;
+}
+
+BufferPtr Weights::on_device(const Chunk& chunk, LaunchList& list) const {
+  if (chunk.buffer) return chunk.buffer;
+  KeptWeights& kept = list.device().kept_weights();
+  if (BufferPtr found = kept.find(*chunk.kept)) return found;
+  const bool keeps = list.device().make_room_to_keep(chunk.bytes);
+  BufferPtr buffer = upload(chunk, list);
+  if (keeps) {
+    // At once, since a pass that is cancelled drops the commands that it has not run.
+    list.run_commands();
+    kept.keep(*chunk.kept, buffer);
+  }
   return buffer;
 }
 

@@ -26,6 +26,9 @@ struct Packing {
   friend bool operator==(const Packing&, const Packing&) = default;
 };
 
+/// About what it takes on the device.
+[[nodiscard]] int64_t packed_bytes(const Matrix& matrix);
+
 /// Matrices of one depth as the columns of one product, cut into chunks that each fit a binding.
 class Weights {
  public:
@@ -33,28 +36,40 @@ class Weights {
     bool gated = false;  // The two matrices' columns alternate, instead of lying side by side.
     /// If more than 1, a column's [channel][tap] becomes [tap][channel]. Not for blocks.
     int64_t taps = 1;
+    int64_t together = kPanelColumns;  // A chunk has a multiple of so many columns.
   };
 
   struct Chunk {
     ProductParameters parameters;  // Those that describe the weights.
     int64_t bytes = 0;
-    BufferPtr buffer;  // Null if they are streamed.
+    uint64_t key = 0;                          // Differs between chunks whose bytes differ.
+    BufferPtr buffer;                          // Null if they are streamed,
+    std::shared_ptr<KeptWeights::Place> kept;  // and this is null unless they are.
   };
 
-  /// `parts` outlive it. If `streamed`, nothing is uploaded until a pass asks.
-  Weights(std::span<const Projection> parts, Order order, bool streamed, LaunchList& list);
+  /// It only plans the chunks. `parts` outlive it.
+  Weights(std::vector<const Projection*> parts, Order order, const Device& device);
 
   [[nodiscard]] const Packing& packing() const { return packing_; }
+  [[nodiscard]] std::span<const Projection* const> parts() const { return parts_; }
   [[nodiscard]] std::span<const Chunk> chunks() const { return chunks_; }
+  [[nodiscard]] std::span<Chunk> chunks() { return chunks_; }
+
+  /// `out` has the chunk's bytes, and they are zeros.
+  void pack(const Chunk& chunk, ThreadPool& pool, std::byte* out) const;
+  /// Packs it into a new buffer.
+  [[nodiscard]] BufferPtr upload(const Chunk& chunk, LaunchList& list) const;
+  /// For a pass. A streamed chunk is uploaded unless it was kept, and is kept if there is room.
   [[nodiscard]] BufferPtr on_device(const Chunk& chunk, LaunchList& list) const;
 
  private:
   [[nodiscard]] Chunk plan_chunk(int64_t first_column, int64_t columns) const;
   /// The part that holds a column, and its row there.
   [[nodiscard]] std::pair<const Projection*, int64_t> source_of(int64_t column) const;
-  void pack(const Chunk& chunk, int64_t begin, int64_t end, std::byte* out) const;
+  void pack_columns(const Chunk& chunk, int64_t begin, int64_t end, std::byte* out) const;
 
-  std::span<const Projection> parts_;
+  std::vector<const Projection*> parts_;
+  std::vector<int64_t> part_ends_;  // Among the columns, if they lie side by side.
   Order order_;
   Packing packing_;
   int64_t depth_;

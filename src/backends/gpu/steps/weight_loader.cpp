@@ -1,0 +1,119 @@
+#include "backends/gpu/steps/weight_loader.h"
+
+#include <algorithm>
+
+#include "backends/cpu/linear/weight_cache.h"
+#include "base/hash.h"
+
+namespace minnow::gpu {
+namespace {
+
+// The largest page of any system, so that a driver can borrow each chunk by itself.
+constexpr int64_t kChunkAlignment = 16 << 10;
+
+int64_t stored_size(const Weights::Chunk& chunk) { return round_up(chunk.bytes, kChunkAlignment); }
+
+// Every chunk of a program, one after another.
+class PackedChunks final : public cpu::Packable {
+ public:
+  explicit PackedChunks(std::span<const std::shared_ptr<Weights>> all) : all_(all) {
+    for (const auto& weights : all) {
+      for (const Weights::Chunk& chunk : weights->chunks()) {
+        size_ += stored_size(chunk);
+        key_ = hash_number(chunk.key, key_);
+      }
+    }
+  }
+
+  [[nodiscard]] int64_t size() const override { return size_; }
+  [[nodiscard]] uint64_t key() const override { return key_; }
+
+  [[nodiscard]] std::vector<const Matrix*> matrices() const override {
+    std::vector<const Matrix*> found;
+    for (const auto& weights : all_) {
+      for (const Projection* part : weights->parts()) found.push_back(part->weight.get());
+    }
+    return found;
+  }
+
+  void pack(ThreadPool& pool, const Monitor& monitor, Take take) const override {
+    int64_t given = 0;
+    std::vector<std::byte> waiting;
+    const auto give = [&](int64_t bytes) {
+      pool.run_ranges(bytes, kChunkBytes, [&](int64_t begin, int64_t end, int /*thread*/) {
+        take(given + begin, std::span(waiting).subspan(begin, end - begin));
+      });
+      waiting.erase(waiting.begin(), waiting.begin() + bytes);
+      given += bytes;
+      monitor.report({"Packing weights", given, size_, true});
+    };
+    for (const auto& weights : all_) {
+      for (const Weights::Chunk& chunk : weights->chunks()) {
+        waiting.resize(waiting.size() + stored_size(chunk));
+        weights->pack(chunk, pool, std::span(waiting).last(stored_size(chunk)).data());
+        give(std::ssize(waiting) / kChunkBytes * kChunkBytes);
+      }
+    }
+    give(std::ssize(waiting));
+    release_sources();
+  }
+
+ private:
+  std::span<const std::shared_ptr<Weights>> all_;
+  int64_t size_ = 0;
+  uint64_t key_ = 0;
+};
+
+BufferPtr chunk_from_file(const std::shared_ptr<const MappedFile>& file, int64_t offset,
+                          const Weights::Chunk& chunk, LaunchList& list) {
+  Device& device = list.device();
+  if (device.variants.mapped_weights) {
+    BufferPtr borrowed = device.borrow(file->bytes().subspan(offset, stored_size(chunk)), file);
+    if (borrowed) return borrowed;
+  }
+  BufferPtr buffer = device.allocate(chunk.bytes);
+  file->read(offset, list.upload(buffer, chunk.bytes));
+  return buffer;
+}
+
+}  // namespace
+
+std::shared_ptr<const Weights> WeightLoader::add(std::vector<const Projection*> parts,
+                                                 Weights::Order order) {
+  return all_.emplace_back(std::make_shared<Weights>(std::move(parts), order, device_));
+}
+
+void WeightLoader::load(LaunchList& list) {
+  Progress progress{.task = "Uploading weights", .in_bytes = true};
+  for (const auto& weights : all_) {
+    for (Weights::Chunk& chunk : weights->chunks()) {
+      if (options_.stream_weights) chunk.kept = device_.kept_weights().place_of(chunk.key);
+      progress.total += chunk.bytes;
+    }
+  }
+  if (options_.stream_weights || all_.empty()) return;
+  // Drivers that share the host's memory grant more than there is, and the process is killed later.
+  if (progress.total > device_.info().memory_bytes) {
+    throw Error(ErrorCode::kOutOfMemory, "the weights take {} MB, but {} has {} MB; use the CPU",
+                progress.total / 1'000'000, device_.info().name,
+                device_.info().memory_bytes / 1'000'000);
+  }
+
+  ThreadPool packers(device_.workers().size());
+  PackedChunks packed(all_);
+  const auto file = cpu::open_packed(packed, options_.cache_dir, packers, options_.monitor,
+                                     "every start will pack them again");
+  int64_t offset = 0;
+  for (const auto& weights : all_) {
+    for (Weights::Chunk& chunk : weights->chunks()) {
+      chunk.buffer =
+          file ? chunk_from_file(file, offset, chunk, list) : weights->upload(chunk, list);
+      list.submit_if_large();
+      offset += stored_size(chunk);
+      progress.done += chunk.bytes;
+      options_.monitor.report(progress);
+    }
+  }
+}
+
+}  // namespace minnow::gpu
