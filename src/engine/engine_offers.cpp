@@ -7,6 +7,7 @@
 #include "engine/downloads.h"
 #include "engine/engine.h"
 #include "engine/known_drafters.h"
+#include "engine/model_names.h"
 
 namespace minnow::engine {
 namespace {
@@ -44,6 +45,28 @@ std::optional<ModelRequest> request_for_download(ModelRequest request, const std
   if (!is_hub_name(request.model)) request.model = name;
   request.offline = true;
   return names_download(request.model) ? std::optional(request) : std::nullopt;
+}
+
+/// What makes remove_model() take the download `id` and no other. Throws if no name does.
+std::string name_to_remove(const std::string& id) {
+  const std::vector<hub::CachedModel> all = downloaded_models();
+  const auto own = std::ranges::find(all, id, &hub::CachedModel::name);
+  if (own == all.end()) throw Error(ErrorCode::kNotFound, "{} has left the cache already", id);
+  const std::string repository = repository_of(id);
+  const bool is_gguf = id.starts_with(repository + ":");
+  bool has_others = false;
+  for (const hub::CachedModel& other : all) {
+    if (other.name == id || repository_of(other.name) != repository) continue;
+    has_others = true;
+    // A bundle or a checkpoint goes with its whole snapshot.
+    if (!is_gguf && other.commit == own->commit) {
+      throw Error(ErrorCode::kInvalidArgument, "deleting {} would delete {} too; delete that first",
+                  id, other.name);
+    }
+  }
+  if (!has_others || id.find('@') != std::string::npos) return id;
+  // With no revision, all of them would go. A GGUF file keeps its name when `main` moves on.
+  return id + "@" + (is_gguf ? own->commit : std::string("main"));
 }
 
 }  // namespace
@@ -166,7 +189,7 @@ PooledModel* Engine::pull(std::string_view typed, const Monitor& monitor) {
   // A first download refuses a model that could not be run, before it fetches the weights.
   std::ignore = find_download(name) ? pull_model(name, offline, monitor)
                                     : fetch_model(name, ModelUse::kAny, offline, monitor);
-  const KnownDrafter* drafter = drafter_paired_with(name);
+  const KnownDrafter* drafter = drafter_paired_with(full_name(name));
   if (drafter != nullptr && !offline && request->flags.draft.value_or("auto") == "auto") {
     pull_known_drafter(*drafter, monitor);
   }
@@ -182,20 +205,20 @@ PooledModel* Engine::pull(std::string_view typed, const Monitor& monitor) {
 }
 
 void Engine::remove(PooledModel& model) {
-  if (!model.download) {
+  // A model that was named by a short name is offered again when its full name is pulled.
+  const bool was_named = std::ranges::any_of(models(), [&](const PooledModel* other) {
+    return !other->download && other->storage.path == model.storage.path;
+  });
+  if (!model.download || was_named) {
     throw Error(ErrorCode::kInvalidArgument,
                 "{} was named when the server was started, so it cannot be deleted through it",
                 model.id);
   }
-  // A name without a revision would take all the others with it.
-  const bool has_others =
-      std::ranges::any_of(downloaded_models(), [&](const hub::CachedModel& other) {
-        return other.name.starts_with(model.id + "@") || other.name.starts_with(model.id + ":");
-      });
+  const std::string name = name_to_remove(model.id);
   {
     const std::scoped_lock turn(loading_);
     unload_oldest([&](const PooledModel& other) { return &other == &model; }, "it is deleted");
-    remove_model(has_others ? model.id + "@main" : model.request.model);
+    remove_model(name);
   }
   look_at_cache();
 }

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "convert/convert.h"
+#include "convert/standalone.h"
 #include "diffusion/vision_tower.h"
 #include "engine/backends.h"
 #include "engine/infill.h"
@@ -15,6 +16,7 @@
 #include "load/checkpoint/checkpoint.h"
 #include "load/checkpoint/rotary.h"
 #include "load/encoder/encoder_source.h"
+#include "load/gguf/gguf_source.h"
 
 namespace minnow::engine {
 namespace {
@@ -64,8 +66,12 @@ ModelCard read_checkpoint_card(const fs::path& path, const llm::Overrides& flags
 }
 
 ModelCard read_chat_card(const fs::path& path, const llm::Overrides& flags) {
-  if (load::is_checkpoint(path)) return read_checkpoint_card(path, flags);
-  OpenedModel opened{.source = load::open_source(path), .backend = make_backend("cpu", 1)};
+  // A standalone conversion looks like a checkpoint with no tensors.
+  const bool is_converted = convert::is_standalone(path);
+  if (!is_converted && load::is_checkpoint(path)) return read_checkpoint_card(path, flags);
+  OpenedModel opened{
+      .source = is_converted ? convert::open_standalone(path) : load::open_source(path),
+      .backend = make_backend("cpu", 1)};
   opened.settings = llm::resolve_settings(opened.source->read_settings({}), flags);
   return make_card(opened, opened.inspect(), nullptr);
 }
@@ -96,6 +102,8 @@ ModelKind kind_of_model(const fs::path& path) {
   if (load::is_checkpoint(path)) {
     const fs::path folder = load::checkpoint_folder(path);
     task ? load::check_encoder_checkpoint(folder, *task) : convert::check_architecture(folder);
+  } else if (load::is_gguf(path)) {
+    load::check_gguf_architecture(path);
   }
   if (!task) return ModelKind::kChat;
   return task == embed::Task::kEmbed ? ModelKind::kEmbedding : ModelKind::kReranker;

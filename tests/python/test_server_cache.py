@@ -7,7 +7,9 @@ import subprocess
 
 import ollama
 import pytest
+from gguf_files import from_checkpoint
 from mock_hub import MockHub
+from mock_modelscope import MockModelScope
 from serving import CHAT, Server, chat_body, user, wait_until
 from tiny_encoders import tiny_bert
 
@@ -130,6 +132,57 @@ def test_a_pull_takes_a_new_commit_and_a_delete_spares_other_revisions(
     server.ollama.delete(BUNDLE)
     assert BUNDLE not in cached(minnow, env)
     assert server.chat(model=BUNDLE + "@v1")["model"] == BUNDLE + "@v1"
+
+
+def test_gguf_files_are_offered_and_no_delete_takes_another(
+    minnow, server, env, hub, text_bundle, tmp_path
+):
+    checkpoint = text_bundle.with_name("model-checkpoint")
+    model = from_checkpoint(checkpoint)
+    quants = {"m-F32.gguf": model.save(tmp_path / "known.gguf").read_bytes()}
+    model.architecture = "mamba"
+    quants["m-Q8_0.gguf"] = model.save(tmp_path / "unknown.gguf").read_bytes()
+    hub.publish("acme/both", files_of(checkpoint) | quants)
+    for name in ["acme/both", "acme/both:F32", "acme/both:Q8_0"]:
+        minnow("pull", name, env=env)
+    assert list(offered(server)) == ["acme/both", "acme/both:F32"]
+    assert server.ollama.generate("acme/both:F32", "Hi", options=GREEDY).done
+    with pytest.raises(ollama.ResponseError, match="delete that first"):
+        server.ollama.delete("acme/both:latest")
+    server.ollama.delete("acme/both:F32")
+    assert cached(minnow, env) == ["acme/both", "acme/both:Q8_0"]
+
+
+def test_a_model_from_modelscope_is_pulled_run_and_deleted(minnow, env, text_bundle):
+    scope = MockModelScope()
+    scope.publish(BUNDLE, files_of(text_bundle), "master")
+    try:
+        with Server(minnow, env=env | {"MODELSCOPE_ENDPOINT": scope.url}) as server:
+            for name in [f"modelscope:{BUNDLE}", BUNDLE]:
+                server.ollama.pull(name)
+            name = f"modelscope:{BUNDLE}:latest"
+            assert name in [model.model for model in server.ollama.list().models]
+            assert server.ollama.generate(name, "Hi", options=GREEDY).done
+            server.ollama.delete(name)
+            assert list(offered(server)) == [BUNDLE]
+    finally:
+        scope.close()
+
+
+def test_a_model_whose_checkpoint_went_is_described_and_run(minnow, server, env):
+    minnow("pull", CHECKPOINT, "--checkpoint", "drop", env=env)
+    assert server.ollama.show(CHECKPOINT).modelinfo["general.parameter_count"] > 0
+    assert server.ollama.generate(CHECKPOINT, "Hi", options=GREEDY).done
+    server.ollama.delete(CHECKPOINT)
+    assert cached(minnow, env) == []
+
+
+def test_a_named_model_is_not_deleted_by_another_name(minnow, env):
+    minnow("pull", BUNDLE, env=env)
+    with Server(minnow, "bundle", env=env) as server:
+        server.ollama.pull(BUNDLE)
+        assert server.request("DELETE", DELETE, {"model": BUNDLE}).status == 400
+    assert cached(minnow, env) == [BUNDLE]
 
 
 def test_a_client_that_leaves_stops_the_pull_and_the_next_resumes(server, hub, text_bundle):

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 #include <system_error>
+#include <tuple>
 
 #include "base/gguf_names.h"
 #include "embed/encoder.h"
@@ -176,6 +177,13 @@ fs::path gguf_file_at(const fs::path& path) {
 
 std::shared_ptr<const Source> open_gguf(const fs::path& path, const Monitor& /*monitor*/) {
   return std::make_shared<GgufSource>(gguf_file_at(path));
+}
+
+void check_gguf_architecture(const fs::path& path) {
+  FileWatch().use([&] {
+    const GgufModel model(gguf_file_at(path));
+    if (model.architecture != "bert") std::ignore = describe_decoder(model);
+  });
 }
 
 std::optional<embed::Task> gguf_task(const fs::path& path) {

@@ -21,6 +21,9 @@ namespace minnow::load {
 [[nodiscard]] std::shared_ptr<const Source> open_gguf(const std::filesystem::path& path,
                                                       const Monitor& monitor = {});
 
+/// Throws unless the file's header describes a network that Minnow runs.
+void check_gguf_architecture(const std::filesystem::path& path);
+
 /// Empty for a chat model, and for a file that cannot be read.
 [[nodiscard]] std::optional<embed::Task> gguf_task(const std::filesystem::path& path);
 
