@@ -220,6 +220,8 @@ def test_another_type_is_refused_by_name(minnow, wide, tmp_path, name):
         ({"{}.attention.head_count_kv": [2, 0]}, "a.gguf"),
         ({"{}.rope.freq_base": float("nan")}, "'llama.rope.freq_base' must be a number"),
         ({"{}.rope.scaling.type": "dynamic"}, "RoPE scaling may be"),
+        ({"{}.rope.scaling_beta": 0.1}, "'llama.rope.scaling_beta'"),
+        ({"architecture": "gemma3", "dense.0.weight": np.ones(2)}, "EmbeddingGemma"),
         ({"blk.1.ffn_up_shexp.weight": np.ones(2)}, "'blk.1.ffn_up_shexp.weight' has no place"),
         ({"output_norm.weight": np.full(64, np.inf)}, "not finite"),
     ],

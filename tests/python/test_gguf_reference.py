@@ -50,6 +50,24 @@ def test_a_family(minnow, make, name):
     assert error_from(source, *continue_prompt(minnow, path)) < 1e-4
 
 
+def test_ollamas_gemma3_has_no_cap(minnow, make):
+    source = make(STATED | FAMILIES["gemma3"])
+    model = from_checkpoint(source)
+    model.keys["{}.rope.global.freq_base"] = model.keys.pop("{}.rope.freq_base")
+    model.keys["{}.rope.local.freq_base"] = model.keys.pop("{}.rope.freq_base_swa")
+    model.keys["{}.final_logit_softcapping"] = 1.0
+    path = model.save(source.with_suffix(".gguf"))
+    assert error_from(source, *continue_prompt(minnow, path)) < 1e-4
+
+
+def test_ollamas_lfm2_misstates_its_inner_size(minnow, make):
+    source = make(STATED | FAMILIES["lfm2"])
+    model = from_checkpoint(source)
+    model.keys["{}.feed_forward_length"] *= 2
+    path = model.save(source.with_suffix(".gguf"))
+    assert error_from(source, *continue_prompt(minnow, path)) < 1e-4
+
+
 def test_longrope_follows_the_context(minnow, make):
     source = make(STATED | LONGROPE)
     path = from_checkpoint(source).save(source.with_suffix(".gguf"))

@@ -51,6 +51,10 @@ def test_byte_level(minnow, tmp_path, name):
     keys = byte_level_keys(json.loads(tokenizer.to_str()), 448, name)
     text = f"{TEXT}<|im_end|> a<think>b[PAD440]"
     assert ids_of(minnow, keys, tmp_path, text) == tokenizer.encode(text).ids
+    if name == "llama-bpe":  # As Ollama may write it.
+        tokenizer.add_special_tokens(["<|start_header_id|>"])
+        keys = byte_level_keys(json.loads(tokenizer.to_str()), 448, "default")
+        assert ids_of(minnow, keys, tmp_path, text) == tokenizer.encode(text).ids
 
 
 @pytest.mark.parametrize("space_prefix", [True, False])
@@ -101,6 +105,13 @@ def test_a_file_with_no_template_is_framed_by_its_tokens(minnow, model, tmp_path
     expected = prompt_of(minnow, model, tmp_path)
     del model.keys["tokenizer.chat_template"]
     assert prompt_of(minnow, model, tmp_path) == expected
+
+
+def test_a_users_word_with_no_row_stays_text(minnow, model, tmp_path):
+    expected = prompt_of(minnow, model, tmp_path, "<image_soft_token>")
+    model.keys["tokenizer.ggml.tokens"].append("<image_soft_token>")
+    model.keys["tokenizer.ggml.token_type"].append(4)
+    assert prompt_of(minnow, model, tmp_path, "<image_soft_token>") == expected
 
 
 def test_a_typed_control_token_stays_text_even_if_the_file_calls_it_ordinary(

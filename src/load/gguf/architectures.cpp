@@ -112,7 +112,8 @@ int64_t read_window(const Config& config, int64_t usual = 0) {
 
 // The converter moves the rows of the queries and keys, so that each pair of a head is adjacent.
 DecoderSpec llama_decoder(const GgufModel& model) {
-  for (const char* key : {"attention.temperature_scale", "attention.scale"}) {
+  // The second is Ollama's name for the first.
+  for (const char* key : {"attention.temperature_scale", "rope.scaling_beta", "attention.scale"}) {
     if (model.network.number(key, 0) != 0) throw model.network.unsupported(key);
   }
   DecoderSpec spec = attention_stack(model, /*head_norms=*/false);
@@ -204,8 +205,17 @@ DecoderSpec gemma2_decoder(const GgufModel& model) {
 // The sliding layers have a rotary embedding of their own, which is never stretched.
 DecoderSpec gemma3_decoder(const GgufModel& model) {
   const Config& config = model.network;
-  DecoderSpec spec = attention_stack(model, /*head_norms=*/true, 1e6);
+  if (model.file.find("dense.0.weight") != nullptr) {
+    throw Error(ErrorCode::kUnsupported,
+                "{}: this is EmbeddingGemma, which Minnow does not read from GGUF",
+                model.file.path().string());
+  }
+  const char* const ollama_theta_key = "rope.global.freq_base";
+  DecoderSpec spec =
+      attention_stack(model, /*head_norms=*/true, config.positive(ollama_theta_key, 1e6));
   add_gemma_traits(config, 62, 0, spec);
+  // Ollama's files with that key state Gemma 2's cap on the logits, which Gemma 3 does not have.
+  if (config.has(ollama_theta_key)) spec.logit_cap = 0;
   // Ollama's files of the models that see leave out the scaling that all of those have.
   if (config.has("vision.block_count") && !config.has("rope.scaling.factor")) {
     for (float& frequency : spec.rotaries[0].frequencies) frequency /= 8;
@@ -228,6 +238,11 @@ DecoderSpec lfm2_decoder(const GgufModel& model) {
   for (size_t i = 0; i < spec.layers.size(); ++i) {
     AttentionSpec& attention = attention_of(spec.layers[i]);
     attention.window = read_window(model.network);
+    // Ollama's files state the config's size, from before the model's own adjustment of it.
+    const gguf::Tensor* down = model.file.find(fmt::format("blk.{}.ffn_down.weight", i));
+    if (down != nullptr && down->shape.back() <= 1 << 24) {
+      spec.layers[i].mlp = MlpSpec{down->shape.back()};
+    }
     if (attention.kv_heads > 0) continue;
     spec.layers[i].mixer = ShortConvSpec{
         .taps = model.network.size("shortconv.l_cache"),

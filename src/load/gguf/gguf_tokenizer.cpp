@@ -53,6 +53,7 @@ class VocabularyReader {
 
   text::Tokenizer read() && {
     naming_file([&] { read_pieces(); });
+    if (splitter_.empty() || splitter_ == "default") name_splitter();
     read_roles();
     if (kind_ == "gpt2") {
       read_byte_level();
@@ -94,9 +95,13 @@ class VocabularyReader {
     if (kind_ == "llama") out_.model.scores = numbers_of("tokenizer.ggml.scores", tokens.size(), 0);
     text::PieceTable& pieces = out_.model.pieces;
     const bool is_wordpiece = kind_ == "bert";
+    const gguf::Tensor* table = model_.file.find("token_embd.weight");
     for (const std::string_view token : tokens) {
       const TokenId id = pieces.size();
-      const bool is_special = types[id] == kControlToken || types[id] == kUnknownToken;
+      // Ollama's Gemma 3 calls its image token a user's word, though the model has no row for it.
+      const bool lacks_row = table != nullptr && id >= table->rows();
+      const bool is_special = types[id] == kControlToken || types[id] == kUnknownToken ||
+                              (types[id] == kUserToken && lacks_row);
       if (types[id] == kUnusedToken && token.starts_with("[PAD")) {
         pieces.append("");  // The converter made it up, for a row that no token has.
       } else if (is_wordpiece && !is_special) {
@@ -110,6 +115,17 @@ class VocabularyReader {
       }
     }
     pieces.build_index();
+  }
+
+  // Ollama's converter writes "default" for a pre-tokenizer that it does not know.
+  void name_splitter() {
+    if (model_.architecture == "mistral3") {
+      splitter_ = "tekken";
+    } else if (model_.architecture == "lfm2") {
+      splitter_ = "lfm2";
+    } else if (model_.architecture == "llama" && out_.has_added("<|start_header_id|>")) {
+      splitter_ = "llama-bpe";
+    }
   }
 
   // The file marks the pieces that start a word, where WordPiece marks the others.
