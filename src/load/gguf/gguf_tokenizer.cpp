@@ -176,17 +176,6 @@ class VocabularyReader {
     }
     out_.model.unknown = token_of("ggml.unknown_token_id").value_or(out_.model.unknown);
     out_.chat.chat_template = settings_.text(kTemplateKey, "");
-    read_infill();
-  }
-
-  void read_infill() {
-    const auto either = [&](const char* key, const char* older_key) {
-      return token_of(settings_.has(key) ? key : older_key);
-    };
-    const auto prefix = either("ggml.fim_pre_token_id", "ggml.prefix_token_id");
-    const auto suffix = either("ggml.fim_suf_token_id", "ggml.suffix_token_id");
-    const auto middle = either("ggml.fim_mid_token_id", "ggml.middle_token_id");
-    if (prefix && suffix && middle) out_.infill_ids = {*prefix, *suffix, *middle};
   }
 
   void read_byte_level() {

@@ -99,7 +99,6 @@ struct Description {
   std::vector<AddedToken> added;
   std::vector<TokenId> stop_ids;
   std::vector<TokenId> prefix_ids;
-  std::optional<InfillIds> infill_ids;
   StoredChat chat;
   std::string settings_json;  // Of a tokenizer.json: all but the vocabulary and merges.
   std::vector<std::string> repairs;

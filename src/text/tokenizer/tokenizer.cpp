@@ -68,7 +68,6 @@ struct Tokenizer::Parts {
         control(bytes.size()),
         stop_ids(complete_stop_ids(description)),
         prefix_ids(description.prefix_ids),
-        infill_ids(description.infill_ids),
         adds_leading_space(description.adds_leading_space()),
         chat(description.chat),
         repairs(std::move(description.repairs)) {
@@ -115,7 +114,6 @@ struct Tokenizer::Parts {
   std::vector<TokenId> added_ids;
   std::vector<TokenId> stop_ids;
   std::vector<TokenId> prefix_ids;
-  std::optional<InfillIds> infill_ids;
   bool adds_leading_space;
   StoredChat chat;
   std::vector<std::string> repairs;
@@ -177,8 +175,6 @@ const std::vector<std::string>& Tokenizer::markup() const { return parts_->marku
 std::span<const TokenId> Tokenizer::prefix_ids() const { return parts_->prefix_ids; }
 
 std::span<const TokenId> Tokenizer::stop_ids() const { return parts_->stop_ids; }
-
-const std::optional<InfillIds>& Tokenizer::stated_infill_ids() const { return parts_->infill_ids; }
 
 bool Tokenizer::adds_leading_space() const { return parts_->adds_leading_space; }
 

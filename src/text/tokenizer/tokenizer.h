@@ -49,13 +49,6 @@ struct StoredChat {
   std::string eos;
 };
 
-/// The tokens that frame a request to fill in the middle of a text.
-struct InfillIds {
-  TokenId prefix = 0;
-  TokenId suffix = 0;
-  TokenId middle = 0;
-};
-
 struct Description;
 
 /// Turns text into the ids that Hugging Face's tokenizer gives. It is immutable, so any number of
@@ -105,9 +98,6 @@ class Tokenizer {
 
   /// The file's stop ids, then the family's other end tokens. None is repeated.
   [[nodiscard]] std::span<const TokenId> stop_ids() const;
-
-  /// Only if the file states them, as a GGUF file may. Otherwise they are known by their names.
-  [[nodiscard]] const std::optional<InfillIds>& stated_infill_ids() const;
 
   /// Whether encode() puts a space before the text, which decoding should take off again.
   [[nodiscard]] bool adds_leading_space() const;
