@@ -67,8 +67,8 @@ struct Architecture {
 
 /// The outputs that compile_decoder() adds for a GPU: each row's best token, and its logit, which
 /// is NaN unless all of the row's are finite.
-constexpr const char* kBestTokenOutput = "best token";
-constexpr const char* kBestLogitOutput = "best logit";
+inline constexpr const char* kBestTokenOutput = "best token";
+inline constexpr const char* kBestLogitOutput = "best logit";
 
 /// The symbols and inputs that compile_decoder() adds to pick rows. The first lists the rows of the
 /// pass that are wanted at all; the second lists those, among the wanted, that need logits.

@@ -360,7 +360,8 @@ std::optional<TokenId> Generation::emit(const Forward& forward, int segment, int
     return logits.empty() ? logits = forward.logits(segment, row) : logits;
   };
   const auto best_token = [&] { return forward.best_token(segment, row); };
-  if (delivers_logits_) read_logits();
+  // Either way, logits that are not finite are an error, even if the token is forced.
+  if (delivers_logits_ || !best_token()) read_logits();
   const std::optional<TokenId> token =
       chooser_.next({read_logits, best_token}, prompt_.ids(), writer_, tokens_left());
   if (token) prompt_.transcript.ids.push_back(*token);

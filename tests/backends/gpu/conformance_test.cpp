@@ -1,9 +1,11 @@
 // Every op but Linear on every back end, against the CPU at high precision.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "harness.h"
+#include "llm/decoder.h"
 
 namespace minnow::gpu {
 namespace {
@@ -91,6 +93,23 @@ TEST_P(Conformance, TopK) {
     c_.check(places);
   }
   expect_agreement();
+}
+
+TEST_P(Conformance, ADecodersBestLogitIsNanUnlessAllAreFinite) {
+  const Dim rows = c_.symbol("rows");
+  const ValueId x = c_.input(llm::kEmbeddingsInput, DType::kF32, {rows, 3});
+  c_.output(llm::kLogitsOutput, c_.unary(UnaryFn::kNeg, x));
+  const Program program = llm::compile_decoder(c_.finish(), {.targets = backend_->targets()});
+  const auto runner = backend_->load(program, {})->new_runner();
+  const Floats negated{5, 1, 1, 1, std::numeric_limits<float>::infinity(), 3};
+  const Integers both{0, 1};
+  const std::array<const void*, 3> inputs{negated.data(), both.data(), both.data()};
+  runner->run({.symbols = std::array<int64_t, 3>{2, 2, 2}, .inputs = inputs});
+  const std::span<const float> best =
+      runner->floats(program.graph.find_output(llm::kBestLogitOutput));
+  EXPECT_EQ(runner->ints(program.graph.find_output(llm::kBestTokenOutput))[0], 1);
+  EXPECT_EQ(best[0], -1);
+  EXPECT_TRUE(std::isnan(best[1]));
 }
 
 TEST_P(Conformance, LargeRowsGiveTheirBest) {

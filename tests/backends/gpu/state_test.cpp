@@ -117,7 +117,7 @@ TEST(SharedPages, TakeTheDevicesMemoryOnceAndGiveItBack) {
   EXPECT_EQ(Buffer::all_bytes(), before);
 }
 
-TEST_P(States, AContextLargerThanABindingGetsTheSameBits) {
+TEST_P(States, LargeContextsSpanBindingsWithTheSameBits) {
   const auto run = [&] {
     Loaded model(*backend_, hybrid_graph(false));
     const auto other = model.executable->new_state();
