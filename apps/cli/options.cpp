@@ -146,6 +146,7 @@ std::optional<std::string> Options::parse(const std::string& command, const std:
   app.get_formatter()->label("Positionals", "Arguments");
   app.set_help_flag("-h,--help", "Show this help");
   app.allow_extras()->footer(examples_);
+  app.allow_windows_style_options(false);  // A prompt or a path may start with a slash.
   std::vector<const CLI::Option*> parsed;
   parsed.reserve(options_.size());
   for (const Option& option : options_) parsed.push_back(add(app, option));

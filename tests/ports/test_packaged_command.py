@@ -85,6 +85,11 @@ def test_a_format_that_is_left_out_is_refused_by_name(minnow, folder, vision_bun
     assert "TIFF" in minnow("run", vision_bundle, "Hi", "--image", "scan.tiff", expect=1).stderr
 
 
+def test_text_that_starts_with_a_slash_is_no_option(minnow, vision_bundle):
+    reply = minnow.json("run", vision_bundle, "/no_think hello", *GREEDY)
+    assert "/no_think hello" in reply["prompt_text"]
+
+
 def test_text_arrives_whole(minnow, folder, vision_bundle):
     text = '你好 "world" \\ 🐟'
     (folder / "问题 1.json").write_text(json.dumps([{"role": "user", "content": text}]))

@@ -9,6 +9,7 @@
 #include "backends/gpu/probes.h"
 #include "backends/gpu/steps/step.h"
 #include "base/environment.h"
+#include "base/os/file.h"
 
 namespace minnow::gpu {
 namespace {
@@ -180,7 +181,7 @@ class Judge {
     });
     mapped.reset();
     std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
+    os::remove_all(folder, ignored);
     return is_good;
   }
 
