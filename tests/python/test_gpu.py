@@ -8,14 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from conversion import relative_error
 from editing import oval_mask, photo
+from gguf_files import from_checkpoint
 from picture_files import pixels, psnr
 from serving import Server
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
+from test_gguf import WIDE, logits_of, quantised
 from test_picture_conformance import check_picture_cases
 from tiny_adapters import random_pairs, write_adapter
 from tiny_encoders import tiny_bert
+from tiny_models import tiny_checkpoint
 
 HIGH = ["--precision", "high"]
 
@@ -179,3 +183,12 @@ def test_embeddings_are_the_cpus(minnow, tmp_path, backend):
     arguments = ["embed", tiny_bert(tmp_path / "bert"), "The fish.", "a b " * 40, *HIGH]
     on_device = minnow.json(*arguments, "--backend", backend)["embeddings"]
     np.testing.assert_allclose(on_device, minnow.json(*arguments)["embeddings"], atol=1e-4)
+
+
+def test_gguf_types_give_the_cpus_logits(minnow, bin_dir, tmp_path, backend):
+    wide = from_checkpoint(tiny_checkpoint(bin_dir, tmp_path / "source", **WIDE))
+    # In the last file, a gate and its other factor have different types.
+    for types in (["Q4_K"], ["Q5_1"], ["Q6_K"], ["IQ4_XS"], ["Q4_0", "Q5_K", "Q8_0"]):
+        path = quantised(wide, *types)[0].save(tmp_path / f"{types[0]}.gguf")
+        on_device = logits_of(minnow, path, *HIGH, "--backend", backend)
+        assert relative_error(on_device, logits_of(minnow, path, *HIGH)) < 5e-3, types
