@@ -70,15 +70,21 @@ engine::ChatRequest Conversation::request_for(Json messages) const {
   return request;
 }
 
+// A chat that is too long even to be counted fills the context, and can lose turns like any other.
 int64_t Conversation::count_tokens(Json messages) const {
-  return model_.count_tokens(request_for(std::move(messages)));
+  try {
+    return model_.count_tokens(request_for(std::move(messages)));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kContextFull) throw;
+    return model_.model().context();
+  }
 }
 
 // It throws what that turn would throw, unless that is only for its length.
-int64_t Conversation::tokens_with_next_turn(Json messages, std::span<const std::string> image_urls,
-                                            const std::string& text) const {
+int64_t Conversation::tokens_with_next_turn(Json messages,
+                                            std::span<const std::string> image_urls) const {
   if (!ends_with_role(messages, engine::Role::kUser)) {
-    messages.push_back(engine::user_message(text, image_urls));
+    messages.push_back(engine::user_message("?", image_urls));
   }
   return count_tokens(std::move(messages));
 }
@@ -108,8 +114,11 @@ void Conversation::attach_picture(std::string url) {
 }
 
 int64_t Conversation::attach_document(const std::string& quoted) {
-  const int64_t with = tokens_with_next_turn(Json::array(), {}, documents_ + quoted + "?");
-  const int64_t tokens = with - tokens_with_next_turn(Json::array(), {}, documents_ + "?");
+  const auto tokens_of = [this](const std::string& text) {
+    return model_.count_tokens(request_for(Json::array({engine::user_message(text + "?", {})})));
+  };
+  const int64_t with = tokens_of(documents_ + quoted);
+  const int64_t tokens = with - tokens_of(documents_);
   if (const int64_t context = model_.model().context(); with >= context) {
     throw Error(ErrorCode::kInvalidArgument,
                 "it has {} tokens, and the context holds {} with the rest of the message and the "

@@ -47,8 +47,7 @@ class Conversation {
  private:
   [[nodiscard]] engine::ChatRequest request_for(Json messages) const;
   [[nodiscard]] int64_t count_tokens(Json messages) const;
-  int64_t tokens_with_next_turn(Json messages, std::span<const std::string> image_urls = {},
-                                const std::string& text = "?") const;
+  int64_t tokens_with_next_turn(Json messages, std::span<const std::string> image_urls = {}) const;
   [[nodiscard]] size_t make_room(const Json& messages);
   [[nodiscard]] bool may_drop(const std::string& turns);
   bool answer(Json messages);
