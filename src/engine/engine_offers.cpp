@@ -47,6 +47,15 @@ std::optional<ModelRequest> request_for_download(ModelRequest request, const std
   return names_download(request.model) ? std::optional(request) : std::nullopt;
 }
 
+/// What to pull for `typed`, which leads to `known` if that is not null. A name with no QUANT may
+/// lead to a GGUF file that is on offer, but it still means the repository's own default.
+std::string name_to_pull(std::string_view typed, const PooledModel* known) {
+  std::string bare = without_ollama_marks(typed);
+  if (known == nullptr) return bare;
+  const bool lacks_quant = repository_of(bare) == bare && repository_of(known->id) != known->id;
+  return lacks_quant ? repository_of(full_name(known->request.model)) : known->request.model;
+}
+
 /// What makes remove_model() take the download `id` and no other. Throws if no name does.
 std::string name_to_remove(const std::string& id) {
   const std::vector<hub::CachedModel> all = downloaded_models();
@@ -176,8 +185,8 @@ void Engine::offer(const hub::CachedModel& download) {
 PooledModel* Engine::pull(std::string_view typed, const Monitor& monitor) {
   PooledModel* known = named(typed);
   if (known != nullptr && !names_download(known->request.model)) return known;
-  const std::optional<ModelRequest> request = request_for_download(
-      options_.others, known != nullptr ? known->request.model : without_ollama_marks(typed));
+  const std::optional<ModelRequest> request =
+      request_for_download(options_.others, name_to_pull(typed, known));
   if (!request) {
     throw Error(ErrorCode::kInvalidArgument,
                 "invalid model name \"{:.200}\": models come from the Hugging Face hub, so write "

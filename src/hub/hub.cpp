@@ -88,6 +88,21 @@ std::string settled_name(ModelName name, const Listing& listing, const Settings&
   return name.text();
 }
 
+/// A snapshot goes whole, so it must hold no model but the one that `name` means.
+void refuse_if_shared(const RepositoryCache& cache, const std::string& commit, ModelName name,
+                      const Settings& settings) {
+  const std::vector<CachedModel> variants = cached_variants(cache, commit);
+  if (variants.empty() || (variants.size() == 1 && !describe(cache, commit))) return;
+  std::string others;
+  for (const CachedModel& variant : variants) {
+    name.quant = variant.name;
+    others += fmt::format("{}{}{}", others.empty() ? "" : ", ", name_prefix(settings.service),
+                          name.text());
+  }
+  throw Error(ErrorCode::kInvalidArgument,
+              "its GGUF files would go with it; delete each by its own name first: {}", others);
+}
+
 [[noreturn]] void refuse_listing(const Listing& listing) {
   std::string found;
   for (const RemoteFile& file : listing) {
@@ -241,7 +256,9 @@ int64_t remove_cached(std::string_view name, const Settings& settings) {
       throw Error(ErrorCode::kNotFound, "it is not in {}; `minnow list` shows what is",
                   settings.cache.string());
     }
-    return commit && cache.remove_alias(*parsed.revision) ? 0 : cache.remove(commit);
+    if (commit && cache.remove_alias(*parsed.revision)) return int64_t{0};
+    if (commit) refuse_if_shared(cache, *commit, parsed, settings);
+    return cache.remove(commit);
   });
 }
 

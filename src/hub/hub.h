@@ -125,7 +125,8 @@ std::filesystem::path download(const Plan& plan, const Settings& settings,
 [[nodiscard]] std::vector<CachedModel> list_cached_adapters(const Settings& settings);
 
 /// Deletes one revision, or with none given all of them, and returns the bytes freed. Throws
-/// kNotFound if it is not cached, and kIo while another process is downloading it.
+/// kNotFound if it is not cached, kIo while another process is downloading it, and
+/// kInvalidArgument if one revision would take GGUF files that the name does not mean.
 int64_t remove_cached(std::string_view name, const Settings& settings);
 
 }  // namespace minnow::hub

@@ -153,6 +153,24 @@ def test_gguf_files_are_offered_and_no_delete_takes_another(
     assert cached(minnow, env) == ["acme/both", "acme/both:Q8_0"]
 
 
+def test_a_name_with_no_quant_neither_pulls_nor_removes_a_gguf_file(
+    minnow, server, env, hub, text_bundle, tmp_path
+):
+    checkpoint = text_bundle.with_name("model-checkpoint")
+    gguf = from_checkpoint(checkpoint).save(tmp_path / "m.gguf").read_bytes()
+    hub.publish("acme/both", files_of(checkpoint) | {"m-F32.gguf": gguf})
+    server.ollama.pull("acme/both:F32")
+    server.ollama.pull("acme/both")
+    assert cached(minnow, env) == ["acme/both", "acme/both:F32"]
+    refusal = minnow("rm", "acme/both@main", env=env, expect=None)
+    assert refusal.returncode != 0
+    assert "acme/both:F32@main" in refusal.stderr
+    assert cached(minnow, env) == ["acme/both", "acme/both:F32"]
+    for name in ["acme/both:F32@main", "acme/both@main"]:
+        minnow("rm", name, env=env)
+    assert cached(minnow, env) == []
+
+
 def test_a_model_from_modelscope_is_pulled_run_and_deleted(minnow, env, text_bundle):
     scope = MockModelScope()
     scope.publish(BUNDLE, files_of(text_bundle), "master")
