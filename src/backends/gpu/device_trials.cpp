@@ -53,7 +53,7 @@ Error disagreement(const Backend& backend, std::string_view what) {
           what};
 }
 
-// Runs a small transformer layer on a prompt, and then on a token.
+// Runs a small transformer layer on a prompt, and then on a token. Then it chooses tokens.
 void self_test(Backend& backend) {
   Probe probe = Probe::of_attention(backend);
   Probe reference = Probe::of_attention(*make_cpu_backend({.threads = 1}));
@@ -61,6 +61,11 @@ void self_test(Backend& backend) {
     if (!begins_like(outputs_of(probe, rows), outputs_of(reference, rows), kCacheTolerance)) {
       throw disagreement(backend, "its results");
     }
+  }
+  Probe choice = Probe::of_greedy_choice(backend);
+  Probe right_choice = Probe::of_greedy_choice(*make_cpu_backend({.threads = 1}));
+  if (outputs_of(choice, kCheckedDraftRows) != outputs_of(right_choice, kCheckedDraftRows)) {
+    throw disagreement(backend, "the tokens that it chooses");
   }
 }
 

@@ -78,6 +78,14 @@ Probe Probe::of_attention(Backend& backend) {
           }};
 }
 
+Probe Probe::of_greedy_choice(Backend& backend) {
+  constexpr int64_t kVocabulary = 20011;  // Enough to take the widest work-group.
+  return {backend, Precision::kHigh, kVocabulary, [](GraphBuilder& b, ValueId x) {
+            const auto [logit, token] = b.top_k(x, -1, 1);
+            return std::vector{logit, b.cast(token, DType::kF32)};
+          }};
+}
+
 Probe Probe::of_products(Backend& backend, Precision precision) {
   constexpr int64_t kDepth = 131 * kProbeBlock;  // More units than a work-group takes at once.
   constexpr int64_t kColumns = 35;

@@ -15,6 +15,8 @@ class Probe {
  public:
   /// A transformer layer, with a cache.
   [[nodiscard]] static Probe of_attention(Backend& backend);
+  /// The best of a row as long as a vocabulary, and its place.
+  [[nodiscard]] static Probe of_greedy_choice(Backend& backend);
   /// Products of each format and epilogue, with sizes that fill no tile evenly.
   [[nodiscard]] static Probe of_products(Backend& backend, Precision precision);
   /// Normed products of a real model's size, one after another. If there is a `folder`, their
