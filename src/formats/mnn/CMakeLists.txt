@@ -13,5 +13,9 @@ add_custom_command(
 add_library(minnow_mnn_schema INTERFACE ${generated}/formats/mnn/schema_generated.h)
 target_include_directories(minnow_mnn_schema SYSTEM INTERFACE ${generated}
                                                               ${FLATBUFFERS_INCLUDE_DIR})
+if(MINNOW_PORT STREQUAL "android")
+  # FlatBuffers would call strtoll_l, which musl lacks.
+  target_compile_definitions(minnow_mnn_schema INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+endif()
 
 minnow_library(mnn FOLDERS lower PUBLIC minnow_graph PRIVATE minnow_mnn_schema)
