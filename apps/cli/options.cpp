@@ -141,6 +141,7 @@ std::vector<std::string> Options::spelt_out(std::span<const std::string> argumen
 std::optional<std::string> Options::parse(const std::string& command, const std::string& summary,
                                           std::span<const std::string> arguments) const {
   CLI::App app(summary + "\n", "minnow " + command);
+  app.allow_windows_style_options(false);  // A path or a prompt may start with a slash.
   app.formatter(std::make_shared<HelpFormat>());
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->label("Positionals", "Arguments");
