@@ -18,6 +18,8 @@ if(WIN32)
   target_link_libraries(minnow_base PRIVATE advapi32 bcrypt shell32 ws2_32)
   # Every thread's stack, which the limits on nested input count on.
   target_link_options(minnow_base INTERFACE LINKER:--stack,8388608)
+  # os/windows/utf8_paths.cpp says why. It needs libstdc++ to be linked statically.
+  target_link_options(minnow_base INTERFACE LINKER:--wrap=mbrtowc,--undefined=__wrap_mbrtowc)
 elseif(APPLE)
   target_link_libraries(minnow_base PRIVATE iconv)
 endif()
