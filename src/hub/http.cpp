@@ -167,7 +167,7 @@ bool denies_access(const Response& response) {
 void fit_to_this_system(CURL* curl) {
   char* built_in = nullptr;
   curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
-  if (built_in == nullptr || !is_present(built_in)) {
+  if (os::is_phone() || built_in == nullptr || !is_present(built_in)) {
     const os::Certificates found = os::find_certificates();
     const std::string file = found.file.string();
     const std::string folder = found.folder.string();

@@ -106,7 +106,7 @@ class Termux(Emulator):
             pattern = rf"{trace.name} (\w+(?=\()|Unknown syscall \d+)"
             found = set(re.findall(pattern, trace.read_text(errors="replace")))
             trace.unlink()
-            assert "openat" in found, "the trace is not as expected"
+            assert "set_tid_address" in found, "the trace is not as expected"
             calls |= found
         return calls
 

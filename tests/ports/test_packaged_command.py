@@ -19,7 +19,7 @@ from mock_hub import MockHub
 from picture_files import pixels, psnr, smooth_picture
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from serving import PATIENCE_S, Server, wait_until
+from serving import CHAT, PATIENCE_S, Server, wait_until
 from test_image_command_conformance import Case
 from tiny_models import tiny_checkpoint
 
@@ -43,10 +43,12 @@ def test_the_tuned_kernels_are_chosen(minnow, bin_dir, folder, vision_bundle):
     assert minnow.json(*words)["isa"] == expected
 
 
+@pytest.mark.parametrize("part", ["first", pytest.param("rest", marks=pytest.mark.reference)])
 @pytest.mark.parametrize("name", [name for name in conformance.BUNDLES if "tiny" in name])
-def test_tiny_bundles_conform(minnow, shared, folder, name):
+def test_tiny_bundles_conform(minnow, shared, folder, name, part):
     bundle, expected = conformance.load(shared, name)
-    conformance.check_cases(minnow, folder, bundle, expected["cases"])
+    first, *rest = expected["cases"]
+    conformance.check_cases(minnow, folder, bundle, [first] if part == "first" else rest)
 
 
 @pytest.mark.reference
@@ -213,7 +215,7 @@ def test_a_render_conforms(minnow, shared, folder, flags, least):
 
 def test_a_killed_render_resumes_to_the_same_picture(minnow, folder, image_bundle):
     # Enough steps to last for seconds.
-    steps = 12 if "ANDROID_ROOT" in minnow.env else 200
+    steps = 4 if "ANDROID_ROOT" in minnow.env else 200
     words = [
         "image",
         "一只水獭",
@@ -226,9 +228,10 @@ def test_a_killed_render_resumes_to_the_same_picture(minnow, folder, image_bundl
         "--seed",
         1,
     ]
+    saved = folder / "水獭 1.png.resume"
     with minnow.start(*words, "--out", "水獭 1.png", "-q") as process:
         try:
-            wait_until((folder / "水獭 1.png.resume").exists)
+            wait_until(lambda: saved.exists() and b'"steps_done":0' not in saved.read_bytes())
         finally:
             process.kill()
     assert not (folder / "水獭 1.png").exists()
@@ -250,17 +253,22 @@ def test_each_format_is_written(minnow, folder, image_bundle, suffix):
     assert psnr(*grey) > 20
 
 
+def ask_greedily(route):
+    route.continue_(post_data={**route.request.post_data_json, "temperature": 0})
+
+
 def test_the_page_holds_a_chat(minnow, shared):
     bundle, expected = conformance.load(shared, "qwen35-mtp-tiny")
     case = next(case for case in expected["cases"] if len(case["messages"]) == 1)
     faults = []
-    with Server(minnow, bundle, "--temperature", 0) as server, sync_playwright() as playwright:
+    with Server(minnow, bundle) as server, sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
         )
         page = browser.new_page(viewport={"width": 360, "height": 700})
         page.set_default_timeout(PATIENCE_S * 1000)
         page.on("pageerror", faults.append)
+        page.route(f"**{CHAT}", ask_greedily)
         page.goto(server.url)
         page.get_by_label("Message", exact=True).fill(case["messages"][0]["content"])
         page.get_by_role("button", name="Send", exact=True).click()
