@@ -34,8 +34,12 @@ intptr_t accept_connection(intptr_t listener, std::error_code& error) {
   return static_cast<intptr_t>(socket);
 }
 
-// Schannel has the system's store.
-Certificates find_certificates() { return {}; }
+// Schannel checks a server against the system's store. Wine's checks nothing, so there libcurl is
+// given the host's file, and does that itself.
+Certificates find_certificates() {
+  if (GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "wine_get_version") == nullptr) return {};
+  return {.file = "Z:/etc/ssl/certs/ca-certificates.crt"};
+}
 
 std::string name_servers() { return {}; }
 
