@@ -8,5 +8,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/common.cmake)
 set(CMAKE_RC_COMPILER x86_64-w64-mingw32-windres)
 # A joined folder has more sections than the ordinary object format can number.
 set(CMAKE_CXX_FLAGS_INIT "-Wa,-mbig-obj")
-set(CMAKE_EXE_LINKER_FLAGS_INIT "-static -s")
-set(CMAKE_SHARED_LINKER_FLAGS_INIT "-static -s")
+# GNU's linker takes minutes over unoptimised objects.
+set(CMAKE_EXE_LINKER_FLAGS_INIT
+  "-static -s -fuse-ld=lld -fno-use-linker-plugin \"-B${MINNOW_PORT_PREFIX}/bin\"")
+set(CMAKE_SHARED_LINKER_FLAGS_INIT ${CMAKE_EXE_LINKER_FLAGS_INIT})

@@ -110,7 +110,9 @@ build_libsodium() {
   local include=src/libsodium/include sources flags libs=-lsodium
   flags="-I$include/sodium -DCONFIGURED -DSODIUM_STATIC -DNATIVE_LITTLE_ENDIAN -DHAVE_TI_MODE"
   if [[ $port == windows ]]; then
-    flags+=$(printf ' -DHAVE_%s' CPUID AVX_ASM {EMM,PMM,TMM,SMM,AVX,AVX2}INTRIN_H)
+    flags+=$(printf ' -DHAVE_%s' CPUID {EMM,PMM,TMM,SMM,AVX,AVX2}INTRIN_H)
+    # This lets it detect AVX2. Elsewhere it would call for assembly that is not for Windows.
+    sed -i '1i #define HAVE_AVX_ASM 1' src/libsodium/sodium/runtime.c
     libs+=' -ladvapi32'
   else
     flags+=' -DHAVE_PTHREAD -D_GNU_SOURCE'

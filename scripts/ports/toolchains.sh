@@ -18,6 +18,7 @@ install_mingw() {
   tool c++ "/usr/bin/$triple-g++-posix"
   tool ar "$triple-ar"
   tool ranlib "$triple-ranlib"
+  tool ld.lld ld.lld-22
   cp /usr/share/doc/mingw-w64-common/copyright "$prefix/licences/mingw-w64.txt"
   cp /usr/share/doc/gcc-mingw-w64-base/copyright "$prefix/licences/gcc-runtime.txt"
 }

@@ -249,7 +249,9 @@ def test_each_format_is_written(minnow, folder, image_bundle, suffix):
         minnow(*words, "--out", name)
     picture = Image.open(f"a.{suffix}")
     assert picture.format == {"jpg": "JPEG", "webp": "WEBP"}[suffix]
-    grey = [np.asarray(Image.open(name).convert("L")) for name in ["a.png", f"a.{suffix}"]]
+    white = Image.new("RGBA", picture.size, "white")
+    both = [Image.open(name).convert("RGBA") for name in ["a.png", f"a.{suffix}"]]
+    grey = [np.asarray(Image.alpha_composite(white, one).convert("L")) for one in both]
     assert psnr(*grey) > 20
 
 
