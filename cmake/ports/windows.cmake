@@ -10,5 +10,5 @@ set(CMAKE_RC_COMPILER x86_64-w64-mingw32-windres)
 set(CMAKE_CXX_FLAGS_INIT "-Wa,-mbig-obj")
 # GNU's linker takes minutes over unoptimised objects.
 set(CMAKE_EXE_LINKER_FLAGS_INIT
-  "-static -s -fuse-ld=lld -fno-use-linker-plugin \"-B${MINNOW_PORT_PREFIX}/bin\"")
+  "-static -s -fno-use-linker-plugin \"-B${MINNOW_PORT_PREFIX}/bin\"")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT ${CMAKE_EXE_LINKER_FLAGS_INIT})

@@ -18,7 +18,8 @@ install_mingw() {
   tool c++ "/usr/bin/$triple-g++-posix"
   tool ar "$triple-ar"
   tool ranlib "$triple-ranlib"
-  tool ld.lld ld.lld-22
+  # Debian's g++ ignores -fuse-ld, so lld takes the place of the program that starts its linker.
+  tool collect2 ld.lld-22
   cp /usr/share/doc/mingw-w64-common/copyright "$prefix/licences/mingw-w64.txt"
   cp /usr/share/doc/gcc-mingw-w64-base/copyright "$prefix/licences/gcc-runtime.txt"
 }
