@@ -41,14 +41,16 @@ check_homebrew() {
     printf 'Install what Minnow needs, and then try again:\n\n    brew install%s\n' "$absent" >&2
     exit 1
   fi
-  # The page is written for this version of marked, which Homebrew does not have.
-  if [[ ! -f $root/build/npm/node_modules/marked/marked.min.js ]]; then
-    printf 'Install the Markdown lexer of the page, and then try again:\n\n    %s\n' \
-      "npm install --prefix $(printf %q "$root/build/npm") marked@4" >&2
+  # Homebrew has neither of the page's scripts, in the versions that it is written for.
+  local marked=$root/build/npm/node_modules/marked/marked.min.js
+  local katex=$root/build/npm/node_modules/katex/dist/katex.min.js
+  if [[ ! -f $marked || ! -f $katex ]]; then
+    printf 'Install the scripts of the page, and then try again:\n\n    %s\n' \
+      "npm install --prefix $(printf %q "$root/build/npm") marked@4 katex@0.16" >&2
     exit 1
   fi
-  configure_flags+=("-DCMAKE_PREFIX_PATH=$homebrew" -DMINNOW_TESTS=OFF
-    -DMINNOW_LIBEDIT=OFF "-DMINNOW_MARKED=$root/build/npm/node_modules/marked/marked.min.js")
+  configure_flags+=("-DCMAKE_PREFIX_PATH=$homebrew" -DMINNOW_TESTS=OFF -DMINNOW_LIBEDIT=OFF
+    "-DMINNOW_MARKED=$marked" "-DMINNOW_KATEX=$katex")
   export PKG_CONFIG_PATH=$homebrew/opt/curl/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
 }
 

@@ -20,8 +20,9 @@ set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
 set(ENV{PKG_CONFIG_LIBDIR} ${MINNOW_PORT_PREFIX}/lib/pkgconfig)
 unset(ENV{PKG_CONFIG_PATH})
 
-# The page's Markdown lexer is the same on every system.
+# The page's scripts are the same on every system.
 set(MINNOW_MARKED /usr/share/javascript/marked/marked.umd.min.js CACHE FILEPATH "")
+set(MINNOW_KATEX /usr/share/javascript/katex/katex.min.js CACHE FILEPATH "")
 
 set(MINNOW_VIPS OFF CACHE BOOL "")
 set(MINNOW_LIBEDIT OFF CACHE BOOL "")

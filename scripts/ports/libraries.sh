@@ -220,6 +220,7 @@ install_libraries() {
   host_headers libboost1.81-dev boost
   host_headers libcli11-dev CLI
   host_headers libflatbuffers-dev flatbuffers
+  host_headers libjs-katex
   host_headers libjs-marked
   host_headers nlohmann-json3-dev nlohmann
   # A static program cannot load a GPU's driver.

@@ -6,7 +6,7 @@ add_header_licences() {
   local package
   mkdir -p "$1"
   for package in libasio-dev libboost1.81-dev libcli11-dev libflatbuffers-dev libfmt-dev \
-    libjs-marked libvulkan-dev nlohmann-json3-dev opencl-c-headers; do
+    libjs-katex libjs-marked libvulkan-dev nlohmann-json3-dev opencl-c-headers; do
     cp "/usr/share/doc/$package/copyright" "$1/${package%-dev}.txt"
   done
 }
@@ -23,7 +23,7 @@ add_bundled_licences() {
   done >"$stage/origins"
   {
     echo "The libraries in minnow.libs are Debian's, with only their names and search paths changed."
-    echo "\`apt-get source PACKAGE=VERSION\` or https://snapshot.debian.org gives their sources."
+    echo "\`apt-get source PACKAGE=VERSION\` or Debian's snapshot archive gives their sources."
     echo
     cat "$stage/origins"
   } >"$2/SOURCES.txt"
