@@ -25,6 +25,16 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
+# debian_mirror: prints the address of the Debian archive that this machine's apt uses.
+debian_mirror() {
+  [[ -z ${MINNOW_DEBIAN_MIRROR:-} ]] || { echo "$MINNOW_DEBIAN_MIRROR" && return; }
+  # shellcheck disable=SC2016  # The format is apt's.
+  apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' 'Component: main' |
+    sed -n '1s|/$||p' | grep . && return
+  echo "apt has no source for Debian 12. Set MINNOW_DEBIAN_MIRROR to the address of one." >&2
+  return 1
+}
+
 # check_homebrew: on a Mac, stops with the commands that install whatever the build lacks.
 check_homebrew() {
   local formula absent="" homebrew=

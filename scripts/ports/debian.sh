@@ -5,7 +5,7 @@ cache=${MINNOW_PORTS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/minnow-ports}
 
 # archive PROGRAM ARGUMENT...: apt-get or apt-cache, seeing Debian 12's sources and all of Debian 13.
 archive() {
-  local state=$cache/apt mirror=${MINNOW_DEBIAN_MIRROR:-http://deb.debian.org}
+  local state=$cache/apt mirror
   local key='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
   local options=(-qq -o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/none"
     -o "Dir::State::Lists=$state/lists" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
@@ -14,9 +14,10 @@ archive() {
   (
     flock 9
     [[ -z $(find "$state" -maxdepth 1 -name updated -mtime -1) ]] || exit 0
+    mirror=$(debian_mirror) || exit
     touch "$state/status"
-    printf '%s\n' "deb-src $key $mirror/debian bookworm main" "deb-src $key $mirror/debian trixie main" \
-      "deb $key $mirror/debian trixie main" >"$state/sources.list"
+    printf '%s\n' "deb-src $key $mirror bookworm main" "deb-src $key $mirror trixie main" \
+      "deb $key $mirror trixie main" >"$state/sources.list"
     apt-get "${options[@]}" update >&2 && touch "$state/updated"
   ) 9>"$state/.lock" </dev/null
   "$1" "${options[@]}" "${@:2}" </dev/null

@@ -18,7 +18,15 @@ def test_licences_are_included(unpack, port):
     assert "Apache License" in (package / "LICENSE.txt").read_text()
     assert "minnow" in (package / "README.txt").read_text()
     names = {path.stem for path in (package / "licences").iterdir()}
-    assert {"curl", "pcre2", "libjpeg-turbo", "libwebp", "libjs-katex", "libjs-marked", "common-licenses"} <= names
+    assert {
+        "curl",
+        "pcre2",
+        "libjpeg-turbo",
+        "libwebp",
+        "libjs-katex",
+        "libjs-marked",
+        "common-licenses",
+    } <= names
 
 
 def test_windows_needs_only_its_own_libraries(wine):

@@ -7,11 +7,12 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from picture_files import pixels, psnr, smooth_picture
 
-MIRROR = os.environ.get("MINNOW_DEBIAN_MIRROR", "http://deb.debian.org") + "/debian"
+COMMON = Path(__file__).parents[2] / "scripts/common.sh"
 INSTALL = ["apt-get", "install", "-qqy", "--no-install-recommends"]
 
 
@@ -35,7 +36,9 @@ class Root:
 @pytest.fixture(scope="session")
 def minimal_debian(tmp_path_factory):
     path = tmp_path_factory.mktemp("debian") / "root"
-    command = ["debootstrap", "--variant=minbase", "bookworm", path, MIRROR]
+    ask = ["bash", "-c", 'source "$0" && debian_mirror', COMMON]
+    mirror = subprocess.check_output(ask, text=True).strip()
+    command = ["debootstrap", "--variant=minbase", "bookworm", path, mirror]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     shutil.copy("/etc/hosts", path / "etc")
     yield path

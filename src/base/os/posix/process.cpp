@@ -19,7 +19,7 @@ std::optional<std::string> variable(const char* name) {
 }
 
 std::filesystem::path home_folder() {
-  const std::string home = environment("HOME").value_or("");
+  std::string home = environment("HOME").value_or("");
   if (!is_phone()) return home;
   // Termux has a home. An app has only its cache folder, and `adb shell` a home that is read-only.
   for (const std::string& folder :
