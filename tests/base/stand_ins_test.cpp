@@ -12,7 +12,7 @@ namespace minnow {
 namespace {
 
 template <typename Real>
-void expect_same_reading(std::string_view text) {
+void expect_same_reading(const std::string& text) {
   Real expected = 7;
   Real found = 7;
   const char* end = text.data() + text.size();

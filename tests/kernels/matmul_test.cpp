@@ -397,8 +397,8 @@ TEST_P(MatmulTest, ShortsDoNotOverflow) {
     }
   }
   for (const float factor : {1.0F, -1.0F, 1e-15F, 1e15F}) {
-    std::vector<float> x;
-    for (const double value : w.values) x.push_back(static_cast<float>(value) * factor);
+    std::vector<float> x(w.values.begin(), w.values.end());
+    for (float& value : x) value *= factor;
     expect_near_in_shorts(w, x);
   }
   for (const float tiny : {1e-44F, 1e-23F, 1e-20F}) {

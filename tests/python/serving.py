@@ -46,7 +46,11 @@ class Response:
     def __init__(self, received):
         self.status = received.status
         self.headers = received.headers
-        self.text = received.read().decode()
+        self.body = received.read()
+
+    @cached_property
+    def text(self):
+        return self.body.decode()
 
     @cached_property
     def json(self):

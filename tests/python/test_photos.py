@@ -21,7 +21,8 @@ PLACE = "Lighthouse Lane"
 @pytest.fixture(scope="module")
 def server(minnow, vision_bundle):
     # So small a budget is also the minimum, and a size fitted to it would be fitted anew.
-    with Server(minnow, vision_bundle, "--image-pixels", 20000) as running:
+    # Low precision would add noise of its own to the difference between two pictures.
+    with Server(minnow, vision_bundle, "--image-pixels", 20000, "--precision", "high") as running:
         yield running
 
 

@@ -92,7 +92,7 @@ def test_listing_converts_nothing_and_leaves_out_what_cannot_run(
         assert server.get("/v1/models/acme/eyes").json["context_length"] == 300
         assert server.ollama.show("eyes").details.format == "safetensors"
         assert "acme/painter:latest" not in [model.model for model in server.ollama.list().models]
-        assert [path.name for path in (tmp_path / "home").iterdir()] == ["servers"]
+        assert {path.name for path in (tmp_path / "home").iterdir()} == {"fetched", "servers"}
         refused = server.post(CHAT, chat_body(model="broken"))
         assert (refused.status, "tokenizer.json" in refused.error) == (500, True)
         assert str(tmp_path) not in refused.error

@@ -124,7 +124,7 @@ def test_a_preflight_allows_the_sdk_s_headers(server, guarded):
 def test_the_page_is_built_in_and_needs_no_key(guarded):
     for file in (ROOT / "apps/server/web").iterdir():
         response = guarded.get("/" if file.name == "index.html" else f"/{file.name}")
-        assert response.text == file.read_text()
+        assert response.body == file.read_bytes()
         assert response.headers["Content-Type"] != "application/octet-stream"
         policy = response.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy

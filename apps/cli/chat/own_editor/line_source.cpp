@@ -21,8 +21,9 @@ struct Line {
   size_t cursor = 0;
 
   [[nodiscard]] size_t left() const {
-    size_t at = cursor;
-    while (at > 0 && continues_character(text[--at])) continue;
+    if (cursor == 0) return 0;
+    size_t at = cursor - 1;
+    while (at > 0 && continues_character(text[at])) --at;
     return at;
   }
   [[nodiscard]] size_t right() const {
