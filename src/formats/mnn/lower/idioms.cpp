@@ -1,11 +1,16 @@
 #include "formats/mnn/lower/idioms.h"
 
-#include <cfloat>
+#include <limits>
 #include <numeric>
 
 #include "base/error.h"
 
 namespace minnow::mnn {
+namespace {
+
+constexpr float kLargestFloat = std::numeric_limits<float>::max();
+
+}  // namespace
 
 ValueId scalar_like(GraphBuilder& builder, ValueId x, float value) {
   if (builder.type(x) == DType::kF32) return builder.scalar(value);
@@ -17,12 +22,12 @@ ValueId is_nonzero(GraphBuilder& builder, ValueId x) {
 }
 
 ValueId clamp(GraphBuilder& builder, ValueId x, float low, float high) {
-  if (low > -FLT_MAX) x = builder.binary(BinaryFn::kMax, x, scalar_like(builder, x, low));
-  if (high < FLT_MAX) x = builder.binary(BinaryFn::kMin, x, scalar_like(builder, x, high));
+  if (low > -kLargestFloat) x = builder.binary(BinaryFn::kMax, x, scalar_like(builder, x, low));
+  if (high < kLargestFloat) x = builder.binary(BinaryFn::kMin, x, scalar_like(builder, x, high));
   return x;
 }
 
-ValueId relu(GraphBuilder& builder, ValueId x) { return clamp(builder, x, 0, FLT_MAX); }
+ValueId relu(GraphBuilder& builder, ValueId x) { return clamp(builder, x, 0, kLargestFloat); }
 
 ValueId gate_with_silu(GraphBuilder& builder, ValueId x, ValueId gate) {
   return builder.mul(builder.unary(UnaryFn::kSilu, gate), x);
