@@ -10,3 +10,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/common.cmake)
 set(CMAKE_INSTALL_NAME_TOOL false CACHE FILEPATH "")
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
+
+# The system's iconv is linked by its name, and its description is there.
+set(CMAKE_EXE_LINKER_FLAGS_INIT "\"-L${MINNOW_PORT_PREFIX}/lib\"")
+set(CMAKE_SHARED_LINKER_FLAGS_INIT ${CMAKE_EXE_LINKER_FLAGS_INIT})
