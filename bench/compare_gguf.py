@@ -43,7 +43,7 @@ def parse_options() -> argparse.Namespace:
 
 def time_minnow(file: Path, options: argparse.Namespace) -> Figures:
     command = [options.minnow, "bench", file, "-p", options.p, "-n", options.n, "--repeat", 1]
-    result = run_json([*command, "--threads", options.threads, "--draft", "off"])
+    result = run_json([*command, "--threads", options.threads])
     return {measure: result[measure] for measure in MEASURES}
 
 
