@@ -15,6 +15,7 @@ extern const MatmulKernels kMatmulZen2;
 extern const MatmulKernels kMatmulAvxVnni;
 extern const MatmulKernels kMatmulAvx512;
 extern const MatmulKernels kMatmulAvx512Vnni;
+extern const MatmulKernels kMatmulZen4;
 #elif defined(__aarch64__)
 extern const MatmulKernels kMatmulNeon;
 extern const MatmulKernels kMatmulDotProd;
@@ -23,16 +24,19 @@ extern const MatmulKernels kMatmulI8mm;
 
 std::span<const MatmulKernels* const> matmul_table() {
 #if defined(__x86_64__)
-  // Any CPU with AVX2 can run all three, so those that are never chosen can still be tested.
+  // A CPU can run all the rows of an instruction set, so those that are never chosen can still be
+  // tested.
   static const std::array kAvx2 = [] {
     std::array rows{&kMatmulAvx2, &kMatmulZen, &kMatmulZen2};
     if (cpu_is_amd()) std::swap(rows[0], rows[__builtin_cpu_is("amdfam17h") != 0 ? 2 : 1]);
     return rows;
   }();
+  static const std::array kVnni = cpu_is_amd() ? std::array{&kMatmulZen4, &kMatmulAvx512Vnni}
+                                               : std::array{&kMatmulAvx512Vnni, &kMatmulZen4};
 #endif
   static const std::array kTable{
 #if defined(__x86_64__)
-      &kMatmulAvx512Vnni, &kMatmulAvx512, &kMatmulAvxVnni, kAvx2[0], kAvx2[1], kAvx2[2],
+      kVnni[0],        kVnni[1], &kMatmulAvx512, &kMatmulAvxVnni, kAvx2[0], kAvx2[1], kAvx2[2],
 #elif defined(__aarch64__)
       &kMatmulI8mm, &kMatmulDotProd, &kMatmulNeon,
 #endif

@@ -94,7 +94,7 @@ template <int kRows, int kVectors, typename Weights>
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
     const Floats scale = in_register(splat(headers[row].scale));
-    const Floats unbias = in_register(splat(headers[row].unbias));
+    const Floats unbias = in_register(kForZen4 ? scale * -kMagic : splat(headers[row].unbias));
     MINNOW_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       scaled[row][v] = in_register(mul_add(from_bits(totals[row][v]), scale, unbias));
@@ -339,8 +339,6 @@ void multiply_many_rows(const Strip& strip, const QuantisedRows& x, float* sums)
     start = end;
   }
 }
-
-inline constexpr auto kQuantise = quantise;
 
 }  // namespace
 }  // namespace minnow::kernels::simd

@@ -11,6 +11,8 @@
 #elif defined(MINNOW_NIBBLE_TILES)
 #include "kernels/x86/matmul_bytes.h"
 #include "kernels/x86/matmul_nibbles.h"
+#elif defined(MINNOW_ZEN4)
+#include "kernels/x86/matmul_zen4_tiles.h"
 #else
 #include "kernels/matmul_int8.h"
 #endif
@@ -69,9 +71,14 @@ struct IntegerProducts {
   Product many_rows;
 };
 
+#if defined(MINNOW_ZEN4)
+template <PanelCode kCode>
+inline constexpr IntegerProducts kProducts{multiply_few_rows<kCode>, multiply_by_pairs<kCode>};
+#else
 template <PanelCode kCode, typename... Tiles>
 inline constexpr IntegerProducts kProducts{multiply_few_rows<kCode, Tiles...>,
                                            multiply_many_rows<kCode, Tiles...>};
+#endif
 
 inline IntegerProducts choose_products(const PanelFormat& format) {
   using enum PanelCode;
@@ -105,6 +112,12 @@ inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, 
   }
   apply_units(strip, rows, sums);
 }
+
+#if defined(MINNOW_ZEN4)
+inline constexpr auto kQuantise = quantise_for_pairs;
+#elif !defined(MINNOW_NEON)  // Arm has its own.
+inline constexpr auto kQuantise = quantise;
+#endif
 
 #if defined(MINNOW_NIBBLE_TILES)
 inline constexpr auto kQuantiseBounded = quantise_rows<true>;

@@ -18,6 +18,14 @@ inline constexpr bool kForZen = true;
 inline constexpr bool kForZen = false;
 #endif
 
+/// Whether this row has the tiles for AMD's cores with AVX-512, which have pipes to spare for
+/// adding.
+#ifdef MINNOW_ZEN4
+inline constexpr bool kForZen4 = true;
+#else
+inline constexpr bool kForZen4 = false;
+#endif
+
 inline constexpr int kTileColumns = kTileVectors * kLanes;
 inline constexpr int kCacheLineBytes = 64;
 
@@ -139,10 +147,10 @@ struct NextPiece {
         panel_bytes(strip.format->panel_bytes),
         pace(least(bytes / steps + 1, kCacheLineBytes)) {}
 
+  template <int kPanels = kTileVectors / kVectorsPerPanel>
   void step() {
     MINNOW_UNROLL
-    for (int i = 0; i < kTileVectors / kVectorsPerPanel; ++i)
-      prefetch<2>(address + i * panel_bytes);
+    for (int i = 0; i < kPanels; ++i) prefetch<2>(address + i * panel_bytes);
     address += pace;
   }
 };

@@ -26,6 +26,7 @@ namespace minnow::kernels {
 extern const MatmulKernels kMatmulAvxVnniStandIn;
 extern const MatmulKernels kMatmulZen;
 extern const MatmulKernels kMatmulZen2;
+extern const MatmulKernels kMatmulZen4;
 #endif
 
 namespace {
@@ -49,6 +50,7 @@ std::string name_of_row(const testing::TestParamInfo<const MatmulKernels*>& row)
 #if defined(__x86_64__)
   if (row.param == &kMatmulZen) return "avx2_zen";
   if (row.param == &kMatmulZen2) return "avx2_zen2";
+  if (row.param == &kMatmulZen4) return "zen4_avx512_vnni";
 #endif
   return std::string(isa_name(row.param->isa));
 }
@@ -163,13 +165,15 @@ Weights quantised_weights(PanelFormat format, int panels, int fixed_level = -1) 
   return w;
 }
 
-// Whole multiples of a power of two, with 127 of them in every cell: quantising loses nothing.
+// Whole multiples of a power of two: 127 of them in every cell, and at most 112 with the other
+// sign. No kernel's quantising loses anything of these.
 std::vector<float> exact_inputs(int64_t rows, int64_t depth) {
   std::mt19937 random(3);
   std::vector<float> x(rows * depth);
   for (int64_t i = 0; i < rows * depth; ++i) {
-    const int steps = i % depth % kCellBytes == 5 ? -127 : static_cast<int>(random() % 255) - 127;
-    x[i] = std::ldexp(static_cast<float>(steps), static_cast<int>(i / depth % 5) - 9);
+    const int steps = i % depth % kCellBytes == 5 ? -127 : static_cast<int>(random() % 240) - 127;
+    const int sign = i / depth % 2 == 0 ? 1 : -1;
+    x[i] = std::ldexp(static_cast<float>(sign * steps), static_cast<int>(i / depth % 5) - 9);
   }
   return x;
 }
@@ -441,6 +445,22 @@ TEST_P(MatmulTest, ExtremeLevelsAndInputsDoNotSaturate) {
           expect_near(w, std::vector<float>(13 * 256, value), group_for(w));
         }
       }
+    }
+  }
+}
+
+// Winograd's inner product adds a level to an input within one byte.
+TEST_P(MatmulTest, ExtremeInputsOfBothSignsDoNotWrap) {
+  constexpr int64_t kRows = 18;
+  for (const int64_t block : {16, 48, 64}) {
+    for (const int level : {0, 15}) {
+      const Weights w = quantised_weights(blocks(kNibbles, block, 17, 1), 3, level);
+      std::vector<float> x(kRows * w.format.depth);
+      for (int64_t i = 0; i < std::ssize(x); ++i) {
+        const int64_t row = i / w.format.depth;
+        x[i] = (i >> (row / 6)) % 2 == 0 ? 3 : -3.02F + static_cast<float>(row % 6) / 100;
+      }
+      expect_near(w, x, group_for(w), [](int64_t /*input*/) { return 3.02 * 0.5 / 112; });
     }
   }
 }

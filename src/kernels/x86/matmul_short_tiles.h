@@ -2,8 +2,8 @@
 
 // The tiles of kernels/x86/matmul_shorts.h. A *pair* is two neighbouring inputs in one lane.
 //
-// With VNNI, one instruction adds a pair's two products. AVX2 has fewer multipliers than adders, so
-// it takes Winograd's inner product, which needs one multiplication for two pairs:
+// With VNNI, one instruction adds a pair's two products. With AVX2, and on Zen, there are adders to
+// spare, so rows take Winograd's inner product, which needs one multiplication for two pairs:
 //   (x0 + w1) * (x1 + w0) = x0 * w0 + x1 * w1  +  x0 * x1  +  w0 * w1
 // The last two terms are *stray*. Each belongs to a row or a column alone, so its sum is taken once
 // and a tile's sums start from minus that. Sums may wrap on the way, and still end exact.
@@ -14,6 +14,7 @@ namespace minnow::kernels::simd {
 namespace {
 
 inline constexpr int kShortTileRows = kWideDot ? kTileRows : 4;
+inline constexpr int kShortTileVectors = kForZen4 ? 2 : kTileVectors;
 static_assert(kShortRowGrain % kShortTileRows == 0);
 
 /// The bytes of kShortRun inputs of one row.
@@ -29,9 +30,9 @@ static_assert(sizeof(ShortHeader) + kShortPiece * sizeof(int16_t) == kShortPiece
 
 /// One piece of a tile's columns.
 struct ShortWeights {
-  Ints pairs[kShortPiece / 2 * kTileVectors];
-  Ints seeds[kTileVectors];
-  Floats scales[kTileVectors];
+  Ints pairs[kShortPiece / 2 * kShortTileVectors];
+  Ints seeds[kShortTileVectors];
+  Floats scales[kShortTileVectors];
   int64_t depth;
 };
 
@@ -43,7 +44,7 @@ inline Unsigneds stray_products(Ints first, Ints second) {
 
 /// Adds kShortRun inputs to one row after another. `totals` has kShortTileRows rows, used or not.
 template <int kRows>
-[[gnu::always_inline]] inline void add_short_run(Ints (&totals)[kShortTileRows][kTileVectors],
+[[gnu::always_inline]] inline void add_short_run(Ints (&totals)[kShortTileRows][kShortTileVectors],
                                                  const Ints* pairs, const std::byte* x) {
   // Compilers spill when a loop needs all 16 registers. The weights are in ymm8 to ymm11.
   asm(R"(
@@ -86,22 +87,45 @@ template <int kRows>
 
 #else
 
-inline Unsigneds stray_products(Ints /*first*/, Ints /*second*/) { return Unsigneds{}; }
+inline Unsigneds stray_products(Ints first, Ints second) {
+  return kInnerProductRows == 0 ? Unsigneds{} : Unsigneds(dot_shorts(Ints{}, first, second));
+}
+
+inline Ints add_shorts(Ints a, Ints b) {
+  using Words = uint16_t __attribute__((vector_size(sizeof(Ints))));
+  return in_register(Ints(Words(a) + Words(b)));
+}
 
 template <int kRows>
-[[gnu::always_inline]] inline void add_short_run(Ints (&totals)[kShortTileRows][kTileVectors],
+[[gnu::always_inline]] inline void add_short_run(Ints (&totals)[kShortTileRows][kShortTileVectors],
                                                  const Ints* pairs, const std::byte* x) {
+  constexpr int kPairs = kInnerProductRows == 0 ? 1 : 2;  // Of each turn.
 #pragma GCC unroll 4
-  for (int pair = 0; pair < kShortRun / 2; ++pair, pairs += kTileVectors) {
-    Ints weights[kTileVectors];
+  for (int pair = 0; pair < kShortRun / 2; pair += kPairs) {
+    Ints weights[kPairs][kShortTileVectors];
     MINNOW_UNROLL
-    for (int v = 0; v < kTileVectors; ++v) weights[v] = in_register(pairs[v]);
+    for (auto& of_pair : weights) {
+      MINNOW_UNROLL
+      for (Ints& vector : of_pair) vector = in_register(*pairs++);
+    }
     MINNOW_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Ints two = read_as<int32_t>(x + row * kRunBytes + pair * sizeof(int32_t)) + Ints{};
+      Ints inputs[kPairs];
       MINNOW_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) {
-        totals[row][v] = dot_shorts(totals[row][v], weights[v], two);
+      for (int i = 0; i < kPairs; ++i) {
+        inputs[i] = in_register(
+            read_as<int32_t>(x + row * kRunBytes + (pair + i) * sizeof(int32_t)) + Ints{});
+      }
+      MINNOW_UNROLL
+      for (int v = 0; v < kShortTileVectors; ++v) {
+        Ints& total = totals[row][v];
+        if (takes_inner_product(row)) {
+          total = dot_shorts(total, add_shorts(inputs[0], weights[kPairs - 1][v]),
+                             add_shorts(inputs[kPairs - 1], weights[0][v]));
+          continue;
+        }
+        MINNOW_UNROLL
+        for (int i = 0; i < kPairs; ++i) total = dot_shorts(total, weights[i][v], inputs[i]);
       }
     }
   }
@@ -115,24 +139,25 @@ template <int kRows>
 [[gnu::noinline]] void add_short_piece(const ShortWeights& weights, const std::byte* x,
                                        int64_t next_x, NextPiece& next_piece, float* sums) {
   const auto* headers = reinterpret_cast<const ShortHeader*>(x);
-  Ints totals[kShortTileRows][kTileVectors] = {};
+  Ints totals[kShortTileRows][kShortTileVectors] = {};
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
     const uint32_t seed = headers[row].seed;
     MINNOW_UNROLL
-    for (int v = 0; v < kTileVectors; ++v) {
-      totals[row][v] = Ints(Unsigneds(weights.seeds[v]) + seed);
+    for (int v = 0; v < kShortTileVectors; ++v) {
+      if (takes_inner_product(row)) totals[row][v] = Ints(Unsigneds(weights.seeds[v]) + seed);
       if (v % kVectorsPerPanel == 0) prefetch(sums + row * kStripColumns + v * kLanes, 0);
     }
   }
   prefetch(x, next_x);
   NextPiece next = next_piece;
   x += kRows * sizeof(ShortHeader);
-  const Ints* end = weights.pairs + weights.depth / 2 * kTileVectors;
-  for (const Ints* pairs = weights.pairs; pairs != end; pairs += kShortRun / 2 * kTileVectors) {
+  const Ints* end = weights.pairs + weights.depth / 2 * kShortTileVectors;
+  for (const Ints* pairs = weights.pairs; pairs != end;
+       pairs += kShortRun / 2 * kShortTileVectors) {
     MINNOW_UNROLL
     for (int row = 0; row < kRows; ++row) prefetch(x, next_x + row * kRunBytes);
-    next.step();
+    next.step<kShortTileVectors / kVectorsPerPanel>();
     add_short_run<kRows>(totals, pairs, x);
     x += kRows * kRunBytes;
   }
@@ -141,7 +166,7 @@ template <int kRows>
   for (int row = 0; row < kRows; ++row) {
     const Floats scale = splat(headers[row].scale);
     MINNOW_UNROLL
-    for (int v = 0; v < kTileVectors; ++v) {
+    for (int v = 0; v < kShortTileVectors; ++v) {
       float* sum = sums + row * kStripColumns + v * kLanes;
       store(sum, mul_add(to_floats(totals[row][v]) * weights.scales[v], scale, load(sum)));
     }

@@ -89,10 +89,10 @@ inline void round_to_shorts(const float* x, int64_t rows, int64_t depth, std::by
   }
 }
 
-/// `decoded` is [depth][kTileVectors].
+/// Rounds the first kShortTileVectors columns of `decoded`, which is [depth][kTileVectors].
 inline void round_weights(const Floats* decoded, int64_t depth, ShortWeights& out) {
   out.depth = depth;
-  for (int v = 0; v < kTileVectors; ++v) {
+  for (int v = 0; v < kShortTileVectors; ++v) {
     const auto input = [&](int64_t k) { return decoded[k * kTileVectors + v]; };
     // Four sums hide each other's latency.
     Extent parts[4];
@@ -114,8 +114,8 @@ inline void round_weights(const Floats* decoded, int64_t depth, ShortWeights& ou
     for (int64_t k = 0; k < depth; k += 4) {
       const Ints first = pair(k);
       const Ints second = pair(k + 2);
-      out.pairs[k / 2 * kTileVectors + v] = first;
-      out.pairs[(k / 2 + 1) * kTileVectors + v] = second;
+      out.pairs[k / 2 * kShortTileVectors + v] = first;
+      out.pairs[(k / 2 + 1) * kShortTileVectors + v] = second;
       seed -= stray_products(first, second);
     }
     out.seeds[v] = Ints(seed);
@@ -133,9 +133,10 @@ inline void multiply_shorts(const Strip& strip, const std::byte* x, int64_t rows
   clear_sums(sums, rows);
   for (int64_t first = 0; first < format.depth; first += kShortPiece) {
     const int64_t depth = least(kShortPiece, format.depth - first);
-    for (int panel = 0; panel < strip.panels; panel += TilePanels<kTileVectors>::kCount) {
-      decode(strip, panel, first, first + depth, decoded);
-      round_weights(decoded, depth, weights);
+    for (int panel = 0; panel < strip.panels; panel += TilePanels<kShortTileVectors>::kCount) {
+      const int vector = panel * kVectorsPerPanel % kTileVectors;
+      if (vector == 0) decode(strip, panel, first, first + depth, decoded);
+      round_weights(decoded + vector, depth, weights);
       NextPiece next(strip, panel, first / kShortPiece * piece_bytes, piece_bytes, steps);
       for (int64_t row = 0; row < rows; row += kShortTileRows) {
         with_rows<kShortTileRows>(rows - row, [&]<int kRows>() {

@@ -66,6 +66,16 @@ inline Ints dot(Ints sums, Ints levels, Ints x) {
 
 #endif
 
+/// Bit r is set if row r of a tile takes Winograd's inner product, where there is a tile that can.
+/// From Zen 4 on, two rows in three keep the pipes that multiply and those that add equally busy.
+#ifdef MINNOW_ZEN4
+inline constexpr int kInnerProductRows = 0b011011;
+#else
+inline constexpr int kInnerProductRows = kWideDot ? 0 : 0b111111;
+#endif
+
+constexpr bool takes_inner_product(int64_t row) { return (kInnerProductRows >> row & 1) != 0; }
+
 #if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 
 inline Ints add_halves(Ints sums) {

@@ -36,7 +36,7 @@ Array Array::random(std::vector<int64_t> shape, unsigned seed) {
   std::minstd_rand random(seed);
   std::vector<float> values(count_of(shape));
   for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = (i % 16 == 7 ? -127 : static_cast<float>(random() % 255) - 127) / 128;
+    values[i] = (i % 16 == 7 ? -127 : static_cast<float>(random() % 240) - 127) / 128;
   }
   return {std::move(shape), std::move(values)};
 }

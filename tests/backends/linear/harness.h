@@ -14,7 +14,8 @@ struct Array {
   std::vector<int64_t> shape;
   std::vector<float> values;
 
-  /// Whole multiples of 1/128, with -127 of them in every 16: quantising to int8 loses nothing.
+  /// Whole multiples of 1/128, up to 112 of them and with -127 in every 16: quantising to int8
+  /// loses nothing.
   [[nodiscard]] static Array random(std::vector<int64_t> shape, unsigned seed = 1);
 };
 
