@@ -88,6 +88,11 @@ struct AttentionKernels {
   void (*attend)(const HeadLayout& layout, const HeadPages& head, const QueryTile& tile,
                  int64_t span, const SpanPages& next, float* scratch, float* partials);
 
+  /// The softmax of `attend` alone, for a caller that takes both products itself. It turns each
+  /// query's row of `scores` into kSpanPositions weights, and writes its peak and their sum.
+  void (*weigh)(const HeadLayout& layout, const QueryTile& tile, int64_t span, float* scores,
+                float* partials);
+
   /// Adds `count` partial results to as many running ones.
   void (*merge)(const HeadLayout& layout, const float* partials, float* running, int64_t count);
 

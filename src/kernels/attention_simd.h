@@ -98,7 +98,7 @@ template <typename Element>
 class SpanAttention {
  public:
   SpanAttention(const HeadLayout& layout, const HeadPages& head, const QueryTile& tile,
-                int64_t span, const SpanPages& next, float* scratch, float* partials)
+                int64_t span, const SpanPages& next, float* widened, float* scores, float* partials)
       : layout_(layout),
         head_(head),
         tile_(tile),
@@ -107,13 +107,18 @@ class SpanAttention {
         end_(least(tile.end - origin_, kSpanPositions)),
         scored_begin_(begin_ / kPagePositions * kPagePositions),
         scored_end_((end_ + 15) / 16 * 16),
-        widened_(scratch),
-        scores_(scratch + kPanelSize),
+        widened_(widened),
+        scores_(scores),
         partials_(partials),
         ahead_{&next, pace()} {}
 
   void run() {
     for (int64_t at = scored_begin_; at < end_; at += kPagePositions) score_page(at);
+    weigh();
+    for (int64_t at = scored_begin_; at < end_; at += kPagePositions) add_page_values(at);
+  }
+
+  void weigh() const {
     // A row's peak is found one row early, so that its latency hides behind the exponentials.
     float peak = mask_scores(0);
     for (int64_t query = 0; query < tile_.count; ++query) {
@@ -121,7 +126,14 @@ class SpanAttention {
       weigh_scores(query, peak);
       peak = next_peak;
     }
-    for (int64_t at = scored_begin_; at < end_; at += kPagePositions) add_page_values(at);
+  }
+
+  /// Gives no weight to the positions that weigh() leaves alone.
+  void clear_unscored() const {
+    for (float* row = scores_; row != scores_ + tile_.count * kScoreStride; row += kScoreStride) {
+      for (int64_t at = 0; at < scored_begin_; at += kLanes) store(row + at, Floats{});
+      for (int64_t at = scored_end_; at < kSpanPositions; at += kLanes) store(row + at, Floats{});
+    }
   }
 
  private:
@@ -271,13 +283,26 @@ class SpanAttention {
 
 inline void attend(const HeadLayout& layout, const HeadPages& head, const QueryTile& tile,
                    int64_t span, const SpanPages& next, float* scratch, float* partials) {
+  float* scores = scratch + kPanelSize;
   switch (layout.format) {
     case PageFormat::kF16:
-      return SpanAttention<uint16_t>(layout, head, tile, span, next, scratch, partials).run();
+      return SpanAttention<uint16_t>(layout, head, tile, span, next, scratch, scores, partials)
+          .run();
     case PageFormat::kI8:
-      return SpanAttention<int8_t>(layout, head, tile, span, next, scratch, partials).run();
-    default: return SpanAttention<float>(layout, head, tile, span, next, scratch, partials).run();
+      return SpanAttention<int8_t>(layout, head, tile, span, next, scratch, scores, partials).run();
+    default:
+      return SpanAttention<float>(layout, head, tile, span, next, scratch, scores, partials).run();
   }
+}
+
+inline void weigh(const HeadLayout& layout, const QueryTile& tile, int64_t span, float* scores,
+                  float* partials) {
+  const HeadPages no_head{};
+  const SpanPages no_next{};
+  const SpanAttention<float> attention(layout, no_head, tile, span, no_next, nullptr, scores,
+                                       partials);
+  attention.weigh();
+  attention.clear_unscored();
 }
 
 inline void merge(const HeadLayout& layout, const float* partials, float* running, int64_t count) {
@@ -307,7 +332,7 @@ inline void finish(const HeadLayout& layout, const float* running, float* out) {
                   [&](auto place) { place.write(out, place.read(running) * scale); });
 }
 
-inline constexpr AttentionKernels kAttentionRow{kIsa, store_position, attend, merge, finish};
+inline constexpr AttentionKernels kAttentionRow{kIsa, store_position, attend, weigh, merge, finish};
 
 }  // namespace
 }  // namespace minnow::kernels::simd

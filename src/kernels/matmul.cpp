@@ -84,6 +84,9 @@ int64_t quantised_row_bytes(int64_t depth, int group) {
 
 int64_t short_row_bytes(int64_t depth) { return ceil_div(depth, kShortPiece) * kShortPieceBytes; }
 
+// A column has a seed and a scale, and then its shorts.
+int64_t short_block_bytes(int64_t depth) { return kShortBlockColumns * (8 + 2 * depth); }
+
 bool suits_shorts(const MatmulKernels& kernels, const PanelFormat& format) {
   if (kernels.multiply_shorts == nullptr || format.depth == 0 || format.depth % kShortRun != 0) {
     return false;

@@ -28,6 +28,8 @@ constexpr int kShortPieceBytes = kCellBytes + 2 * kShortPiece;
 constexpr int kShortRun = 32;
 /// Their rows are interleaved, so cut them only at multiples of this.
 constexpr int kShortRowGrain = 12;
+/// A matrix that is rounded to 16 bits ahead of time comes in blocks of this many columns.
+constexpr int kShortBlockColumns = 64;
 
 /// Winograd's convolution turns a square of this many inputs a side into one of this many outputs.
 constexpr int kWinogradInputs = 6;
@@ -115,12 +117,20 @@ struct MatmulKernels {
   void (*multiply_floats)(const Strip& strip, const float* x, int64_t rows, int64_t stride,
                           float* sums);
 
-  /// Rounds `x` [rows, depth] to 16 bits. A row takes short_row_bytes(). An input that is not
-  /// finite or is above 1e18 may make all the sums of its row non-finite.
-  void (*round_to_shorts)(const float* x, int64_t rows, int64_t depth, std::byte* out);
+  /// Rounds `x` [rows, depth], with rows `stride` apart, to 16 bits. A row takes short_row_bytes().
+  /// An input that is not finite or is above 1e18 may make all the sums of its row non-finite.
+  void (*round_to_shorts)(const float* x, int64_t rows, int64_t depth, int64_t stride,
+                          std::byte* out);
   /// Those activations times weights of any code, which it rounds to 16 bits too. That costs as
-  /// much as a dozen rows. Both are null where fp32 is as fast.
+  /// much as a dozen rows. This and the other functions of shorts are null where fp32 is as fast.
   void (*multiply_shorts)(const Strip& strip, const std::byte* x, int64_t rows, float* sums);
+  /// Rounds `block` [depth][kShortBlockColumns] once for many products, into short_block_bytes().
+  /// The depth is at most kShortPiece, and both pointers are aligned to a cache line.
+  void (*round_short_block)(const float* block, int64_t depth, std::byte* out);
+  /// Overwrites `out`, whose rows are `stride` apart, with rounded activations times such a block.
+  /// Meanwhile it brings the block after it into the cache.
+  void (*multiply_short_block)(const std::byte* block, int64_t depth, const std::byte* x,
+                               int64_t rows, float* out, int64_t stride);
 
   /// sums[i] += a[i] * b[i], for depthwise convolutions.
   void (*add_products)(const float* a, const float* b, float* sums, int64_t count);
@@ -146,6 +156,7 @@ struct MatmulKernels {
 
 [[nodiscard]] int64_t quantised_row_bytes(int64_t depth, int group);
 [[nodiscard]] int64_t short_row_bytes(int64_t depth);
+[[nodiscard]] int64_t short_block_bytes(int64_t depth);
 
 /// Whether `kernels` multiply many rows by weights of `format` fastest with multiply_shorts.
 [[nodiscard]] bool suits_shorts(const MatmulKernels& kernels, const PanelFormat& format);

@@ -128,15 +128,19 @@ inline constexpr auto kQuantiseBounded = kQuantise;
 #if defined(MINNOW_SHORTS)
 inline constexpr auto kRoundToShorts = round_to_shorts;
 inline constexpr auto kMultiplyShorts = multiply_shorts;
+inline constexpr auto kRoundShortBlock = round_short_block;
+inline constexpr auto kMultiplyShortBlock = multiply_short_block;
 #else
 inline constexpr auto kRoundToShorts = nullptr;
 inline constexpr auto kMultiplyShorts = nullptr;
+inline constexpr auto kRoundShortBlock = nullptr;
+inline constexpr auto kMultiplyShortBlock = nullptr;
 #endif
 
-inline constexpr MatmulKernels kMatmulRow{kMatmulIsa,       kTileRows,       kQuantise,
-                                          kQuantiseBounded, multiply_int8,   multiply_floats,
-                                          kRoundToShorts,   kMultiplyShorts, add_products,
-                                          winograd_filter,  winograd_input,  winograd_output};
+inline constexpr MatmulKernels kMatmulRow{
+    kMatmulIsa,      kTileRows,       kQuantise,       kQuantiseBounded, multiply_int8,
+    multiply_floats, kRoundToShorts,  kMultiplyShorts, kRoundShortBlock, kMultiplyShortBlock,
+    add_products,    winograd_filter, winograd_input,  winograd_output};
 
 }  // namespace
 }  // namespace minnow::kernels::simd

@@ -140,12 +140,17 @@ struct NextPiece {
   int64_t panel_bytes;
   int64_t pace;
 
-  /// The piece in hand is `bytes` from `position`, and step() will be called `steps` times.
-  NextPiece(const Strip& strip, int panel, int64_t position, int64_t bytes, int64_t steps)
-      : address(address_of(strip.data) + panel * strip.format->panel_bytes + position +
-                stream_ahead(strip, position, bytes)),
-        panel_bytes(strip.format->panel_bytes),
+  /// The piece is `bytes` of each panel, and step() will be called `steps` times.
+  NextPiece(uintptr_t start, int64_t panel_stride, int64_t bytes, int64_t steps)
+      : address(start),
+        panel_bytes(panel_stride),
         pace(least(bytes / steps + 1, kCacheLineBytes)) {}
+
+  /// The piece in hand is `bytes` from `position`.
+  NextPiece(const Strip& strip, int panel, int64_t position, int64_t bytes, int64_t steps)
+      : NextPiece(address_of(strip.data) + panel * strip.format->panel_bytes + position +
+                      stream_ahead(strip, position, bytes),
+                  strip.format->panel_bytes, bytes, steps) {}
 
   template <int kPanels = kTileVectors / kVectorsPerPanel>
   void step() {

@@ -196,7 +196,7 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
       kernels.multiply_int8(strip, quantised.data(), rows, group, sums.as<float>());
     } else if (group == kShorts) {
       const AlignedBuffer rounded(rows * short_row_bytes(depth));
-      kernels.round_to_shorts(x, rows, depth, rounded.data());
+      kernels.round_to_shorts(x, rows, depth, depth, rounded.data());
       kernels.multiply_shorts(strip, rounded.data(), rows, sums.as<float>());
     } else {
       kernels.multiply_floats(strip, x, rows, depth, sums.as<float>());

@@ -51,7 +51,7 @@ CpuExecutable::CpuExecutable(Program program, const LoadOptions& options, Isa is
     const Node& node = graph.nodes[index];
     if (experts[index]) steps_[index] = std::move(experts[index]);
     if (steps_[index] == nullptr && node.as<op::ReadSymbols>() == nullptr) {
-      steps_[index] = bind({graph, node, isa, options.precision});
+      steps_[index] = bind({graph, node, isa, options.precision, options.many_rows});
     }
   }
 }

@@ -69,6 +69,7 @@ struct StepSource {
   const Node& node;
   Isa isa;
   Precision precision;
+  bool many_rows = false;  // As LoadOptions::many_rows.
 };
 
 /// A step that is only a function of the invocation.

@@ -28,13 +28,13 @@ struct ShortHeader {
 };
 static_assert(sizeof(ShortHeader) + kShortPiece * sizeof(int16_t) == kShortPieceBytes);
 
-/// One piece of a tile's columns.
-struct ShortWeights {
-  Ints pairs[kShortPiece / 2 * kShortTileVectors];
-  Ints seeds[kShortTileVectors];
-  Floats scales[kShortTileVectors];
-  int64_t depth;
-};
+/// One piece of a tile's columns is rows of kShortTileVectors: the seeds, the scales, and then one
+/// for each pair of inputs.
+inline constexpr int kScalesAt = kShortTileVectors;
+inline constexpr int kPairsAt = 2 * kShortTileVectors;
+constexpr int64_t short_tile_vectors(int64_t depth) {
+  return kPairsAt + depth / 2 * kShortTileVectors;
+}
 
 #if defined(MINNOW_NIBBLE_TILES)
 
@@ -133,11 +133,12 @@ template <int kRows>
 
 #endif
 
-/// Adds one piece to kRows rows of `sums`. `next_x` is the distance from `x` to what the next call
-/// will read.
-template <int kRows>
-[[gnu::noinline]] void add_short_piece(const ShortWeights& weights, const std::byte* x,
-                                       int64_t next_x, NextPiece& next_piece, float* sums) {
+/// Multiplies one piece for kRows rows of `sums`, which are `stride` apart. It overwrites them
+/// unless kAdds. `next_x` is the distance from `x` to what the next call will read.
+template <int kRows, bool kAdds>
+[[gnu::noinline]] void multiply_short_piece(const Ints* weights, int64_t depth, const std::byte* x,
+                                            int64_t next_x, NextPiece& next_piece, float* sums,
+                                            int64_t stride) {
   const auto* headers = reinterpret_cast<const ShortHeader*>(x);
   Ints totals[kShortTileRows][kShortTileVectors] = {};
   MINNOW_UNROLL
@@ -145,15 +146,15 @@ template <int kRows>
     const uint32_t seed = headers[row].seed;
     MINNOW_UNROLL
     for (int v = 0; v < kShortTileVectors; ++v) {
-      if (takes_inner_product(row)) totals[row][v] = Ints(Unsigneds(weights.seeds[v]) + seed);
-      if (v % kVectorsPerPanel == 0) prefetch(sums + row * kStripColumns + v * kLanes, 0);
+      if (takes_inner_product(row)) totals[row][v] = Ints(Unsigneds(weights[v]) + seed);
+      if (v % kVectorsPerPanel == 0) prefetch(sums + row * stride + v * kLanes, 0);
     }
   }
   prefetch(x, next_x);
   NextPiece next = next_piece;
   x += kRows * sizeof(ShortHeader);
-  const Ints* end = weights.pairs + weights.depth / 2 * kShortTileVectors;
-  for (const Ints* pairs = weights.pairs; pairs != end;
+  const Ints* end = weights + short_tile_vectors(depth);
+  for (const Ints* pairs = weights + kPairsAt; pairs != end;
        pairs += kShortRun / 2 * kShortTileVectors) {
     MINNOW_UNROLL
     for (int row = 0; row < kRows; ++row) prefetch(x, next_x + row * kRunBytes);
@@ -167,8 +168,9 @@ template <int kRows>
     const Floats scale = splat(headers[row].scale);
     MINNOW_UNROLL
     for (int v = 0; v < kShortTileVectors; ++v) {
-      float* sum = sums + row * kStripColumns + v * kLanes;
-      store(sum, mul_add(to_floats(totals[row][v]) * weights.scales[v], scale, load(sum)));
+      float* sum = sums + row * stride + v * kLanes;
+      const Floats scaled = to_floats(totals[row][v]) * from_bits(weights[kScalesAt + v]);
+      store(sum, kAdds ? mul_add(scaled, scale, load(sum)) : scaled * scale);
     }
   }
 }

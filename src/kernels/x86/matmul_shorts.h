@@ -75,13 +75,14 @@ inline int64_t short_row_stride(int64_t depth) {
   return (depth + kShortPiece - 1) / kShortPiece * kShortPieceBytes;
 }
 
-inline void round_to_shorts(const float* x, int64_t rows, int64_t depth, std::byte* out) {
+inline void round_to_shorts(const float* x, int64_t rows, int64_t depth, int64_t stride,
+                            std::byte* out) {
   for (int64_t tile = 0; tile < rows; tile += kShortTileRows) {
     const int64_t count = least(kShortTileRows, rows - tile);
     for (int64_t first = 0; first < depth; first += kShortPiece, out += count * kShortPieceBytes) {
       for (int64_t row = 0; row < count; ++row) {
         const ShortHeader header =
-            round_piece(x + (tile + row) * depth + first, least(kShortPiece, depth - first),
+            round_piece(x + (tile + row) * stride + first, least(kShortPiece, depth - first),
                         out + count * sizeof header + row * kRunBytes, count * kRunBytes);
         __builtin_memcpy(out + row * sizeof header, &header, sizeof header);
       }
@@ -89,11 +90,11 @@ inline void round_to_shorts(const float* x, int64_t rows, int64_t depth, std::by
   }
 }
 
-/// Rounds the first kShortTileVectors columns of `decoded`, which is [depth][kTileVectors].
-inline void round_weights(const Floats* decoded, int64_t depth, ShortWeights& out) {
-  out.depth = depth;
+/// Rounds the first kShortTileVectors columns of `decoded`, which is [depth][kWidth].
+template <int kWidth>
+void round_weights(const Floats* decoded, int64_t depth, Ints* out) {
   for (int v = 0; v < kShortTileVectors; ++v) {
-    const auto input = [&](int64_t k) { return decoded[k * kTileVectors + v]; };
+    const auto input = [&](int64_t k) { return decoded[k * kWidth + v]; };
     // Four sums hide each other's latency.
     Extent parts[4];
     for (int64_t k = 0; k < depth; k += 4) {
@@ -104,8 +105,9 @@ inline void round_weights(const Floats* decoded, int64_t depth, ShortWeights& ou
     for (const Extent& part : parts) {
       extent = {larger(extent.largest, part.largest), extent.squares + part.squares};
     }
-    out.scales[v] = extent.scale();
-    const Floats inverse = 1 / out.scales[v];
+    const Floats scale = extent.scale();
+    out[kScalesAt + v] = bits_of(scale);
+    const Floats inverse = 1 / scale;
     const auto pair = [&](int64_t k) {
       return Ints((round_lanes(input(k), inverse) & 0xFFFFU) | round_lanes(input(k + 1), inverse)
                                                                    << 16);
@@ -114,11 +116,11 @@ inline void round_weights(const Floats* decoded, int64_t depth, ShortWeights& ou
     for (int64_t k = 0; k < depth; k += 4) {
       const Ints first = pair(k);
       const Ints second = pair(k + 2);
-      out.pairs[k / 2 * kShortTileVectors + v] = first;
-      out.pairs[(k / 2 + 1) * kShortTileVectors + v] = second;
+      out[kPairsAt + k / 2 * kShortTileVectors + v] = first;
+      out[kPairsAt + (k / 2 + 1) * kShortTileVectors + v] = second;
       seed -= stray_products(first, second);
     }
-    out.seeds[v] = Ints(seed);
+    out[v] = Ints(seed);
   }
 }
 
@@ -129,25 +131,53 @@ inline void multiply_shorts(const Strip& strip, const std::byte* x, int64_t rows
   const int64_t piece_bytes = format.panel_bytes * kShortPiece / format.depth;
   const int64_t steps = (rows + kShortTileRows - 1) / kShortTileRows * kShortPiece / kShortRun;
   Floats decoded[kShortPiece * kTileVectors];
-  ShortWeights weights;
+  Ints weights[short_tile_vectors(kShortPiece)];
   clear_sums(sums, rows);
   for (int64_t first = 0; first < format.depth; first += kShortPiece) {
     const int64_t depth = least(kShortPiece, format.depth - first);
     for (int panel = 0; panel < strip.panels; panel += TilePanels<kShortTileVectors>::kCount) {
       const int vector = panel * kVectorsPerPanel % kTileVectors;
       if (vector == 0) decode(strip, panel, first, first + depth, decoded);
-      round_weights(decoded + vector, depth, weights);
+      round_weights<kTileVectors>(decoded + vector, depth, weights);
       NextPiece next(strip, panel, first / kShortPiece * piece_bytes, piece_bytes, steps);
       for (int64_t row = 0; row < rows; row += kShortTileRows) {
         with_rows<kShortTileRows>(rows - row, [&]<int kRows>() {
-          add_short_piece<kRows>(
-              weights, x + row * stride + first / kShortPiece * kRows * kShortPieceBytes,
-              kRows * stride, next, sums + row * kStripColumns + panel * kPanelColumns);
+          multiply_short_piece<kRows, true>(
+              weights, depth, x + row * stride + first / kShortPiece * kRows * kShortPieceBytes,
+              kRows * stride, next, sums + row * kStripColumns + panel * kPanelColumns,
+              kStripColumns);
         });
       }
     }
   }
   apply_units(strip, rows, sums);
+}
+
+inline void round_short_block(const float* block, int64_t depth, std::byte* out) {
+  constexpr int kWidth = kShortBlockColumns / kLanes;
+  auto* tile = reinterpret_cast<Ints*>(out);
+  for (int v = 0; v < kWidth; v += kShortTileVectors, tile += short_tile_vectors(depth)) {
+    round_weights<kWidth>(reinterpret_cast<const Floats*>(block) + v, depth, tile);
+  }
+}
+
+inline void multiply_short_block(const std::byte* block, int64_t depth, const std::byte* x,
+                                 int64_t rows, float* out, int64_t stride) {
+  const int64_t vectors = short_tile_vectors(depth);
+  const int64_t panel_bytes = vectors * sizeof(Ints) / TilePanels<kShortTileVectors>::kCount;
+  const int64_t steps = (rows + kShortTileRows - 1) / kShortTileRows * depth / kShortRun;
+  const auto* tile = reinterpret_cast<const Ints*>(block);
+  for (int column = 0; column < kShortBlockColumns;
+       column += kShortTileVectors * kLanes, tile += vectors) {
+    NextPiece next(address_of(tile + vectors), panel_bytes, panel_bytes, steps);
+    for (int64_t row = 0; row < rows; row += kShortTileRows) {
+      with_rows<kShortTileRows>(rows - row, [&]<int kRows>() {
+        multiply_short_piece<kRows, false>(tile, depth, x + row * kShortPieceBytes,
+                                           kRows * kShortPieceBytes, next,
+                                           out + row * stride + column, stride);
+      });
+    }
+  }
 }
 
 }  // namespace

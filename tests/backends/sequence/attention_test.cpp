@@ -248,6 +248,28 @@ void expect_cacheless_matches(const AttentionShape& shape, const op::Attention& 
     EXPECT_LT(largest_difference(out, expected), kTolerance) << isa_name(isa);
     EXPECT_TRUE(Harness(graph, isa, CacheType::kI8, 3).run(rows, {}) == out) << isa_name(isa);
   }
+  // In 16 bits a score's standard error is 1e-5 of its two lengths times the scale, which is 2e-4
+  // for the largest heads here. Values are within 1, and the bound is five such errors.
+  for (const Isa isa : supported_isas()) {
+    const auto run = [&](int threads) {
+      return Harness(graph, isa, CacheType::kF16, threads, Precision::kLow).run(rows, {});
+    };
+    const std::vector<float> out = run(1);
+    EXPECT_LT(largest_difference(out, expected), 1e-3) << isa_name(isa);
+    EXPECT_TRUE(run(3) == out) << isa_name(isa);
+  }
+}
+
+TEST(CachelessAttention, FollowsEveryRuleWithHeadsThatTakeShorts) {
+  const AttentionShape shape{2, 1, 32, 64};
+  expect_cacheless_matches({3, 3, 128, 128}, {}, 7, 256);
+  expect_cacheless_matches(shape, {}, 101, 583);
+  expect_cacheless_matches(shape, {.rule = {.causal = true}}, 270, 270);
+  expect_cacheless_matches(shape, {.rule = {.causal = true, .window = 9}}, 300, 257);
+  expect_cacheless_matches(shape, {.rule = {.causal = true, .causal_rows = 37}}, 60, 270);
+  std::vector<float> mask = random_between(5 * 301, 9, -3, 3);
+  std::fill_n(mask.begin(), 301 + 260, -INFINITY);
+  expect_cacheless_matches(shape, {}, 5, 301, mask);
 }
 
 TEST(CachelessAttention, FollowsEveryRule) {
@@ -272,6 +294,7 @@ TEST(CachelessAttention, AddsAMaskAndGivesZerosForARowThatSeesNothing) {
 
 TEST(CachelessAttention, PacksHeadsInBatchesWhenThereAreManyKeys) {
   expect_cacheless_matches({5, 5, 16, 16}, {}, 2, 13000);
+  expect_cacheless_matches({3, 3, 64, 64}, {}, 1, 8200);
 }
 
 }  // namespace

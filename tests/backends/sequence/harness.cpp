@@ -48,10 +48,10 @@ std::vector<Isa> kernel_isas() {
   return isas;
 }
 
-Harness::Harness(Graph graph, Isa isa, CacheType cache_type, int threads)
+Harness::Harness(Graph graph, Isa isa, CacheType cache_type, int threads, Precision precision)
     : graph_(std::move(graph)), layout_(cpu::plan_state(graph_, isa, cache_type)), pool_(threads) {
   for (const Node& node : graph_.nodes) {
-    steps_.push_back(cpu::make_sequence_step({graph_, node, isa, Precision::kHigh}, *layout_));
+    steps_.push_back(cpu::make_sequence_step({graph_, node, isa, precision, true}, *layout_));
   }
 }
 

@@ -33,7 +33,9 @@ struct Rows {
 /// Runs the Attention and recurrent nodes of a graph that has no other computation.
 class Harness {
  public:
-  Harness(Graph graph, Isa isa, CacheType cache_type, int threads = 1);
+  /// Low precision is that of a model whose passes have many rows.
+  Harness(Graph graph, Isa isa, CacheType cache_type, int threads = 1,
+          Precision precision = Precision::kHigh);
 
   [[nodiscard]] std::unique_ptr<State> new_state() const { return cpu::make_state(layout_); }
   [[nodiscard]] size_t scratch_size() const { return scratch_.size(); }

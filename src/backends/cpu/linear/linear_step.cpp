@@ -206,7 +206,7 @@ class LayerPass {
       for (const InputForm& form : layer_.forms) {
         std::byte* out = quantised_rows(form, begin);
         if (form.rounding == Rounding::kShorts) {
-          matmul.round_to_shorts(float_rows(begin), end - begin, depth, out);
+          matmul.round_to_shorts(float_rows(begin), end - begin, depth, depth, out);
           continue;
         }
         const auto quantise =

@@ -58,7 +58,8 @@ void attend_without_cache(const TiledAttention& tiled, const MaskRule& rule,
   }
 
   const int64_t pages = std::max<int64_t>(ceil_div(job.keys, kernels::kPagePositions), 1);
-  const int64_t head_bytes = checked_mul(pages, tiled.layout().bytes);
+  const int64_t span_bytes = tiled.bytes_in_spans(job);
+  const int64_t head_bytes = span_bytes > 0 ? span_bytes : checked_mul(pages, tiled.layout().bytes);
   const int64_t packed_bytes = std::clamp(kPackedBytesPerThread * call.pool.size(), head_bytes,
                                           checked_mul(head_bytes, tiled.key_heads()));
   const int64_t batch = packed_bytes / head_bytes;
@@ -66,14 +67,20 @@ void attend_without_cache(const TiledAttention& tiled, const MaskRule& rule,
   call.scratch.ensure(work_bytes + packed_bytes + pages * sizeof(std::byte*));
   std::byte* packed = call.scratch.data() + work_bytes;
   auto** addresses = reinterpret_cast<std::byte**>(packed + packed_bytes);
-  for (int64_t page = 0; page < pages; ++page) {
+  if (span_bytes > 0) job.spans = packed;
+  for (int64_t page = 0; page < pages && span_bytes == 0; ++page) {
     addresses[page] = packed + page * batch * tiled.layout().bytes;
   }
 
   for (int64_t first = 0; first < tiled.key_heads(); first += batch) {
     if (call.turn != nullptr) call.turn->give_way();
     job.heads = {addresses, 0, first, std::min(batch, tiled.key_heads() - first)};
-    tiled.store(job.heads, call.input(1).as(), call.input(2).as(), job.keys, 0, call.pool);
+    if (span_bytes > 0) {
+      tiled.store_spans(job, call.input(1).as(), call.input(2).as(), call.pool, call.scratch.data(),
+                        packed);
+    } else {
+      tiled.store(job.heads, call.input(1).as(), call.input(2).as(), job.keys, 0, call.pool);
+    }
     tiled.attend(job, call.pool, call.scratch.data());
   }
 }
@@ -130,7 +137,8 @@ std::unique_ptr<Step> make_attention_step(const StepSource& source, const StateL
     });
   }
   const kernels::HeadLayout packed(kernels::PageFormat::kF32, extent(1, 2), extent(2, 2));
-  const TiledAttention tiled(attention, packed, extent(0, 1), extent(1, 1), source.isa);
+  const TiledAttention tiled(attention, packed, extent(0, 1), extent(1, 1), source.isa,
+                             source.many_rows && source.precision == Precision::kLow);
   return make_step([tiled, &attention](const Invocation& call) {
     if (call.segments.size() > 1) return attend_within_segments(tiled, attention.rule, call);
     attend_without_cache(tiled, attention.rule, call);

@@ -31,22 +31,27 @@ struct TiledAttention::Workspace {
   float* partials;
   float* running;
   float* queries;
+  std::byte* rounded;  // For ShortSpans.
 };
 
 TiledAttention::TiledAttention(const op::Attention& attention, const kernels::HeadLayout& layout,
-                               int64_t heads, int64_t key_heads, Isa isa)
+                               int64_t heads, int64_t key_heads, Isa isa, bool may_round)
     : attention_(attention),
       layout_(layout),
       key_heads_(key_heads),
       group_(heads / key_heads),
       kernels_(kernels::choose(kernels::attention_table(), isa)),
-      vector_(kernels::choose(kernels::vector_table(), isa)) {}
+      vector_(kernels::choose(kernels::vector_table(), isa)) {
+  const kernels::MatmulKernels& matmul = kernels::choose(kernels::matmul_table(), isa);
+  if (may_round && ShortSpans::suit(matmul, layout)) shorts_.emplace(matmul, kernels_, layout);
+}
 
 size_t TiledAttention::workspace_bytes() const {
   const int64_t per_query = kernels::kScoreStride + 2 * layout_.partial_size + layout_.key_size;
   static_assert(kMostTile * sizeof(kernels::Visibility) % kCacheLine == 0);
   static_assert(kMostTile * sizeof(float) % kCacheLine == 0);
-  return kMostTile * sizeof(kernels::Visibility) +
+  static_assert(kMostTile * ShortSpans::kRoundedBytes % kCacheLine == 0);
+  return kMostTile * (sizeof(kernels::Visibility) + (shorts_ ? ShortSpans::kRoundedBytes : 0)) +
          (kernels::kPanelSize + kMostTile * per_query) * sizeof(float);
 }
 
@@ -62,6 +67,7 @@ TiledAttention::Workspace TiledAttention::workspace(std::byte* scratch, int thre
   work.partials = work.kernel_scratch + kernels::kPanelSize + kMostTile * kernels::kScoreStride;
   work.running = work.partials + kMostTile * layout_.partial_size;
   work.queries = work.running + kMostTile * layout_.partial_size;
+  work.rounded = reinterpret_cast<std::byte*>(work.queries + kMostTile * layout_.key_size);
   return work;
 }
 
@@ -97,6 +103,32 @@ void TiledAttention::store_page(const PagedHeads& heads, const float* keys, cons
                       : "");
     }
   }
+}
+
+int64_t TiledAttention::bytes_in_spans(const AttentionJob& job) const {
+  // With less than a span there is little to gain. The number of rows must not decide, or a row's
+  // result would depend on the others of its pass.
+  if (!shorts_ || job.keys < kSpanPositions) return 0;
+  return span_offset(job, 1, 0);
+}
+
+int64_t TiledAttention::span_offset(const AttentionJob& job, int64_t head, int64_t span) const {
+  return checked_mul(head * ceil_div(job.keys, kSpanPositions) + span, shorts_->span_bytes());
+}
+
+void TiledAttention::store_spans(const AttentionJob& job, const float* keys, const float* values,
+                                 ThreadPool& pool, std::byte* scratch, std::byte* spans) const {
+  static_assert(ShortSpans::kBlockFloats <= kMostTile * kernels::kScoreStride);
+  const int64_t heads = job.heads.count;
+  pool.run(ceil_div(job.keys, kSpanPositions) * heads, [&](int64_t task, int thread) {
+    const int64_t first = task / heads * kSpanPositions;
+    const int64_t index = first * key_heads_ + job.heads.first + task % heads;
+    shorts_->store(keys + index * layout_.key_size, key_heads_ * layout_.key_size,
+                   values + index * layout_.value_size, key_heads_ * layout_.value_size,
+                   std::min(kSpanPositions, job.keys - first),
+                   workspace(scratch, thread).kernel_scratch,
+                   spans + span_offset(job, task % heads, task / heads));
+  });
 }
 
 kernels::Visibility TiledAttention::visibility(const AttentionJob& job, int64_t row) const {
@@ -172,7 +204,7 @@ void TiledAttention::attend(const AttentionJob& job, ThreadPool& pool, std::byte
   // Sharing out spans relies on the last row seeing the last key, as it does in a conversation.
   const bool many_spans = job.keys > kSpanPositions && job.causal_rows >= job.rows &&
                           job.first_position + job.rows == job.keys;
-  if (pool.size() > 1 && few_queries && many_spans) {
+  if (pool.size() > 1 && few_queries && many_spans && job.spans == nullptr) {
     attend_by_spans(job, pool, scratch);
   } else {
     attend_by_queries(job, pool, scratch);
@@ -200,11 +232,19 @@ void TiledAttention::attend_run(const AttentionJob& job, const Run& run, int64_t
   start(job, run, work.running);
   const int64_t spans = tile.begin < tile.end ? ceil_div(tile.end, kSpanPositions) : 0;
   const int64_t first_span = tile.begin / kSpanPositions;
+  if (job.spans != nullptr) shorts_->round_queries(tile, work.rounded);
   for (int64_t span = first_span; span < spans; ++span) {
-    const kernels::SpanPages next = span + 1 < spans ? span_pages(job, tile, run.head, span + 1)
-                                                     : span_pages(job, tile, next_head, first_span);
-    kernels_.attend(layout_, pages_of(job, run), tile, span, next, work.kernel_scratch,
-                    work.partials);
+    if (job.spans != nullptr) {
+      shorts_->attend(job.spans + span_offset(job, run.head, span), span,
+                      std::min(kSpanPositions, job.keys - span * kSpanPositions), tile,
+                      work.rounded, work.kernel_scratch, work.partials);
+    } else {
+      const kernels::SpanPages next = span + 1 < spans
+                                          ? span_pages(job, tile, run.head, span + 1)
+                                          : span_pages(job, tile, next_head, first_span);
+      kernels_.attend(layout_, pages_of(job, run), tile, span, next, work.kernel_scratch,
+                      work.partials);
+    }
     kernels_.merge(layout_, work.partials, work.running, run.count);
   }
   finish(job, run, work.running);

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
+#include "backends/cpu/sequence/short_spans.h"
 #include "base/thread_pool.h"
 #include "graph/ops.h"
 #include "kernels/attention.h"
@@ -29,14 +31,15 @@ struct AttentionJob {
   int64_t causal_rows = 0;  // The rows before this one obey the causal rule and its window.
   int64_t mutual_rows = 0;  // The last so many keep the window, but see every later key.
   const float* mask = nullptr;
+  const std::byte* spans = nullptr;  // If set, store_spans() has put the heads here, not in pages.
 };
 
 /// Shares the work of one Attention op between threads. The result is the same however it does so.
 class TiledAttention {
  public:
-  /// `attention` must outlive this.
+  /// `attention` must outlive this. It may use ShortSpans only if `may_round`.
   TiledAttention(const op::Attention& attention, const kernels::HeadLayout& layout, int64_t heads,
-                 int64_t key_heads, Isa isa);
+                 int64_t key_heads, Isa isa, bool may_round = false);
 
   [[nodiscard]] const kernels::HeadLayout& layout() const { return layout_; }
   [[nodiscard]] int64_t key_heads() const { return key_heads_; }
@@ -46,6 +49,12 @@ class TiledAttention {
   /// Stores `rows` keys and values from `first_position` on. Throws kNumeric if they do not fit.
   void store(const PagedHeads& heads, const float* keys, const float* values, int64_t rows,
              int64_t first_position, ThreadPool& pool) const;
+
+  /// The bytes that store_spans() needs for one head of `job`, or 0 if the job should use pages.
+  [[nodiscard]] int64_t bytes_in_spans(const AttentionJob& job) const;
+  /// Stores all the keys and values of the job's heads, rounded to 16 bits.
+  void store_spans(const AttentionJob& job, const float* keys, const float* values,
+                   ThreadPool& pool, std::byte* scratch, std::byte* spans) const;
 
   void attend(const AttentionJob& job, ThreadPool& pool, std::byte* scratch) const;
 
@@ -74,6 +83,8 @@ class TiledAttention {
   [[nodiscard]] kernels::SpanPages span_pages(const AttentionJob& job,
                                               const kernels::QueryTile& tile, int64_t head,
                                               int64_t span) const;
+  /// The distance of one of a head's spans from AttentionJob::spans.
+  [[nodiscard]] int64_t span_offset(const AttentionJob& job, int64_t head, int64_t span) const;
   void start(const AttentionJob& job, const Run& run, float* running) const;
   void finish(const AttentionJob& job, const Run& run, const float* running) const;
 
@@ -91,6 +102,7 @@ class TiledAttention {
   int64_t group_;  // Query heads for each key head.
   const kernels::AttentionKernels& kernels_;
   const kernels::VectorKernels& vector_;
+  std::optional<ShortSpans> shorts_;
 };
 
 }  // namespace minnow::cpu
