@@ -31,6 +31,7 @@ struct Case {
   int64_t keys;
   PageFormat format = PageFormat::kF16;
   bool causal = true;
+  bool may_round = false;
 };
 
 constexpr Case kCases[] = {
@@ -39,6 +40,8 @@ constexpr Case kCases[] = {
     {"qwen prefill", 8, 2, 256, 256, 2048},
     {"vision", 16, 16, 64, 676, 676, PageFormat::kF32, false},
     {"diffusion", 2, 2, 128, 1024, 4096, PageFormat::kF32, false},
+    {"vision 16-bit", 16, 16, 64, 676, 676, PageFormat::kF32, false, true},
+    {"diffusion 16-bit", 2, 2, 128, 1024, 4096, PageFormat::kF32, false, true},
     {"llama decode", 24, 8, 128, 1, 4096},
     {"llama decode int8", 24, 8, 128, 1, 4096, PageFormat::kI8},
     {"llama decode fp32", 24, 8, 128, 1, 4096, PageFormat::kF32},
@@ -65,7 +68,8 @@ std::vector<float> noise(int64_t count) {
 void measure(const Case& shape, ThreadPool& pool, const AlignedBuffer& memory) {
   const op::Attention attention{.scale = 1 / std::sqrt(static_cast<float>(shape.size))};
   const kernels::HeadLayout layout(shape.format, shape.size, shape.size);
-  const cpu::TiledAttention tiled(attention, layout, shape.heads, shape.key_heads, default_isa());
+  const cpu::TiledAttention tiled(attention, layout, shape.heads, shape.key_heads, default_isa(),
+                                  shape.may_round);
   const AlignedBuffer scratch(tiled.scratch_bytes(pool.size()));
 
   const int64_t layer_bytes = shape.key_heads * layout.bytes;
@@ -90,6 +94,11 @@ void measure(const Case& shape, ThreadPool& pool, const AlignedBuffer& memory) {
                         .first_position = shape.keys - shape.rows,
                         .keys = shape.keys,
                         .causal_rows = shape.causal ? shape.rows : 0};
+  job.heads = heads_of(0);
+  if (tiled.bytes_in_spans(job) > 0) {
+    tiled.store_spans(job, keys.data(), keys.data(), pool, scratch.data(), memory.data());
+    job.spans = memory.data();
+  }
   double best = INFINITY;
   for (const Stopwatch total; total.seconds() < kSecondsEach;) {
     const Stopwatch watch;
