@@ -12,6 +12,7 @@
 #include "kernels/x86/matmul_bytes.h"
 #include "kernels/x86/matmul_nibbles.h"
 #elif defined(MINNOW_ZEN4)
+#include "kernels/x86/matmul_zen4_stream.h"
 #include "kernels/x86/matmul_zen4_tiles.h"
 #else
 #include "kernels/matmul_int8.h"
@@ -73,7 +74,14 @@ struct IntegerProducts {
 
 #if defined(MINNOW_ZEN4)
 template <PanelCode kCode>
-inline constexpr IntegerProducts kProducts{multiply_few_rows<kCode>, multiply_by_pairs<kCode>};
+void multiply_few_rows_on_zen4(const Strip& strip, const QuantisedRows& x, float* sums) {
+  if (x.rows <= kTileRows) return multiply_in_one_stream<kCode>(strip, x, sums);
+  multiply_few_rows<kCode>(strip, x, sums);
+}
+
+template <PanelCode kCode>
+inline constexpr IntegerProducts kProducts{multiply_few_rows_on_zen4<kCode>,
+                                           multiply_by_pairs<kCode>};
 #else
 template <PanelCode kCode, typename... Tiles>
 inline constexpr IntegerProducts kProducts{multiply_few_rows<kCode, Tiles...>,
@@ -104,7 +112,8 @@ inline void multiply_int8(const Strip& strip, const std::byte* x, int64_t rows, 
   const QuantisedRows input{x, rows, strip.format->depth / group, group / kCellBytes};
   const IntegerProducts products = choose_products(*strip.format);
   clear_sums(sums, rows);
-  if (rows > kFewRows) {
+  // Zen's tile for many rows decodes at a higher cost, which takes more rows to repay.
+  if (rows > (kForZen4 ? 2 : 1) * kFewRows) {
     products.many_rows(strip, input, sums);
   } else {
     for_each_part(strip, sums,

@@ -209,6 +209,14 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
     return out;
   }
 
+  // Just enough rows for the tile that runs over decoded weights.
+  static int64_t many_rows() {
+#if defined(__x86_64__)
+    if (GetParam() == &kMatmulZen4) return 26;
+#endif
+    return 14;
+  }
+
   static int group_for(const Weights& w) { return activation_group(w.format); }
 
   // `input_error` is how far each activation may have been moved.
@@ -248,19 +256,19 @@ class MatmulTest : public testing::TestWithParam<const MatmulKernels*> {
 
   // Each row must come out as it does alone, wherever it is in a pass of any size.
   static void expect_invariant(const Weights& w, int group) {
-    constexpr int64_t kRows = 26;
+    const int64_t rows = many_rows() + 12;
     const int64_t depth = w.format.depth;
-    std::vector<float> x = exact_inputs(kRows, depth);
+    std::vector<float> x = exact_inputs(rows, depth);
     for (float& value : x) value = std::sin(value * 100) / 3;
     std::vector<float> alone;
-    for (int64_t row = 0; row < kRows; ++row) {
+    for (int64_t row = 0; row < rows; ++row) {
       const std::vector<float> out = multiply(w, &x[row * depth], 1, group);
       alone.insert(alone.end(), out.begin(), out.end());
     }
-    for (int64_t first = 0; first < kRows; ++first) {
-      const std::vector<float> out = multiply(w, &x[first * depth], kRows - first, group);
+    for (int64_t first = 0; first < rows; ++first) {
+      const std::vector<float> out = multiply(w, &x[first * depth], rows - first, group);
       ASSERT_TRUE(std::equal(out.begin(), out.end(), alone.begin() + first * w.columns()))
-          << kRows - first << " rows";
+          << rows - first << " rows";
     }
   }
 };
@@ -303,7 +311,7 @@ TEST_P(MatmulTest, QuantisedWeightsMatchDoublePrecision) {
   int variant = 0;
   for (const PanelCode code : {kNibbles, kBytes}) {
     for (const int64_t block : {1, 9, 16, 24, 32, 64, 96, 100, 128, 416}) {
-      for (const int64_t rows : {1, 14}) {
+      for (const int64_t rows : {int64_t{1}, many_rows()}) {
         SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << ++variant);
         const Weights w = quantised_weights(blocks(code, block, 2, variant + variant / 4),
                                             rows == 1 ? 1 + variant / 2 % kStripPanels : 1);
@@ -320,7 +328,7 @@ TEST_P(MatmulTest, HeadersOfWordsMatchDoublePrecision) {
   int variant = 0;
   for (const PanelCode code : {kNibbles, kBytes}) {
     for (const int64_t block : {16, 24, 32, 48, 64, 128}) {
-      for (const int64_t rows : {1, 5, 14}) {
+      for (const int64_t rows : {int64_t{1}, int64_t{5}, many_rows()}) {
         SCOPED_TRACE(testing::Message() << "block " << block << ", variant " << ++variant);
         const Weights w = quantised_weights(in_words(blocks(code, block, 3, variant + variant / 3)),
                                             rows == 1 ? 1 + variant % kStripPanels : 2);
@@ -341,7 +349,7 @@ TEST_P(MatmulTest, SixBitsMatchDoublePrecisionAndDoNotSaturate) {
       if (variant == 4) format = in_words(format);
       const Weights w = quantised_weights(format, 1 + variant);
       for (const int group : {0, group_for(w)})
-        expect_near(w, exact_inputs(14, format.depth), group);
+        expect_near(w, exact_inputs(many_rows(), format.depth), group);
       expect_invariant(w, group_for(w));
       for (const int level : {0, 255}) {
         for (const float value : {-3.0F, 3.0F}) {
@@ -365,7 +373,7 @@ TEST_P(MatmulTest, HeadersOfFactorsMatchDoublePrecision) {
                                            .header = HeaderCode::kFactors,
                                            .has_offset = has_offset},
                                           2);
-      for (const int64_t rows : {1, 5, 13}) {
+      for (const int64_t rows : {int64_t{1}, int64_t{5}, many_rows() - 1}) {
         for (const int group : {0, group_for(w)})
           expect_near(w, exact_inputs(rows, w.format.depth), group);
       }
@@ -442,7 +450,7 @@ TEST_P(MatmulTest, ExtremeLevelsAndInputsDoNotSaturate) {
         const Weights w = quantised_weights(format, 1, level);
         for (const float value : {-3.0F, 3.0F}) {
           expect_near(w, std::vector<float>(256, value), group_for(w));
-          expect_near(w, std::vector<float>(13 * 256, value), group_for(w));
+          expect_near(w, std::vector<float>(many_rows() * 256, value), group_for(w));
         }
       }
     }
@@ -451,7 +459,7 @@ TEST_P(MatmulTest, ExtremeLevelsAndInputsDoNotSaturate) {
 
 // Winograd's inner product adds a level to an input within one byte.
 TEST_P(MatmulTest, ExtremeInputsOfBothSignsDoNotWrap) {
-  constexpr int64_t kRows = 18;
+  constexpr int64_t kRows = 30;
   for (const int64_t block : {16, 48, 64}) {
     for (const int level : {0, 15}) {
       const Weights w = quantised_weights(blocks(kNibbles, block, 17, 1), 3, level);
@@ -485,7 +493,7 @@ TEST_P(MatmulTest, NonFiniteInputsSpoilTheirWholeRowAndNoOther) {
   for (const PanelCode code : {kNibbles, kBytes}) {
     const Weights w = quantised_weights(blocks(code, 64, 3, 2), 2);
     for (const float bad : {Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()}) {
-      for (const int64_t rows : {2, 14}) {
+      for (const int64_t rows : {int64_t{2}, many_rows()}) {
         std::vector<float> x = exact_inputs(rows, 192);
         x[192 + 77] = bad;
         for (const int group : {0, 64}) {
