@@ -94,6 +94,7 @@ template <int kRows, int kVectors, typename Weights>
   MINNOW_UNROLL
   for (int row = 0; row < kRows; ++row) {
     const Floats scale = in_register(splat(headers[row].scale));
+    // Zen 4's headers hold the `unbias` of its other tile.
     const Floats unbias = in_register(kForZen4 ? scale * -kMagic : splat(headers[row].unbias));
     MINNOW_UNROLL
     for (int v = 0; v < kVectors; ++v) {

@@ -24,7 +24,7 @@ inline constexpr int32_t kMagicBits = 0x4B400000;
 
 struct GroupHeader {
   float scale;
-  float unbias;  // -kMagic * scale, exactly.
+  float unbias;  // -kMagic * scale, exactly; but see x86/matmul_zen4_quantise.h.
   float sum;     // Of the group's rounded values.
   int32_t seed;  // What a lane of sums starts from.
 };

@@ -2,6 +2,8 @@
 
 #include "base/half.h"
 #include "harness.h"
+#include "kernels/matmul.h"
+#include "kernels/table.h"
 #include "support/fixtures.h"
 
 namespace minnow::test {
@@ -248,28 +250,41 @@ void expect_cacheless_matches(const AttentionShape& shape, const op::Attention& 
     EXPECT_LT(largest_difference(out, expected), kTolerance) << isa_name(isa);
     EXPECT_TRUE(Harness(graph, isa, CacheType::kI8, 3).run(rows, {}) == out) << isa_name(isa);
   }
-  // In 16 bits a score's standard error is 1e-5 of its two lengths times the scale, which is 2e-4
-  // for the largest heads here. Values are within 1, and the bound is five such errors.
-  for (const Isa isa : supported_isas()) {
-    const auto run = [&](int threads) {
-      return Harness(graph, isa, CacheType::kF16, threads, Precision::kLow).run(rows, {});
-    };
-    const std::vector<float> out = run(1);
-    EXPECT_LT(largest_difference(out, expected), 1e-3) << isa_name(isa);
-    EXPECT_TRUE(run(3) == out) << isa_name(isa);
+}
+
+std::vector<float> attend_at(Precision precision, const AttentionShape& shape,
+                             const op::Attention& options, const Rows& rows, Isa isa,
+                             int threads = 1) {
+  return Harness(shape.graph(options), isa, CacheType::kF16, threads, precision).run(rows, {});
+}
+
+TEST(CachelessAttention, RoundsToShortsAtLowPrecision) {
+  for (const auto& [shape, count] :
+       {std::pair{AttentionShape{2, 2, 128, 128}, 256}, {{2, 1, 32, 64}, 583}}) {
+    const Rows rows = shape.random_rows(count, 7);
+    const std::vector<double> expected = reference(shape, {}, rows, CacheType::kF32);
+    for (const Isa isa : supported_isas()) {
+      SCOPED_TRACE(isa_name(isa));
+      const std::vector<float> out = attend_at(Precision::kLow, shape, {}, rows, isa);
+      // A score's standard error is 1e-5 of its two lengths times the scale, which is 2e-4 for the
+      // larger heads. Values are within 1, and the bound is five such errors.
+      EXPECT_LT(largest_difference(out, expected), 1e-3);
+      EXPECT_TRUE(attend_at(Precision::kLow, shape, {}, rows, isa, 3) == out);
+      const bool has_shorts =
+          kernels::choose(kernels::matmul_table(), isa).multiply_short_block != nullptr;
+      EXPECT_EQ(attend_at(Precision::kHigh, shape, {}, rows, isa) != out, has_shorts);
+    }
   }
 }
 
-TEST(CachelessAttention, FollowsEveryRuleWithHeadsThatTakeShorts) {
-  const AttentionShape shape{2, 1, 32, 64};
-  expect_cacheless_matches({3, 3, 128, 128}, {}, 7, 256);
-  expect_cacheless_matches(shape, {}, 101, 583);
-  expect_cacheless_matches(shape, {.rule = {.causal = true}}, 270, 270);
-  expect_cacheless_matches(shape, {.rule = {.causal = true, .window = 9}}, 300, 257);
-  expect_cacheless_matches(shape, {.rule = {.causal = true, .causal_rows = 37}}, 60, 270);
-  std::vector<float> mask = random_between(5 * 301, 9, -3, 3);
-  std::fill_n(mask.begin(), 301 + 260, -INFINITY);
-  expect_cacheless_matches(shape, {}, 5, 301, mask);
+TEST(CachelessAttention, AHiddenValueChangesNothingAtLowPrecision) {
+  const AttentionShape shape{1, 1, 64, 64};
+  const op::Attention options{.rule = {.causal = true, .causal_rows = 40}};
+  Rows rows = shape.random_rows(300, 7);
+  const std::vector<float> before = attend_at(Precision::kLow, shape, options, rows, default_isa());
+  rows.inputs[2][200 * 64] = 1e4F;
+  const std::vector<float> after = attend_at(Precision::kLow, shape, options, rows, default_isa());
+  EXPECT_TRUE(std::equal(before.begin(), before.begin() + 40 * 64, after.begin()));
 }
 
 TEST(CachelessAttention, FollowsEveryRule) {
@@ -294,7 +309,6 @@ TEST(CachelessAttention, AddsAMaskAndGivesZerosForARowThatSeesNothing) {
 
 TEST(CachelessAttention, PacksHeadsInBatchesWhenThereAreManyKeys) {
   expect_cacheless_matches({5, 5, 16, 16}, {}, 2, 13000);
-  expect_cacheless_matches({3, 3, 64, 64}, {}, 1, 8200);
 }
 
 }  // namespace

@@ -109,6 +109,8 @@ int64_t TiledAttention::bytes_in_spans(const AttentionJob& job) const {
   // With less than a span there is little to gain. The number of rows must not decide, or a row's
   // result would depend on the others of its pass.
   if (!shorts_ || job.keys < kSpanPositions) return 0;
+  // A span's values share their scales, so a hidden one would change the rows that cannot see it.
+  if (job.mask != nullptr || job.causal_rows > 0) return 0;
   return span_offset(job, 1, 0);
 }
 
@@ -204,7 +206,7 @@ void TiledAttention::attend(const AttentionJob& job, ThreadPool& pool, std::byte
   // Sharing out spans relies on the last row seeing the last key, as it does in a conversation.
   const bool many_spans = job.keys > kSpanPositions && job.causal_rows >= job.rows &&
                           job.first_position + job.rows == job.keys;
-  if (pool.size() > 1 && few_queries && many_spans && job.spans == nullptr) {
+  if (pool.size() > 1 && few_queries && many_spans) {
     attend_by_spans(job, pool, scratch);
   } else {
     attend_by_queries(job, pool, scratch);
