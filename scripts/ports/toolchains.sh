@@ -16,8 +16,9 @@ install_mingw() {
   compiler_version=$(dpkg-query -W -f '${Version}' g++-mingw-w64-x86-64-posix)
   tool cc "/usr/bin/$triple-gcc-posix"
   tool c++ "/usr/bin/$triple-g++-posix"
-  tool ar "$triple-ar"
-  tool ranlib "$triple-ranlib"
+  # GNU's archiver takes minutes over unoptimised objects.
+  tool ar llvm-ar-22
+  tool ranlib llvm-ranlib-22
   # Debian's g++ ignores -fuse-ld, so lld takes the place of the program that starts its linker.
   tool collect2 ld.lld-22
   cp /usr/share/doc/mingw-w64-common/copyright "$prefix/licences/mingw-w64.txt"
