@@ -50,7 +50,7 @@ class LaunchList {
   [[nodiscard]] std::vector<uint32_t>& table() { return table_; }
   /// Where in the table `add` put its words, when it was first given with this key.
   [[nodiscard]] int64_t table_entry(const void* key, FunctionRef<void(std::vector<uint32_t>&)> add);
-  /// Device memory that steps use in turn. There are three such buffers.
+  /// Device memory that steps use in turn. Each number has a buffer of its own.
   [[nodiscard]] BufferPtr scratch(int64_t bytes, size_t number = 0) {
     return device_.ensure(scratch_[number], bytes);
   }
@@ -77,7 +77,7 @@ class LaunchList {
   Batch batch_;
   std::vector<uint32_t> table_;
   std::map<const void*, int64_t> entries_;
-  std::array<BufferPtr, 3> scratch_;
+  std::map<size_t, BufferPtr> scratch_;
   uint32_t status_ = 0;
   int64_t work_ = 0;
   int64_t submissions_ = 0;

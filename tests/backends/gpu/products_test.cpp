@@ -116,6 +116,22 @@ TEST_P(Products, GeluGates) {
   EXPECT_EQ(driver_->counts.kernels["map"], 0);
 }
 
+TEST_P(Products, GatesOfAnotherTypeThanTheirFactors) {
+  // The factor takes two bindings.
+  driver_->claims.max_buffer_bytes = 5200;
+  const Projection gate = quantised(70, 64, {.block = 32, .zero = 8, .has_offset = true}, 1);
+  const Projection factor = quantised(70, 64, {.bits = 6, .block = 16, .zero = 32}, 3);
+  for (const UnaryFn fn : {UnaryFn::kSilu, UnaryFn::kGeluTanh, UnaryFn::kGeluErf}) {
+    for (const int rows : {1, 17}) {
+      const ValueId x = c_.norm(c_.random({rows, 64}), {.rms = true});
+      c_.check(c_.mul(c_.unary(fn, c_.linear(x, gate)), c_.linear(x, factor)));
+    }
+  }
+  expect_agreement();
+  EXPECT_EQ(launches_of("gemv"), 9);
+  EXPECT_EQ(launches_of("gemm"), 9);
+}
+
 TEST_P(Products, FiveAndSixBitsAndBlocksOfSixteen) {
   for (const int rows : {1, 17}) {
     add_quantised(rows, 64, {.bits = 5, .block = 32, .has_offset = true});
@@ -177,24 +193,28 @@ TEST_P(Products, ExpertsInSeveralBindings) {
   op::Experts clamped{.activation = {term::Columns{0, 1, 2}, term::Number{0.3F},
                                      term::Binary{BinaryFn::kMin, 0, 1}, term::Columns{0, 0, 2},
                                      term::Binary{BinaryFn::kMul, 2, 3}}};
+  op::Experts mixed = gated;  // Its gates are of another type than their factors.
   const Quantisation how{.block = 32, .zero = 8};
   for (uint32_t seed = 0; seed < 10 * kExperts; seed += 10) {
     const Projection outer = quantised(19, 32, how, seed);
     gated.experts.push_back(
         {{quantised(32, 64, how, seed + 2), quantised(32, 64, how, seed + 4)}, outer});
+    mixed.experts.push_back({{quantised(32, 64, {.bits = 6, .block = 16, .zero = 32}, seed + 8),
+                              gated.experts.back().inner[1]},
+                             outer});
     clamped.experts.push_back({{quantised(64, 64, how, seed + 6)}, outer});
   }
   for (const int rows : {1, 15}) {
     test::Integers choices(2 * rows);
     // One expert gets more routes than a tile holds, and one gets none.
     for (int i = 0; i < 2 * rows; ++i) choices[i] = i % 2 == 0 ? 4 : i % 3;
-    for (const op::Experts& mixture : {gated, clamped}) {
+    for (const op::Experts& mixture : {gated, clamped, mixed}) {
       c_.check(c_.experts(c_.random({rows, 64}), c_.random({rows, 2}), c_.given(choices, {rows, 2}),
                           mixture));
     }
   }
   expect_agreement();
-  EXPECT_EQ(driver_->counts.kernels["mix_routes"], 4);
+  EXPECT_EQ(driver_->counts.kernels["mix_routes"], 6);
   EXPECT_GT(launches_of("gemv"), 8);
 }
 

@@ -7,14 +7,6 @@
 namespace minnow::gpu {
 namespace {
 
-// The results of an expert's inner matrices lie side by side.
-int64_t inner_columns(const op::Experts& mixture, size_t parts = SIZE_MAX) {
-  const std::vector<Projection>& inner = mixture.experts[0].inner;
-  int64_t columns = 0;
-  for (size_t i = 0; i < std::min(parts, inner.size()); ++i) columns += inner[i].weight->rows;
-  return columns;
-}
-
 // The formula as a Map of the inner results and of its numbers.
 struct Activation {
   std::vector<term::Columns> columns;
@@ -60,12 +52,14 @@ std::optional<Activation> translate_activation(std::span<const Term> terms) {
 // With fewer routes than this to an expert, few would share their weights.
 constexpr int64_t kLeastRoutesToSort = 2;
 
+// Scratch buffers. The results of each group of inner matrices follow these.
+enum ExpertsScratch : uint8_t { kTilesScratch, kHiddenScratch, kResultsScratch };
+
 struct ExpertsStep {
   const op::Experts& mixture;
   Precision precision;
   Activation activation;
-  std::shared_ptr<const Weights> inner;
-  std::shared_ptr<const Weights> outer;
+  std::vector<std::shared_ptr<const Weights>> groups;  // As weight_groups() gives them.
 
   void operator()(const Call& call) const {
     LaunchList& list = call.list;
@@ -73,9 +67,8 @@ struct ExpertsStep {
     const int64_t routes = call.input(2).elements;
     const int64_t choices = call.input(2).last_extent();
     const int64_t width = call.output().last_extent();
-    const int64_t columns = inner_columns(mixture);
     int tile_rows = routes >= kLeastRoutesToSort * experts ? kMostGemvRows : 1;
-    for (const Weights* weights : {inner.get(), outer.get()}) {
+    for (const auto& weights : groups) {
       tile_rows = gemv_tile_rows(list.device(), kind_of(*weights), kInputRouted, tile_rows);
     }
     RouteParameters routing{experts, routes, experts, choices, width, tile_rows};
@@ -83,13 +76,14 @@ struct ExpertsStep {
     int64_t tile_count = routes;
     if (tile_rows > 1) {
       tile_count = routes / tile_rows + experts;
-      tiles = list.scratch(tile_count * (tile_rows + 1) * sizeof(int32_t), 2);
+      tiles = list.scratch(tile_count * (tile_rows + 1) * sizeof(int32_t), kTilesScratch);
       list.sweep({"route"}, routing, {{call.read(2)}, {tiles}});
     }
 
     const auto multiply = [&](const Weights& weights, const BufferPtr& in, int64_t routes_per_row,
-                              int64_t expert_columns) {
-      BufferPtr out = list.scratch(routes * expert_columns * sizeof(float));
+                              size_t scratch) {
+      const int64_t expert_columns = weights.order().together;
+      BufferPtr out = list.scratch(routes * expert_columns * sizeof(float), scratch);
       for (const Weights::Chunk& chunk : weights.chunks()) {
         GemvParameters parameters{.layer = chunk.parameters,
                                   .expert_columns = expert_columns,
@@ -102,84 +96,82 @@ struct ExpertsStep {
       }
       return out;
     };
-    const BufferPtr hidden =
-        activate(list, multiply(*inner, call.read(), choices, columns), routes);
+    std::vector<MapOperand> inner;  // The results of each part, which lie side by side in a group.
+    for (size_t i = 0; i + 1 < groups.size(); ++i) {
+      const Weights& weights = *groups[i];
+      const BufferPtr results = multiply(weights, call.read(), choices, kResultsScratch + i);
+      int64_t start = 0;
+      for (const Projection* part : weights.parts().first(weights.parts().size() / experts)) {
+        inner.push_back({results, {weights.order().together, 1}, start});
+        start += part->weight->rows;
+      }
+    }
+    const BufferPtr outer =
+        multiply(*groups.back(), activate(list, inner, routes), 1, kResultsScratch);
     routing.count = call.output().elements;
     list.sweep({"mix_routes"}, routing,
-               {{multiply(*outer, hidden, 1, width), call.read(1), call.read(2)}, {call.write()}});
+               {{outer, call.read(1), call.read(2)}, {call.write()}});
   }
 
   [[nodiscard]] ProductKind kind_of(const Weights& weights) const {
     return {weights.packing(), weights.parts()[0]->weight->columns, precision};
   }
 
-  [[nodiscard]] BufferPtr activate(LaunchList& list, const BufferPtr& in, int64_t routes) const {
+  [[nodiscard]] BufferPtr activate(LaunchList& list, std::span<const MapOperand> inner, int64_t routes) const {
     const std::array shape{routes, mixture.experts[0].outer.weight->columns};
-    BufferPtr out = list.scratch(shape[0] * shape[1] * sizeof(float), 1);
+    BufferPtr out = list.scratch(shape[0] * shape[1] * sizeof(float), kHiddenScratch);
     std::vector<MapOperand> operands;
     operands.reserve(activation.columns.size());
     for (const term::Columns& columns : activation.columns) {
-      operands.push_back({in,
-                          {inner_columns(mixture), columns.step},
-                          inner_columns(mixture, columns.part) + columns.start});
+      MapOperand& operand = operands.emplace_back(inner[columns.part]);
+      operand.strides[1] = columns.step;
+      operand.start += columns.start;
     }
     launch_map(list, shape, operands, activation.numbers, activation.instructions, out);
     return out;
   }
 };
 
-int64_t packed_bytes_of(const Graph& graph) {
-  int64_t bytes = 0;
-  for (const Node& node : graph.nodes) {
-    if (const auto* mixture = node.as<op::Experts>()) {
-      for (const Matrix* matrix : expert_matrices(*mixture)) bytes += packed_bytes(*matrix);
-    } else if (const auto* linear = node.as<op::Linear>()) {
-      for (const Projection& part : linear->parts) bytes += packed_bytes(*part.weight);
-    }
-  }
-  return bytes;
-}
-
 // Each product needs one packing, and a binding for an expert's columns among their panels.
 bool can_run(const Device& device, const op::Experts& mixture) {
   const Expert& first = mixture.experts[0];
-  const auto packs_as_first = [&](const Expert& expert) {
-    return Packing(*expert.outer.weight) == Packing(*first.outer.weight) &&
-           std::ranges::all_of(expert.inner, [&](const Projection& part) {
-             return Packing(*part.weight) == Packing(*first.inner[0].weight);
-           });
+  const auto packs_alike = [](const Projection& a, const Projection& b) {
+    return Packing(*a.weight) == Packing(*b.weight);
   };
-  int64_t bytes = packed_bytes(*first.outer.weight);
-  for (const Projection& part : first.inner) bytes += packed_bytes(*part.weight);
-  return bytes <= device.max_buffer_bytes() &&
-         std::ranges::all_of(mixture.experts, packs_as_first) &&
+  const auto packs_as_first = [&](const Expert& expert) {
+    return packs_alike(expert.outer, first.outer) &&
+           std::ranges::equal(expert.inner, first.inner, packs_alike);
+  };
+  const auto fits = [&](const WeightGroup& group) {
+    return Weights(group.parts, group.order, device).chunks()[0].bytes <= device.max_buffer_bytes();
+  };
+  return std::ranges::all_of(mixture.experts, packs_as_first) &&
+         std::ranges::all_of(weight_groups(mixture), fits) &&
          translate_activation(mixture.activation);
 }
 
 }  // namespace
 
 bool takes_experts(const Device& device, const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node& node : graph.nodes) {
+    const auto* mixture = node.as<op::Experts>();
+    if (mixture != nullptr && !can_run(device, *mixture)) return false;
+    bytes += packed_bytes(device, node);
+  }
   // The rest is for the state, and where memory is shared, for the system.
   const int64_t percent = device.info().kind == DeviceKind::kDiscrete ? 85 : 50;
-  return packed_bytes_of(graph) <= device.info().memory_bytes / 100 * percent &&
-         std::ranges::all_of(graph.nodes, [&](const Node& node) {
-           return node.as<op::Experts>() == nullptr || can_run(device, *node.as<op::Experts>());
-         });
+  return bytes <= device.info().memory_bytes / 100 * percent;
 }
 
 Step make_experts_step(const StepSource& source) {
   const auto* mixture = source.node.as<op::Experts>();
   if (mixture == nullptr) return nullptr;
-  std::vector<const Projection*> inner;
-  std::vector<const Projection*> outer;
-  for (const Expert& expert : mixture->experts) {
-    for (const Projection& part : expert.inner) inner.push_back(&part);
-    outer.push_back(&expert.outer);
+  ExpertsStep step{*mixture, source.options.precision, *translate_activation(mixture->activation)};
+  for (WeightGroup& group : weight_groups(*mixture)) {
+    step.groups.push_back(source.weights.add(std::move(group)));
   }
-  const int64_t width = outer[0]->weight->rows;
-  return ExpertsStep{*mixture, source.options.precision, *translate_activation(mixture->activation),
-                     source.weights.add(std::move(inner), {.together = inner_columns(*mixture)}),
-                     source.weights.add(std::move(outer), {.together = width})};
+  return step;
 }
 
 }  // namespace minnow::gpu

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/gpu/steps/map_program.h"
 #include "backends/gpu/steps/products.h"
 #include "backends/gpu/steps/step.h"
 
@@ -10,13 +11,6 @@ int gate_epilogue(UnaryFn gate) {
   if (gate == UnaryFn::kSilu) return kEpilogueSiluGate;
   return gate == UnaryFn::kGeluTanh ? kEpilogueGeluTanhGate : kEpilogueGeluErfGate;
 }
-
-// Some outputs of a Linear op, which one launch makes for each chunk of their weights.
-struct LinearGroup {
-  std::shared_ptr<const Weights> weights;
-  size_t first_output;
-  size_t outputs;
-};
 
 // Consecutive rows that one kind of kernel multiplies.
 struct RowRun {
@@ -44,10 +38,12 @@ std::vector<RowRun> divide_rows(std::span<const Segment> segments, int64_t rows,
 }
 
 struct LinearStep {
+  using Outputs = std::array<BufferPtr, kOutputs>;
+
   const op::Linear& linear;
   Precision precision;
   bool rows_are_picked;
-  std::vector<LinearGroup> groups;
+  std::vector<std::shared_ptr<const Weights>> groups;  // As weight_groups() gives them.
   // A folded norm: gemv applies the gains, and gemm needs the norm's own step.
   const Node* norm = nullptr;
   BufferPtr gains;
@@ -57,30 +53,54 @@ struct LinearStep {
     const int64_t rows = call.output().elements / linear.parts[0].weight->rows;
     const std::vector<RowRun> runs = divide_rows(call.segments, rows, rows_are_picked);
     if (normalise && !std::ranges::all_of(runs, &RowRun::by_gemv)) normalise(call.about(*norm));
-    for (const LinearGroup& group : groups) {
-      for (const Weights::Chunk& chunk : group.weights->chunks()) {
-        multiply(call, group, chunk, runs);
-        call.list.submit_if_large();
+    if (linear.gated && groups.size() > 1) return multiply_and_gate(call, runs);
+    size_t next = 0;
+    for (const auto& weights : groups) {
+      Outputs outputs;
+      for (size_t i = 0; i < (linear.gated ? 1 : weights->parts().size()); ++i) {
+        outputs[i] = call.write(next++);
       }
+      multiply(call, *weights, outputs, runs);
     }
   }
 
-  void multiply(const Call& call, const LinearGroup& group, const Weights::Chunk& chunk,
-                std::span<const RowRun> runs) const {
-    const bool has_residual = call.node.inputs.size() > 1;
-    Bound buffers{{nullptr, group.weights->on_device(chunk, call.list),
-                   has_residual ? call.read(1) : nullptr, gains}};
-    ProductParameters layer = chunk.parameters;
-    layer.epilogue = linear.gated   ? gate_epilogue(linear.gate)
-                     : has_residual ? kEpilogueResidual
-                                    : kEpilogueNone;
-    int64_t end = 0;
-    for (size_t i = 0; i < group.outputs; ++i) {
-      end += linear.parts[group.first_output + i].weight->rows;
-      layer.ends[i] = end;
-      buffers.outputs[i] = call.write(group.first_output + i);
+  // For a gate that is not packed like its other factor.
+  void multiply_and_gate(const Call& call, std::span<const RowRun> runs) const {
+    const std::array shape{call.output().elements};
+    std::array<MapOperand, 2> factors;
+    for (size_t i = 0; i < factors.size(); ++i) {
+      // gemm has the first scratch buffer.
+      factors[i] = {call.list.scratch(shape[0] * sizeof(float), 1 + i), {1}};
+      multiply(call, *groups[i], {factors[i].buffer}, runs);
     }
-    const ProductKind kind{group.weights->packing(), layer.depth.value, precision};
+    const std::array instructions{encode({op::Unary{linear.gate}, DType::kF32, {0}}).value(),
+                                  encode({op::Binary{BinaryFn::kMul}, DType::kF32, {2, 1}}).value()};
+    launch_map(call.list, shape, factors, {}, instructions, call.write());
+  }
+
+  void multiply(const Call& call, const Weights& weights, const Outputs& outputs,
+                std::span<const RowRun> runs) const {
+    for (const Weights::Chunk& chunk : weights.chunks()) {
+      multiply_chunk(call, weights, chunk, outputs, runs);
+      call.list.submit_if_large();
+    }
+  }
+
+  void multiply_chunk(const Call& call, const Weights& weights, const Weights::Chunk& chunk,
+                      const Outputs& outputs, std::span<const RowRun> runs) const {
+    const bool has_residual = call.node.inputs.size() > 1;
+    Bound buffers{
+        {nullptr, weights.on_device(chunk, call.list), has_residual ? call.read(1) : nullptr, gains},
+        outputs};
+    ProductParameters layer = chunk.parameters;
+    layer.epilogue = weights.order().gated ? gate_epilogue(linear.gate)
+                     : has_residual        ? kEpilogueResidual
+                                           : kEpilogueNone;
+    int64_t end = 0;
+    for (size_t i = 0; i < outputs.size() && outputs[i]; ++i) {
+      layer.ends[i] = end += weights.parts()[i]->weight->rows;
+    }
+    const ProductKind kind{weights.packing(), layer.depth.value, precision};
     for (const RowRun& run : runs) {
       layer.first_row = run.first;
       layer.rows = run.rows;
@@ -98,25 +118,17 @@ struct LinearStep {
 };
 
 Step make_linear_step(const op::Linear& linear, const StepSource& source) {
-  const std::span<const Projection> parts = linear.parts;
-  const auto joins = [&](size_t first, size_t next) {
-    return linear.gated || (next - first < kOutputs &&
-                            Packing(*parts[first].weight) == Packing(*parts[next].weight));
-  };
   // Symbol 0 counts the rows of a pass that has segments.
   const bool are_picked = !source.graph.values[source.node.inputs[0]].elements().depends_on(0);
   LinearStep step{linear, source.options.precision, are_picked};
-  for (size_t first = 0, end = 0; first < parts.size(); first = end) {
-    std::vector<const Projection*> joined;
-    while (end < parts.size() && joins(first, end)) joined.push_back(&parts[end++]);
-    step.groups.push_back({source.weights.add(std::move(joined), {.gated = linear.gated}), first,
-                           linear.gated ? 1 : end - first});
+  for (WeightGroup& group : weight_groups(linear)) {
+    step.groups.push_back(source.weights.add(std::move(group)));
   }
   step.norm = Folds::find(source.folds.norms, source.node);
   if (step.norm != nullptr) {
     // gemv reads the gains of whole units.
     std::vector<float> gains = step.norm->as<op::Norm>()->gain;
-    gains.resize(round_up(parts[0].weight->columns, kTileDepth), 1);
+    gains.resize(round_up(linear.parts[0].weight->columns, kTileDepth), 1);
     step.gains = source.uploads.upload(gains);
     step.normalise = make_row_step(source.about(*step.norm));
   }
@@ -143,13 +155,8 @@ void run_conv(const op::Conv2d& conv, const Weights& weights, int source, const 
 }
 
 Step make_conv_step(const op::Conv2d& conv, const StepSource& source) {
-  const Matrix& filter = *conv.filter.weight;
-  const int64_t taps = conv.window.kernel[0] * conv.window.kernel[1];
-  // Weights that share a scale must stay together.
-  const bool by_pixels = filter.columns % (4 * taps) == 0 && (taps == 1 || !filter.is_quantised());
-  auto weights = source.weights.add({&conv.filter}, {.taps = by_pixels ? taps : 1});
-  return [&conv, by_pixels, weights = std::move(weights)](const Call& call) {
-    run_conv(conv, *weights, by_pixels ? kRowsPixels : kRowsWindows, call);
+  return [&conv, weights = source.weights.add(weight_group(conv))](const Call& call) {
+    run_conv(conv, *weights, goes_by_pixels(conv) ? kRowsPixels : kRowsWindows, call);
   };
 }
 

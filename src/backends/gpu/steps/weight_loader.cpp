@@ -78,9 +78,10 @@ BufferPtr chunk_from_file(const std::shared_ptr<const MappedFile>& file, int64_t
 
 }  // namespace
 
-std::shared_ptr<const Weights> WeightLoader::add(std::vector<const Projection*> parts,
-                                                 Weights::Order order) {
-  return all_.emplace_back(std::make_shared<Weights>(std::move(parts), order, device_));
+std::shared_ptr<const Weights> WeightLoader::add(WeightGroup group) {
+  all_.push_back(std::make_shared<Weights>(std::move(group.parts), group.order, device_));
+  all_.back()->make_keys();
+  return all_.back();
 }
 
 void WeightLoader::load(LaunchList& list) {

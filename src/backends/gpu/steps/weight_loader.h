@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/gpu/steps/weights.h"
+#include "backends/gpu/steps/weight_groups.h"
 #include "runtime/backend.h"
 
 namespace minnow::gpu {
@@ -14,9 +14,8 @@ class WeightLoader {
   /// Both outlive it.
   WeightLoader(Device& device, const LoadOptions& options) : device_(device), options_(options) {}
 
-  /// `parts` outlive the result, which may be used once load() has returned.
-  [[nodiscard]] std::shared_ptr<const Weights> add(std::vector<const Projection*> parts,
-                                                   Weights::Order order);
+  /// The group's op outlives the result, which may be used once load() has returned.
+  [[nodiscard]] std::shared_ptr<const Weights> add(WeightGroup group);
 
   /// They come from a file of the cache, which is written if need be. A device that shares the
   /// host's memory may use that file's pages as they are. Streamed weights wait for a pass.

@@ -87,26 +87,16 @@ int64_t Packing::unit_weights() const {
   return format == kWeights4 ? 32 : format == kWeights8 ? 16 : format == kWeightsF32 ? 4 : 8;
 }
 
-int64_t packed_bytes(const Matrix& matrix) {
-  const Packing packing(matrix);
-  const int64_t blocks = packing.block == 0 ? 0 : matrix.columns / packing.block;
-  return matrix.rows * (ceil_div(matrix.columns, packing.unit_weights()) * kUnitBytes +
-                        blocks * packing.block_bytes());
-}
-
 Weights::Weights(std::vector<const Projection*> parts, Order order, const Device& device)
     : parts_(std::move(parts)),
       order_(order),
       packing_(*parts_[0]->weight),
       depth_(parts_[0]->weight->columns) {
   int64_t columns = 0;
-  uint64_t key = hash_number(order.taps, hash_text(kLayout, order.gated ? 1 : 0));
   for (const Projection* part : parts_) {
-    if (Packing(*part->weight) != packing_) packing_ = {};
+    MINNOW_ASSERT(Packing(*part->weight) == packing_);
     part_ends_.push_back(columns += part->weight->rows);
     has_bias_ = has_bias_ || !part->bias.empty();
-    key = hash_bytes(std::as_bytes(std::span(part->bias)),
-                     hash_number(part->weight->identity(), key));
   }
   units_ = ceil_div(depth_, packing_.unit_weights());
   blocks_ = packing_.block == 0 ? 0 : depth_ / packing_.block;
@@ -115,9 +105,26 @@ Weights::Weights(std::vector<const Projection*> parts, Order order, const Device
   const int64_t most_columns =
       order.together * std::max<int64_t>(limit / plan_chunk(0, order.together).bytes, 1);
   for (int64_t first = 0; first < columns; first += most_columns) {
-    Chunk& chunk = chunks_.emplace_back(plan_chunk(first, std::min(most_columns, columns - first)));
-    chunk.key = hash_number(first, hash_number(chunk.parameters.columns.value, key));
+    chunks_.push_back(plan_chunk(first, std::min(most_columns, columns - first)));
   }
+}
+
+void Weights::make_keys() {
+  uint64_t key = hash_number(order_.taps, hash_text(kLayout, order_.gated ? 1 : 0));
+  for (const Projection* part : parts_) {
+    key = hash_bytes(std::as_bytes(std::span(part->bias)),
+                     hash_number(part->weight->identity(), key));
+  }
+  for (Chunk& chunk : chunks_) {
+    const ProductParameters& where = chunk.parameters;
+    chunk.key = hash_number(where.first_column.value, hash_number(where.columns.value, key));
+  }
+}
+
+int64_t Weights::bytes() const {
+  int64_t bytes = 0;
+  for (const Chunk& chunk : chunks_) bytes += chunk.bytes;
+  return bytes;
 }
 
 Weights::Chunk Weights::plan_chunk(int64_t first_column, int64_t columns) const {

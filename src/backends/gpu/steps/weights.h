@@ -26,10 +26,8 @@ struct Packing {
   friend bool operator==(const Packing&, const Packing&) = default;
 };
 
-/// About what it takes on the device.
-[[nodiscard]] int64_t packed_bytes(const Matrix& matrix);
-
-/// Matrices of one depth as the columns of one product, cut into chunks that each fit a binding.
+/// Matrices of one depth and packing as the columns of one product, cut into chunks that each fit a
+/// binding.
 class Weights {
  public:
   struct Order {
@@ -47,9 +45,15 @@ class Weights {
     std::shared_ptr<KeptWeights::Place> kept;  // and this is null unless they are.
   };
 
-  /// It only plans the chunks. `parts` outlive it.
+  /// It only plans the chunks, and leaves out their keys. `parts` outlive it.
   Weights(std::vector<const Projection*> parts, Order order, const Device& device);
 
+  /// This reads all of any matrix that is not in a file.
+  void make_keys();
+
+  /// Of all the chunks.
+  [[nodiscard]] int64_t bytes() const;
+  [[nodiscard]] const Order& order() const { return order_; }
   [[nodiscard]] const Packing& packing() const { return packing_; }
   [[nodiscard]] std::span<const Projection* const> parts() const { return parts_; }
   [[nodiscard]] std::span<const Chunk> chunks() const { return chunks_; }
