@@ -9,6 +9,7 @@
 #include "base/memory_claims.h"
 #include "compile/rows.h"
 #include "compile/select_rows.h"
+#include "runtime/device_backend.h"
 
 namespace minnow::embed {
 namespace {
@@ -107,7 +108,10 @@ Network::Network(EncoderParts& parts, Backend& backend, const NetworkOptions& op
   const std::vector<int64_t> full_pass(program.graph.symbols.size(), pass_rows_);
   // With no folder for the packed copy, it stays in memory beside the matrices.
   const bool holds_both = !options.load.stream_weights && options.load.cache_dir.empty();
-  bytes_ = (holds_both ? 2 : 1) * matrix_bytes(program.graph) + program.arena_bytes(full_pass);
+  const int64_t stored = matrix_bytes(program.graph);
+  const auto* device = DeviceBackend::of(backend);
+  const int64_t packed = device != nullptr ? device->weigh(program).dense : stored;
+  bytes_ = packed + (holds_both ? stored : 0) + program.arena_bytes(full_pass);
   body_ = backend.load(std::move(program), options.load);
   body_runner_ = body_->new_runner();
   if (!parts.head) return;

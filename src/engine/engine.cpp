@@ -77,6 +77,19 @@ int64_t mapped_bytes(const OpenedModel& opened) {
   return files.graph == files.weights ? weights : weights + size_or_zero(files.graph);
 }
 
+/// Only loading tells whether a model fits a GPU. `unload_one` is false if no other model can go.
+void load_in_place_of_others(FunctionRef<void()> load, FunctionRef<bool()> unload_one) {
+  for (;;) {
+    try {
+      return load();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory || !unload_one()) throw;
+    }
+  }
+}
+
+constexpr auto kAnyModel = [](const PooledModel&) { return true; };
+
 }  // namespace
 
 std::string_view name_of(ModelKind kind) {
@@ -189,7 +202,8 @@ Engine::Lease Engine::acquire(PooledModel& model) {
     unload_for(model.bytes, 0);
     require_memory(kTokenizerGrowth * size_or_zero(model.opened->files().tokenizer),
                    "its tokenizer");
-    load(model, {.on_warning = warn_, .cancel = &stopping_});
+    load_in_place_of_others([&] { load(model, {.on_warning = warn_, .cancel = &stopping_}); },
+                            [&] { return unload_oldest(kAnyModel, "memory is short"); });
   });
   if (Lease lease = lease_if_current(model)) return lease;
   throw Unavailable(Unavailable::Cause::kForNow,
@@ -217,7 +231,9 @@ std::shared_ptr<const embed::Encoder> Engine::acquire_encoder(PooledModel& model
     unload_for(model.bytes > 0 ? model.bytes.load() : model.storage.bytes, 0);
     ModelRequest request = model.request;
     request.offline = true;  // No client's request starts a download.
-    load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_});
+    load_in_place_of_others(
+        [&] { load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_}); },
+        [&] { return unload_oldest(kAnyModel, "memory is short"); });
   };
   // That a chat model is no reranker is a fault of the request, not of its files.
   model.kind == ModelKind::kChat ? load_again() : as_loading(model, load_again);
@@ -367,7 +383,7 @@ void Engine::unload_for(int64_t bytes, int keep) {
     lock.unlock();
     return count > keep && needed > options_.free_memory();
   };
-  while (is_short() && unload_oldest([](const PooledModel&) { return true; }, "memory is short")) {
+  while (is_short() && unload_oldest(kAnyModel, "memory is short")) {
   }
 }
 

@@ -53,7 +53,7 @@ struct Architecture {
   int64_t kv_heads = 0;
   int64_t head_size = 0;
   int64_t parameters = 0;    // In its matrices.
-  int64_t weight_bytes = 0;  // As they are stored.
+  int64_t weight_bytes = 0;  // As they are stored; in a model's facts, as any GPU holds them.
   int64_t active_bytes = 0;  // Those that one token reads: all but the experts that it leaves out.
   int weight_bits = 0;       // Of most of the weights,
   int64_t weight_block = 0;  // and their block; 0 if they are not quantised.

@@ -1,13 +1,14 @@
 #include "llm/model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <optional>
 #include <utility>
 
-#include "base/memory.h"
 #include "base/os/process.h"
 #include "llm/vocabulary.h"
+#include "runtime/device_backend.h"
 
 namespace minnow::llm {
 
@@ -16,6 +17,7 @@ struct CompiledModel {
   Program program;
   ModelFacts facts;
   std::shared_ptr<const Matrix> output_matrix;
+  int64_t resident_bytes = 0;  // Of the weights that must stay in the memory that states take.
 };
 
 namespace {
@@ -23,7 +25,8 @@ namespace {
 // However short memory is at the moment, a context below this would be of little use.
 constexpr int64_t kMinDefaultContext = 4096;
 
-int64_t affordable_context(const ModelFacts& facts) {
+int64_t affordable_context(const CompiledModel& model, const Backend& backend) {
+  const ModelFacts& facts = model.facts;
   const StateSize& state = facts.state;
   if (state.kept_per_row() == 0) return kMaxDefaultContext;
   // Android ends an app that grows, well before the memory is full.
@@ -31,9 +34,28 @@ int64_t affordable_context(const ModelFacts& facts) {
   const int64_t bounded =
       state.bytes_at(kMaxDefaultContext) - state.kept_per_row() * kMaxDefaultContext;
   const int64_t spare =
-      available_memory() / 10 * 9 - facts.architecture.active_bytes - facts.arena_bytes - bounded;
+      backend.free_bytes() / 10 * 9 - model.resident_bytes - facts.arena_bytes - bounded;
   return std::clamp(spare / state.kept_per_row() / 1024 * 1024, kMinDefaultContext,
                     kMaxDefaultContext);
+}
+
+// Counts the weights as the device holds them. `stored_dense` is the file's bytes for all but the
+// experts.
+void weigh_on(const DeviceBackend& device, int64_t stored_dense, CompiledModel& model) {
+  Architecture& facts = model.facts.architecture;
+  const DeviceWeights weights = device.weigh(model.program);
+  int64_t experts = facts.weight_bytes - stored_dense;
+  int64_t active_experts = facts.active_bytes - stored_dense;
+  model.resident_bytes = weights.dense + weights.experts;
+  if (weights.experts > 0) {
+    const double growth = static_cast<double>(weights.experts) / static_cast<double>(experts);
+    active_experts = std::llround(static_cast<double>(active_experts) * growth);
+    experts = weights.experts;
+  } else if (device.shares_memory()) {
+    model.resident_bytes += active_experts;
+  }
+  facts.weight_bytes = weights.dense + experts;
+  facts.active_bytes = weights.dense + active_experts;
 }
 
 CompiledModel compile_graph(Graph decoder, const Settings& settings, const Backend& backend) {
@@ -45,8 +67,12 @@ CompiledModel compile_graph(Graph decoder, const Settings& settings, const Backe
     facts.state.sliding_per_row = facts.state.window = 0;  // GPUs keep all.
   facts.batches = joins_conversations(decoder);
   model.output_matrix = output_matrix(decoder);
+  int64_t stored_dense = 0;
+  for (const auto& matrix : matrices_of(decoder)) stored_dense += matrix->stored_bytes();
   model.program =
       compile_decoder(std::move(decoder), {.fuse = settings.fuse, .targets = backend.targets()});
+  model.resident_bytes = facts.architecture.active_bytes;
+  if (const auto* device = DeviceBackend::of(backend)) weigh_on(*device, stored_dense, model);
   std::vector<int64_t> symbols;
   set_row_counts(model.program.graph, {.all = settings.chunk, .kept = 1, .logits = 1}, symbols);
   facts.arena_bytes = model.program.arena_bytes(symbols);
@@ -80,7 +106,7 @@ CompiledModel compile_parts(ModelParts& parts, const Settings& settings, const B
   facts.trained_length = parts.trained_length;
   facts.has_long_frequencies = parts.has_long_frequencies;
   facts.context = settings.context > 0 ? settings.context
-                                       : std::min(affordable_context(facts),
+                                       : std::min(affordable_context(model, backend),
                                                   facts.trained_length.value_or(INT64_MAX));
   facts.sees_images = parts.vision != nullptr;
   facts.tower_fault = parts.tower_fault;

@@ -5,17 +5,19 @@ import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
 import numpy as np
 import pytest
 from conversion import relative_error
 from editing import oval_mask, photo
-from gguf_files import from_checkpoint
+from gguf_files import Stored, Type, from_checkpoint
 from picture_files import pixels, psnr
 from serving import Server
 from test_conformance import check_cases, check_logits, load, run
 from test_families import load_family
 from test_gguf import WIDE, logits_of, quantised
+from test_memory_limits import in_group
 from test_picture_conformance import check_picture_cases
 from tiny_adapters import random_pairs, write_adapter
 from tiny_encoders import tiny_bert
@@ -29,6 +31,12 @@ def backend(request):
     if request.param not in os.environ.get("MINNOW_TEST_BACKENDS", ""):
         pytest.skip("MINNOW_TEST_BACKENDS does not name it")
     return request.param
+
+
+def selected_device(minnow, backend, env=None):
+    devices = minnow.json("devices", env=env)["devices"]
+    [device] = [each for each in devices if each["backend"] == backend and each["selected"]]
+    return device
 
 
 def ops_on_cpu(minnow, bundle, backend):
@@ -48,8 +56,7 @@ def test_without_drivers_each_back_end_is_listed_with_the_reason(minnow, no_gpu)
 def test_a_software_device_is_used_by_the_flag_but_not_by_a_bundle(
     minnow, backend, text_bundle, tmp_path
 ):
-    devices = minnow.json("devices")["devices"]
-    [device] = [each for each in devices if each["backend"] == backend and each["selected"]]
+    device = selected_device(minnow, backend)
     shown = minnow.json("show", text_bundle, "--backend", backend)
     assert (shown["backend"], shown["isa"], shown["unfused"]) == (backend, device["name"], [])
 
@@ -192,3 +199,52 @@ def test_gguf_types_give_the_cpus_logits(minnow, bin_dir, tmp_path, backend):
         path = quantised(wide, *types)[0].save(tmp_path / f"{types[0]}.gguf")
         on_device = logits_of(minnow, path, *HIGH, "--backend", backend)
         assert relative_error(on_device, logits_of(minnow, path, *HIGH)) < 5e-3, types
+
+
+def test_gguf_weights_count_at_their_size_on_the_device(minnow, bin_dir, tmp_path, backend):
+    wide = from_checkpoint(tiny_checkpoint(bin_dir, tmp_path / "source", **WIDE))
+    bits = {"Q4_0": 4.5, "Q4_1": 5, "Q5_0": 8.5, "Q5_1": 9, "Q8_0": 8.5, "Q4_K": 6, "Q5_K": 10}
+    bits |= {"Q6_K": 10, "IQ4_NL": 8.5, "IQ4_XS": 9}
+    sizes = [tensor.size for tensor in wide.tensors.values() if tensor.ndim > 1]
+    # The matrices take the types in turn, so no two neighbours have the same.
+    for types in (list(bits), list(bits)[::-1]):
+        path = quantised(wide, *types)[0].save(tmp_path / f"{types[0]}.gguf")
+        expected = sum(size * bits[name] / 8 for size, name in zip(sizes, cycle(types)))
+        memory = minnow.json("show", path, "--backend", backend)["memory"]
+        assert memory["weight_bytes"] == memory["active_weight_bytes"] == expected
+
+
+@pytest.fixture
+def large_gguf(backend, bin_dir, tmp_path):
+    """It takes 311 MB in its file, and 566 MB on a device."""
+    if backend != "opencl":
+        pytest.skip("one driver is enough for a file this large")
+    inner = 2304 * 256
+    model = from_checkpoint(tiny_checkpoint(bin_dir, tmp_path / "source", **WIDE))
+    model.keys["{}.feed_forward_length"] = inner
+    for name, rows in {"gate": inner, "up": inner, "down": 256}.items():
+        groups = np.zeros((inner, 176), np.uint8).reshape(rows, -1)
+        model.tensors[f"blk.0.ffn_{name}.weight"] = Stored(groups, Type.Q5_K)
+    path = model.save(tmp_path / "large.gguf")
+    yield path
+    path.unlink()
+
+
+def test_the_server_unloads_a_model_whose_weights_fill_the_device(minnow, backend, large_gguf):
+    env = {"POCL_MEMORY_LIMIT": "1"}
+    if selected_device(minnow, backend, env)["memory_bytes"] != 1 << 30:
+        pytest.skip("only PoCL's memory can be limited")
+    flags = ["--backend", backend, "--chunk", 1]
+    with Server(minnow, large_gguf, large_gguf, *flags, env=env) as server:
+        for name in ("large-2", "large"):
+            assert server.post("/api/generate", {"model": name}).status == 200
+            [loaded] = server.get("/api/ps").json["models"]
+            assert loaded["minnow"]["id"] == name
+            assert loaded["size_vram"] > 566_000_000
+
+
+def test_weights_in_shared_memory_must_fit_the_hosts_limit(minnow, backend, large_gguf, tmp_path):
+    if selected_device(minnow, backend)["kind"] != "software":
+        pytest.skip("hardware may have memory of its own, or map the weights")
+    done = in_group(minnow, tmp_path)("run", large_gguf, "Hi", "--backend", backend, expect=1)
+    assert "out of memory: loading the weights needs" in done.stderr

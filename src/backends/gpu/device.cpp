@@ -26,9 +26,12 @@ int64_t Device::most_work() const {
   return int64_t{1} << (info().kind == DeviceKind::kIntegrated ? 32 : 36);
 }
 
+int64_t Device::untaken_bytes() const {
+  return std::max<int64_t>(info().memory_bytes - Buffer::all_bytes(), 0);
+}
+
 int64_t Device::free_bytes() const {
-  const int64_t left = std::max<int64_t>(info().memory_bytes - Buffer::all_bytes(), 0);
-  return info().kind == DeviceKind::kDiscrete ? left : std::min(left, available_memory());
+  return shares_memory() ? std::min(untaken_bytes(), available_memory()) : untaken_bytes();
 }
 
 bool Device::make_room_to_keep(int64_t bytes) {

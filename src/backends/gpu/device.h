@@ -21,7 +21,10 @@ class Device {
   [[nodiscard]] int64_t max_buffer_bytes() const;
   /// The multiply-adds of a submission that a driver's watchdog will surely let finish.
   [[nodiscard]] int64_t most_work() const;
-  /// What this process has not taken. Drivers do not say what other programs hold.
+  [[nodiscard]] bool shares_memory() const { return info().kind != DeviceKind::kDiscrete; }
+  /// What this process has not taken of its size. Drivers do not say what other programs hold.
+  [[nodiscard]] int64_t untaken_bytes() const;
+  /// The same, but of shared memory no more than the host has free.
   [[nodiscard]] int64_t free_bytes() const;
   [[nodiscard]] cpu::Workers& workers() { return workers_; }
 

@@ -5,11 +5,12 @@
 #include "backends/gpu/device_trials.h"
 #include "backends/gpu/executable.h"
 #include "base/stopwatch.h"
+#include "runtime/device_backend.h"
 
 namespace minnow::gpu {
 namespace {
 
-class GpuBackend final : public Backend {
+class GpuBackend final : public DeviceBackend {
  public:
   explicit GpuBackend(std::shared_ptr<Device> device) : device_(std::move(device)) {}
 
@@ -17,6 +18,20 @@ class GpuBackend final : public Backend {
   [[nodiscard]] std::string device() const override { return device_->info().name; }
   [[nodiscard]] int threads() const override { return device_->workers().size(); }
   [[nodiscard]] int64_t free_bytes() const override { return device_->free_bytes(); }
+  [[nodiscard]] bool shares_memory() const override { return device_->shares_memory(); }
+
+  [[nodiscard]] DeviceWeights weigh(const Program& program) const override {
+    const bool has_experts = takes_experts(*device_, program.graph);
+    DeviceWeights weights;
+    for (const Node& node : program.graph.nodes) {
+      if (node.as<op::Experts>() == nullptr) {
+        weights.dense += packed_bytes(*device_, node);
+      } else if (has_experts) {
+        weights.experts += packed_bytes(*device_, node);
+      }
+    }
+    return weights;
+  }
 
   [[nodiscard]] std::vector<Target> targets() const override {
     const auto supports = [device = device_](const Graph& graph, const Node& node) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/finite.h"
 #include "compile/select_rows.h"
+#include "runtime/device_backend.h"
 
 namespace minnow::llm {
 namespace {
@@ -28,8 +29,11 @@ Head::Head(std::shared_ptr<const Model> trunk, HeadGraph head, const Monitor& mo
   for (const auto& matrix : matrices_of(head.graph)) weight_bytes_ += matrix->stored_bytes();
   position_axes_ = head.position_axes;
   wiring_is_clear_ = head.wiring_is_clear;
-  executable_ = trunk_->backend()->load(compile_head(std::move(head), *trunk_),
-                                        trunk_->load_options(monitor));
+  Program program = compile_head(std::move(head), *trunk_);
+  if (const auto* device = DeviceBackend::of(*trunk_->backend())) {
+    weight_bytes_ = device->weigh(program).dense;
+  }
+  executable_ = trunk_->backend()->load(std::move(program), trunk_->load_options(monitor));
   runner_ = executable_->new_runner();
   const Graph& graph = executable_->program().graph;
   embeddings_input_ = graph.find_input(kHeadEmbeddings);

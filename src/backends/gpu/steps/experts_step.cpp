@@ -160,7 +160,7 @@ bool takes_experts(const Device& device, const Graph& graph) {
     bytes += packed_bytes(device, node);
   }
   // The rest is for the state, and where memory is shared, for the system.
-  const int64_t percent = device.info().kind == DeviceKind::kDiscrete ? 85 : 50;
+  const int64_t percent = device.shares_memory() ? 50 : 85;
   return bytes <= device.info().memory_bytes / 100 * percent;
 }
 

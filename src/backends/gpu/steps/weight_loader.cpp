@@ -4,12 +4,15 @@
 
 #include "backends/cpu/linear/weight_cache.h"
 #include "base/hash.h"
+#include "base/memory_claims.h"
 
 namespace minnow::gpu {
 namespace {
 
 // The largest page of any system, so that a driver can borrow each chunk by itself.
 constexpr int64_t kChunkAlignment = 16 << 10;
+// In the batch, in the driver's staging memory and in the buffer.
+constexpr int64_t kCopiesInUpload = 3;
 
 int64_t stored_size(const Weights::Chunk& chunk) { return round_up(chunk.bytes, kChunkAlignment); }
 
@@ -64,13 +67,19 @@ class PackedChunks final : public cpu::Packable {
   uint64_t key_ = 0;
 };
 
-BufferPtr chunk_from_file(const std::shared_ptr<const MappedFile>& file, int64_t offset,
-                          const Weights::Chunk& chunk, LaunchList& list) {
+// `file` is null if the weights are packed at every start.
+BufferPtr load_chunk(const Weights& weights, const Weights::Chunk& chunk,
+                     const std::shared_ptr<const MappedFile>& file, int64_t offset,
+                     LaunchList& list) {
   Device& device = list.device();
-  if (device.variants.mapped_weights) {
+  if (file && device.variants.mapped_weights) {
     BufferPtr borrowed = device.borrow(file->bytes().subspan(offset, stored_size(chunk)), file);
     if (borrowed) return borrowed;
   }
+  // A driver that takes the host's memory grants more than there is, and the process is killed
+  // later. Each chunk asks by itself, since some devices have a part that the host does not count.
+  if (device.shares_memory()) require_memory(chunk.bytes * kCopiesInUpload, "loading the weights");
+  if (!file) return weights.upload(chunk, list);
   BufferPtr buffer = device.allocate(chunk.bytes);
   file->read(offset, list.upload(buffer, chunk.bytes));
   return buffer;
@@ -93,11 +102,12 @@ void WeightLoader::load(LaunchList& list) {
     }
   }
   if (options_.stream_weights || all_.empty()) return;
-  // Drivers that share the host's memory grant more than there is, and the process is killed later.
-  if (progress.total > device_.info().memory_bytes) {
-    throw Error(ErrorCode::kOutOfMemory, "the weights take {} MB, but {} has {} MB; use the CPU",
-                progress.total / 1'000'000, device_.info().name,
-                device_.info().memory_bytes / 1'000'000);
+  // Some drivers grant more than there is, and fail only at a later launch.
+  const int64_t room = device_.untaken_bytes() + device_.kept_weights().bytes();
+  if (progress.total > room) {
+    throw Error(ErrorCode::kOutOfMemory,
+                "the weights take {} MB on {}, where {} MB are free; use the CPU",
+                ceil_div(progress.total, 1'000'000), device_.info().name, room / 1'000'000);
   }
 
   ThreadPool packers(device_.workers().size());
@@ -107,8 +117,7 @@ void WeightLoader::load(LaunchList& list) {
   int64_t offset = 0;
   for (const auto& weights : all_) {
     for (Weights::Chunk& chunk : weights->chunks()) {
-      chunk.buffer =
-          file ? chunk_from_file(file, offset, chunk, list) : weights->upload(chunk, list);
+      chunk.buffer = load_chunk(*weights, chunk, file, offset, list);
       list.submit_if_large();
       offset += stored_size(chunk);
       progress.done += chunk.bytes;
