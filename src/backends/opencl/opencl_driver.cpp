@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "backends/opencl/library.h"
+#include "backends/opencl/kernel_objects.h"
 #include "base/hash.h"
 
 namespace minnow::gpu::opencl {
@@ -32,11 +32,6 @@ struct ClBuffer final : Buffer {
   std::shared_ptr<const void> lender;
   Owned<cl_mem> memory;
   mutable Owned<cl_mem> image;  // A view, made when a kernel first asks for one.
-};
-
-struct ClKernel {
-  Owned<cl_kernel> kernel;
-  size_t max_threads = 0;
 };
 
 cl_mem memory_of(const Buffer& buffer) { return static_cast<const ClBuffer&>(buffer).memory.get(); }
@@ -75,7 +70,7 @@ class ClDriver final : public Driver {
   }
 
   [[nodiscard]] bool allows(const Kernel& kernel) override {
-    return static_cast<size_t>(kernel.threads) <= compiled(kernel).max_threads;
+    return static_cast<size_t>(kernel.threads) <= compiled(kernel).max_threads();
   }
 
   void run(const Batch& batch) override {
@@ -118,30 +113,24 @@ class ClDriver final : public Driver {
   }
 
   void enqueue(const Launch& launch, const Batch& batch) {
-    const auto& [kernel, max_threads] = compiled(launch.kernel);
+    KernelObjects& objects = compiled(launch.kernel);
     const size_t threads = launch.kernel.threads;
-    if (threads > max_threads) {
+    if (threads > objects.max_threads()) {
       throw Error(
           ErrorCode::kUnsupported,
           "{} allows the {} kernel {} threads in a work-group, but it needs {}; use the CPU",
-          info().name, launch.kernel.name, max_threads, threads);
+          info().name, launch.kernel.name, objects.max_threads(), threads);
     }
-    cl_uint index = 0;
-    const auto pass = [&](const void* value, size_t bytes) {
-      device_.check(cl().SetKernelArg(kernel.get(), index++, bytes, value), "clSetKernelArg");
-    };
-    for (const Buffer* buffer : batch.bindings(launch)) {
-      cl_mem memory = memory_of(*buffer);
-      pass(static_cast<const void*>(&memory), sizeof(cl_mem));
+    KernelObjects::Bindings bindings;
+    const std::array buffers = batch.bindings(launch);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      bindings.serials[i] = buffers[i]->serial();
+      bindings.memories[i] = memory_of(*buffers[i]);
     }
-    if (launch.kernel.image) {
-      cl_mem image = image_of(*launch.inputs[1]);
-      pass(static_cast<const void*>(&image), sizeof(cl_mem));
-    }
-    pass(launch.parameters.data(), launch.parameter_bytes);
-    pass(&launch.first_group, sizeof launch.first_group);
+    if (launch.kernel.image) bindings.memories.back() = image_of(*launch.inputs[1]);
+    cl_kernel kernel = objects.prepare(launch, bindings);
     const size_t all_threads = threads * launch.groups;
-    device_.check(cl().EnqueueNDRangeKernel(queue_.get(), kernel.get(), 1, nullptr, &all_threads,
+    device_.check(cl().EnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &all_threads,
                                             &threads, 0, nullptr, nullptr),
                   "clEnqueueNDRangeKernel");
   }
@@ -161,17 +150,12 @@ class ClDriver final : public Driver {
     return image.get();
   }
 
-  [[nodiscard]] const ClKernel& compiled(const Kernel& kernel) {
+  [[nodiscard]] KernelObjects& compiled(const Kernel& kernel) {
     if (const auto known = kernels_.find(kernel); known != kernels_.end()) return known->second;
-    ClKernel made{compile(kernel)};
-    device_.check(
-        cl().GetKernelWorkGroupInfo(made.kernel.get(), device_.id, CL_KERNEL_WORK_GROUP_SIZE,
-                                    sizeof made.max_threads, &made.max_threads, nullptr),
-        "clGetKernelWorkGroupInfo");
-    return kernels_.emplace(kernel, std::move(made)).first->second;
+    return kernels_.try_emplace(kernel, device_, compile(kernel)).first->second;
   }
 
-  [[nodiscard]] Owned<cl_kernel> compile(const Kernel& kernel) const {
+  [[nodiscard]] Owned<cl_program> compile(const Kernel& kernel) const {
     const std::string entry = fmt::format("{}-{}-{}{}", kernel.name, fmt::join(kernel.variant, "-"),
                                           kernel.threads, kernel.image ? "-image" : "");
     Owned<cl_program> program;
@@ -180,10 +164,7 @@ class ClDriver final : public Driver {
       program = build_source(kernel);
       if (!cache_dir_.empty()) write_cached(cache_dir_, entry, binary_of(program.get()));
     }
-    cl_int code = CL_SUCCESS;
-    Owned<cl_kernel> made(cl().CreateKernel(program.get(), "run", &code));
-    device_.check(code, "clCreateKernel");
-    return made;
+    return program;
   }
 
   [[nodiscard]] bool build(cl_program program, const std::string& options) const {
@@ -241,7 +222,7 @@ class ClDriver final : public Driver {
   std::filesystem::path cache_dir_;
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;
-  std::map<Kernel, ClKernel> kernels_;
+  std::map<Kernel, KernelObjects> kernels_;
 };
 
 }  // namespace
