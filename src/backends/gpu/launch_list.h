@@ -12,6 +12,10 @@
 
 namespace minnow::gpu {
 
+/// Taking an element from memory and storing a result lasts about as long as so many multiply-adds
+/// of a product.
+constexpr int64_t kElementWork = 64;
+
 struct Bound {
   std::array<BufferPtr, kInputs> inputs;
   std::array<BufferPtr, kOutputs> outputs;
@@ -32,18 +36,20 @@ class LaunchList {
   /// `to` is filled by the next submit().
   void download(const BufferPtr& from, std::span<std::byte> to, int64_t from_at = 0);
 
-  /// `group_work` is the multiply-adds of one work-group. So that no submission outlasts a driver's
-  /// watchdog, this may split the launch and submit what it has.
+  /// `group_work` is the multiply-adds of one work-group, or what lasts as long. So that no
+  /// submission outlasts a driver's watchdog, this may split the launch and submit what it has.
   template <typename Parameters>
   void launch(const Kernel& kernel, int64_t groups, const Parameters& parameters,
-              const Bound& buffers, int64_t group_work = 0) {
+              const Bound& buffers, int64_t group_work) {
     static_assert(sizeof(Parameters) <= kParameterBytes);
     add_launches(kernel, groups, std::as_bytes(std::span(&parameters, 1)), buffers, group_work);
   }
-  /// With a thread for each of `parameters.count` elements.
+  /// With a thread for each of `parameters.count` elements, which reads about `reads`.
   template <typename Parameters>
-  void sweep(const Kernel& kernel, const Parameters& parameters, const Bound& buffers) {
-    launch(kernel, ceil_div(parameters.count.value, kThreads), parameters, buffers);
+  void sweep(const Kernel& kernel, const Parameters& parameters, const Bound& buffers,
+             int64_t reads = 1) {
+    launch(kernel, ceil_div(parameters.count.value, kThreads), parameters, buffers,
+           kThreads * reads * kElementWork);
   }
 
   /// Words that kernels read as `table`. It is emptied by submit().

@@ -159,9 +159,11 @@ void GpuState::run_recurrent(size_t number, const Segment& segment, int64_t firs
   tensors.outputs = {entries, memory_->next_history};
   list.launch({"delta_mix"},
               ceil_div((layout_->history_rows + rows) * part.entry_floats(), kThreads), parameters,
-              tensors);
+              tensors, kThreads * delta.taps * kElementWork);
+  // For each row, a thread reads a key and a query for every float that it has.
   list.launch({"delta_scan", {part.floats_per_thread()}}, part.groups(), parameters,
-              {{entries}, {out, memory_->matrices[number]}});
+              {{entries}, {out, memory_->matrices[number]}},
+              rows * kThreads * part.floats_per_thread() * kElementWork);
 }
 
 void GpuState::run_short_conv(const RecurrentLayout& part, const Segment& segment,
@@ -182,7 +184,7 @@ void GpuState::run_short_conv(const RecurrentLayout& part, const Segment& segmen
   tensors.outputs[1] = memory_->next_history;
   const int64_t positions = layout_->history_rows + end - settled_;
   list.launch({"short_conv"}, ceil_div(positions * part.entry_floats(), kThreads), parameters,
-              tensors);
+              tensors, kThreads * part.conv()->taps * kElementWork);
 }
 
 void GpuState::end(const Segment& segment) {

@@ -109,5 +109,62 @@ TEST(Submissions, StayShortOnAPhoneEvenWithinOneOp) {
   EXPECT_LE(driver->counts.submissions, 2 * (work >> 32));
 }
 
+// The most work-groups of one kernel that a phone is given in a submission. The inputs are zeros.
+int64_t most_groups_at_once(const Graph& graph, int64_t rows, std::string_view kernel) {
+  const auto driver = std::make_shared<SpyDriver>();
+  driver->claims.kind = DeviceKind::kIntegrated;
+  int64_t most = 0;
+  driver->on_batch = [&](const Batch& batch) {
+    int64_t groups = 0;
+    for (const Command& command : batch.commands) {
+      const auto* launch = std::get_if<Launch>(&command);
+      if (launch != nullptr && launch->kernel.name == kernel) groups += launch->groups;
+    }
+    most = std::max(most, groups);
+    return true;
+  };
+  Loaded loaded(*trusting(driver), graph);
+  std::vector<test::Elements> inputs;
+  inputs.reserve(graph.inputs.size());
+  for (const Port& input : graph.inputs) {
+    inputs.emplace_back(Floats(graph.values[input.value].elements().evaluate(std::array{rows})));
+  }
+  const auto state = loaded.executable->new_state();
+  loaded.run(rows, inputs, {{state.get(), rows}});
+  return most;
+}
+
+TEST(Submissions, StayShortWithoutAnyProduct) {
+  constexpr int64_t kRows = 1024;
+  constexpr int64_t kWidth = 1024;
+  Case c;
+  ValueId x = c.input("x", DType::kF32, {c.symbol("rows"), kWidth});
+  for (int i = 0; i < 200; ++i) x = c.softmax(x, -1);
+  c.check(x);
+  const int64_t rows = most_groups_at_once(c.finish(), kRows, "softmax");
+  EXPECT_GE(rows, kRows);
+  EXPECT_LE(rows * kWidth, 1 << 26);
+}
+
+TEST(Submissions, SplitALongRecurrenceByItsHeads) {
+  constexpr int64_t kHeads = 16;
+  constexpr int64_t kSize = 128;
+  constexpr int64_t kChannels = (2 + kHeads) * kSize;
+  Case c;
+  const Dim rows = c.symbol("rows");
+  const ValueId gates = c.input("gates", DType::kF32, {rows, kHeads});
+  c.check(c.linear_attention(c.input("x", DType::kF32, {rows, kChannels}), gates, gates,
+                             {.key_heads = 1,
+                              .value_heads = kHeads,
+                              .key_size = kSize,
+                              .value_size = kSize,
+                              .taps = 4,
+                              .filter = Floats(4 * kChannels)}));
+  const Graph graph = c.finish();
+  const int64_t all = most_groups_at_once(graph, 1, "delta_scan");
+  EXPECT_EQ(all, kHeads * kSize / 8);
+  EXPECT_EQ(most_groups_at_once(graph, 1024, "delta_scan"), all / 4);
+}
+
 }  // namespace
 }  // namespace minnow::gpu

@@ -140,7 +140,7 @@ class AttentionStep {
       buffers.outputs[1] = run.buffer;
       call.list.launch({"cache_store", {sequence.format}},
                        ceil_div(quads * cache.heads.value * where.rows.value, kThreads), where,
-                       buffers);
+                       buffers, kThreads * 4 * kElementWork);
     }
   }
 
@@ -214,7 +214,7 @@ class AttentionStep {
     }
     if (!is_decoding) return;
     call.list.launch({"attention_merge"}, rows * heads * ceil_div(cache.value_size.value, kThreads),
-                     where, {{carried}, {call.write()}});
+                     where, {{carried}, {call.write()}}, kThreads * shares * kElementWork);
   }
 
   const op::Attention& attention_;

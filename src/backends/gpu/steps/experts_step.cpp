@@ -77,7 +77,7 @@ struct ExpertsStep {
     if (tile_rows > 1) {
       tile_count = routes / tile_rows + experts;
       tiles = list.scratch(tile_count * (tile_rows + 1) * sizeof(int32_t), kTilesScratch);
-      list.sweep({"route"}, routing, {{call.read(2)}, {tiles}});
+      list.sweep({"route"}, routing, {{call.read(2)}, {tiles}}, routes);
     }
 
     const auto multiply = [&](const Weights& weights, const BufferPtr& in, int64_t routes_per_row,
@@ -109,15 +109,16 @@ struct ExpertsStep {
     const BufferPtr outer =
         multiply(*groups.back(), activate(list, inner, routes), 1, kResultsScratch);
     routing.count = call.output().elements;
-    list.sweep({"mix_routes"}, routing,
-               {{outer, call.read(1), call.read(2)}, {call.write()}});
+    list.sweep({"mix_routes"}, routing, {{outer, call.read(1), call.read(2)}, {call.write()}},
+               choices);
   }
 
   [[nodiscard]] ProductKind kind_of(const Weights& weights) const {
     return {weights.packing(), weights.parts()[0]->weight->columns, precision};
   }
 
-  [[nodiscard]] BufferPtr activate(LaunchList& list, std::span<const MapOperand> inner, int64_t routes) const {
+  [[nodiscard]] BufferPtr activate(LaunchList& list, std::span<const MapOperand> inner,
+                                   int64_t routes) const {
     const std::array shape{routes, mixture.experts[0].outer.weight->columns};
     BufferPtr out = list.scratch(shape[0] * shape[1] * sizeof(float), kHiddenScratch);
     std::vector<MapOperand> operands;

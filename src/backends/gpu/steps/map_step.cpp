@@ -141,7 +141,7 @@ void launch_map(LaunchList& list, std::span<const int64_t> shape,
   for (const float& constant : constants)
     std::memcpy(&table.emplace_back(), &constant, sizeof constant);
   table.insert(table.end(), instructions.begin(), instructions.end());
-  list.sweep({"map"}, parameters, buffers);
+  list.sweep({"map"}, parameters, buffers, std::ssize(instructions));
 }
 
 bool is_interpretable(const Graph& graph, const Node& node) {

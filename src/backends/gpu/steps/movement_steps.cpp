@@ -119,7 +119,8 @@ void run_resize(const op::Resize& resize, const Call& call) {
       }
     }
   }
-  call.list.sweep({"resize"}, parameters, {{call.read()}, {call.write()}});
+  call.list.sweep({"resize"}, parameters, {{call.read()}, {call.write()}},
+                  int64_t{parameters.taps.value} * parameters.taps.value);
 }
 
 }  // namespace

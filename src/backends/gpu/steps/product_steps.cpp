@@ -73,8 +73,9 @@ struct LinearStep {
       factors[i] = {call.list.scratch(shape[0] * sizeof(float), 1 + i), {1}};
       multiply(call, *groups[i], {factors[i].buffer}, runs);
     }
-    const std::array instructions{encode({op::Unary{linear.gate}, DType::kF32, {0}}).value(),
-                                  encode({op::Binary{BinaryFn::kMul}, DType::kF32, {2, 1}}).value()};
+    const std::array instructions{
+        encode({op::Unary{linear.gate}, DType::kF32, {0}}).value(),
+        encode({op::Binary{BinaryFn::kMul}, DType::kF32, {2, 1}}).value()};
     launch_map(call.list, shape, factors, {}, instructions, call.write());
   }
 
@@ -89,9 +90,9 @@ struct LinearStep {
   void multiply_chunk(const Call& call, const Weights& weights, const Weights::Chunk& chunk,
                       const Outputs& outputs, std::span<const RowRun> runs) const {
     const bool has_residual = call.node.inputs.size() > 1;
-    Bound buffers{
-        {nullptr, weights.on_device(chunk, call.list), has_residual ? call.read(1) : nullptr, gains},
-        outputs};
+    Bound buffers{{nullptr, weights.on_device(chunk, call.list),
+                   has_residual ? call.read(1) : nullptr, gains},
+                  outputs};
     ProductParameters layer = chunk.parameters;
     layer.epilogue = weights.order().gated ? gate_epilogue(linear.gate)
                      : has_residual        ? kEpilogueResidual

@@ -73,7 +73,8 @@ BufferPtr narrow_to_halves(LaunchList& list, const GemmParameters& parameters,
   const ProductParameters& layer = parameters.layer;
   const int64_t row_words = round_up(layer.depth.value, kTileDepth) / 2 + 1;
   BufferPtr halves = list.scratch(layer.rows.value * row_words * sizeof(float));
-  list.launch({"narrow_halves"}, layer.rows.value, parameters, {{rows}, {halves}});
+  list.launch({"narrow_halves"}, layer.rows.value, parameters, {{rows}, {halves}},
+              layer.depth.value * kElementWork);
   return halves;
 }
 
@@ -88,7 +89,7 @@ BufferPtr narrow_to_levels(LaunchList& list, const Packing& packing,
   const int64_t units = layer.rows.value * (layer.depth.value / packing.unit_weights());
   BufferPtr levels = list.scratch(units * rounded_unit_bytes(packing));
   list.launch({"narrow_levels", {packing.format}}, ceil_div(units, kThreads), parameters,
-              {{rows}, {levels}});
+              {{rows}, {levels}}, kThreads * packing.unit_weights() * kElementWork);
   return levels;
 }
 

@@ -8,9 +8,14 @@ constexpr int kMostRowThreads = 1024;
 
 int64_t row_count(const Call& call) { return call.input().elements / call.input().last_extent(); }
 
+// Of a work-group that goes over its row so many times.
+int64_t row_work(const Call& call, int64_t passes) {
+  return call.input().last_extent() * passes * kElementWork;
+}
+
 void run_softmax(const op::Softmax& /*softmax*/, const Call& call) {
   call.list.launch({"softmax"}, row_count(call), RowParameters{.width = call.input().last_extent()},
-                   {{call.read()}, {call.write()}});
+                   {{call.read()}, {call.write()}}, row_work(call, 3));
 }
 
 void run_rope(const op::Rope& rope, const Call& call) {
@@ -30,7 +35,8 @@ void run_top(const op::TopK& top, const Call& call) {
       "top", {}, parameters.width.value >= 16 * kMostRowThreads ? kMostRowThreads : kThreads};
   while (kernel.threads > kThreads && !call.list.device().allows(kernel)) kernel.threads /= 2;
   call.list.launch(kernel, row_count(call), parameters,
-                   {{call.read()}, {call.write(0), call.write(1)}});
+                   {{call.read()}, {call.write(0), call.write(1)}},
+                   row_work(call, parameters.wanted.value));
 }
 
 int reduction_code(ReduceFn fn) {
@@ -49,7 +55,7 @@ void run_reduce(const op::Reduce& reduce, const Call& call) {
                                   .extent = in.extents[reduce.axis],
                                   .inner = in.count(reduce.axis + 1, in.rank)};
   call.list.sweep({"reduce", {reduction_code(reduce.fn)}}, parameters,
-                  {{call.read()}, {call.write()}});
+                  {{call.read()}, {call.write()}}, parameters.extent.value);
 }
 
 }  // namespace
@@ -67,7 +73,7 @@ Step make_row_step(const StepSource& source) {
     Kernel kernel{"norm", {norm->rms ? 0 : 1, is_wide ? 8 : 2}, is_wide ? kWideThreads : kThreads};
     if (!call.list.device().allows(kernel)) kernel.threads = kThreads;
     call.list.launch(kernel, row_count(call), parameters,
-                     {{call.read(), gain, bias}, {call.write()}});
+                     {{call.read(), gain, bias}, {call.write()}}, row_work(call, 2));
   };
 }
 

@@ -11,7 +11,8 @@ std::vector<std::span<const Projection>> runs_of(std::span<const Projection> par
   while (!parts.empty()) {
     const Packing packing(*parts[0].weight);
     size_t count = 1;
-    while (count < std::min(most, parts.size()) && Packing(*parts[count].weight) == packing) ++count;
+    while (count < std::min(most, parts.size()) && Packing(*parts[count].weight) == packing)
+      ++count;
     runs.push_back(parts.first(count));
     parts = parts.subspan(count);
   }
