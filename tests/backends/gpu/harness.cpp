@@ -45,7 +45,22 @@ BufferPtr SpyDriver::allocate(int64_t bytes) {
   EXPECT_LE(bytes, claims.max_buffer_bytes);
   if (allocations_left-- <= 0) throw out_of_memory(claims, "allocate");
   ++counts.allocations;
-  return inner_ ? inner_->allocate(bytes) : std::make_shared<Buffer>(bytes);
+  if (!inner_) return std::make_shared<Buffer>(bytes);
+  BufferPtr buffer = inner_->allocate(bytes);
+  new_buffers_.push_back(buffer);
+  return buffer;
+}
+
+void SpyDriver::spoil_new_buffers() {
+  Batch batch;
+  for (const std::weak_ptr<Buffer>& each : new_buffers_) {
+    const BufferPtr buffer = each.lock();
+    if (!buffer) continue;
+    batch.sent.resize(std::max<size_t>(batch.sent.size(), buffer->bytes()), std::byte{0xFF});
+    batch.commands.emplace_back(Upload{buffer, 0, buffer->bytes()});
+  }
+  if (!batch.commands.empty()) inner_->run(batch);
+  new_buffers_.clear();
 }
 
 BufferPtr SpyDriver::borrow(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
@@ -80,7 +95,9 @@ void SpyDriver::run(const Batch& batch) {
       counts.bytes += 2 * copy->bytes;
     }
   }
-  if ((!on_batch || on_batch(batch)) && inner_) inner_->run(batch);
+  if ((on_batch && !on_batch(batch)) || !inner_) return;
+  spoil_new_buffers();
+  inner_->run(batch);
 }
 
 std::shared_ptr<Backend> trusting(const std::shared_ptr<SpyDriver>& driver,

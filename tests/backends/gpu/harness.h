@@ -14,7 +14,8 @@ namespace minnow::gpu {
 using test::Floats;
 
 /// Stands between the back end and a driver, to count, to limit and to fail. With no driver behind
-/// it, it runs nothing and reads back zeros.
+/// it, it runs nothing and reads back zeros. New buffers hold NaNs, since software devices would
+/// mostly give zeros, and hardware gives anything.
 class SpyDriver final : public Driver {
  public:
   struct Counts {
@@ -49,7 +50,10 @@ class SpyDriver final : public Driver {
   std::function<bool(const Batch&)> on_batch;
 
  private:
+  void spoil_new_buffers();
+
   std::shared_ptr<Driver> inner_;
+  std::vector<std::weak_ptr<Buffer>> new_buffers_;
   test::TempDir cache_;
 };
 
