@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+from pathlib import Path
 
 import pexpect
 import pytest
@@ -68,6 +70,20 @@ def cold_reply(minnow, text_bundle):
         return minnow.json("run", text_bundle, *flags, stdin=json.dumps(messages))["text"]
 
     return cold_reply
+
+
+def test_only_the_main_thread_takes_the_terminals_signals(start):
+    """The line editor's handler crashes on any other."""
+    chat = start("--threads", 2)
+    chat.say("Hi")
+    masks = {
+        int(status.parent.name): int(re.search(r"SigBlk:\s+(\w+)", status.read_text())[1], 16)
+        for status in Path(f"/proc/{chat.terminal.pid}/task").glob("*/status")
+    }
+    assert len(masks) > 1
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGWINCH):
+        takers = [thread for thread, mask in masks.items() if not mask >> (number - 1) & 1]
+        assert takers == [chat.terminal.pid]
 
 
 def test_later_turns_equal_cold_runs(start, cold_reply):

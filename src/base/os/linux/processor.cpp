@@ -11,6 +11,7 @@
 
 #include "base/cpu_features.h"
 #include "base/os/linux/cpu_topology.h"
+#include "base/os/posix/signals.h"
 #include "base/os/process.h"
 
 namespace minnow {
@@ -66,13 +67,17 @@ std::string processor_name() {
   return {};
 }
 
-void lower_thread_priority() { setpriority(PRIO_PROCESS, 0, thread_priority() + 10); }
+void lower_thread_priority() {
+  refuse_terminal_signals();
+  setpriority(PRIO_PROCESS, 0, thread_priority() + 10);
+}
 
 int thread_priority() { return getpriority(PRIO_PROCESS, 0); }
 
 // A thread inherits its priority. Android moves one that has slept to an efficiency core, where it
 // holds up the others.
 void become_worker(int /*priority*/, int threads) {
+  refuse_terminal_signals();
   if (!is_phone()) return;
   std::vector<int> cpus = without_little_cores("/", phone_cpus());
   if (std::ssize(cpus) < threads) cpus = phone_cpus();

@@ -9,6 +9,7 @@
 
 #include "base/cpu_features.h"
 #include "base/os/macos/sysctl.h"
+#include "base/os/posix/signals.h"
 
 namespace minnow {
 
@@ -32,12 +33,16 @@ std::string processor_name() {
   return name.data();
 }
 
-void lower_thread_priority() { pthread_set_qos_class_self_np(QOS_CLASS_UTILITY, 0); }
+void lower_thread_priority() {
+  refuse_terminal_signals();
+  pthread_set_qos_class_self_np(QOS_CLASS_UTILITY, 0);
+}
 
 int thread_priority() { return static_cast<int>(qos_class_self()); }
 
 // A thread cannot choose its core. The system prefers performance cores for the higher classes.
 void become_worker(int priority, int /*threads*/) {
+  refuse_terminal_signals();
   const bool gives_way = priority == QOS_CLASS_UTILITY || priority == QOS_CLASS_BACKGROUND;
   pthread_set_qos_class_self_np(
       gives_way ? static_cast<qos_class_t>(priority) : QOS_CLASS_USER_INITIATED, 0);
