@@ -61,6 +61,8 @@ UNPORTABLE = {
     r"\b(gmtime|localtime)_r\(": "os::format_time()",
     r"\bmemmem\(": "find_in_linear_time()",
     r"\bM_(PI|SQRT1_2|SQRT2|LN2)\b": "<numbers>",
+    r"\b(fs|filesystem)::(copy\w*|create_directory\w*|current_path|proximate|read_symlink|relative"
+    r"|remove_all|rename|resize_file)\(": "base/files.h, or add it to windows/std_filesystem.cpp",
 }
 
 

@@ -39,6 +39,7 @@ def test_only_lower_layers_may_be_included(tmp_path, file, header, fault):
         "#elif defined(__aarch64__) && defined(__APPLE__)",
         'const char* key = std::getenv("KEY");',
         "take(path.native());",
+        "take(fs::read_symlink(path));",
     ],
 )
 def test_only_a_systems_folder_may_know_the_system(tmp_path, line):

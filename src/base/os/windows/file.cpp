@@ -39,12 +39,10 @@ int64_t write_to(const File& file, std::span<const std::byte> bytes, OVERLAPPED*
   return -1;
 }
 
-/// Windows counts tenths of microseconds from 1601.
 std::pair<int64_t, int64_t> unix_time(LARGE_INTEGER time) {
-  constexpr int64_t kTicksPerSecond = 10'000'000;
-  constexpr int64_t kSecondsBefore1970 = 11'644'473'600;
-  return {time.QuadPart / kTicksPerSecond - kSecondsBefore1970,
-          time.QuadPart % kTicksPerSecond * 100};
+  const Ticks since_1970 = Ticks(time.QuadPart) - kTicksBefore1970;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(since_1970);
+  return {seconds.count(), std::chrono::nanoseconds(since_1970 - seconds).count()};
 }
 
 File open_for(const fs::path& path, File::Use use) {

@@ -21,7 +21,6 @@ constexpr DWORD kDeleteOrReplace = 0x1;
 constexpr DWORD kAsPosix = 0x2;
 constexpr DWORD kDeleteReadOnly = 0x10;
 
-constexpr DWORD kNameItself = FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT;
 constexpr int kMostAside = 1000;
 
 /// A virus scanner or an indexer holds a new file for a moment.
@@ -43,16 +42,8 @@ File open_name(const fs::path& path) {
   return file;
 }
 
-/// A link to a folder is not one.
-bool is_true_folder(const fs::path& path) {
-  const DWORD attributes = GetFileAttributesW(path.c_str());
-  return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY) != 0 &&
-         (attributes & FILE_ATTRIBUTE_REPARSE_POINT) == 0;
-}
-
 bool set_name(const File& file, const fs::path& to, FILE_INFO_BY_HANDLE_CLASS kind, DWORD flags) {
-  std::error_code ignored;
-  const std::wstring name = fs::absolute(to, ignored).make_preferred();
+  const std::wstring name = system_name(to);
   const size_t name_bytes = name.size() * sizeof(wchar_t);
   std::vector<std::byte> storage(sizeof(FILE_RENAME_INFO) + name_bytes);
   auto* info = reinterpret_cast<FILE_RENAME_INFO*>(storage.data());
@@ -89,9 +80,10 @@ bool remove_name(const fs::path& path, const fs::path& beside) {
       return true;
     }
   }
-  if (is_true_folder(path)) return RemoveDirectoryW(path.c_str()) || fail_with_last_error();
-  if ((GetFileAttributesW(path.c_str()) & FILE_ATTRIBUTE_READONLY) != 0) {
-    SetFileAttributesW(path.c_str(), FILE_ATTRIBUTE_NORMAL);
+  const std::wstring name = system_name(path);
+  if (is_true_folder(path)) return RemoveDirectoryW(name.c_str()) || fail_with_last_error();
+  if ((GetFileAttributesW(name.c_str()) & FILE_ATTRIBUTE_READONLY) != 0) {
+    SetFileAttributesW(name.c_str(), FILE_ATTRIBUTE_NORMAL);
   }
   if (delete_when_closed(path, 0)) return true;
   const fs::path aside = move_aside(open_name(path), beside);

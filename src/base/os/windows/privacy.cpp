@@ -34,7 +34,9 @@ PSECURITY_DESCRIPTOR make_owner_only_descriptor() {
   if (user.sid == nullptr || !ConvertSidToStringSidW(user.sid, &name)) return nullptr;
   const LocalMemory owner(name, LocalFree);
   // It inherits nothing, and gives all rights to the user and the system, in a folder's files too.
-  const std::wstring rules = L"D:P(A;OICI;FA;;;" + std::wstring(name) + L")(A;OICI;FA;;;SY)";
+  // A share may know the user by another account, which S-1-3-4 admits as the file's owner.
+  const std::wstring rules =
+      L"D:P(A;OICI;FA;;;" + std::wstring(name) + L")(A;OICI;FA;;;SY)(A;OICI;FA;;;S-1-3-4)";
   PSECURITY_DESCRIPTOR descriptor = nullptr;
   ConvertStringSecurityDescriptorToSecurityDescriptorW(rules.c_str(), SDDL_REVISION_1, &descriptor,
                                                        nullptr);
@@ -49,13 +51,11 @@ SECURITY_ATTRIBUTES* owner_only_security() {
 }
 
 bool is_own_folder(const std::filesystem::path& path) {
-  const DWORD kind =
-      GetFileAttributesW(path.c_str()) & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT);
   PSID owner = nullptr;
   PSECURITY_DESCRIPTOR descriptor = nullptr;
-  if (kind != FILE_ATTRIBUTE_DIRECTORY ||
-      GetNamedSecurityInfoW(path.c_str(), SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION, &owner,
-                            nullptr, nullptr, nullptr, &descriptor) != ERROR_SUCCESS) {
+  if (!is_true_folder(path) ||
+      GetNamedSecurityInfoW(system_name(path).c_str(), SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION,
+                            &owner, nullptr, nullptr, nullptr, &descriptor) != ERROR_SUCCESS) {
     return false;
   }
   const LocalMemory answer(descriptor, LocalFree);
@@ -65,8 +65,9 @@ bool is_own_folder(const std::filesystem::path& path) {
 
 bool make_private(const std::filesystem::path& folder) {
   const SECURITY_ATTRIBUTES* security = owner_only_security();
+  const std::wstring name = system_name(folder);
   return (security != nullptr &&
-          SetFileSecurityW(folder.c_str(),
+          SetFileSecurityW(name.c_str(),
                            DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION,
                            security->lpSecurityDescriptor)) ||
          fail_with_last_error();

@@ -10,10 +10,13 @@ int errno_for(DWORD error) {
     case ERROR_FILE_NOT_FOUND:
     case ERROR_PATH_NOT_FOUND:
     case ERROR_INVALID_DRIVE:
+    case ERROR_BAD_PATHNAME:
     case ERROR_BAD_NETPATH:
     case ERROR_BAD_NET_NAME:
     case ERROR_INVALID_NAME: return ENOENT;
     case ERROR_ACCESS_DENIED:
+    case ERROR_NETWORK_ACCESS_DENIED:
+    case ERROR_LOGON_FAILURE:
     case ERROR_DELETE_PENDING: return EACCES;
     case ERROR_SHARING_VIOLATION:
     case ERROR_LOCK_VIOLATION:
@@ -41,6 +44,11 @@ int errno_for(DWORD error) {
   }
 }
 
+bool has_attribute(const std::filesystem::path& path, DWORD attribute) {
+  const DWORD attributes = GetFileAttributesW(system_name(path).c_str());
+  return attributes != INVALID_FILE_ATTRIBUTES && (attributes & attribute) != 0;
+}
+
 }  // namespace
 
 std::wstring widen(std::string_view text) {
@@ -64,14 +72,29 @@ bool fail_with_last_error() {
 
 File create_file(const std::filesystem::path& path, DWORD access, DWORD sharing, DWORD disposition,
                  DWORD flags, SECURITY_ATTRIBUTES* security) {
+  const std::wstring name = system_name(path);
   File file(reinterpret_cast<intptr_t>(
-      CreateFileW(path.c_str(), access, sharing, security, disposition, flags, nullptr)));
+      CreateFileW(name.c_str(), access, sharing, security, disposition, flags, nullptr)));
   if (file) return file;
   fail_with_last_error();
   const int cause = errno;
-  std::error_code ignored;
-  errno = cause == EACCES && std::filesystem::is_directory(path, ignored) ? EISDIR : cause;
+  const bool wants_file = cause == EACCES && (flags & FILE_FLAG_BACKUP_SEMANTICS) == 0;
+  errno = wants_file && has_attribute(path, FILE_ATTRIBUTE_DIRECTORY) ? EISDIR : cause;
   return file;
+}
+
+// OneDrive and compressed volumes mark their files with the same attribute, but with other tags.
+bool is_link(const std::filesystem::path& path) {
+  if (!has_attribute(path, FILE_ATTRIBUTE_REPARSE_POINT)) return false;
+  const File file = create_file(path, FILE_READ_ATTRIBUTES, kShareAll, OPEN_EXISTING, kNameItself);
+  FILE_ATTRIBUTE_TAG_INFO info{};
+  if (file) GetFileInformationByHandleEx(handle_of(file), FileAttributeTagInfo, &info, sizeof info);
+  // With no tag to say otherwise it is a link, so that no deletion goes through it.
+  return info.ReparseTag == 0 || IsReparseTagNameSurrogate(info.ReparseTag);
+}
+
+bool is_true_folder(const std::filesystem::path& path) {
+  return has_attribute(path, FILE_ATTRIBUTE_DIRECTORY) && !is_link(path);
 }
 
 }  // namespace minnow::os
