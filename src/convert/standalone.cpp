@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/mapped_file.h"
+#include "base/path_within.h"
 #include "convert/bundle_config.h"
 #include "convert/tensor_cache.h"
 #include "load/checkpoint/checkpoint.h"
@@ -69,7 +70,7 @@ void write_standalone(const fs::path& checkpoint, const fs::path& out, int threa
   for (const fs::path& file : load::checkpoint_files(checkpoint)) {
     const bool is_weights = file.filename().string().find(".safetensors") != std::string::npos;
     if (is_weights || !is_present(file)) continue;
-    copy_privately(file, out / file.lexically_relative(checkpoint));
+    copy_privately(file, out / path_within(checkpoint, file));
   }
   write_file(out / "model.safetensors", kNoTensors, FileAccess::kOwnerOnly);
   const load::QuantisedFiles files = standalone_files(out);

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 #include <system_error>
+#include <tuple>
 
 #include "base/files.h"
+#include "base/path_within.h"
 #include "hub/names.h"
 
 namespace minnow::hub {
@@ -29,7 +31,7 @@ std::vector<std::string> entries_of(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
   for (Iterator entry(folder, error); !error && entry != Iterator(); entry.increment(error)) {
-    names.push_back(entry->path().lexically_relative(folder).generic_string());
+    names.push_back(path_within(folder, entry->path()).generic_string());
   }
   std::sort(names.begin(), names.end());
   return names;
@@ -38,25 +40,42 @@ std::vector<std::string> entries_of(const fs::path& folder) {
 constexpr auto children = entries_of<fs::directory_iterator>;
 constexpr auto descendants = entries_of<fs::recursive_directory_iterator>;
 
+/// What all the names of one file share. A link cannot be told by reading it: it may be a hard one,
+/// and a share of a Linux machine shows Windows its symbolic links as plain files.
+using FileIdentity = std::tuple<uint64_t, uint64_t, int64_t>;
+
+/// Nothing if there is no file, or its file system does not number files.
+std::optional<FileIdentity> identity_of(const fs::path& path) {
+  const std::optional<os::FileStatus> status = os::status_of(path);
+  if (!status || status->inode == 0) return std::nullopt;
+  return FileIdentity(status->device, status->inode, status->size);
+}
+
 int64_t bytes_under(const fs::path& folder) {
   int64_t bytes = 0;
+  std::set<FileIdentity> counted;
   for (const std::string& name : descendants(folder)) {
-    std::error_code error;
-    if (!fs::is_symlink(folder / name, error))
-      bytes += std::max<int64_t>(size_on_disk(folder / name), 0);
+    if (std::error_code error; fs::is_symlink(folder / name, error)) continue;
+    const std::optional<FileIdentity> file = identity_of(folder / name);
+    if (file && !counted.insert(*file).second) continue;
+    bytes += std::max<int64_t>(size_on_disk(folder / name), 0);
   }
   return bytes;
 }
 
-/// The names of the blobs that the links under `folder` lead to.
-std::set<std::string> linked_blobs(const fs::path& folder) {
-  std::set<std::string> blobs;
+/// The names of the files in `blobs` that the links under `folder` lead to.
+std::set<std::string> linked_blobs(const fs::path& folder, const fs::path& blobs) {
+  std::set<FileIdentity> linked;
   for (const std::string& name : descendants(folder)) {
-    std::error_code error;
-    const std::string blob = fs::read_symlink(folder / name, error).filename().string();
-    if (is_sha1(blob) || is_sha256(blob)) blobs.insert(blob);
+    if (const auto file = identity_of(folder / name)) linked.insert(*file);
   }
-  return blobs;
+  std::set<std::string> names;
+  for (const std::string& name : children(blobs)) {
+    if (!is_sha1(name) && !is_sha256(name)) continue;
+    const std::optional<FileIdentity> blob = identity_of(blobs / name);
+    if (blob && linked.contains(*blob)) names.insert(name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -185,8 +204,13 @@ void RepositoryCache::link(const std::string& commit, const RemoteFile& file) co
   remove_path(path);
   std::error_code error;
   fs::create_symlink(blob(file).lexically_relative(path.parent_path()), path, error);
-  // On Windows, or on a file system without links, the snapshot holds the file itself.
-  if (error) os::rename(blob(file), path, error);
+  // On Windows, or on a file system without links, the snapshot holds the file itself. But the blob
+  // must stay if another program has linked a snapshot to it.
+  if (error && linked_blobs(folder_ / "snapshots", folder_ / "blobs").contains(blob_name(file))) {
+    fs::create_hard_link(blob(file), path, error);
+  } else if (error) {
+    os::rename(blob(file), path, error);
+  }
   if (error) throw Error(ErrorCode::kIo, "{}: cannot create: {}", path.string(), error.message());
 }
 
@@ -211,9 +235,9 @@ void RepositoryCache::remove_snapshot(const std::string& commit) const {
   for (const auto& [revision, target] : refs()) {
     if (target == commit) remove_path(folder_ / "refs" / revision);
   }
-  const std::set<std::string> used = linked_blobs(snapshot(commit));
+  const std::set<std::string> used = linked_blobs(snapshot(commit), folder_ / "blobs");
   remove_path(snapshot(commit));
-  const std::set<std::string> kept = linked_blobs(folder_ / "snapshots");
+  const std::set<std::string> kept = linked_blobs(folder_ / "snapshots", folder_ / "blobs");
   for (const std::string& name : used) {
     if (!kept.contains(name)) remove_path(folder_ / "blobs" / name);
   }
@@ -233,14 +257,14 @@ void RepositoryCache::refuse_if_downloading() const {
 int64_t RepositoryCache::remove_files(const std::string& commit, const Listing& files) const {
   refuse_if_downloading();
   const int64_t before = bytes_under(folder_);
-  std::set<std::string> used = linked_blobs(snapshot(commit));
+  std::set<std::string> used = linked_blobs(snapshot(commit), folder_ / "blobs");
   for (const RemoteFile& file : files) {
     remove_path(snapshot(commit) / file.path);
     if (blob_name(file).empty()) continue;
     used.insert(blob_name(file));
     remove_path(partial_blob(file));
   }
-  const std::set<std::string> kept = linked_blobs(folder_ / "snapshots");
+  const std::set<std::string> kept = linked_blobs(folder_ / "snapshots", folder_ / "blobs");
   for (const std::string& name : used) {
     if (!kept.contains(name)) remove_path(folder_ / "blobs" / name);
   }
