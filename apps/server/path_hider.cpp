@@ -18,8 +18,20 @@ void drop_final_separators(std::string_view& path) {
   path = path.substr(0, path.find_last_not_of(kSeparators) + 1);
 }
 
-/// The length of the "/" or "C:\" that `text` starts with, or 0.
+/// The length of the "\\server\", "\\?\" or "\\?\C:\" that `text` starts with, or 0. Text that is
+/// quoted as JSON has all its backslashes in pairs, and is no path.
+size_t share_length(std::string_view text) {
+  if (!text.starts_with(R"(\\)")) return 0;
+  const size_t end = text.find('\\', 2);
+  if (end == 2 || end >= text.find_first_of(kAroundPaths)) return 0;
+  const std::string_view rest = text.substr(end + 1);
+  if (rest.empty() || rest.starts_with('\\')) return 0;
+  return end + 1 + (rest.substr(1).starts_with(":\\") ? 3 : 0);
+}
+
+/// The length of the "/", "C:\" or share that `text` starts with, or 0.
 size_t root_length(std::string_view text) {
+  if (kHasDrives && text.starts_with('\\')) return share_length(text);
   if (kHasDrives && text.substr(1).starts_with(":\\")) return 3;
   return text.starts_with('/') && !text.starts_with("//") ? 1 : 0;
 }

@@ -33,11 +33,12 @@ constexpr int64_t kTokenizerGrowth = 8;
 std::string short_name(const std::string& model) {
   std::error_code ignored;
   if (!fs::exists(model, ignored)) return model;
+  // This is only for its last names: on Windows, a share's normal form leads nowhere.
   fs::path path = fs::absolute(model).lexically_normal();
-  if (fs::is_regular_file(path, ignored) && load::is_gguf(path)) {
+  if (fs::is_regular_file(model, ignored) && load::is_gguf(model)) {
     return repair_utf8(gguf_model_name(path.filename().string()));
   }
-  if (!path.has_filename() || !fs::is_directory(path, ignored)) path = path.parent_path();
+  if (!path.has_filename() || !fs::is_directory(model, ignored)) path = path.parent_path();
   return repair_utf8(path.filename().string());
 }
 

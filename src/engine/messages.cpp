@@ -52,12 +52,17 @@ void for_each_picture(Json& messages, const Visit& visit) {
 fs::path picture_path(std::string_view location, const fs::path& folder) {
   constexpr std::string_view kFileScheme = "file://";
   if (location.starts_with(kFileScheme)) {
-    return percent_decoded(location.substr(kFileScheme.size()));
+    const std::string path = percent_decoded(location.substr(kFileScheme.size()));
+    // As in file:///C:/photo.jpg.
+    const bool has_drive = path.starts_with('/') && fs::path(path.substr(1)).has_root_name();
+    return path.substr(has_drive ? 1 : 0);
   }
   if (location.find("://") != std::string_view::npos) {
     throw Error(ErrorCode::kInvalidArgument,
                 "pictures are not fetched from the network; download it and give its path");
   }
+  // Joined to a folder, the path of a Windows share would get that folder's drive.
+  if (fs::path(location).has_root_directory()) return location;
   std::error_code ignored;
   const bool elsewhere = !fs::exists(folder / location, ignored) && fs::exists(location, ignored);
   return elsewhere ? fs::path(location) : folder / location;

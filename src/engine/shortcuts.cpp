@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "base/decimal.h"
 #include "base/json_value.h"
@@ -47,9 +48,10 @@ bool means_none(const Json& value) {
 // What a request calls an adapter that was given as `name`: no folder, and no ending.
 std::string short_adapter_name(std::string_view name) {
   constexpr std::string_view kEnding = ".safetensors";
-  while (name.ends_with('/')) name.remove_suffix(1);
-  if (name.ends_with(kEnding)) name.remove_suffix(kEnding.size());
-  return std::string(name.substr(name.rfind('/') + 1));
+  const std::filesystem::path path(name);
+  std::string last = (path.has_filename() ? path : path.parent_path()).filename().string();
+  if (last.ends_with(kEnding)) last.resize(last.size() - kEnding.size());
+  return last;
 }
 
 void warn_if_few_step(const std::string& name, const Shortcuts& given, const Monitor& monitor) {

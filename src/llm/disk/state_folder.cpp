@@ -88,8 +88,9 @@ StateListing StateFolder::list() const {
 }
 
 void StateFolder::touch(const StateName& name, fs::file_time_type now, int64_t row) const {
-  std::error_code gone;  // Another process may have removed it.
-  fs::last_write_time(path_of(name), now - std::chrono::nanoseconds(row), gone);
+  std::error_code gone;                           // Another process may have removed it.
+  constexpr std::chrono::nanoseconds kTick(100);  // Windows keeps no finer time.
+  fs::last_write_time(path_of(name), now - row * kTick, gone);
 }
 
 void StateFolder::remove(const StateName& name) const {

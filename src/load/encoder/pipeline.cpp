@@ -79,7 +79,7 @@ void read_prompts(const Config& general, embed::TextForm& form) {
 
 void add_module(const std::string& type, const std::string& path, Pipeline& pipeline) {
   const fs::path list = pipeline.folder / "modules.json";
-  if (path.find('/') != std::string::npos || path == "..") {
+  if (fs::path(path).filename().string() != path || path == "..") {
     throw Error(ErrorCode::kBadModel, "{}: '{:.100}' is not a folder beside it", list.string(),
                 path);
   }
