@@ -10,6 +10,7 @@ import struct
 import subprocess
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from serving import CHAT, PATIENCE_S, Server, wait_until
 from test_image_command_conformance import Case
 from tiny_models import tiny_checkpoint
 
+ROOT = Path(__file__).resolve().parents[2]
 NAME = "owner/tiny-MNN"
 WEIGHTS = "llm.mnn.weight"
 GREEDY = ["--temperature", 0, "--ignore-eos", "--max-tokens", 4]
@@ -207,8 +209,25 @@ def test_a_converted_checkpoint_runs_as_in_mnn(minnow, bin_dir, folder):
     reply, logits = continue_prompt(minnow, folder / "转换 two")
     expected = mnn_logits(folder / "转换 two", reply["prompt_ids"], reply["ids"][:-1])
     assert relative_error(logits, expected) < 1e-4
-    on_host(bin_dir, folder, "convert", checkpoint, "--out", "host's")
-    assert relative_error(logits, continue_prompt(minnow, folder / "host's")[1]) < 0.05
+
+
+def test_a_conversion_is_as_good_as_the_hosts(minnow, bin_dir, folder):
+    checkpoint = tiny_checkpoint(bin_dir, folder / "checkpoint")
+
+    def convert_on_both(name, *flags):
+        minnow("convert", checkpoint, "--out", f"{name} port", *flags)
+        on_host(bin_dir, folder, "convert", checkpoint, "--out", f"{name} host", *flags)
+        return folder / f"{name} port", folder / f"{name} host"
+
+    port, host = convert_on_both("plain", "--fast")
+    assert (port / WEIGHTS).read_bytes() == (host / WEIGHTS).read_bytes()
+
+    # Calibration's sums depend on the processor, and one weight that rounds the other way moves the
+    # rest of its row. So the two bundles differ, and what each loses is compared.
+    (folder / "text").write_text((ROOT / "LICENSE").read_text()[:4000])
+    words = ["--against", checkpoint, "--text", "text"]
+    port, host = (on_host(bin_dir, folder, "eval", one, *words) for one in convert_on_both("tuned"))
+    assert port["kl"] == pytest.approx(host["kl"], rel=0.03)
 
 
 @pytest.mark.parametrize(("flags", "least"), [(["--precision", "high"], 50), ([], 35)])
