@@ -18,7 +18,7 @@ constexpr int kExitUsage = 2;
 std::string overview() {
   Table rows;
   for (const CommandEntry& entry : commands()) rows.push_back({entry.name, entry.summary});
-  return "Minnow runs MNN model bundles on your own device.\n\n"
+  return "Minnow runs MNN bundles, GGUF files and checkpoints on your own device.\n\n"
          "Usage: minnow COMMAND [OPTIONS]\n\nCommands:\n" +
          format_table(rows, 2) +
          "\nExample:\n  minnow run HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n\n"

@@ -48,11 +48,18 @@ constexpr auto kListedModels = std::to_array<ListedModel>({
      "Making pictures; research only"},
 });
 
+/// Without its punctuation, so that Ollama's "llama3.2" and "qwen3:4b" are found too.
+std::string plain_spelling(std::string_view text) {
+  std::string plain = lower_case(text);
+  std::erase_if(plain, [](char c) { return c == '-' || c == ':' || c == '.' || c == '_'; });
+  return plain;
+}
+
 bool has_every_word(const ListedModel& model, std::span<const std::string> words) {
   const std::string text =
-      lower_case(fmt::format("{} {} {}", model.name, model.kind, model.good_for));
+      plain_spelling(fmt::format("{} {} {}", model.name, model.kind, model.good_for));
   return std::ranges::all_of(words, [&](const std::string& word) {
-    return text.find(lower_case(word)) != std::string::npos;
+    return text.find(plain_spelling(word)) != std::string::npos;
   });
 }
 

@@ -159,6 +159,7 @@ void Engine::describe(PooledModel& model, const llm::Model* loaded) {
   // A file of weights may be only the first of several.
   model.bytes = std::max(mapped_bytes(opened), facts.architecture.weight_bytes) + facts.arena_bytes;
   ModelCard card = make_card(opened, facts, loaded);
+  card.parameters = std::max(card.parameters, checkpoint_parameters(model.storage.path));
   const std::scoped_lock lock(mutex_);
   model.card_ = std::move(card);
 }
@@ -432,7 +433,16 @@ void Engine::watch() {
     std::unique_lock lock(mutex_);
     return stop_requested_.wait_for(lock, kWatchInterval, [this] { return stopping_.cancelled(); });
   };
+  const auto has_lost_its_files = [](const PooledModel* model) {
+    std::error_code ignored;
+    return model->is_loaded && model->download && !fs::exists(model->storage.path, ignored);
+  };
   while (!stopped()) {
+    try {
+      if (std::ranges::any_of(models(), has_lost_its_files)) look_at_cache();
+    } catch (const std::exception& error) {
+      log_(fmt::format("cannot read the cache: {}", error.what()));
+    }
     const std::scoped_lock turn(loading_);
     try {
       close_withdrawn();

@@ -121,17 +121,27 @@ ModelStorage storage_of(const fs::path& path) {
     if (!error) storage.modified = std::max(storage.modified, unix_seconds_of(written));
     if (!is_checkpoint && file.extension() == ".gguf") storage.format = "gguf";
   };
-  if (path.extension() == ".gguf") {
+  std::error_code error;
+  if (!fs::is_directory(path, error) && load::is_gguf(path)) {
     count(path);
+    storage.format = "gguf";
     return storage;
   }
-  std::error_code error;
   const fs::path folder = fs::is_directory(path, error) ? path : fs::absolute(path).parent_path();
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     count(entry->path());
   }
   return storage;
+}
+
+int64_t checkpoint_parameters(const fs::path& path) {
+  if (!load::is_checkpoint(path) || convert::is_standalone(path)) return 0;
+  try {
+    return count_parameters(load::Checkpoint(path));
+  } catch (const Error&) {
+    return 0;  // Its weights were let go once it was converted.
+  }
 }
 
 ModelCard read_card(const fs::path& path, ModelKind kind, const llm::Overrides& flags) {

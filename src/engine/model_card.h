@@ -41,6 +41,9 @@ struct ModelStorage {
 
 [[nodiscard]] ModelStorage storage_of(const std::filesystem::path& path);
 
+/// All that a checkpoint has, its vision tower's too. It is 0 for any other model.
+[[nodiscard]] int64_t checkpoint_parameters(const std::filesystem::path& path);
+
 /// It reads the tokenizer. Files that are damaged give an empty card; loading will say why.
 [[nodiscard]] ModelCard read_card(const std::filesystem::path& path, ModelKind kind,
                                   const llm::Overrides& flags);

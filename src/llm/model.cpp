@@ -179,7 +179,7 @@ MediaEncoder& Model::vision() const {
   }
   if (!facts_.sees_images) {
     throw Error(ErrorCode::kInvalidArgument,
-                "this model cannot see images: {} has no vision encoder", paths().folder.string());
+                "this model cannot see images: it has no vision encoder");
   }
   return *parts_.vision;
 }

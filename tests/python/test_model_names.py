@@ -61,6 +61,8 @@ def test_search_needs_no_network_and_knows_what_is_here(minnow, hub, env):
         "MODEL",
         "taobao-mnn/Qwen2.5-Coder-7B-Instruct-MNN",
     ]
+    for word, name in [("llama3.2:3b", "Llama-3.2-3B"), ("qwen3:4b", "Qwen3-4B")]:
+        assert name in minnow("search", word, env=env).stdout
     assert "No listed model" in minnow("search", "zzz", env=env).stderr
     assert hub.requests == []
 

@@ -74,6 +74,41 @@ def test_it_starts_empty_and_sees_what_comes_and_goes(minnow, server, env, hub, 
     wait_until(lambda: f"unloaded {BUNDLE}" in server.log)
 
 
+def test_a_removed_model_is_unloaded_with_no_request(minnow, server, env):
+    minnow("pull", BUNDLE, env=env)
+    server.chat(model=BUNDLE)
+    minnow("rm", BUNDLE, env=env)
+    wait_until(lambda: f"unloaded {BUNDLE}" in server.log)
+    assert offered(server) == {}
+
+
+def test_loading_leaves_the_count_of_parameters(minnow, server, env, hub, vision_bundle):
+    def size():
+        return server.ollama.list().models[0].details.parameter_size
+
+    hub.publish("acme/seeing", files_of(vision_bundle.with_name("model-checkpoint")))
+    minnow("pull", "acme/seeing", env=env)
+    before = size()
+    server.chat(model="acme/seeing")
+    assert size() == before != ""
+
+
+def test_each_of_ollamas_blobs_is_a_model_of_its_own(minnow, text_bundle, tmp_path):
+    model = from_checkpoint(text_bundle.with_name("model-checkpoint"))
+    (tmp_path / "blobs").mkdir()
+    blobs = [model.save(tmp_path / "blobs" / f"sha256-{digit}") for digit in "01"]
+    owner = type(minnow)(minnow.binary, tmp_path / "home")
+    owner.env["HF_HOME"] = str(tmp_path / "hub")
+    for blob in blobs:
+        owner("run", blob, "Hi", "--max-tokens", 1)
+    with Server(owner, blobs[0]) as server:
+        (listed,) = server.ollama.list().models
+        assert (listed.details.format, listed.size) == ("gguf", blobs[0].stat().st_size)
+    assert owner.json("rm", blobs[0])["bytes"] > 0
+    rows = owner("list").stdout
+    assert str(blobs[1]) in rows and str(blobs[0]) not in rows
+
+
 def test_listing_converts_nothing_and_leaves_out_what_cannot_run(
     minnow, env, hub, vision_bundle, image_bundle, tmp_path
 ):

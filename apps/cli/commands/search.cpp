@@ -35,7 +35,8 @@ class SearchCommand final : public Command {
                                   offer.downloaded ? "; downloaded" : "")});
     }
     console.print(format_table(rows));
-    console.note("\n`minnow run MODEL` downloads and runs one; its owner may be left out.");
+    console.note(
+        "\n`minnow run MODEL` downloads and runs a chat model; its owner may be left out.");
   }
 
  private:

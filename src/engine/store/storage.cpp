@@ -17,6 +17,7 @@
 #include "engine/store/fetch_marks.h"
 #include "engine/store/shelves.h"
 #include "hub/cache.h"
+#include "load/gguf/gguf_source.h"
 
 namespace minnow::engine {
 namespace {
@@ -157,8 +158,7 @@ class Surveyor {
     if (source.empty()) return entry_at(home_ / "packed", Kind::kOrphan);
     if (const auto owner = owner_of(file)) return *owner;
     if (const auto owner = owner_of(source)) return *owner;
-    return entry_at(source.extension() == ".gguf" ? source : source.parent_path(),
-                    Kind::kLocalModel);
+    return entry_at(load::is_gguf(source) ? source : source.parent_path(), Kind::kLocalModel);
   }
 
   void add_packed(const fs::path& file) {
