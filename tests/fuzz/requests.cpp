@@ -20,6 +20,8 @@ class CheckedExchange final : public Exchange {
   explicit CheckedExchange(Exchange& inner) : inner_(inner) {}
 
   [[nodiscard]] const server::RequestHead& head() const override { return inner_.head(); }
+  // The client is not local, so that no input can download a model or delete one.
+  [[nodiscard]] std::string peer_address() const override { return "192.0.2.1"; }
   [[nodiscard]] std::string read_body() override { return inner_.read_body(); }
   void set_header(std::string_view name, std::string_view value) override {
     require(value.find_first_of("\r\n") == std::string_view::npos, value);

@@ -108,7 +108,7 @@ void fuzz_saved_chats(const Parts& parts) {
   if (may_name_a_folder(parse_json(text, "the chat"))) return;
   const fs::path path = scratch() / "chat.json";
   const cli::SavedChat chat = cli::parse_chat(text, path, {});
-  const Json& messages = chat.messages;
+  Json messages = chat.messages;
   // A picture that cannot be read is refused here, as a chat would have refused it on loading.
   Json stored = messages;
   engine::remove_picture_metadata(stored);
