@@ -138,12 +138,16 @@ def overhead(options: argparse.Namespace, scratch: Path) -> None:
     adapted = [*plain, "--lora", str(write_adapter(scratch / "a.safetensors", SLICE_BLOCKS))]
     program = options.bin / "minnow"
     run_minnow(program, [*adapted, "--size", "32"])  # Brings the files into memory.
-    ratios = []
+    # Each adapted run lies between two plain ones, which cancels a drift in the machine's speed.
+    costs = []
+    before = run_minnow(program, plain)["step_s"]
     for _ in range(options.rounds):
-        without, with_adapter = (run_minnow(program, flags)["step_s"] for flags in (plain, adapted))
-        print(f"A step: {without:.3f} s, and {with_adapter:.3f} s with the adapter")
-        ratios.append(with_adapter / without)
-    print(f"The adapter adds {statistics.median(ratios) - 1:.1%} (the median of the rounds).")
+        with_adapter, after = (run_minnow(program, flags)["step_s"] for flags in (adapted, plain))
+        print(f"A step: {with_adapter:.3f} s, between {before:.3f} and {after:.3f} s without it")
+        costs.append(2 * with_adapter / (before + after) - 1)
+        before = after
+    low, median, high = statistics.quantiles(costs)
+    print(f"The adapter adds {median:.1%}; the middle half of the rounds, {low:.1%} to {high:.1%}.")
 
 
 def render(options: argparse.Namespace, scratch: Path) -> None:
@@ -175,7 +179,7 @@ def main() -> None:
     add("full", metavar="FULL", type=Path, nargs="?")
     add("--threads", type=int, default=2, help="for both engines (default: 2)")
     add("--size", type=int, default=512, help="each side of a render (default: 512)")
-    add("--rounds", type=int, default=3, help="of `overhead` (default: 3)")
+    add("--rounds", type=int, default=21, help="of `overhead` (default: 21)")
     add("--bin", type=Path, default=ROOT / "build/release/bin", help="Minnow's programs")
     options = parser.parse_args()
     if options.action != "overhead" and options.full is None:

@@ -20,6 +20,12 @@ bool has(const Graph& graph, decltype(T::fn) fn) {
   });
 }
 
+bool has_updates(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.as<op::Linear>() != nullptr && node.as<op::Linear>()->has_updates();
+  });
+}
+
 // Notes the steps that the first target cannot run, and throws for one that none can.
 void note_fallbacks(Program& program, const std::vector<Target>& targets) {
   std::map<std::string, int> fallbacks;
@@ -60,6 +66,9 @@ Program compile(Graph graph, const CompileOptions& options) {
   MINNOW_ASSERT(!options.targets.empty());
   Program program;
   graph.prune();
+  const bool keeps_updates =
+      options.fuse && std::ranges::all_of(options.targets, &Target::applies_updates);
+  if (!keeps_updates && has_updates(graph)) graph = spell_updates(graph, program.notes);
   if (options.fuse) {
     graph = recognise(std::move(graph), program.notes);
     graph = fuse_elementwise(fuse_linear(graph, program.notes), program.notes);

@@ -16,6 +16,8 @@ struct Target {
   /// Whether the device can run the node. Unset means every node.
   std::function<bool(const Graph&, const Node&)> supports;
   int64_t max_buffer_bytes = INT64_MAX;
+  /// Whether its Linear steps apply Projection::updates. If not, those become steps of their own.
+  bool applies_updates = false;
 };
 
 struct CompileOptions {

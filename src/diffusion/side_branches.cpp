@@ -3,7 +3,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "compile/rewriter.h"
 #include "diffusion/layer_names.h"
 
 namespace minnow::diffusion {
@@ -41,33 +40,24 @@ SideBranches::SideBranches(const Bundle& bundle, std::span<const AppliedAdapter>
               fmt::format("is for a matrix of {} x {}, but the layer's is {} x {}", update.up->rows,
                           update.down->columns, matrix->rows, matrix->columns));
         }
-        if (update.scale != 0) updates_[key].push_back(update);
+        if (update.scale != 0) updates_[key].push_back({update.down, update.up, update.scale});
       }
     }
   }
 }
 
-// Fusion then joins each `down` to the layers that read the same input, and adds the layer's own
-// result as `up` stores its own.
 Graph SideBranches::added_to(Graph graph) const {
   if (updates_.empty()) return graph;
-  std::vector<std::string> notes;
-  return Rewriter::apply(graph, notes, [&](Rewriter& pass, const Node& node) {
-    const auto* linear = node.as<op::Linear>();
-    if (linear == nullptr) return;
-    MINNOW_ASSERT(linear->parts.size() == 1 && node.inputs.size() == 1);
-    const auto found = updates_.find(key_of(*linear->parts[0].weight));
-    if (found == updates_.end()) return;
-    GraphBuilder& b = pass.builder();
-    const ValueId x = pass.translated(node.inputs[0]);
-    ValueId sum = b.linear(x, linear->parts[0]);
-    for (const LowRankUpdate& update : found->second) {
-      ValueId narrow = b.linear(x, {update.down});
-      if (update.scale != 1) narrow = b.mul(narrow, b.scalar(update.scale));
-      sum = b.add(sum, b.linear(narrow, {update.up}));
+  for (Node& node : graph.nodes) {
+    if (node.as<op::Linear>() == nullptr) continue;
+    op::Linear linear = *node.as<op::Linear>();
+    for (Projection& part : linear.parts) {
+      const auto found = updates_.find(key_of(*part.weight));
+      if (found != updates_.end()) part.updates = found->second;
     }
-    pass.replace(node.outputs[0], sum);
-  });
+    node.op = std::make_shared<const Op>(std::move(linear));
+  }
+  return graph;
 }
 
 }  // namespace minnow::diffusion

@@ -12,8 +12,8 @@
 
 namespace minnow::diffusion {
 
-/// Adapters, bound to the layers of a bundle's transformer. Each update runs as two small layers
-/// beside its own: it is less than a level of a quantised weight, so merging would drown it.
+/// Adapters, bound to the layers of a bundle's transformer. Each update runs beside its own layer:
+/// it is less than a level of a quantised weight, so merging would drown it.
 class SideBranches {
  public:
   SideBranches() = default;
@@ -31,7 +31,7 @@ class SideBranches {
     return {matrix.identity(), matrix.name};
   }
 
-  std::map<MatrixKey, std::vector<LowRankUpdate>> updates_;  // Their scales include the strength.
+  std::map<MatrixKey, std::vector<LowRank>> updates_;  // Their scales include the strength.
 };
 
 }  // namespace minnow::diffusion

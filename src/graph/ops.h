@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -31,10 +32,19 @@ struct MaskRule {
   friend bool operator==(const MaskRule&, const MaskRule&) = default;
 };
 
+/// What an adapter adds to a matrix's product with x: up * (scale * (down * x)). Neither of its
+/// matrices is quantised.
+struct LowRank {
+  std::shared_ptr<const Matrix> down;  // [rank, inputs].
+  std::shared_ptr<const Matrix> up;    // [outputs, rank].
+  float scale = 1;
+};
+
 /// One matrix of a Linear op. `bias` is empty or has an entry for each row of `weight`.
 struct Projection {
   std::shared_ptr<const Matrix> weight;
   std::vector<float> bias;
+  std::vector<LowRank> updates;  // Only in a Linear op that is about to be compiled and run.
 };
 
 /// The matrices of one of the networks of an Experts op.
@@ -286,6 +296,10 @@ struct Linear {
   std::vector<Projection> parts;
   bool gated = false;
   UnaryFn gate = UnaryFn::kSilu;  // Or kGeluTanh or kGeluErf.
+
+  [[nodiscard]] bool has_updates() const {
+    return std::ranges::any_of(parts, [](const Projection& part) { return !part.updates.empty(); });
+  }
 };
 
 /// A mixture of experts. (x [rows, in], weights [rows, k], integer choices [rows, k]) -> [rows,

@@ -56,6 +56,24 @@ TEST_F(Fusion, RopeWithHeadsFirstAbsorbsItsTransposes) {
             1);
 }
 
+TEST_F(Fusion, UpdatesStayInAGatedLayerOnlyWhereEveryTargetAppliesThem) {
+  const ValueId x = input({rows, 8});
+  Projection gate = random_projection(6, 8, 1);
+  gate.updates = {{random_projection(2, 8, 2).weight, random_projection(6, 2, 3).weight, 0.5F}};
+  b.output("output", b.mul(b.unary(UnaryFn::kSilu, b.linear(x, gate)),
+                           b.linear(x, random_projection(6, 8, 4))));
+  const Graph graph = b.finish();
+  const auto cpu = make_cpu_backend({});
+  const Program kept = compile(graph, {.targets = cpu->targets()});
+  EXPECT_EQ(kept.steps.size(), 1);
+  const Program spelled = compile(graph, {.targets = {{.name = "other"}, cpu->targets()[0]}});
+  EXPECT_EQ(count_ops<op::Linear>(spelled.graph), 2);
+
+  const auto runner = cpu->load(kept, {.precision = Precision::kHigh})->new_runner();
+  EXPECT_TRUE(all_close(run_pass(*runner, kept.graph, {kRows}, inputs)[0],
+                        execute(graph, {kRows}, inputs, {.fuse = false})[0], 2e-5F));
+}
+
 TEST_F(Fusion, ANearMissRunsUnfusedAndSaysWhy) {
   const ValueId x = input({rows, 3, 8});
   const ValueId cos = input({rows, 1, 8});

@@ -18,7 +18,9 @@ class CpuBackend final : public Backend {
   [[nodiscard]] std::string device() const override { return std::string(isa_name(isa_)); }
   [[nodiscard]] int threads() const override { return workers_->size(); }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
-  [[nodiscard]] std::vector<Target> targets() const override { return {{.name = name()}}; }
+  [[nodiscard]] std::vector<Target> targets() const override {
+    return {{.name = name(), .applies_updates = true}};
+  }
 
   [[nodiscard]] std::shared_ptr<const Executable> load(Program program,
                                                        const LoadOptions& options) override {

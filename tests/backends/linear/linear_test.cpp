@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -20,6 +21,39 @@ std::vector<double> reference(const Projection& part, const Array& x) {
     }
   }
   return out;
+}
+
+// The same with the part's low-rank updates.
+std::vector<double> updated_reference(const Projection& part, const Array& x) {
+  std::vector<double> out = reference(part, x);
+  for (const LowRank& update : part.updates) {
+    const std::vector<double> narrow = reference({update.down}, x);
+    const std::vector<double> added =
+        reference({update.up}, {{x.shape[0], update.down->rows}, {narrow.begin(), narrow.end()}});
+    for (size_t i = 0; i < out.size(); ++i) out[i] += update.scale * added[i];
+  }
+  return out;
+}
+
+Projection with_updates(Projection part, const std::vector<int64_t>& ranks) {
+  for (const int64_t rank : ranks) {
+    const Storage storage = std::array{Storage::kBf16, Storage::kF16, Storage::kF32}[rank % 3];
+    part.updates.push_back(
+        {projection(float_matrix(rank, part.weight->columns, storage, rank)).weight,
+         projection(float_matrix(part.weight->rows, rank, storage, rank + 1)).weight,
+         rank % 2 == 0 ? 0.5F : -2});
+  }
+  return part;
+}
+
+double relative_error(const Array& found, const std::vector<double>& expected) {
+  double errors = 0;
+  double signal = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(found.values[i] - expected[i], 2);
+    signal += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / signal);
 }
 
 // On every instruction set, at both precisions, kept and streamed.
@@ -168,16 +202,44 @@ TEST(Linear, ManyRowsLoseLessThanHalvesWouldAndChangeNoBitWithThreads) {
   const std::vector<double> expected = reference(linear.parts[0], x);
   for (const Isa isa : supported_isas()) {
     const std::vector<Array> kept = LinearLayers({linear}, {.many_rows = true}, isa).run({x});
-    double errors = 0;
-    double signal = 0;
-    for (size_t i = 0; i < expected.size(); ++i) {
-      errors += std::pow(kept[0].values[i] - expected[i], 2);
-      signal += std::pow(expected[i], 2);
-    }
-    EXPECT_LT(std::sqrt(errors / signal), 0x1p-12) << isa_name(isa);
+    EXPECT_LT(relative_error(kept[0], expected), 0x1p-12) << isa_name(isa);
     EXPECT_TRUE(kept[1].values == LinearLayers({linear}, {}, isa).run({x})[1].values);
     const LinearLayers streamed({linear}, {.stream_weights = true, .many_rows = true}, isa);
     EXPECT_TRUE(streamed.run({x}, 3)[0].values == kept[0].values);
+  }
+}
+
+TEST(Linear, UpdatesOfAnyRankComeBeforeGatesAndResiduals) {
+  const Projection plain = projection(quantised_matrix(150, 512, asymmetric(4, 32)), true);
+  const Projection first = with_updates(plain, {1, 64});
+  const Projection second = with_updates(projection(float_matrix(150, 512)), {131});
+  const Array x = Array::random({25, 512});
+  const std::vector<double> gate = updated_reference(first, x);
+  std::vector<double> expected = updated_reference(second, x);
+  expect_everywhere({{first, plain, second}}, {x}, {gate, reference(plain, x), expected});
+
+  for (size_t i = 0; i < gate.size(); ++i) expected[i] *= gate[i] / (1 + std::exp(-gate[i]));
+  expect_everywhere({{first, second}, true}, {x}, {expected});
+
+  const Array residual = Array::random({25 * 150}, 5);
+  for (size_t i = 0; i < gate.size(); ++i) expected[i] = gate[i] + residual.values[i];
+  expect_everywhere({{first}}, {x, residual}, {expected});
+}
+
+TEST(Linear, UpdatesOfManyRowsLoseLittleAndChangeNoBitWithThreads) {
+  // A depth of 48 is not one that 16-bit products take, nor is a rank of 8.
+  for (const int64_t depth : {48, 288}) {
+    const Projection part =
+        with_updates(projection(quantised_matrix(150, depth, asymmetric(4, 16))), {8, 64, 288});
+    const Array x = Array::random({301, depth});
+    const std::vector<double> expected = updated_reference(part, x);
+    for (const Isa isa : supported_isas()) {
+      const Array kept = LinearLayers({{{part}}}, {.many_rows = true}, isa).run({x})[0];
+      // Each of an update's two products may lose 2^-12.
+      EXPECT_LT(relative_error(kept, expected), 0x1p-11) << isa_name(isa);
+      const LinearLayers streamed({{{part}}}, {.stream_weights = true, .many_rows = true}, isa);
+      EXPECT_TRUE(streamed.run({x}, 3)[0].values == kept.values) << isa_name(isa);
+    }
   }
 }
 

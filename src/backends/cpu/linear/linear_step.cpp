@@ -8,6 +8,7 @@
 
 #include "backends/cpu/linear/panels.h"
 #include "backends/cpu/linear/tiling.h"
+#include "backends/cpu/linear/update_pass.h"
 
 namespace minnow::cpu {
 namespace {
@@ -59,11 +60,14 @@ struct Layer {
   std::vector<InputForm> forms;
   bool gated = false;
   UnaryFn gate = UnaryFn::kSilu;
+  const op::Linear* updated = nullptr;  // The op, if it has low-rank updates.
+  InputForm update_input;
 
   [[nodiscard]] int64_t depth() const { return parts.front().format.depth; }
   [[nodiscard]] bool streamed() const { return !parts.front().panels; }
   [[nodiscard]] int outputs() const { return gated ? 1 : static_cast<int>(parts.size()); }
   [[nodiscard]] bool takes_floats() const {
+    if (updated != nullptr && update_input.rounding == Rounding::kNone) return true;
     return std::ranges::any_of(
         parts, [](const Part& part) { return part.input.rounding == Rounding::kNone; });
   }
@@ -148,12 +152,16 @@ class LayerPass {
       spaced_ = layout.reserve(layer.depth() * kFloatBytes + kCacheLine, rows_);
     }
     sums_ = layout.reserve(sums_bytes(task_rows_), threads * layer.operands());
+    if (layer.updated != nullptr) {
+      updates_.emplace(*layer.updated, layer.kernels, call, task_rows_, layout);
+    }
     call.scratch.ensure(layout.size());
   }
 
-  void run(const std::optional<Layer>& next) const {
+  void run(const std::optional<Layer>& next) {
     quantise_input();
     space_input();
+    if (updates_) updates_->narrow(update_input());
     for (int64_t index = 0; index * slab_strips_ < strips_; ++index) {
       const Range slab = Range::part(index, slab_strips_, strips_);
       if (layer_.streamed()) pack_slab(slab);
@@ -195,6 +203,14 @@ class LayerPass {
 
   [[nodiscard]] std::byte* slab_panels(int64_t strip, int operand) const {
     return slab_.in(call_.scratch, strip % slab_strips_ * layer_.operands() + operand);
+  }
+
+  [[nodiscard]] UpdateInput update_input() const {
+    if (layer_.update_input.rounding == Rounding::kShorts) {
+      return {.shorts = quantised_rows(layer_.update_input, 0)};
+    }
+    if (spaced_) return {spaced_->in<float>(call_.scratch), spaced_->stride / kFloatBytes};
+    return {float_rows(0), layer_.depth()};
   }
 
   void quantise_input() const {
@@ -264,6 +280,7 @@ class LayerPass {
     } else {
       matmul.multiply_floats(weights, float_rows(rows.first), rows.count, layer_.depth(), sums);
     }
+    if (updates_) updates_->add_to(sums, place.output + operand, rows, place.columns, thread);
     return sums;
   }
 
@@ -315,6 +332,7 @@ class LayerPass {
   ScratchLayout::Slots sums_;
   ScratchLayout::Slots slab_;
   ScratchLayout::Slots pack_scratch_;
+  std::optional<UpdatePass> updates_;
 };
 
 Layer make_layer(const op::Linear& linear, Isa isa, Precision precision,
@@ -323,11 +341,19 @@ Layer make_layer(const op::Linear& linear, Isa isa, Precision precision,
   for (const Projection& source : linear.parts) {
     const PackedMatrix packed = panels_of(*source.weight);
     Part& part = layer.parts.emplace_back(Part{&source, packed.format, packed.panels});
+    if (!source.updates.empty()) layer.updated = &linear;
     if (precision != Precision::kLow) continue;
     const kernels::PanelFormat& format = part.format;
-    if (packed.meets_many_rows && kernels::suits_shorts(layer.kernels.matmul, format)) {
-      part.input = layer.share_form(
-          {.rounding = Rounding::kShorts, .row_bytes = kernels::short_row_bytes(format.depth)});
+    const auto takes_shorts = [&](const kernels::PanelFormat& weights) {
+      return packed.meets_many_rows && kernels::suits_shorts(layer.kernels.matmul, weights);
+    };
+    const InputForm shorts{.rounding = Rounding::kShorts,
+                           .row_bytes = kernels::short_row_bytes(format.depth)};
+    if (!source.updates.empty() && takes_shorts(panel_format(*source.updates[0].down))) {
+      layer.update_input = layer.share_form(shorts);
+    }
+    if (takes_shorts(format)) {
+      part.input = layer.share_form(shorts);
     } else if (const int group = kernels::activation_group(format); group > 0) {
       part.input =
           layer.share_form({format.bounded_pairs ? Rounding::kBoundedBytes : Rounding::kBytes,
