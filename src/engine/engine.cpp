@@ -78,17 +78,6 @@ int64_t mapped_bytes(const OpenedModel& opened) {
   return files.graph == files.weights ? weights : weights + size_or_zero(files.graph);
 }
 
-/// Only loading tells whether a model fits a GPU. `unload_one` is false if no other model can go.
-void load_in_place_of_others(FunctionRef<void()> load, FunctionRef<bool()> unload_one) {
-  for (;;) {
-    try {
-      return load();
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kOutOfMemory || !unload_one()) throw;
-    }
-  }
-}
-
 constexpr auto kAnyModel = [](const PooledModel&) { return true; };
 
 }  // namespace
@@ -204,8 +193,7 @@ Engine::Lease Engine::acquire(PooledModel& model) {
     unload_for(model.bytes, 0);
     require_memory(kTokenizerGrowth * size_or_zero(model.opened->files().tokenizer),
                    "its tokenizer");
-    load_in_place_of_others([&] { load(model, {.on_warning = warn_, .cancel = &stopping_}); },
-                            [&] { return unload_oldest(kAnyModel, "memory is short"); });
+    load_in_place_of_others([&] { load(model, {.on_warning = warn_, .cancel = &stopping_}); });
   });
   if (Lease lease = lease_if_current(model)) return lease;
   throw Unavailable(Unavailable::Cause::kForNow,
@@ -234,8 +222,7 @@ std::shared_ptr<const embed::Encoder> Engine::acquire_encoder(PooledModel& model
     ModelRequest request = model.request;
     request.offline = true;  // No client's request starts a download.
     load_in_place_of_others(
-        [&] { load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_}); },
-        [&] { return unload_oldest(kAnyModel, "memory is short"); });
+        [&] { load_as_encoder(model, request, {.on_warning = warn_, .cancel = &stopping_}); });
   };
   // That a chat model is no reranker is a fault of the request, not of its files.
   model.kind == ModelKind::kChat ? load_again() : as_loading(model, load_again);
@@ -386,6 +373,17 @@ void Engine::unload_for(int64_t bytes, int keep) {
     return count > keep && needed > options_.free_memory();
   };
   while (is_short() && unload_oldest(kAnyModel, "memory is short")) {
+  }
+}
+
+void Engine::load_in_place_of_others(FunctionRef<void()> load_one) {
+  for (;;) {
+    try {
+      return load_one();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory) throw;
+      if (!unload_oldest(kAnyModel, "memory is short")) throw;
+    }
   }
 }
 

@@ -156,6 +156,8 @@ class Engine {
   bool unload_another(const PooledModel& needy);
   /// Of those that nobody uses. `may_go` is called under `mutex_`.
   bool unload_oldest(FunctionRef<bool(const PooledModel&)> may_go, std::string_view reason);
+  /// Only loading tells whether a model fits a GPU, so it tries again after each model that goes.
+  void load_in_place_of_others(FunctionRef<void()> load_one);
   /// As seconds_left(), for one who holds `mutex_`.
   [[nodiscard]] double idle_time_left(const PooledModel& model) const;
   void close_withdrawn();

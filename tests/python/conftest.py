@@ -63,8 +63,14 @@ def minnow(bin_dir, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def text_bundle(bin_dir, tmp_path_factory):
-    """A tiny Llama. Its checkpoint is at the same path plus -checkpoint."""
+    """A tiny Llama."""
     return tiny_bundle(bin_dir, tmp_path_factory.mktemp("text") / "model")
+
+
+@pytest.fixture(scope="session")
+def checkpoint(text_bundle):
+    """What `text_bundle` was converted from."""
+    return Path(f"{text_bundle}-checkpoint")
 
 
 @pytest.fixture(scope="session")

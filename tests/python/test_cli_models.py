@@ -11,11 +11,6 @@ TEXT = "The café opens at nine.\nIt closes at five.\n" * 4
 
 
 @pytest.fixture
-def checkpoint(text_bundle):
-    return Path(f"{text_bundle}-checkpoint")
-
-
-@pytest.fixture
 def hub(text_bundle, checkpoint):
     hub = MockHub()
     for name, folder in [("owner/bundle", text_bundle), ("owner/checkpoint", checkpoint)]:

@@ -76,11 +76,6 @@ def victim(bin_dir, tmp_path, request):
     return Victim(bin_dir, tmp_path / "disk", request.param)
 
 
-@pytest.fixture
-def checkpoint(text_bundle):
-    return Path(f"{text_bundle}-checkpoint")
-
-
 def test_downloading(victim, text_bundle):
     published = {path.name: path.read_bytes() for path in sorted(text_bundle.iterdir())}
     hub = MockHub()

@@ -12,11 +12,6 @@ POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\ns
 
 
 @pytest.fixture
-def checkpoint(text_bundle):
-    return Path(f"{text_bundle}-checkpoint")
-
-
-@pytest.fixture
 def hub(text_bundle, image_bundle):
     hub = MockHub()
     hub.publish("models/chat", files_of(text_bundle))

@@ -17,11 +17,6 @@ NAME = "owner/checkpoint"
 
 
 @pytest.fixture
-def checkpoint(text_bundle):
-    return Path(f"{text_bundle}-checkpoint")
-
-
-@pytest.fixture
 def hub(text_bundle, checkpoint):
     hub = MockHub()
     hub.publish("owner/bundle", files_of(text_bundle))
