@@ -1,12 +1,11 @@
 # shellcheck shell=bash disable=SC2154  # The targets source scripts/common.sh and ports/debian.sh.
 # Lets a slow check run only when its own inputs change. MINNOW_CHECK_ALL=1 runs every check.
 
-# on_main PATH...: whether this is other work than the main branch, which passed with the same PATHs.
-on_main() {
-  local main
-  main=$(git rev-parse --quiet --verify origin/main) || return
-  [[ $main != "$(git rev-parse HEAD)" && -z $(git status --porcelain -- "$@") ]] &&
-    git diff --quiet "$main" HEAD -- "$@"
+# as_in_baseline PATH...: whether these are as they were in the commit that .ci/baseline names, at
+# which .ci/run passed. A machine that has run no check yet knows nothing else.
+as_in_baseline() {
+  [[ -z $(git ls-files --others --exclude-standard -- "$@") ]] &&
+    git diff --quiet "$(<.ci/baseline)" -- "$@" 2>/dev/null
 }
 
 # when_changed NAME "COMMAND" PATH...: runs COMMAND, unless it has passed with these files as they are.
@@ -15,7 +14,7 @@ when_changed() {
   hash=$(git ls-files --cached --others --exclude-standard -z -- "${paths[@]}" | sort -zu |
     { xargs -0 sha256sum 2>&1 || true; } | sha256sum)
   stamp=$cache/passed/$1-${hash%% *}
-  if [[ -z ${MINNOW_CHECK_ALL:-} ]] && { [[ -f $stamp ]] || on_main "${paths[@]}"; }; then
+  if [[ -z ${MINNOW_CHECK_ALL:-} ]] && { [[ -f $stamp ]] || as_in_baseline "${paths[@]}"; }; then
     echo "-- $1: its inputs have not changed"
     return
   fi

@@ -20,9 +20,13 @@ install_packages() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   echo "Installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2 </dev/null
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+  (
+    # apt fails, and does not wait, while another script is using it.
+    flock 9
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  ) 9<"$root/scripts/packages" >&2 </dev/null
 }
 
 # debian_mirror: prints the address of the Debian archive that this machine's apt uses.
@@ -65,15 +69,19 @@ check_homebrew() {
 }
 
 # install_python GROUP [PIP_FLAG...]: installs scripts/requirements/GROUP.txt into $venv.
-install_python() {
+install_python() (
   local list=$root/scripts/requirements/$1.txt stamp=$venv/installed-$1.txt python=python3
   cmp -s "$list" "$stamp" && return 0
+  # Two scripts must not install into one folder at once.
+  mkdir -p "$venv"
+  exec 9<"$venv"
+  ! command -v flock >/dev/null || flock 9
   [[ -x /usr/bin/python3 ]] && python=/usr/bin/python3
   [[ -x $venv/bin/pip ]] || "$python" -m venv "$venv" >&2
   echo "Installing the Python packages for: $1" >&2
   "$venv/bin/pip" install --quiet --no-compile "${@:2}" -r "$list" >&2 </dev/null
   cp "$list" "$stamp"
-}
+)
 
 # build PRESET [TARGET...]: brings build/PRESET up to date, silently if it already is.
 build() {

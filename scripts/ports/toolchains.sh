@@ -28,10 +28,7 @@ install_mingw() {
 # install_zig TARGET BASE_CPU [FLAG...]
 install_zig() {
   local venv=$cache/zig home zig part
-  (
-    flock 9
-    install_python zig
-  ) 9>"$cache/.zig-lock"
+  install_python zig
   home=$(echo "$venv"/lib/python3*/site-packages/ziglang)
   zig=(env "ZIG_GLOBAL_CACHE_DIR=$cache/zig-objects" "ZIG_LOCAL_CACHE_DIR=$cache/zig-objects")
   compiler_version=$(cat "$root/scripts/requirements/zig.txt" "$root/scripts/ports/zig-clang" | sha256sum)
