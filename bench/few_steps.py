@@ -184,6 +184,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.action != "overhead" and options.full is None:
         parser.error(f"{options.action} needs FULL")
+    if options.rounds < 2:
+        parser.error("--rounds must be at least 2")
     with tempfile.TemporaryDirectory(prefix="minnow-few-steps-") as scratch:
         actions[options.action](options, Path(scratch))
 

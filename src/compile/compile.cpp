@@ -66,9 +66,9 @@ Program compile(Graph graph, const CompileOptions& options) {
   MINNOW_ASSERT(!options.targets.empty());
   Program program;
   graph.prune();
-  const bool keeps_updates =
-      options.fuse && std::ranges::all_of(options.targets, &Target::applies_updates);
-  if (!keeps_updates && has_updates(graph)) graph = spell_updates(graph, program.notes);
+  if (!std::ranges::all_of(options.targets, &Target::applies_updates) && has_updates(graph)) {
+    graph = spell_updates(graph, program.notes);
+  }
   if (options.fuse) {
     graph = recognise(std::move(graph), program.notes);
     graph = fuse_elementwise(fuse_linear(graph, program.notes), program.notes);

@@ -35,7 +35,7 @@ namespace minnow {
 /// Rotations spelled with slices, a negation and products become Rope ops.
 [[nodiscard]] Graph fuse_rope(const Graph& graph, std::vector<std::string>& notes);
 
-/// The low-rank updates of a Linear become two small layers beside it.
+/// The low-rank updates of a Linear become two small layers beside it. It must precede fusion.
 [[nodiscard]] Graph spell_updates(const Graph& graph, std::vector<std::string>& notes);
 
 /// A Linear takes in the gate or the residual sum after it, and those that share an input join.

@@ -157,6 +157,26 @@ int64_t Denoiser::memory_needed(const Grid& grid, int64_t text_rows) const {
   return bytes;
 }
 
+int64_t Denoiser::adapter_memory(const Grid& grid, std::span<const AppliedAdapter> adapters) const {
+  if (adapters.empty()) return 0;
+  // As layers of their own, updates keep the gate's two operands apart.
+  if (!device_.backend->targets().front().applies_updates) {
+    return 3 * widest_layer() * grid.pixels() * 4;
+  }
+  // A step joins up to three layers. For each it packs both matrices of every update, and holds the
+  // rows between them in two forms.
+  int64_t floats = 0;
+  for (const AppliedAdapter& applied : adapters) {
+    int64_t most = 0;
+    for (const LowRankUpdate& update : applied.adapter->updates) {
+      most = std::max(
+          most, update.down->rows * (update.down->columns + update.up->rows + 2 * grid.pixels()));
+    }
+    floats += 3 * most;
+  }
+  return floats * 4;
+}
+
 Denoiser::Steps::Steps(const Denoiser& denoiser, const Conditioning& text, const Grid& grid)
     : denoiser_(denoiser),
       text_(text),

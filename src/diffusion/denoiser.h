@@ -41,6 +41,10 @@ class Denoiser {
   /// The bytes that steps need beyond the mapped weights.
   [[nodiscard]] int64_t memory_needed(const Grid& grid, int64_t text_rows) const;
 
+  /// The most that `adapters` add to that.
+  [[nodiscard]] int64_t adapter_memory(const Grid& grid,
+                                       std::span<const AppliedAdapter> adapters) const;
+
   /// The most inputs that a layer has.
   [[nodiscard]] int64_t widest_layer() const;
 

@@ -122,10 +122,10 @@ int64_t Pipeline::memory_needed(const Request& request) const {
   int64_t text_rows = tokenize_prompt(bundle_, request.prompt).rows();
   if (request.is_guided()) text_rows += tokenize_prompt(bundle_, request.negative_prompt).rows();
   text_rows += reference_rows(request);
-  // An adapter keeps the gate's two operands apart, with their updates. A step cache holds a few
-  // copies of the stream, which is a third as wide.
-  const int wide_values = (request.adapters.empty() ? 0 : 3) + (request.step_cache > 0 ? 2 : 0);
-  const int64_t shortcuts = wide_values * denoiser_.widest_layer() * request.grid().pixels() * 4;
+  // A step cache holds a few copies of the stream, which is a third as wide as the widest layer.
+  const int64_t cached =
+      request.step_cache > 0 ? 2 * denoiser_.widest_layer() * request.grid().pixels() * 4 : 0;
+  const int64_t shortcuts = cached + denoiser_.adapter_memory(request.grid(), request.adapters);
   return kMemoryMargin + std::max({source_reader_.memory_needed(request.sources),
                                    denoiser_.memory_needed(request.grid(), text_rows) + shortcuts,
                                    decoder_.bands().memory_needed(request.grid())});
