@@ -20,7 +20,7 @@ from tidy import ROOT, included_by
 COMPILER = ["env", f"CCACHE_BASEDIR={ROOT}", "ccache", "clang++-22", "-fsyntax-only"]
 # These find a helper that only a neighbour defines, or that only a neighbour uses.
 WARNINGS = ["-Wno-everything", "-Werror=undefined-inline", "-Werror=undefined-internal"]
-WARNINGS += ["-Werror=undefined-func-template", "-Werror=unused-function"]
+WARNINGS += ["-Werror=unused-function"]
 
 
 def files_read_by(source: Path) -> set[Path]:

@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "compile/passes.h"
 #include "compile/rewriter.h"
 
